@@ -1,0 +1,177 @@
+//! What can go wrong, in terms that tell the caller what to do next.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The result of a firmlog call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. Only [`Error::OutcomeUnknown`] leaves it open whether records were written.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The position lies below the earliest one that the log still holds.
+    #[error("position {position} was trimmed away: the log now starts at {earliest_position}")]
+    Trimmed {
+        /// The position that was asked for.
+        position: u64,
+        /// Where the log starts now.
+        earliest_position: u64,
+    },
+
+    /// Stored bytes are damaged or missing. Records outside `positions` stay readable.
+    #[error("{path:?} is damaged: {cause}{}", unreadable(positions))]
+    Corrupt {
+        /// The damaged or missing file.
+        path: PathBuf,
+        /// The records that cannot be read. Empty when the damage is not in records.
+        positions: Range<u64>,
+        /// What was found.
+        cause: String,
+    },
+
+    /// Another handle has the writer's lock, or has kept the maintenance lock for too long.
+    #[error("{path:?} is locked by {holder}; close that handle first, or open in mode r or r+")]
+    Locked {
+        /// The log's folder.
+        path: PathBuf,
+        /// The holder, in words.
+        holder: String,
+        /// The holder's process id, as that process sees it.
+        pid: Option<u32>,
+    },
+
+    /// A write or sync failed while these records were on their way. Do not retry blindly.
+    #[error(
+        "positions {positions:?} may or may not be in the log: {cause}; \
+         open the log again and look at its next position before retrying"
+    )]
+    OutcomeUnknown {
+        /// The records in doubt.
+        positions: Range<u64>,
+        /// The failure that stopped the handle.
+        cause: Arc<Error>,
+    },
+
+    /// A write or sync error stopped this handle for good. This call appended nothing.
+    #[error("the log has stopped: {cause}; open it again to recover")]
+    Stopped {
+        /// The failure that stopped the handle.
+        cause: Arc<Error>,
+    },
+
+    /// The disk or the quota is full. Nothing was written, and the handle still works.
+    #[error("no space for {path:?}: nothing was written; trim the log or free space, then retry")]
+    NoSpace {
+        /// The file that could not grow.
+        path: PathBuf,
+    },
+
+    /// A size or count is past its entry in [`limits`](crate::limits).
+    #[error("{what} is {size}, above the limit of {limit}; nothing was written")]
+    TooLarge {
+        /// What was measured.
+        what: &'static str,
+        /// Its size.
+        size: u64,
+        /// The most that is allowed.
+        limit: u64,
+    },
+
+    /// A batch's condition does not hold. Nothing was written.
+    #[error("{reason}; nothing was written")]
+    Conflict {
+        /// The stored mark, or the next position for `expect_position`.
+        stored: Option<u64>,
+        /// The condition that failed, in words.
+        reason: String,
+    },
+
+    /// The handle was inherited through `fork`.
+    #[error("this handle belongs to the parent process; open the log again after fork")]
+    Forked,
+
+    /// The handle was closed.
+    #[error("the log is closed")]
+    Closed,
+
+    /// The folder does not exist or holds no log.
+    #[error("there is no log in {path:?}; check the path, or append to it to create one")]
+    NotFound {
+        /// The folder.
+        path: PathBuf,
+    },
+
+    /// A file needs a later firmlog, or the system lacks something that was demanded.
+    #[error("{0}")]
+    Unsupported(String),
+
+    /// An argument is out of range, or the handle's mode does not allow the call.
+    #[error("{0}")]
+    InvalidArgument(String),
+
+    /// The wait ended first. What was submitted stays on its way.
+    #[error("the wait timed out; what was submitted is still on its way")]
+    Timeout,
+
+    /// The call would have to block. Nothing was queued.
+    #[error("the log cannot take this batch without blocking; retry when its descriptor is readable")]
+    Again,
+
+    /// The operating system refused something.
+    #[error("cannot {action} {path:?}: {error}")]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// On which file.
+        path: PathBuf,
+        /// The system's answer.
+        error: Arc<io::Error>,
+    },
+}
+
+impl Error {
+    /// The `errno` behind this failure, if the operating system gave one.
+    pub fn errno(&self) -> Option<i32> {
+        match self {
+            Self::Io { error, .. } => error.raw_os_error(),
+            Self::OutcomeUnknown { cause, .. } | Self::Stopped { cause } => cause.errno(),
+            Self::NoSpace { .. } => Some(libc::ENOSPC),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn io(action: &'static str, path: &Path, error: io::Error) -> Self {
+        Self::Io { action, path: path.to_owned(), error: Arc::new(error) }
+    }
+
+    /// Like [`Error::io`], for steps where a full disk harms nothing.
+    pub(crate) fn allocating(action: &'static str, path: &Path, error: io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(libc::ENOSPC | libc::EDQUOT) => Self::NoSpace { path: path.to_owned() },
+            _ => Self::io(action, path, error),
+        }
+    }
+
+    pub(crate) fn check_limit(what: &'static str, size: usize, limit: usize) -> Result<()> {
+        if size > limit {
+            return Err(Self::TooLarge { what, size: size as u64, limit: limit as u64 });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn beyond_end(position: u64, next_position: u64) -> Self {
+        Self::InvalidArgument(format!(
+            "position {position} is out of range: the log's next position is {next_position}"
+        ))
+    }
+}
+
+fn unreadable(positions: &Range<u64>) -> String {
+    if positions.is_empty() {
+        return String::new();
+    }
+    format!("; positions {positions:?} cannot be read, and reading can go on at {}", positions.end)
+}

@@ -1,0 +1,148 @@
+//! How to open a log.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::disk::linux::LinuxDisk;
+use crate::{Error, Log, Result, limits};
+
+/// Gives an enum the words that every language and the command line use for it.
+macro_rules! words {
+    ($name:ident, $what:literal, $($variant:ident = $word:literal),+) => {
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self { $(Self::$variant => $word),+ })
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                match text.trim().to_ascii_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(Error::InvalidArgument(format!(
+                        "{text:?} is not {}; choose one of {}", $what, [$($word),+].join(", ")
+                    ))),
+                }
+            }
+        }
+    };
+}
+
+/// What a handle may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// `a`: everything. Takes the writer's lock.
+    #[default]
+    Append,
+    /// `r+`: everything but append, beside a live writer.
+    Maintain,
+    /// `r`: reads and follows, and needs no write access.
+    Read,
+}
+words!(Mode, "a mode", Append = "a", Maintain = "r+", Read = "r");
+
+/// How commits reach the drive. Both back ends write the same format with the same guarantees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Io {
+    /// What `FIRMLOG_IO` says, else io_uring where the system allows it, else `pwrite`.
+    #[default]
+    Auto,
+    /// io_uring, or an error that names why not.
+    Uring,
+    /// `pwrite`, without any io_uring call.
+    Sync,
+}
+words!(Io, "an I/O back end", Auto = "auto", Uring = "uring", Sync = "sync");
+
+/// Which of a record's two times is meant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Clock {
+    /// When the log took the record. It never decreases.
+    #[default]
+    Arrival,
+    /// The writer's timestamp, or the arrival where there is none. It may go in any order.
+    Writer,
+}
+words!(Clock, "a clock", Arrival = "arrival", Writer = "writer");
+
+/// Settings for opening a log. The defaults append, and create the log if there is none.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(crate) mode: Mode,
+    pub(crate) create: bool,
+    pub(crate) segment_bytes: Option<u64>,
+    pub(crate) io: Io,
+    pub(crate) read_unproven: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { mode: Mode::Append, create: true, segment_bytes: None, io: Io::Auto, read_unproven: false }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets what the handle may do.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Whether [`Mode::Append`] creates a missing log and its folders. Other modes never do.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// Sets the size of segments from now on, and stores it in the log. A new log has 64 MiB.
+    pub fn segment_bytes(self, bytes: u64) -> Self {
+        Self { segment_bytes: Some(bytes), ..self }
+    }
+
+    /// Chooses the back end.
+    pub fn io(self, io: Io) -> Self {
+        Self { io, ..self }
+    }
+
+    /// Lets a handle without write access read the last commit of a crashed writer, which it
+    /// cannot make durable. After a power cut those positions may go to other records.
+    pub fn read_unproven(self, read_unproven: bool) -> Self {
+        Self { read_unproven, ..self }
+    }
+
+    /// Opens the log in the folder `path`, and recovers it if its last writer did not close it.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Log> {
+        self.check()?;
+        let create = self.create && self.mode == Mode::Append;
+        Log::open_on(Box::new(LinuxDisk::open(path.as_ref(), create, self.io, self.mode)?), self)
+    }
+
+    /// Opens the log on a disk of the caller's making.
+    #[cfg(feature = "simulation")]
+    pub fn open_simulated(&self, disk: Box<dyn crate::disk::Disk>) -> Result<Log> {
+        self.check()?;
+        Log::open_on(disk, self)
+    }
+
+    fn check(&self) -> Result<()> {
+        let Some(bytes) = self.segment_bytes else { return Ok(()) };
+        let complaint = if !(limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(&bytes) {
+            format!("segment_bytes is {bytes}; it must lie between 64 KiB and 2 GiB")
+        } else if self.mode == Mode::Read {
+            "segment_bytes is stored in the log, so setting it needs mode a or r+".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::InvalidArgument(complaint))
+    }
+}

@@ -1,0 +1,65 @@
+//! What a log says about itself.
+
+use std::fmt;
+
+/// A log's identity: random, fixed at creation, shown as 32 hexadecimal digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LogId(pub [u8; 16]);
+
+impl fmt::Display for LogId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+    }
+}
+
+/// A snapshot of a log, from [`Log::status`](crate::Log::status).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    /// The log's identity.
+    pub id: LogId,
+    /// The format of its files.
+    pub format_version: u32,
+    /// The first position that can be read.
+    pub earliest_position: u64,
+    /// One past the last durable record.
+    pub next_position: u64,
+    /// The records' own bytes between those two positions; `None` if damage hides the figure.
+    pub record_bytes: Option<u64>,
+    /// The size of the log's files, preallocation included.
+    pub disk_bytes: u64,
+    /// How many segment files there are.
+    pub segments: u64,
+    /// How many bytes of frames a segment takes before the next one starts.
+    pub segment_bytes: u64,
+    /// When the earliest record arrived; `None` if the log is empty or that record is damaged.
+    pub oldest_arrival_ns: Option<i64>,
+    /// When the last record arrived; `None` if the log is empty.
+    pub newest_arrival_ns: Option<i64>,
+    /// Every mark, sorted by source.
+    pub marks: Vec<(String, u64)>,
+    /// The process that is writing, if one is.
+    pub writer_pid: Option<u32>,
+    /// Records after `next_position` that a crashed writer left and this handle may not recover.
+    pub unproven_records: u64,
+    /// How the live writer reaches the drive, or else how a writer with this handle's options would.
+    pub io: IoStatus,
+    /// Damage that shows without reading the records, such as a missing segment, in words.
+    pub damage: Vec<String>,
+    /// Commits made through this handle, each behind one sync.
+    pub commits: u64,
+    /// Why this handle has stopped, if it has.
+    pub stopped: Option<String>,
+}
+
+/// Which way writes take to the drive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IoStatus {
+    /// [`Io::Uring`](crate::Io::Uring) or [`Io::Sync`](crate::Io::Sync), never `Auto`.
+    pub backend: crate::Io,
+    /// Why that back end was chosen.
+    pub reason: String,
+    /// False where the file system refuses `O_DIRECT` and the page cache is used.
+    pub direct: bool,
+}
