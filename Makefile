@@ -1,0 +1,19 @@
+FILE ?= LICENSE-APACHE
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+
+.PHONY: test lint demo
+
+test:
+	scripts/install-test-tools
+	cargo test --workspace --locked --no-fail-fast
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --lib --all-features --no-deps --locked
+
+# The shell takes the name from the environment, so any character may be in it.
+demo: export DEMO_FILE := $(value FILE)
+demo:
+	cargo build --release --locked -p firmlog-cli
+	scripts/demo "$(TARGET)/release/firmlog" "$$DEMO_FILE" "$(TARGET)/demo"
