@@ -150,7 +150,7 @@ impl Error {
     /// Like [`Error::io`], for steps where a full disk harms nothing.
     pub(crate) fn allocating(action: &'static str, path: &Path, error: io::Error) -> Self {
         match error.raw_os_error() {
-            Some(libc::ENOSPC | libc::EDQUOT) => Self::NoSpace { path: path.to_owned() },
+            Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) => Self::NoSpace { path: path.to_owned() },
             _ => Self::io(action, path, error),
         }
     }
@@ -160,6 +160,11 @@ impl Error {
             return Err(Self::TooLarge { what, size: size as u64, limit: limit as u64 });
         }
         Ok(())
+    }
+
+    pub(crate) fn marks_lost(folder: &Path) -> Self {
+        let cause = "changes to its marks were lost with a damaged segment, so no mark can be trusted";
+        Self::Corrupt { path: folder.to_owned(), positions: 0..0, cause: cause.to_owned() }
     }
 
     pub(crate) fn beyond_end(position: u64, next_position: u64) -> Self {

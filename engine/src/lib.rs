@@ -1,1 +1,58 @@
+//! An append-only log that programs embed. When [`Log::append`] returns, the record survives a
+//! power cut.
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let log = firmlog::Log::open(folder.path())?;
+//! let position = log.append(b"order 812 paid")?;
+//!
+//! let mut reader = log.read(Some(position))?;
+//! while let Some(record) = reader.next_record()? {
+//!     assert_eq!(record.data, b"order 812 paid");
+//! }
+//! log.close()?;
+//! # Ok(())
+//! # }
+//! ```
 
+#![warn(missing_docs)]
+
+// Each layer uses only those above it in this list.
+mod sys;
+
+#[cfg(feature = "simulation")]
+pub mod disk;
+#[cfg(not(feature = "simulation"))]
+mod disk;
+
+mod format;
+
+mod store;
+
+mod segment;
+
+mod recovery;
+
+mod read;
+
+mod trim;
+
+mod write;
+
+mod log;
+
+// The vocabulary that all layers share.
+mod batch;
+mod error;
+pub mod limits;
+mod options;
+mod status;
+
+pub use batch::{Batch, NO_TIMESTAMP, Record};
+pub use error::{Error, Result};
+pub use log::Log;
+pub use options::{Clock, Io, Mode, Options};
+pub use read::reader::Reader;
+pub use status::{IoStatus, LogId, Status};
+pub use trim::{LimitedBy, Trim, TrimReport};

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use crate::disk::linux::LinuxDisk;
+use crate::format::control::Control;
 use crate::{Error, Log, Result, limits};
 
 /// Gives an enum the words that every language and the command line use for it.
@@ -124,7 +125,7 @@ impl Options {
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Log> {
         self.check()?;
         let create = self.create && self.mode == Mode::Append;
-        Log::open_on(Box::new(LinuxDisk::open(path.as_ref(), create, self.io, self.mode)?), self)
+        Log::open_on(Box::new(LinuxDisk::open(path.as_ref(), create)?), self)
     }
 
     /// Opens the log on a disk of the caller's making.
@@ -132,6 +133,12 @@ impl Options {
     pub fn open_simulated(&self, disk: Box<dyn crate::disk::Disk>) -> Result<Log> {
         self.check()?;
         Log::open_on(disk, self)
+    }
+
+    /// Changes the stored settings that these options name. True if that made a difference.
+    pub(crate) fn apply_to(&self, control: &mut Control) -> bool {
+        let segment_bytes = self.segment_bytes.unwrap_or(control.segment_bytes);
+        std::mem::replace(&mut control.segment_bytes, segment_bytes) != segment_bytes
     }
 
     fn check(&self) -> Result<()> {

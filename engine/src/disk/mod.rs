@@ -1,0 +1,146 @@
+//! The one door to files, the clock and randomness. Tests put a simulated disk behind it.
+
+pub(crate) mod linux;
+mod linux_file;
+mod plain;
+mod ring;
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use crate::sys::buffer::Buffer;
+use crate::{Io, Result};
+
+/// A log's folder, and the machine around it.
+pub trait Disk: Send + Sync {
+    /// The folder, for messages.
+    fn path(&self) -> &Path;
+    /// Opens a file of the folder.
+    fn open(&self, name: &str, access: Access, caching: Caching) -> io::Result<Arc<dyn File>>;
+    /// The names in the folder, in any order.
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Renames a file, replacing any that has the new name.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Removes a name.
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Makes the folder's creations, renames and removals durable.
+    fn sync_folder(&self) -> io::Result<()>;
+    /// Makes the entries that lead to the folder durable.
+    fn sync_ancestors(&self) -> io::Result<()>;
+    /// Sets up the back end for commits, and says why it was chosen.
+    fn queue(&self, io: Io) -> Result<(Box<dyn Queue>, String)>;
+    /// Nanoseconds since the Unix epoch.
+    fn now_ns(&self) -> i64;
+    /// A number that nobody can predict.
+    fn random(&self) -> u64;
+    /// False where a run must be reproducible: the caller then drives background work itself.
+    fn allows_threads(&self) -> bool;
+}
+
+/// What an open file may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Read, and ask who holds a lock.
+    Read,
+    /// Also write and lock.
+    Write,
+    /// Like `Write`, and create the file if it is missing.
+    Create,
+}
+
+/// Whether a file's bytes go through the page cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    /// They bypass it. Offsets, lengths and memory are aligned to 4 KiB.
+    Direct,
+    /// They go through it, with any alignment.
+    Cached,
+}
+
+/// Exclusive locks, each held until its file is dropped or its process is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    /// The right to append.
+    Writer,
+    /// The writer has finished opening, so what it publishes can be believed.
+    Live,
+    /// The right to change the control file, or to create it.
+    Maintenance,
+    /// Writes to this segment may be in flight. It outlives a killed process until they have landed.
+    Fence,
+}
+
+/// What the file system knows about a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Metadata {
+    /// Its length.
+    pub bytes: u64,
+    /// How many names it has.
+    pub links: u64,
+    /// Whether it was opened for direct I/O.
+    pub direct: bool,
+}
+
+/// An open file.
+pub trait File: Send + Sync {
+    /// Fills `buffer`, or as much of it as the file has. Returns the count.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+    /// Writes some of `bytes`, and returns how many.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+    /// Makes completed writes and the length durable. A failure must never be retried.
+    fn sync(&self) -> io::Result<()>;
+    /// Reserves space, and lengthens the file to `bytes` if it is shorter.
+    fn allocate(&self, bytes: u64) -> io::Result<()>;
+    /// Shortens the file.
+    fn truncate(&self, bytes: u64) -> io::Result<()>;
+    /// Its length and more.
+    fn metadata(&self) -> io::Result<Metadata>;
+    /// Takes a lock, unless another open file has it.
+    fn try_lock(&self, lock: Lock) -> io::Result<bool>;
+    /// The process in which another open file has this lock.
+    fn holder(&self, lock: Lock) -> io::Result<Option<u32>>;
+    /// Sleeps while the word at `offset` in the first page is `seen`. May return early.
+    fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>);
+    /// Ends the sleep of everyone, in any process, who waits on that word.
+    fn wake_all(&self, offset: usize);
+    /// The kernel's descriptor, if there is one.
+    fn fd(&self) -> Option<BorrowedFd<'_>>;
+
+    /// Writes all of `bytes`.
+    fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
+        while !bytes.is_empty() {
+            match self.write_at(bytes, offset) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(written) => (bytes, offset) = (&bytes[written..], offset + written as u64),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The first `len` bytes of `buffer`, bound for `offset`.
+pub struct Write {
+    /// Owned, so that it outlives the kernel's use of it.
+    pub buffer: Buffer,
+    /// How much of it to write.
+    pub len: usize,
+    /// Where in the file.
+    pub offset: u64,
+}
+
+/// Writes that may run side by side. A thread pops all that it pushed before it moves on.
+pub trait Queue: Send {
+    /// Which back end this is.
+    fn backend(&self) -> Io;
+    /// Adds a write, which need not start yet.
+    fn push(&mut self, file: &Arc<dyn File>, write: Write);
+    /// Starts what was pushed, without waiting for it.
+    fn start(&mut self);
+    /// Waits until the oldest write has completed in full or failed. `None` if there is none.
+    fn pop(&mut self) -> Option<(Buffer, io::Result<()>)>;
+}

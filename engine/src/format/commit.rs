@@ -1,0 +1,154 @@
+//! Commit records, and the four slots that hold them at the start of every segment.
+
+use super::envelope::{self, Magic, Unreadable};
+use super::fields::{Fields, narrow};
+use super::index::{self, Entry, Index};
+use super::{BLOCK_BYTES, Offset, Tally};
+use crate::LogId;
+
+const MAGIC: &Magic = b"firmlogS";
+
+pub const SLOT_BYTES: usize = 2 * BLOCK_BYTES;
+/// Two copies of the final commit once the segment is closed; until then, of its first.
+pub const SEAL_SLOTS: Offset = Offset(0);
+/// The writer's last two commits. Each goes to the slot that its sequence number's parity names.
+pub const COMMIT_SLOTS: Offset = Offset(2 * SLOT_BYTES as u64);
+pub const FRAMES_START: Offset = Offset(4 * SLOT_BYTES as u64);
+
+const FIXED_BYTES: usize = 103;
+const _: () = assert!(
+    envelope::HEADER_BYTES + FIXED_BYTES + 2 * index::FANOUT * index::ENTRY_BYTES + BLOCK_BYTES <= SLOT_BYTES
+);
+
+/// One life of one segment file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub log_id: LogId,
+    /// Random. Within one salt, no offset is ever written with two different contents.
+    pub salt: u64,
+    pub start: Tally,
+}
+
+/// Everything about a segment as of one commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Commit {
+    pub segment: Identity,
+    pub sequence: u64,
+    /// Nothing more will be added to the segment.
+    pub sealed: bool,
+    pub end_offset: Offset,
+    pub end: Tally,
+    /// How far the segment was known to be durable when this was written.
+    pub proven_offset: Offset,
+    pub proven_position: u64,
+    /// The newest marks frame that the control file may not know of.
+    pub marks_offset: Option<Offset>,
+    pub index: Index,
+    /// The partial block before `end_offset`. It overrides whatever is at its home.
+    pub tail: Vec<u8>,
+}
+
+impl Commit {
+    pub fn empty(segment: Identity) -> Self {
+        Self {
+            segment,
+            sequence: 0,
+            sealed: false,
+            end_offset: FRAMES_START,
+            end: segment.start,
+            proven_offset: FRAMES_START,
+            proven_position: segment.start.position,
+            marks_offset: None,
+            index: Index::default(),
+            tail: Vec::new(),
+        }
+    }
+
+    /// Stands in where damage took the slots. Frames verify themselves, so those that reached their
+    /// home stay readable, and the rest of the positions read as damaged.
+    pub fn salvaged(segment: Identity, file_bytes: u64, end: Tally) -> Self {
+        let end_offset =
+            Offset(file_bytes.min(u32::MAX.into())).block_start().max(FRAMES_START + BLOCK_BYTES);
+        let whole = Entry { offset: FRAMES_START, start: segment.start, latest_writer_ns: i64::MAX };
+        let index = Index { entries: vec![whole], spans: 0 };
+        Self { end_offset, end, index, ..Self::empty(segment) }.proven()
+    }
+
+    /// The same commit, vouching for itself.
+    pub fn proven(self) -> Self {
+        Self { proven_offset: self.end_offset, proven_position: self.end.position, ..self }
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.proven_offset == self.end_offset
+    }
+
+    pub fn follows(&self, older: &Self) -> bool {
+        self.sequence == older.sequence + 1 && self.proven_offset == older.end_offset
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.end.position > self.segment.start.position
+    }
+
+    pub fn slot_offset(&self) -> Offset {
+        COMMIT_SLOTS + (self.sequence % 2) as usize * SLOT_BYTES
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        assert_eq!(self.tail.len(), self.end_offset.within_block());
+        envelope::wrap(MAGIC, out, |out| {
+            out.extend(self.segment.log_id.0);
+            out.extend(self.segment.salt.to_le_bytes());
+            self.segment.start.encode(out);
+            out.extend(self.sequence.to_le_bytes());
+            out.push(self.sealed.into());
+            out.extend(narrow(self.end_offset.0));
+            self.end.encode(out);
+            out.extend(narrow(self.proven_offset.0));
+            out.extend(self.proven_position.to_le_bytes());
+            out.extend(narrow(self.marks_offset.map_or(0, |offset| offset.0)));
+            self.index.encode(&self.segment, out);
+            out.extend_from_slice(&self.tail);
+        });
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let body = envelope::unwrap(MAGIC, bytes)?;
+        Self::decode_body(Fields(body)).filter(Self::is_consistent).ok_or(Unreadable::Damaged)
+    }
+
+    fn decode_body(mut fields: Fields<'_>) -> Option<Self> {
+        let segment = Identity {
+            log_id: LogId(fields.array()?),
+            salt: fields.u64()?,
+            start: Tally::decode(&mut fields)?,
+        };
+        let (sequence, sealed) = (fields.count()?, fields.flag()?);
+        let (end_offset, end) = (fields.offset()?, Tally::decode(&mut fields)?);
+        let commit = Self {
+            segment,
+            sequence,
+            sealed,
+            end_offset,
+            end,
+            proven_offset: fields.offset()?,
+            proven_position: fields.count()?,
+            marks_offset: Some(fields.offset()?).filter(|offset| offset.0 != 0),
+            index: Index::decode(&mut fields, &segment, (end_offset, end.position))?,
+            tail: fields.bytes(end_offset.within_block())?.to_vec(),
+        };
+        fields.finish(commit)
+    }
+
+    fn is_consistent(&self) -> bool {
+        let start = self.segment.start;
+        let fits = |from: u64, to: u64| to.checked_sub(from).is_some_and(|count| count <= u32::MAX.into());
+        (FRAMES_START..=self.end_offset).contains(&self.proven_offset)
+            && (start.position..=self.end.position).contains(&self.proven_position)
+            && fits(start.position, self.end.position)
+            && fits(start.record_bytes, self.end.record_bytes)
+            && self.marks_offset.is_none_or(|offset| (FRAMES_START..self.end_offset).contains(&offset))
+            && (self.end_offset > FRAMES_START || !self.has_records())
+    }
+}

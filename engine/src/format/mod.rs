@@ -1,0 +1,84 @@
+//! The bytes on disk, as docs/format.md describes them. Nothing here does I/O, and no decoder
+//! trusts what it is given.
+
+pub mod commit;
+pub mod control;
+pub mod envelope;
+pub mod fields;
+pub mod frame;
+pub mod index;
+pub mod marks;
+pub mod names;
+
+use std::ops::{Add, AddAssign, Sub};
+
+/// The unit of every write. A block that is being written may come back as noise.
+pub const BLOCK_BYTES: usize = 4096;
+
+/// Positions and byte counts stay below this, so sums of them cannot overflow.
+const COUNT_LIMIT: u64 = 1 << 62;
+
+/// A place in a segment file, in bytes from its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Offset(pub u64);
+
+impl Offset {
+    /// The start of the block that this lies in.
+    pub fn block_start(self) -> Self {
+        Self(self.0 - self.within_block() as u64)
+    }
+
+    /// The first block boundary that is not before this.
+    pub fn block_end(self) -> Self {
+        Self(self.0.next_multiple_of(BLOCK_BYTES as u64))
+    }
+
+    pub fn within_block(self) -> usize {
+        self.0 as usize % BLOCK_BYTES
+    }
+}
+
+impl Add<usize> for Offset {
+    type Output = Self;
+
+    fn add(self, bytes: usize) -> Self {
+        Self(self.0 + bytes as u64)
+    }
+}
+
+impl AddAssign<usize> for Offset {
+    fn add_assign(&mut self, bytes: usize) {
+        *self = *self + bytes;
+    }
+}
+
+impl Sub for Offset {
+    type Output = usize;
+
+    fn sub(self, earlier: Self) -> usize {
+        (self.0 - earlier.0) as usize
+    }
+}
+
+/// A point between two records, by each of the measures that only grow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The position of the record after it.
+    pub position: u64,
+    /// The sum of the lengths of all records before it, trimmed ones included.
+    pub record_bytes: u64,
+    /// No record before it arrived later, and none after it earlier.
+    pub arrival_ns: i64,
+}
+
+impl Tally {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.position.to_le_bytes());
+        out.extend(self.record_bytes.to_le_bytes());
+        out.extend(self.arrival_ns.to_le_bytes());
+    }
+
+    fn decode(fields: &mut fields::Fields<'_>) -> Option<Self> {
+        Some(Self { position: fields.count()?, record_bytes: fields.count()?, arrival_ns: fields.i64()? })
+    }
+}

@@ -1,0 +1,240 @@
+//! The handle that programs hold.
+
+use std::fmt;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::disk::Disk;
+use crate::read::catalog::Catalog;
+use crate::segment::search::Goal;
+use crate::store::folder::Folder;
+use crate::store::maintenance::Maintenance;
+use crate::sys::{Deadline, lock};
+use crate::write::{Patience, Writer};
+use crate::{
+    Batch, Clock, Error, Io, LogId, Mode, Options, Reader, Result, Status, Trim, TrimReport, batch, trim,
+};
+
+/// An open log. Share it between threads: concurrent appends share their syncs.
+///
+/// Any write or sync error stops the handle for good. Appends in flight then get
+/// [`Error::OutcomeUnknown`] and later ones [`Error::Stopped`]; open the log again to recover.
+/// In a forked child every call gives [`Error::Forked`]. Dropping closes, but only [`Log::close`]
+/// reports a failure.
+pub struct Log {
+    id: LogId,
+    mode: Mode,
+    io: Io,
+    catalog: Arc<Catalog>,
+    writer: Option<Arc<Writer>>,
+    /// Held while closing, so that a second closer returns only when the log is closed.
+    closing: Mutex<()>,
+}
+
+impl Log {
+    /// Opens the log in the folder `path` for appending, and creates it if there is none.
+    /// [`Options`] has the other ways.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open(path)
+    }
+
+    pub(crate) fn open_on(disk: Box<dyn Disk>, options: &Options) -> Result<Self> {
+        let appends = options.mode == Mode::Append;
+        let queue = appends.then(|| disk.queue(options.io)).transpose()?;
+        let folder = Arc::new(Folder::open(disk, appends && options.create)?);
+        if options.mode == Mode::Maintain {
+            let mut maintenance = Maintenance::begin(&folder)?;
+            if options.apply_to(&mut maintenance.control) {
+                maintenance.store()?;
+            }
+        }
+        let writer =
+            queue.map(|(queue, reason)| Writer::open(folder.clone(), queue, reason, options)).transpose()?;
+        let catalog = Arc::new(Catalog::new(folder, options.read_unproven));
+        // From here on, a failure closes the writer again.
+        let mut log = Self {
+            id: LogId([0; 16]),
+            mode: options.mode,
+            io: options.io,
+            catalog,
+            writer,
+            closing: Mutex::new(()),
+        };
+        log.id = log.catalog.view()?.control().log_id;
+        Ok(log)
+    }
+
+    /// The log's identity.
+    pub fn id(&self) -> LogId {
+        self.id
+    }
+
+    /// Appends one record and returns its position. The record is durable when this returns.
+    pub fn append(&self, data: &[u8]) -> Result<u64> {
+        Ok(self.append_batch(Batch::new(&[data]))?.start)
+    }
+
+    /// Appends records atomically and returns their positions. They are durable when this returns.
+    pub fn append_batch<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
+        Ok(self.writer()?.admit(&batch, Patience::UntilDurable)?.positions)
+    }
+
+    /// Queues one record, which a background thread commits at once. Its position is provisional
+    /// until [`Log::wait`] or [`Log::sync`] returns. Blocks while the queue is full or a segment rolls.
+    pub fn submit(&self, data: &[u8]) -> Result<u64> {
+        Ok(self.submit_batch(Batch::new(&[data]))?.start)
+    }
+
+    /// Like [`Log::submit`], for a batch.
+    pub fn submit_batch<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
+        Ok(self.writer()?.admit(&batch, Patience::UntilQueued)?.positions)
+    }
+
+    /// Like [`Log::submit_batch`], but answers [`Error::Again`] rather than wait for the drive.
+    /// Try again when [`Log::fd`] is readable.
+    pub fn try_submit_batch<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
+        Ok(self.writer()?.admit(&batch, Patience::None)?.positions)
+    }
+
+    /// Waits until the submitted record at `position` is durable. A timeout of zero only asks.
+    pub fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<()> {
+        self.writer()?.wait(position, Deadline::after(timeout))
+    }
+
+    /// Waits until everything submitted before the call is durable.
+    pub fn sync(&self) -> Result<()> {
+        self.writer()?.sync()
+    }
+
+    /// Like [`Log::append`], under any async runtime. Dropping the future does not withdraw a
+    /// record that it has queued.
+    pub async fn append_async(&self, data: &[u8]) -> Result<u64> {
+        Ok(self.append_batch_async(Batch::new(&[data])).await?.start)
+    }
+
+    /// Like [`Log::append_async`], for a batch.
+    pub async fn append_batch_async<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
+        let writer = self.writer()?;
+        let listener = writer.listeners.listener();
+        let admit = || {
+            Some(writer.admit(&batch, Patience::None)).filter(|result| !matches!(result, Err(Error::Again)))
+        };
+        let ticket = listener.until(admit).await?;
+        listener.until(|| writer.outcome(&ticket)).await?;
+        Ok(ticket.positions)
+    }
+
+    /// A descriptor for `epoll`: readable after a commit, when there is room again, and after a stop.
+    /// Read 8 bytes from it to reset it, and then look.
+    pub fn fd(&self) -> Result<BorrowedFd<'_>> {
+        self.writer()?.fd()
+    }
+
+    /// The durable mark of `source`, if it has one.
+    pub fn mark(&self, source: &str) -> Result<Option<u64>> {
+        batch::check_source(source)?;
+        self.catalog.with_view(|view| Ok(self.catalog.marks(view)?.get(source)))
+    }
+
+    /// A reader that starts at `position`, or at the earliest record.
+    pub fn read(&self, position: Option<u64>) -> Result<Reader> {
+        Reader::new(self.catalog.clone(), position)
+    }
+
+    /// The first position that has not been trimmed.
+    pub fn earliest_position(&self) -> Result<u64> {
+        Ok(self.catalog.view()?.earliest_position())
+    }
+
+    /// One past the last durable record.
+    pub fn next_position(&self) -> Result<u64> {
+        Ok(self.catalog.view()?.next_position)
+    }
+
+    /// The first record whose time by `clock` is at or after `when_ns`, or else the next position.
+    pub fn position_at(&self, when_ns: i64, clock: Clock) -> Result<u64> {
+        let goal = match clock {
+            Clock::Arrival => Goal::ArrivedFrom(when_ns),
+            Clock::Writer => Goal::WrittenFrom(when_ns),
+        };
+        self.catalog.with_view(|view| self.catalog.find(view, view.earliest_position(), goal))
+    }
+
+    /// Removes the oldest records. The new earliest position is durable when this returns.
+    pub fn trim(&self, trim: Trim) -> Result<TrimReport> {
+        self.maintain("trim", || trim::trim(&self.catalog, trim))
+    }
+
+    /// What the log holds, who writes to it and how. It reads the start of every segment.
+    pub fn status(&self) -> Result<Status> {
+        self.catalog.folder.check_open()?;
+        self.catalog.status(self.io, self.writer.as_ref().map_or(0, |writer| writer.commits()))
+    }
+
+    /// Commits what was submitted, lets go of the log, and ends every wait on this handle.
+    /// Any thread may call it, more than once.
+    pub fn close(&self) -> Result<()> {
+        let folder = &self.catalog.folder;
+        folder.owner.check()?;
+        let _closing = lock(&self.closing);
+        if folder.check_open().is_err() {
+            return Ok(());
+        }
+        let closed = self.writer.as_ref().map_or(Ok(()), |writer| writer.close());
+        folder.close();
+        self.catalog.watcher.join();
+        closed
+    }
+
+    /// Does one piece of the work that a simulated disk allows no thread for.
+    #[cfg(feature = "simulation")]
+    pub fn step_background(&self) -> Result<()> {
+        self.writer().map(Writer::step)
+    }
+
+    fn path(&self) -> &Path {
+        self.catalog.folder.disk.path()
+    }
+
+    #[inline]
+    fn writer(&self) -> Result<&Writer> {
+        self.catalog.folder.check_open()?;
+        self.writer.as_deref().ok_or_else(|| self.wrong_mode("append", "a"))
+    }
+
+    /// Runs something that changes the log beside the writer, and may stop the handle.
+    fn maintain<T>(&self, action: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.catalog.folder.check_running()?;
+        if self.mode == Mode::Read {
+            return Err(self.wrong_mode(action, "a or r+"));
+        }
+        let result = work();
+        self.writer.iter().for_each(|writer| writer.let_go_if_stopped());
+        result
+    }
+
+    fn wrong_mode(&self, action: &str, needed: &str) -> Error {
+        Error::InvalidArgument(format!(
+            "a handle in mode {} cannot {action}; open the log in mode {needed}",
+            self.mode
+        ))
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if let Err(Error::Forked) = self.close() {
+            // The child has neither the threads nor the buffers, and the log is still the parent's.
+            std::mem::forget((self.catalog.clone(), self.writer.take()));
+        }
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Log").field("path", &self.path()).field("mode", &self.mode).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,161 @@
+//! A handle's knowledge of its log: the latest view, and which segment holds which position.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use super::follow::Watcher;
+use super::view::{Abandoned, Loader, View};
+use crate::disk::Access;
+use crate::format::commit::Commit;
+use crate::format::marks::Marks;
+use crate::format::names;
+use crate::segment::window::Window;
+use crate::segment::{Segment, slots};
+use crate::store::folder::Folder;
+use crate::sys::lock;
+use crate::{Error, Result};
+
+/// Seals take up to 8 KiB each.
+const CACHED_SEALS: usize = 256;
+
+pub struct Catalog {
+    pub folder: Arc<Folder>,
+    pub watcher: Watcher,
+    /// The highest earliest position that this handle has seen.
+    pub earliest_position: AtomicU64,
+    read_unproven: bool,
+    latest: Mutex<Option<Arc<View>>>,
+    seals: Mutex<BTreeMap<u64, Arc<Commit>>>,
+}
+
+impl Catalog {
+    pub fn new(folder: Arc<Folder>, read_unproven: bool) -> Self {
+        Self {
+            folder,
+            watcher: Watcher::default(),
+            earliest_position: AtomicU64::new(0),
+            read_unproven,
+            latest: Mutex::default(),
+            seals: Mutex::default(),
+        }
+    }
+
+    pub fn view(&self) -> Result<Arc<View>> {
+        self.view_with(Abandoned::Recover)
+    }
+
+    /// The holder of the maintenance lock must not ask for a recovery, which would wait for that lock.
+    pub fn view_with(&self, abandoned: Abandoned) -> Result<Arc<View>> {
+        self.folder.check_open()?;
+        let previous = lock(&self.latest).clone();
+        let view =
+            Loader { folder: &self.folder, previous, abandoned, read_unproven: self.read_unproven }.load()?;
+        self.earliest_position.fetch_max(view.earliest_position(), Relaxed);
+        *lock(&self.latest) = Some(view.clone());
+        Ok(view)
+    }
+
+    /// Runs `work` on the current view. A file that a trim took away meanwhile looks damaged, so
+    /// damage counts only if the log's start has stayed where it was.
+    pub fn with_view<T>(&self, work: impl Fn(&View) -> Result<T>) -> Result<T> {
+        let mut view = self.view()?;
+        loop {
+            let result = work(&view);
+            if !matches!(result, Err(Error::Corrupt { .. })) {
+                return result;
+            }
+            let before = std::mem::replace(&mut view, self.view()?);
+            if before.earliest_position() == view.earliest_position() {
+                return result;
+            }
+        }
+    }
+
+    pub fn window(&self) -> Window {
+        Window::new(self.folder.disk.allows_threads())
+    }
+
+    /// The first positions of the sealed segments whose files exist.
+    pub fn sealed<'v>(&self, view: &'v View) -> Result<&'v [u64]> {
+        let layout = &*view.layout;
+        if let Some(sealed) = layout.sealed.get() {
+            return Ok(sealed);
+        }
+        let mut sealed = self.folder.list_segments()?;
+        sealed.retain(|first| (layout.control.first_segment..layout.control.sealed_end()).contains(first));
+        Ok(layout.sealed.get_or_init(|| sealed))
+    }
+
+    /// The segment that holds `position`, which is before the view's end.
+    pub fn segment_at(&self, view: &View, position: u64) -> Result<Segment> {
+        let control = view.control();
+        if position >= control.sealed_end() {
+            return self.head(view).and_then(|head| {
+                if position < head.commit.end.position {
+                    return Ok(head);
+                }
+                Err(head
+                    .file
+                    .corrupt(head.commit.end.position..view.next_position, "its last commits are gone"))
+            });
+        }
+        let sealed = self.sealed(view)?;
+        let after = sealed.partition_point(|&first| first <= position);
+        let bound = sealed.get(after).copied().unwrap_or(control.sealed_end());
+        let Some(&first) = sealed[..after].last() else {
+            return Err(self.missing(control.first_segment, bound));
+        };
+        let file = self.folder.find_file(&names::segment(first), Access::Read)?;
+        let file = file.ok_or_else(|| self.missing(first, bound))?;
+        let cached = lock(&self.seals).get(&first).cloned();
+        let commit = match cached {
+            Some(commit) => commit,
+            None => self.remember(slots::read_final(&self.folder, &file, control.log_id, first, bound)?),
+        };
+        if position >= commit.end.position {
+            return Err(self.missing(commit.end.position, bound));
+        }
+        Ok(Segment { file, commit })
+    }
+
+    /// Every mark as of the view.
+    pub fn marks<'v>(&self, view: &'v View) -> Result<&'v Marks> {
+        if let Some(marks) = view.marks.get() {
+            return Ok(marks);
+        }
+        let control = view.control();
+        let mut marks = control.marks.clone();
+        let has_changes =
+            control.has_open_head() && view.head.as_ref().is_some_and(|head| head.marks_offset.is_some());
+        if control.marks_lost || (has_changes && !self.head(view)?.merge_marks(&mut marks)?) {
+            return Err(Error::marks_lost(self.folder.disk.path()));
+        }
+        Ok(view.marks.get_or_init(|| marks))
+    }
+
+    fn head(&self, view: &View) -> Result<Segment> {
+        let first = view.control().sealed_end();
+        match (self.folder.find_file(&names::segment(first), Access::Read)?, &view.head) {
+            (Some(file), Some(commit)) => Ok(Segment { file, commit: commit.clone() }),
+            _ => Err(self.missing(first, view.next_position)),
+        }
+    }
+
+    fn remember(&self, commit: Commit) -> Arc<Commit> {
+        let commit = Arc::new(commit);
+        if commit.sealed {
+            let mut seals = lock(&self.seals);
+            if seals.len() == CACHED_SEALS {
+                seals.pop_first();
+            }
+            seals.insert(commit.segment.start.position, commit.clone());
+        }
+        commit
+    }
+
+    fn missing(&self, first: u64, end: u64) -> Error {
+        let path = self.folder.path(&names::segment(first));
+        Error::Corrupt { path, positions: first..end, cause: "the segment is missing".to_owned() }
+    }
+}

@@ -1,0 +1,187 @@
+//! Reading records in order, and waiting for more.
+
+use std::fmt;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::catalog::Catalog;
+use super::view::View;
+use crate::segment::cursor::Cursor;
+use crate::segment::search::Goal;
+use crate::sys::Deadline;
+use crate::sys::listeners::{Listener, Signal};
+use crate::{Error, Record, Result};
+
+/// Reads durable records in order, from [`Log::read`](crate::Log::read). Every record's checksum is
+/// verified. It holds one descriptor, and during a long replay a thread and a few MiB.
+pub struct Reader {
+    catalog: Arc<Catalog>,
+    view: Arc<View>,
+    cursor: Option<Box<Cursor>>,
+    position: u64,
+    end: u64,
+    /// The cursor's count of reads when the view was last checked for a trim by another handle.
+    checked_fills: u64,
+    signal: Option<(Arc<Signal>, Listener)>,
+}
+
+impl Reader {
+    pub(crate) fn new(catalog: Arc<Catalog>, position: Option<u64>) -> Result<Self> {
+        let view = catalog.view()?;
+        let position = position.unwrap_or(view.earliest_position());
+        view.check(position)?;
+        Ok(Self { catalog, view, cursor: None, position, end: u64::MAX, checked_fills: 0, signal: None })
+    }
+
+    /// Stops before `end`. Without this, a reader takes whatever is durable when it gets there.
+    #[must_use]
+    pub fn until(mut self, end: u64) -> Self {
+        self.end = end;
+        self
+    }
+
+    /// The position of the next record to read.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The next record, or `None` at the end. It never waits for an append.
+    ///
+    /// After [`Error::Trimmed`] or [`Error::Corrupt`] the reader stays where it is. Going on from
+    /// the position that the error names takes a new reader, so nothing is skipped by accident.
+    #[inline]
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
+        if !self.advance()? && !self.listen()? {
+            return Ok(None);
+        }
+        let record = self.cursor.as_mut().expect("a record is ready").take()?;
+        self.position += 1;
+        Ok(Some(record))
+    }
+
+    /// Sleeps until a record is there. False if `timeout` passes first, or the reader is at its `end`.
+    /// The writer may be in another process, and may be replaced meanwhile.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> Result<bool> {
+        let deadline = Deadline::after(timeout);
+        loop {
+            if let Some(ready) = self.poll()? {
+                return Ok(ready);
+            }
+            if deadline.has_passed() {
+                return Ok(false);
+            }
+            self.catalog.folder.sleep(self.view.glance.pulse, deadline.remaining())?;
+        }
+    }
+
+    /// Like [`Reader::wait`] without a timeout, under any async runtime.
+    pub async fn wait_async(&mut self) -> Result<bool> {
+        let listener = self.catalog.watcher.listener(&self.catalog.folder)?;
+        listener.until(|| self.poll().transpose()).await
+    }
+
+    /// A descriptor for `epoll`, readable when records may have arrived or the handle has ended.
+    /// Then call [`Reader::next_record`] until it returns `None`, which resets it.
+    pub fn fd(&mut self) -> Result<BorrowedFd<'_>> {
+        let folder = &self.catalog.folder;
+        folder.check_open()?;
+        let (signal, _) = match &mut self.signal {
+            Some(signal) => signal,
+            none => {
+                let signal = Signal::new()
+                    .map_err(|error| Error::io("make a descriptor for", folder.disk.path(), error))?;
+                signal.raise();
+                none.insert((Arc::new(signal), self.catalog.watcher.listener(folder)?))
+            }
+        };
+        Ok(signal.fd())
+    }
+
+    /// Whether a record is there, or `None` if one may still come.
+    fn poll(&mut self) -> Result<Option<bool>> {
+        let ready = self.advance()?;
+        if ready || self.position >= self.end {
+            return Ok(Some(ready));
+        }
+        self.catalog.folder.check_running().map(|()| None)
+    }
+
+    /// Arms the descriptor. True if a record slipped in before that.
+    #[cold]
+    fn listen(&mut self) -> Result<bool> {
+        let Some((signal, listener)) = &self.signal else { return Ok(false) };
+        signal.reset();
+        listener.listen(signal.clone().into());
+        Ok(self.poll()? == Some(true))
+    }
+
+    /// Makes the next record ready, if there is one.
+    #[inline]
+    fn advance(&mut self) -> Result<bool> {
+        self.catalog.folder.check_open()?;
+        if self.position >= self.end {
+            return Ok(false);
+        }
+        if (self.catalog.earliest_position.load(Relaxed)..self.view.next_position).contains(&self.position)
+            && let Some(cursor) = &mut self.cursor
+            && (cursor.has_record()
+                || matches!(cursor.advance(), Ok(true)) && cursor.window.fills == self.checked_fills)
+        {
+            return Ok(true);
+        }
+        self.advance_with_new_view()
+    }
+
+    #[cold]
+    fn advance_with_new_view(&mut self) -> Result<bool> {
+        self.view = self.catalog.view()?;
+        if self.position >= self.view.next_position {
+            return Ok(false);
+        }
+        self.view.check(self.position)?;
+        let loaded = self.load();
+        if loaded.is_err() {
+            self.cursor = None;
+            // The file may have been trimmed and recycled under us.
+            self.catalog.view()?.check(self.position)?;
+        }
+        loaded.map(|()| true)
+    }
+
+    fn load(&mut self) -> Result<()> {
+        if let Some(cursor) = &mut self.cursor {
+            if let Some(head) = &self.view.head {
+                cursor.extend(head);
+            }
+            if cursor.advance()? {
+                self.checked_fills = cursor.window.fills;
+                return Ok(());
+            }
+        }
+        let segment = self.catalog.segment_at(&self.view, self.position)?;
+        let window = self.cursor.take().map_or_else(|| self.catalog.window(), |cursor| cursor.window);
+        let cursor = self.cursor.insert(Box::new(Cursor::new(segment, window)));
+        cursor.position = self.position;
+        cursor.seek(self.position, Goal::Any)?;
+        assert!(cursor.advance()?, "the segment holds this position");
+        self.checked_fills = cursor.window.fills;
+        Ok(())
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if !self.catalog.folder.owner.is_current() {
+            // In a forked child the threads behind these are gone, and their locks may be held.
+            std::mem::forget((self.cursor.take(), self.catalog.clone()));
+        }
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("position", &self.position).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,110 @@
+//! Puts a log's [`Status`] together.
+
+use super::catalog::Catalog;
+use super::view::View;
+use crate::disk::Access;
+use crate::format::{envelope, names};
+use crate::{Error, Io, IoStatus, Result, Status};
+
+/// A report stays readable, and bounded, however much is damaged.
+const MAX_DAMAGE_LINES: usize = 100;
+
+impl Catalog {
+    /// `io` is the handle's own choice, which matters when no writer is alive.
+    pub fn status(&self, io: Io, commits: u64) -> Result<Status> {
+        loop {
+            let view = self.view()?;
+            let status = self.status_of(&view, io, commits)?;
+            // Files that a trim took away meanwhile are not damage.
+            if status.damage.is_empty() || self.view()?.earliest_position() == view.earliest_position() {
+                return Ok(status);
+            }
+        }
+    }
+
+    fn status_of(&self, view: &View, io: Io, commits: u64) -> Result<Status> {
+        let control = view.control();
+        let mut damage = Vec::new();
+        let segment_file_bytes = self.survey_segments(view, &mut damage)?;
+        let start = note_damage(self.tally_at(view, control.earliest_position), &mut damage)?;
+        let end = note_damage(self.tally_at(view, view.next_position), &mut damage)?;
+        let marks = note_damage(self.marks(view), &mut damage)?;
+        let has_records = control.earliest_position < view.next_position;
+        Ok(Status {
+            id: control.log_id,
+            format_version: envelope::VERSION,
+            earliest_position: control.earliest_position,
+            next_position: view.next_position,
+            record_bytes: start
+                .zip(end)
+                .map(|(start, end)| end.record_bytes.saturating_sub(start.record_bytes)),
+            disk_bytes: segment_file_bytes + self.other_file_bytes()?,
+            segments: self.sealed(view)?.len() as u64 + u64::from(control.head.is_some()),
+            segment_bytes: control.segment_bytes,
+            oldest_arrival_ns: start.filter(|_| has_records).map(|start| start.arrival_ns),
+            newest_arrival_ns: has_records.then_some(view.end().arrival_ns),
+            marks: marks
+                .iter()
+                .flat_map(|marks| marks.iter())
+                .map(|(name, mark)| (name.to_owned(), mark.value))
+                .collect(),
+            writer_pid: view.writer_pid,
+            unproven_records: view.unproven_records,
+            io: self.io_status(view, io)?,
+            damage,
+            commits,
+            stopped: self.folder.failure().map(ToString::to_string),
+        })
+    }
+
+    /// Checks that the segments follow one another and have their length. Returns their size.
+    fn survey_segments(&self, view: &View, damage: &mut Vec<String>) -> Result<u64> {
+        let (mut position, mut total_bytes) = (view.control().first_segment, 0);
+        while position < view.next_position {
+            let found = self.segment_at(view, position);
+            position = match &found {
+                Ok(segment) => segment.commit.end.position,
+                Err(Error::Corrupt { positions, .. }) => positions.end.max(position + 1),
+                Err(_) => position,
+            };
+            let Some(segment) = note_damage(found, damage)? else { continue };
+            let (bytes, needed) = (segment.file.metadata()?.bytes, segment.commit.end_offset.block_start().0);
+            total_bytes += bytes;
+            if bytes < needed {
+                let cause = format!("it has {bytes} of its {needed} bytes");
+                note_damage::<()>(Err(segment.file.corrupt(0..0, cause)), damage)?;
+            }
+        }
+        Ok(total_bytes)
+    }
+
+    fn other_file_bytes(&self) -> Result<u64> {
+        let bytes = |name| {
+            self.folder.find_file(name, Access::Read)?.map_or(Ok(0), |file| Ok(file.metadata()?.bytes))
+        };
+        [names::CONTROL, names::BOARD, names::SPARE].into_iter().map(bytes).sum()
+    }
+
+    fn io_status(&self, view: &View, io: Io) -> Result<IoStatus> {
+        let disk = &*self.folder.disk;
+        if view.writer_pid.is_some()
+            && let Some(status) = self.folder.board.io_status(disk)?
+        {
+            return Ok(status);
+        }
+        let (backend, reason) = match disk.queue(io) {
+            Ok((queue, reason)) => (queue.backend(), reason),
+            Err(refusal) => (Io::Sync, refusal.to_string()),
+        };
+        Ok(IoStatus { backend, reason, direct: self.folder.is_direct()? })
+    }
+}
+
+fn note_damage<T>(result: Result<T>, damage: &mut Vec<String>) -> Result<Option<T>> {
+    let Err(error @ Error::Corrupt { .. }) = result else { return result.map(Some) };
+    let line = error.to_string();
+    if damage.len() < MAX_DAMAGE_LINES && !damage.contains(&line) {
+        damage.push(line);
+    }
+    Ok(None)
+}

@@ -1,0 +1,89 @@
+//! Finding records by time or by bytes: bisect the segments, ask one index, read one stride.
+
+use super::catalog::Catalog;
+use super::view::View;
+use crate::format::Tally;
+use crate::segment::cursor::Cursor;
+use crate::segment::search::Goal;
+use crate::segment::window::Window;
+use crate::{Error, Result};
+
+impl Catalog {
+    /// The first record from `from` on that meets `goal`, or else the view's next position.
+    pub fn find(&self, view: &View, from: u64, goal: Goal) -> Result<u64> {
+        if goal.lies_after(&view.end()) {
+            return Ok(view.next_position);
+        }
+        let mut from = self.skip_segments(view, from, goal)?;
+        while from < view.next_position {
+            let mut cursor = Cursor::new(self.segment_at(view, from)?, Window::new(false));
+            if let Some(found) = find_in(&mut cursor, from, goal)? {
+                return Ok(found.min(view.next_position));
+            }
+            from = cursor.segment.commit.end.position;
+        }
+        Ok(view.next_position)
+    }
+
+    /// The bytes before the record at `position`, and its arrival. At the end, the last record's.
+    pub fn tally_at(&self, view: &View, position: u64) -> Result<Tally> {
+        if position >= view.end().position {
+            return Ok(view.end());
+        }
+        let mut cursor = Cursor::new(self.segment_at(view, position)?, Window::new(false));
+        let stride = cursor.seek(position, Goal::Any)?;
+        let mut tally = stride.map_or(cursor.segment.commit.segment.start, |stride| stride.entry.start);
+        cursor.rewind();
+        while cursor.position <= position && cursor.advance()? {
+            let record = cursor.take()?;
+            tally.arrival_ns = record.arrival_ns;
+            tally.record_bytes += if record.position < position { record.data.len() as u64 } else { 0 };
+        }
+        Ok(Tally { position, ..tally })
+    }
+
+    /// The start of the last segment before which nothing meets `goal`, but no less than `from`.
+    /// A damaged segment is in the way only if the answer may lie in it.
+    fn skip_segments(&self, view: &View, from: u64, goal: Goal) -> Result<u64> {
+        let control = view.control();
+        if let Some(head) = control.head.filter(|head| goal.lies_after(&head.segment.start)) {
+            return Ok(from.max(head.segment.start.position));
+        }
+        let sealed = self.sealed(view)?;
+        let (mut from, mut candidates) = (from, &sealed[sealed.partition_point(|&first| first <= from)..]);
+        while !candidates.is_empty() {
+            let (before, after) = candidates.split_at(candidates.len() / 2);
+            candidates = before;
+            for (skipped, &first) in after.iter().enumerate() {
+                match self.segment_at(view, first) {
+                    Err(Error::Corrupt { .. }) => continue,
+                    Ok(segment) if goal.lies_after(&segment.commit.segment.start) => {
+                        (from, candidates) = (first, &after[skipped + 1..]);
+                    }
+                    result => drop(result?),
+                }
+                break;
+            }
+        }
+        Ok(from)
+    }
+}
+
+fn find_in(cursor: &mut Cursor, mut from: u64, goal: Goal) -> Result<Option<u64>> {
+    while let Some(stride) = cursor.seek(from, goal)? {
+        // Bytes are counted from the stride's start. Other goals need not meet damage before `from`.
+        let mut bytes_before = stride.entry.start.record_bytes;
+        if matches!(goal, Goal::BytesBefore(_)) {
+            cursor.rewind();
+        }
+        while cursor.position < stride.end.position && cursor.advance()? {
+            let record = cursor.take()?;
+            if record.position >= from && goal.is_met(&record, bytes_before) {
+                return Ok(Some(record.position));
+            }
+            bytes_before += record.data.len() as u64;
+        }
+        from = stride.end.position;
+    }
+    Ok(None)
+}

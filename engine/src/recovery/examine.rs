@@ -1,0 +1,87 @@
+//! Gathers the evidence about a head that no writer has. It only reads: two slots and one commit.
+
+use std::sync::Arc;
+
+use super::verdict::{Evidence, Verdict, judge};
+use crate::format::Tally;
+use crate::format::commit::{COMMIT_SLOTS, Commit};
+use crate::format::control::{Control, Head};
+use crate::segment::window::Window;
+use crate::segment::{Segment, slots};
+use crate::store::folder::Folder;
+use crate::store::named::Named;
+use crate::{Result, limits};
+
+pub struct Findings {
+    /// The commit that stands.
+    pub last: Commit,
+    /// The commit that `last` vouches for, where `last` is unproven and that one is readable.
+    pub before_last: Option<Commit>,
+    /// False if damage hides the segment's real end, and `last` only bounds it.
+    pub is_certain: bool,
+}
+
+/// The head's readable commits, newest first.
+pub fn last_commits(folder: &Folder, head: Head, file: &Named) -> Result<Vec<Commit>> {
+    let segment = head.segment;
+    let mut commits = slots::read_pair(folder, file, COMMIT_SLOTS, segment.log_id, segment.start.position)?;
+    commits.retain(|commit| commit.segment == segment);
+    Ok(commits)
+}
+
+pub fn examine(folder: &Folder, control: &Control, head: Head, file: Option<&Named>) -> Result<Findings> {
+    let Some(file) = file else { return Ok(salvage(control, head, 0)) };
+    let file_bytes = file.metadata()?.bytes;
+    let mut commits = last_commits(folder, head, file)?.into_iter();
+    // A commit from before the control file's own end is not the last, whatever became of that one.
+    let newest = commits.next().filter(|newest| newest.end.position >= control.end.position);
+    let predecessor =
+        commits.next().filter(|older| newest.as_ref().is_some_and(|newest| newest.follows(older)));
+    let evidence = Evidence {
+        newest: newest.is_some(),
+        predecessor: predecessor.is_some(),
+        newest_is_whole: newest
+            .as_ref()
+            .map_or(Ok(false), |newest| is_whole(file, newest, predecessor.as_ref()))?,
+        shortened: newest.as_ref().is_some_and(|newest| file_bytes < newest.proven_offset.block_start().0),
+    };
+    let (last, before_last) = match judge(evidence) {
+        Verdict::Newest => (newest, predecessor),
+        Verdict::Predecessor => (predecessor.map(Commit::proven), None),
+        Verdict::Unknown => (None, None),
+    };
+    Ok(match last {
+        Some(last) => {
+            Findings { before_last: before_last.filter(|_| !last.is_proven()), last, is_certain: true }
+        }
+        None => salvage(control, head, file_bytes),
+    })
+}
+
+fn is_whole(file: &Named, newest: &Commit, predecessor: Option<&Commit>) -> Result<bool> {
+    let segment = Segment { file: file.clone(), commit: Arc::new(newest.clone()) };
+    let mut window = Window::new(false);
+    // The first home block starts with the predecessor's tail, and can be torn just there.
+    if let Some(Commit { tail, end_offset, .. }) = predecessor.filter(|older| !older.tail.is_empty())
+        && window.get(&segment, end_offset.block_start(), tail.len())? != tail
+    {
+        return Ok(false);
+    }
+    segment.verifies_from(&mut window, newest.proven_offset, newest.proven_position)
+}
+
+fn salvage(control: &Control, head: Head, file_bytes: u64) -> Findings {
+    let start = head.segment.start;
+    let end = match head.open {
+        false => control.end,
+        // A record takes at least a byte, and only a segment's first batch may overfill it.
+        true => Tally {
+            position: control
+                .end
+                .position
+                .max(start.position + head.capacity_bytes.max(limits::BATCH_RECORDS as u64)),
+            ..control.end
+        },
+    };
+    Findings { last: Commit::salvaged(head.segment, file_bytes, end), before_last: None, is_certain: false }
+}

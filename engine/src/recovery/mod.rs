@@ -1,0 +1,68 @@
+//! Recovery after an unclean stop: find the head's last whole commit, make it durable again, and
+//! seal the segment there. It needs no free space, and a crash at any step only makes it start over.
+
+pub mod examine;
+mod rewrite;
+mod verdict;
+
+use std::sync::Arc;
+
+use self::examine::examine;
+use crate::Result;
+use crate::disk::{Access, Lock};
+use crate::format::commit::Commit;
+use crate::format::control::Head;
+use crate::format::names;
+use crate::segment::{Segment, slots};
+use crate::store::locks;
+use crate::store::maintenance::Maintenance;
+use crate::store::named::Named;
+
+/// Recovers the log if a writer left it open and is gone.
+pub fn recover_if_abandoned(maintenance: &mut Maintenance<'_>) -> Result<()> {
+    match maintenance.control.head {
+        Some(head) if head.open && maintenance.folder.live_writer()?.is_none() => recover(maintenance, head),
+        _ => Ok(()),
+    }
+}
+
+/// Seals the head, which no writer has.
+pub fn recover(maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
+    let folder = maintenance.folder;
+    let name = names::segment(head.segment.start.position);
+    let file = folder.find_file(&name, Access::Write)?;
+    if let Some(file) = &file {
+        // A killed writer's queued writes can still land. They hold this lock until they have.
+        locks::acquire(file, Lock::Fence)?;
+        rewrite::finish_patch(maintenance, file)?;
+    }
+    let findings = examine(folder, &maintenance.control, head, file.as_ref())?;
+    let mut marks_complete = findings.is_certain || !head.open;
+    let last = match file {
+        Some(file) => {
+            rewrite::unproven_blocks(maintenance, &file, &findings.last)?;
+            marks_complete &= collect_marks(maintenance, &file, &findings.last)? || !head.open;
+            slots::seal(folder, &file, findings.last)?
+        }
+        None => findings.last,
+    };
+    maintenance.control.marks_lost |= !marks_complete;
+    retire(maintenance, &last)?;
+    // Followers may have records to read that the writer did not live to announce.
+    folder.vital(maintenance.board.publish(&[]))
+}
+
+/// Makes the control file move past the head, whose seal `last` is durable.
+pub fn retire(maintenance: &mut Maintenance<'_>, last: &Commit) -> Result<()> {
+    maintenance.control.retire_head(last);
+    maintenance.store()?;
+    if !last.has_records() {
+        // The next segment will want its name.
+        maintenance.folder.remove(&names::segment(last.segment.start.position))?;
+    }
+    Ok(())
+}
+
+fn collect_marks(maintenance: &mut Maintenance<'_>, file: &Named, last: &Commit) -> Result<bool> {
+    Segment { file: file.clone(), commit: Arc::new(last.clone()) }.merge_marks(&mut maintenance.control.marks)
+}

@@ -1,0 +1,50 @@
+//! Makes the last commit's blocks durable without putting them at risk.
+//!
+//! After a failed sync they can be readable and not on the drive, and only writing them again
+//! helps. They may also be acknowledged, and writing them again could turn them to noise. So each
+//! piece first goes to a scratch area, and the control file says so until it is safely home.
+
+use crc32c::crc32c;
+
+use crate::Result;
+use crate::format::Offset;
+use crate::format::commit::Commit;
+use crate::format::control::{Patch, SCRATCH_BYTES};
+use crate::store::maintenance::Maintenance;
+use crate::store::named::Named;
+
+/// Repeats the home write of a recovery that was interrupted.
+pub fn finish_patch(maintenance: &Maintenance<'_>, segment: &Named) -> Result<()> {
+    let Some(patch) = maintenance.control.patch else { return Ok(()) };
+    let mut blocks = maintenance.folder.buffer(patch.bytes)?;
+    maintenance.file.read(&mut blocks, patch.scratch_offset())?;
+    // A rotten scratch area leaves the home blocks to speak for themselves.
+    if crc32c(&blocks) == patch.checksum {
+        write_durably(maintenance, segment, &blocks, patch.target.0)?;
+    }
+    Ok(())
+}
+
+pub fn unproven_blocks(maintenance: &mut Maintenance<'_>, segment: &Named, last: &Commit) -> Result<()> {
+    let mut buffer = maintenance.folder.buffer(SCRATCH_BYTES)?;
+    let (mut target, home_end) = (last.proven_offset.block_start(), last.end_offset.block_start());
+    // Blocks that the file has lost stay lost, and filling them in would need space.
+    let home_end = home_end.min(Offset(segment.metadata()?.bytes).block_start());
+    while target < home_end {
+        let blocks = &mut buffer[..SCRATCH_BYTES.min(home_end - target)];
+        segment.read(blocks, target.0)?;
+        // The areas take turns, since the control file still points at the last one.
+        let second_area = maintenance.control.patch.is_some_and(|patch| !patch.second_area);
+        let patch = Patch { second_area, target, bytes: blocks.len(), checksum: crc32c(blocks) };
+        write_durably(maintenance, &maintenance.file, blocks, patch.scratch_offset())?;
+        maintenance.control.patch = Some(patch);
+        maintenance.store()?;
+        write_durably(maintenance, segment, blocks, target.0)?;
+        target += blocks.len();
+    }
+    Ok(())
+}
+
+fn write_durably(maintenance: &Maintenance<'_>, file: &Named, blocks: &[u8], offset: u64) -> Result<()> {
+    maintenance.folder.vital(file.write(blocks, offset).and_then(|()| file.sync()))
+}

@@ -1,0 +1,174 @@
+//! Walking a segment's records in order, and around damage.
+
+use std::sync::Arc;
+
+use super::Segment;
+use super::search::{Goal, Stride};
+use super::window::Window;
+use crate::format::commit::{Commit, FRAMES_START};
+use crate::format::fields::Fields;
+use crate::format::frame::{self, Header};
+use crate::format::{BLOCK_BYTES, Offset};
+use crate::{Error, Record, Result};
+
+/// A stride that is longer than this has large records, and hopping from header to header is cheaper
+/// than reading it.
+const SEEK_READ_BYTES: u64 = 256 << 10;
+
+pub struct Cursor {
+    pub segment: Segment,
+    pub window: Window,
+    /// Of the record that `take` returns next.
+    pub position: u64,
+    /// The first frame that has not been opened or skipped, and the position there.
+    next_frame: (Offset, u64),
+    open: Option<OpenFrame>,
+}
+
+/// What is left of a verified frame, which the window holds.
+struct OpenFrame {
+    header: Header,
+    at: Offset,
+    body_end: Offset,
+}
+
+impl Cursor {
+    /// A cursor at the segment's start.
+    pub fn new(segment: Segment, mut window: Window) -> Self {
+        window.clear();
+        let position = segment.commit.segment.start.position;
+        Self { segment, window, position, next_frame: (FRAMES_START, position), open: None }
+    }
+
+    /// Moves to the first stride that may meet `goal` at `from` or later, and there to no earlier than `from`.
+    pub fn seek(&mut self, from: u64, goal: Goal) -> Result<Option<Stride>> {
+        self.open = None;
+        let Some(stride) = self.segment.find_stride(&mut self.window, from, goal)? else { return Ok(None) };
+        let first = stride.entry.start.position;
+        (self.position, self.next_frame) = (from.max(first), (stride.entry.offset, first));
+        // A guess at how far in the record ends, so that one read usually does.
+        let bytes = (stride.end_offset - stride.entry.offset) as u64;
+        let guess = bytes * (self.position - first + 1) / (stride.end.position - first);
+        if guess <= SEEK_READ_BYTES {
+            self.window.expect(guess as usize + 2 * BLOCK_BYTES);
+        }
+        Ok(Some(stride))
+    }
+
+    /// Goes back to the start of the stride that `seek` has just found.
+    pub fn rewind(&mut self) {
+        self.position = self.next_frame.1;
+    }
+
+    /// Goes on into `commit`, if it is a later one of the same segment.
+    pub fn extend(&mut self, commit: &Arc<Commit>) {
+        let current = &self.segment.commit;
+        if commit.segment == current.segment && commit.end_offset >= current.end_offset {
+            self.segment.commit = commit.clone();
+        }
+    }
+
+    #[inline]
+    pub fn has_record(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Makes the record at `position` ready to take. False at the commit's end.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        while self.open.is_none() {
+            if self.position >= self.segment.commit.end.position {
+                return Ok(false);
+            }
+            let (at, position) = self.next_frame;
+            let header = self.segment.header(&mut self.window, at)?;
+            let Some((header, binding)) = header.filter(|(header, _)| header.position == position) else {
+                self.skip_damage()?;
+                continue;
+            };
+            if header.next_position() > self.position {
+                if binding.verify(self.window.get(&self.segment, at, header.frame_bytes())?).is_none() {
+                    return Err(self.damage(at, position, header.next_position()));
+                }
+                self.open_at_position(header, at)?;
+            }
+            self.next_frame = (at + header.frame_bytes(), header.next_position());
+        }
+        Ok(true)
+    }
+
+    /// The record that `advance` made ready.
+    #[inline]
+    pub fn take(&mut self) -> Result<Record<'_>> {
+        let open = self.open.as_mut().expect("`advance` came first");
+        let (position, header) = (self.position, open.header);
+        let last = position + 1 == header.next_position();
+        let mut body = Fields(self.window.held(open.at, open.body_end));
+        let Some((data, timestamp_ns)) = frame::take_record(&mut body, header.timestamps, last) else {
+            let cause = "a frame's lengths do not add up";
+            return Err(self.segment.file.corrupt(position..header.next_position(), cause));
+        };
+        open.at = Offset(open.body_end.0 - body.0.len() as u64);
+        self.position += 1;
+        if last {
+            self.open = None;
+        }
+        Ok(Record { position, data, arrival_ns: header.arrival_ns, timestamp_ns })
+    }
+
+    #[inline]
+    fn open_at_position(&mut self, header: Header, at: Offset) -> Result<()> {
+        let wanted = std::mem::replace(&mut self.position, header.position);
+        let at = at + frame::HEADER_BYTES;
+        self.open = Some(OpenFrame { header, at, body_end: at + header.body_bytes });
+        while self.position < wanted {
+            if let Err(Error::Corrupt { positions, cause, .. }) = self.take().map(drop) {
+                (self.position, self.open) = (wanted, None);
+                return Err(self.segment.file.corrupt(positions, cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the first header after a bad one. It is an error if the wanted record lay between them.
+    #[cold]
+    fn skip_damage(&mut self) -> Result<()> {
+        let (damaged_at, first_lost) = self.next_frame;
+        let commit = self.segment.commit.clone();
+        let file_end = Offset(self.segment.file.metadata()?.bytes);
+        let mut next = (commit.end_offset, commit.end.position);
+        let mut at = damaged_at + 1;
+        while at < commit.end_offset {
+            if at >= file_end {
+                at = at.max(commit.end_offset.block_start());
+            }
+            match self.segment.header(&mut self.window, at)? {
+                Some((header, _)) if header.position >= first_lost => {
+                    next = (at, header.position);
+                    break;
+                }
+                _ => at += 1,
+            }
+        }
+        if next.1 > self.position {
+            return Err(self.damage(damaged_at, first_lost, next.1));
+        }
+        self.next_frame = next;
+        Ok(())
+    }
+
+    #[cold]
+    fn damage(&self, at: Offset, from: u64, to: u64) -> Error {
+        let (file, home_end) = (&self.segment.file, self.segment.commit.end_offset.block_start().0);
+        let cause = match file.metadata() {
+            Ok(metadata) if metadata.bytes < home_end => {
+                format!(
+                    "it has {} of its {home_end} bytes, and no intact frame at byte {}",
+                    metadata.bytes, at.0
+                )
+            }
+            _ => format!("the frame at byte {} fails its checksum", at.0),
+        };
+        file.corrupt(from..to, cause)
+    }
+}

@@ -1,0 +1,27 @@
+//! Collecting the changes to marks that a segment has and the control file may not.
+
+use super::Segment;
+use super::window::Window;
+use crate::Result;
+use crate::format::frame::Kind;
+use crate::format::marks::{self, Marks};
+
+impl Segment {
+    /// Raises `table` along the chain of marks frames. False if damage has broken the chain.
+    pub fn merge_marks(&self, table: &mut Marks) -> Result<bool> {
+        let mut window = Window::new(false);
+        let mut next = self.commit.marks_offset;
+        for _ in 0..marks::MAX_CHAIN {
+            let Some(at) = next else { break };
+            let Some((link, entries)) = self.body(&mut window, at, Kind::Marks)?.and_then(marks::split_link)
+            else {
+                return Ok(false);
+            };
+            if table.merge_encoded(entries).is_none() {
+                return Ok(false);
+            }
+            next = link;
+        }
+        Ok(next.is_none())
+    }
+}

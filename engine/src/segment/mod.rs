@@ -1,0 +1,63 @@
+//! Reading one segment file.
+
+pub mod cursor;
+pub mod marks;
+mod read_ahead;
+pub mod search;
+pub mod slots;
+pub mod window;
+
+use std::sync::Arc;
+
+use self::window::Window;
+use crate::Result;
+use crate::format::Offset;
+use crate::format::commit::Commit;
+use crate::format::frame::{self, Binding, Header, Kind};
+use crate::store::named::Named;
+
+/// A segment as of one commit.
+#[derive(Clone)]
+pub struct Segment {
+    pub file: Named,
+    pub commit: Arc<Commit>,
+}
+
+impl Segment {
+    /// The header of the frame at `at`, if one is there that lies wholly within the commit.
+    #[inline]
+    pub fn header(&self, window: &mut Window, at: Offset) -> Result<Option<(Header, Binding)>> {
+        let commit = &*self.commit;
+        if at + frame::OVERHEAD_BYTES > commit.end_offset {
+            return Ok(None);
+        }
+        let decoded = Header::decode(window.get(self, at, frame::HEADER_BYTES)?, &commit.segment, at);
+        Ok(decoded.filter(|(header, _)| {
+            at + header.frame_bytes() <= commit.end_offset && header.next_position() <= commit.end.position
+        }))
+    }
+
+    /// The verified body of the frame at `at`, if it is of this kind.
+    pub fn body<'w>(&self, window: &'w mut Window, at: Offset, kind: Kind) -> Result<Option<&'w [u8]>> {
+        match self.header(window, at)? {
+            Some((header, binding)) if header.kind == kind => {
+                Ok(binding.verify(window.get(self, at, header.frame_bytes())?))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether every frame from `at`, which is at `position`, to the commit's end is intact.
+    pub fn verifies_from(&self, window: &mut Window, mut at: Offset, mut position: u64) -> Result<bool> {
+        while at < self.commit.end_offset {
+            let Some((header, binding)) = self.header(window, at)? else { return Ok(false) };
+            if header.position != position
+                || binding.verify(window.get(self, at, header.frame_bytes())?).is_none()
+            {
+                return Ok(false);
+            }
+            (at, position) = (at + header.frame_bytes(), header.next_position());
+        }
+        Ok(position == self.commit.end.position)
+    }
+}

@@ -1,0 +1,180 @@
+//! The board: where a live writer tells every process how far the log is durable.
+//!
+//! It lives in the page cache and is never evidence for recovery. It is written and read with
+//! system calls, under checksums; the mapping exists only so that followers can sleep on it.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crc32c::{crc32c, crc32c_append};
+
+use super::named::{Named, unless_missing};
+use crate::disk::{Access, Caching, Disk};
+use crate::format::commit::{Commit, SLOT_BYTES};
+use crate::format::envelope::{self, Magic};
+use crate::format::fields::{Fields, narrow};
+use crate::format::names;
+use crate::{Io, IoStatus, Result};
+
+const MAGIC: &Magic = b"firmlogB";
+const GENERATION_AT: usize = 512;
+/// A notice is its pulse, the length of its commit record, a check, and that record.
+const NOTICE_AT: usize = GENERATION_AT + 8;
+const NOTICE_HEADER_BYTES: usize = 12;
+const FILE_BYTES: usize = 12 << 10;
+
+/// How often to look for a board that is missing.
+const POLL: Duration = Duration::from_millis(20);
+
+/// Enough of the board to tell whether anything has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Glance {
+    /// Changes with the control file. `None` while that is being written.
+    pub generation: Option<u64>,
+    /// Changes with every notice. Followers sleep on it.
+    pub pulse: u32,
+}
+
+pub enum Notice {
+    /// The writer's last durable commit, if it has a segment.
+    Commit(Option<Box<Commit>>),
+    /// Caught in the middle of a write.
+    Torn,
+}
+
+/// The reading side.
+#[derive(Default)]
+pub struct Board {
+    file: OnceLock<Named>,
+}
+
+impl Board {
+    pub fn glance(&self, disk: &dyn Disk) -> Result<Glance> {
+        self.file(disk)?.map_or(Ok(Glance::default()), glance)
+    }
+
+    pub fn notice(&self, disk: &dyn Disk) -> Result<Notice> {
+        let Some(file) = self.file(disk)? else { return Ok(Notice::Torn) };
+        let mut bytes = [0; NOTICE_HEADER_BYTES + SLOT_BYTES];
+        file.read(&mut bytes, NOTICE_AT as u64)?;
+        Ok(decode_notice(&bytes).unwrap_or(Notice::Torn))
+    }
+
+    /// How the last writer to open the log reaches the drive.
+    pub fn io_status(&self, disk: &dyn Disk) -> Result<Option<IoStatus>> {
+        let Some(file) = self.file(disk)? else { return Ok(None) };
+        let mut bytes = [0; GENERATION_AT];
+        file.read(&mut bytes, 0)?;
+        Ok(decode_io_status(&bytes))
+    }
+
+    pub fn wait(&self, disk: &dyn Disk, pulse: u32, timeout: Option<Duration>) {
+        match self.file(disk) {
+            Ok(Some(board)) => board.file.wait(NOTICE_AT, pulse, timeout),
+            _ => std::thread::sleep(timeout.map_or(POLL, |timeout| timeout.min(POLL))),
+        }
+    }
+
+    pub fn wake_all(&self) {
+        if let Some(board) = self.file.get() {
+            board.file.wake_all(NOTICE_AT);
+        }
+    }
+
+    fn file(&self, disk: &dyn Disk) -> Result<Option<&Named>> {
+        if self.file.get().is_none()
+            && let Some(file) =
+                unless_missing(Named::open(disk, names::BOARD, Access::Read, Caching::Cached))?
+        {
+            let _ = self.file.set(file);
+        }
+        Ok(self.file.get())
+    }
+}
+
+/// The writing side.
+pub struct Publisher {
+    board: Named,
+    pulse: u32,
+    notice: Vec<u8>,
+}
+
+impl Publisher {
+    /// Opens the board, and makes it anew if it is missing or short. Needs the maintenance lock.
+    pub fn open(disk: &dyn Disk) -> Result<Self> {
+        let board = Named::open(disk, names::BOARD, Access::Create, Caching::Cached)?;
+        if board.metadata()?.bytes < FILE_BYTES as u64 {
+            let mut blank = Vec::new();
+            envelope::wrap(MAGIC, &mut blank, |_| {});
+            blank.resize(FILE_BYTES, 0);
+            board.allocate(FILE_BYTES as u64)?;
+            board.write_new(&blank, 0)?;
+            // Its blocks must exist after a crash, or a full disk would keep the log from opening.
+            board.sync()?;
+        }
+        Ok(Self { pulse: glance(&board)?.pulse, board, notice: Vec::new() })
+    }
+
+    pub fn generation(&self) -> Result<Option<u64>> {
+        Ok(glance(&self.board)?.generation)
+    }
+
+    pub fn set_generation(&self, generation: Option<u64>) -> Result<()> {
+        self.board
+            .write(&generation.map_or(0, |generation| generation | 1).to_le_bytes(), GENERATION_AT as u64)
+    }
+
+    pub fn set_io_status(&self, io: &IoStatus) -> Result<()> {
+        let mut bytes = Vec::new();
+        envelope::wrap(MAGIC, &mut bytes, |body| {
+            body.extend([u8::from(io.backend == Io::Uring), u8::from(io.direct)]);
+            body.extend(io.reason.bytes().take(GENERATION_AT - envelope::HEADER_BYTES - 2));
+        });
+        self.board.write(&bytes, 0)
+    }
+
+    /// Shows a durable commit record, or none if `commit` is empty, and wakes the followers.
+    pub fn publish(&mut self, commit: &[u8]) -> Result<()> {
+        self.pulse = self.pulse.wrapping_add(1);
+        self.notice.clear();
+        self.notice.extend(self.pulse.to_le_bytes());
+        self.notice.extend(narrow(commit.len() as u64));
+        self.notice.extend(check(self.pulse, commit).to_le_bytes());
+        self.notice.extend_from_slice(commit);
+        self.board.write(&self.notice, NOTICE_AT as u64)?;
+        self.board.file.wake_all(NOTICE_AT);
+        Ok(())
+    }
+}
+
+fn glance(board: &Named) -> Result<Glance> {
+    let mut bytes = [0; 12];
+    board.read(&mut bytes, GENERATION_AT as u64)?;
+    let mut fields = Fields(&bytes);
+    Ok(Glance {
+        generation: fields.u64().filter(|&generation| generation != 0),
+        pulse: fields.u32().unwrap_or(0),
+    })
+}
+
+/// Ties the pulse to the record, whose own checksum is in its header. A follower that took a new
+/// pulse with an old record would sleep through the wake-up.
+fn check(pulse: u32, commit: &[u8]) -> u32 {
+    crc32c_append(crc32c(&pulse.to_le_bytes()), &commit[..commit.len().min(envelope::HEADER_BYTES)])
+}
+
+fn decode_notice(bytes: &[u8]) -> Option<Notice> {
+    let mut fields = Fields(bytes);
+    let (pulse, len, stored) = (fields.u32()?, fields.u32()?, fields.u32()?);
+    let commit = fields.bytes(len as usize).filter(|commit| check(pulse, commit) == stored)?;
+    Some(Notice::Commit(if commit.is_empty() { None } else { Some(Box::new(Commit::decode(commit).ok()?)) }))
+}
+
+fn decode_io_status(bytes: &[u8]) -> Option<IoStatus> {
+    let mut fields = Fields(envelope::unwrap(MAGIC, bytes).ok()?);
+    Some(IoStatus {
+        backend: if fields.flag()? { Io::Uring } else { Io::Sync },
+        direct: fields.flag()?,
+        reason: String::from_utf8_lossy(fields.0).into_owned(),
+    })
+}

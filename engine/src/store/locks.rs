@@ -1,0 +1,52 @@
+//! Waiting for locks, never for ever.
+
+use std::time::{Duration, Instant};
+
+use super::named::Named;
+use crate::disk::Lock;
+use crate::{Error, Result};
+
+/// Long enough for a writer that was just killed to be gone, short enough to feel like a refusal.
+const WRITER_PATIENCE: Duration = Duration::from_millis(300);
+/// For locks whose holders are about to let go, however slow the drive.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn acquire(file: &Named, lock: Lock) -> Result<()> {
+    let started = Instant::now();
+    let mut pause = Duration::from_micros(50);
+    while !file.file.try_lock(lock).map_err(|error| file.failed("lock", error))? {
+        let waited = started.elapsed();
+        if waited > if lock == Lock::Writer { WRITER_PATIENCE } else { PATIENCE }
+            && let Some(pid) = file.holder(lock)?
+            && (waited > PATIENCE || !is_exiting(pid))
+        {
+            return Err(locked(file, lock, pid));
+        }
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_millis(1));
+    }
+    Ok(())
+}
+
+fn locked(file: &Named, lock: Lock, pid: u32) -> Error {
+    let role = match lock {
+        Lock::Writer | Lock::Live => "a writer",
+        Lock::Maintenance => "a trim or a recovery that is stuck",
+        Lock::Fence => "unfinished writes",
+    };
+    let holder = match std::fs::read_to_string(format!("/proc/{pid}/comm")) {
+        _ if pid == std::process::id() => format!("{role} in this process ({pid})"),
+        Ok(name) => format!("{role} in process {pid} ({})", name.trim_end().escape_debug()),
+        Err(_) => format!("{role} in process {pid}"),
+    };
+    let folder = file.path.parent().unwrap_or(&file.path);
+    Error::Locked { path: folder.to_owned(), holder, pid: Some(pid) }
+}
+
+/// A killed process keeps its locks until its memory is freed and its last sync has returned.
+fn is_exiting(pid: u32) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let pending =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("ShdPnd:")?.trim(), 16).ok());
+    pending.is_some_and(|signals| signals & (1 << (libc::SIGKILL - 1)) != 0)
+}

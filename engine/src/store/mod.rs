@@ -1,0 +1,9 @@
+//! The folder and the two files in it that processes share: the control file and the board.
+
+pub mod board;
+pub mod cell;
+mod create;
+pub mod folder;
+pub mod locks;
+pub mod maintenance;
+pub mod named;

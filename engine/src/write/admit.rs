@@ -1,0 +1,265 @@
+//! Letting a batch into the open group: its conditions, back-pressure, and room in the head.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::encoder::encoded_bound;
+use super::head::Exclusive;
+use super::output::{Output, Stream};
+use super::stage::CHUNK_BYTES;
+use super::{Background, Guard, State, Ticket, Writer};
+use crate::format::marks::Mark;
+use crate::sys::Deadline;
+use crate::{Batch, Error, Result, limits};
+
+/// From this size on, a batch that has the drive to itself is written while it is being encoded.
+const STREAM_BYTES: usize = 2 * CHUNK_BYTES;
+const STREAM_CHUNKS: usize = 8;
+
+/// How long a caller is willing to be held up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    UntilDurable,
+    UntilQueued,
+    /// It gets [`Error::Again`] instead.
+    None,
+}
+
+enum Obstacle {
+    /// It goes away with the commits that are due.
+    Backlog,
+    /// The head must grow or roll.
+    Room,
+}
+
+impl Writer {
+    #[inline]
+    pub fn admit<R: AsRef<[u8]>>(&self, batch: &Batch<'_, R>, patience: Patience) -> Result<Ticket> {
+        let record_bytes = batch.measure()?;
+        self.guarded(|| {
+            let mut state = self.lock();
+            // Without a background thread, nobody would commit for a caller who has left.
+            let patience =
+                if state.background == Background::Unavailable { Patience::UntilDurable } else { patience };
+            let bound = loop {
+                let bound = encoded_bound(batch, record_bytes, state.encoder.as_deref());
+                let Some(obstacle) = self.obstacle(&state, batch, bound)? else { break bound };
+                state = self.overcome(state, obstacle, bound, patience)?;
+            };
+            if batch.records.is_empty() && batch.mark.is_none() {
+                let ticket = self.ticket_for_all(&state, state.end.position..state.end.position);
+                return self.hand_out(state, ticket, patience);
+            }
+            let alone = state.output.is_some() && state.queued_bytes == 0;
+            let stream = patience == Patience::UntilDurable
+                && bound >= if alone { STREAM_BYTES } else { limits::QUEUE_BYTES };
+            if stream {
+                return self.stream(state, batch, bound);
+            }
+            let was_idle = state.queued_bytes == 0;
+            let ticket = self.enqueue(&mut state, batch, bound)?;
+            if patience == Patience::UntilDurable {
+                self.callers.fetch_add(1, Relaxed);
+            } else if was_idle && state.output.is_some() {
+                drop(state);
+                self.background_bell.ring_one();
+                return Ok(ticket);
+            }
+            self.hand_out(state, ticket, patience)
+        })
+    }
+
+    #[inline]
+    fn hand_out<'a>(&'a self, state: Guard<'a>, ticket: Ticket, patience: Patience) -> Result<Ticket> {
+        if patience == Patience::UntilDurable {
+            self.wait_for_group(state, &ticket, Deadline::NEVER)?;
+        }
+        Ok(ticket)
+    }
+
+    #[inline]
+    fn obstacle<R: AsRef<[u8]>>(
+        &self,
+        state: &State,
+        batch: &Batch<'_, R>,
+        bound: usize,
+    ) -> Result<Option<Obstacle>> {
+        self.folder.check_running()?;
+        if state.closing {
+            return Err(Error::Closed);
+        }
+        if state.exclusive || state.queued_bytes >= limits::QUEUE_BYTES {
+            return Ok(Some(Obstacle::Backlog));
+        }
+        if let Err(error) = self.check_conditions(state, batch) {
+            // A caller takes a conflict for "already applied", so the mark it lost to must be durable.
+            let undecided =
+                |source| state.mark_groups.get(source).is_some_and(|&group| !self.is_durable(group));
+            return if batch.sources().any(undecided) { Ok(Some(Obstacle::Backlog)) } else { Err(error) };
+        }
+        let writes_nothing = batch.records.is_empty() && batch.mark.is_none();
+        let has_room =
+            writes_nothing || state.encoder.as_ref().is_some_and(|encoder| encoder.has_room(bound));
+        Ok((!has_room).then_some(Obstacle::Room))
+    }
+
+    #[inline]
+    fn check_conditions<R: AsRef<[u8]>>(&self, state: &State, batch: &Batch<'_, R>) -> Result<()> {
+        let conflict = |stored, reason| Err(Error::Conflict { stored, reason });
+        let shown = |value: Option<u64>| value.map_or("absent".to_owned(), |value| value.to_string());
+        if state.marks_lost && batch.sources().next().is_some() {
+            return Err(Error::marks_lost(self.folder.disk.path()));
+        }
+        if let Some((source, expected)) = batch.expect_mark
+            && let stored = state.marks.get(source)
+            && stored != expected
+        {
+            return conflict(
+                stored,
+                format!("the mark {source:?} is {}, not {}", shown(stored), shown(expected)),
+            );
+        }
+        if let Some((source, value)) = batch.mark {
+            if let Some(stored) = state.marks.get(source).filter(|&stored| stored >= value) {
+                return conflict(
+                    Some(stored),
+                    format!("the mark {source:?} is {stored} already, and {value} is not above it"),
+                );
+            }
+            Error::check_limit(
+                "the size of all marks in bytes",
+                state.marks.bytes_with(source),
+                limits::MARKS_BYTES,
+            )?;
+        }
+        let next = state.end.position;
+        match batch.expect_position {
+            Some(expected) if expected != next => {
+                conflict(Some(next), format!("the next position is {next}, not {expected}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn overcome<'a>(
+        &'a self,
+        mut state: Guard<'a>,
+        obstacle: Obstacle,
+        bound: usize,
+        patience: Patience,
+    ) -> Result<Guard<'a>> {
+        match (obstacle, patience) {
+            (Obstacle::Backlog, Patience::None) => Err(Error::Again),
+            (Obstacle::Room, Patience::None) => {
+                if let Some(error) = state.room_error.take() {
+                    return Err(error);
+                }
+                state.wanted_room = state.wanted_room.max(Some(bound));
+                self.background_bell.ring_one();
+                Err(Error::Again)
+            }
+            (Obstacle::Backlog, _) => Ok(self.lead_or_wait(state)),
+            (Obstacle::Room, _) => self.make_room(state, bound).map(|()| self.lock()),
+        }
+    }
+
+    /// Grows or rolls the head, so that it takes `bytes` more.
+    pub(super) fn make_room(&self, state: Guard<'_>, bytes: usize) -> Result<()> {
+        let (mut state, mut output) = self.take_exclusive(state, true)?;
+        let mut encoder = state.encoder.take();
+        drop(state);
+        let made = Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder }
+            .make_room(bytes, || self.lock().marks.clone());
+        let mut state = self.lock();
+        // A seal vouches for its segment's last commit.
+        state.unstamped &= encoder.as_ref().is_some_and(|encoder| encoder.last_commit().sequence > 1);
+        (state.encoder, state.exclusive, state.room_error) = (encoder, false, None);
+        self.release(state, output);
+        made
+    }
+
+    /// Shuts other batches out and waits for the output. With `drained`, also until all is durable.
+    pub(super) fn take_exclusive<'a>(
+        &'a self,
+        mut state: Guard<'a>,
+        drained: bool,
+    ) -> Result<(Guard<'a>, Box<Output>)> {
+        assert!(!state.exclusive);
+        state.exclusive = true;
+        loop {
+            if let Some(cause) = self.folder.failure() {
+                state.exclusive = false;
+                return Err(Error::Stopped { cause: cause.clone() });
+            }
+            let ready = !drained || state.queued_bytes == 0;
+            if let Some(output) = state.output.take_if(|_| ready) {
+                return Ok((state, output));
+            }
+            state = self.lead_or_wait(state);
+        }
+    }
+
+    #[inline]
+    fn enqueue<R: AsRef<[u8]>>(
+        &self,
+        state: &mut State,
+        batch: &Batch<'_, R>,
+        bound: usize,
+    ) -> Result<Ticket> {
+        state.backlog.reserve(&self.folder, bound)?;
+        let encoder = state.encoder.as_mut().expect("there is room, so there is a head");
+        let started = encoder.end_offset();
+        encoder.push(batch, bound, self.folder.disk.now_ns(), &mut state.backlog);
+        state.queued_bytes += encoder.end_offset() - started;
+        Ok(state.record(batch))
+    }
+
+    /// Encodes and writes at once, outside the mutex, and commits.
+    #[cold]
+    fn stream<'a, R: AsRef<[u8]>>(
+        &'a self,
+        state: Guard<'a>,
+        batch: &Batch<'_, R>,
+        bound: usize,
+    ) -> Result<Ticket> {
+        let (mut state, mut output) = self.take_exclusive(state, false)?;
+        if let Err(error) = state.backlog.reserve(&self.folder, STREAM_CHUNKS * CHUNK_BYTES) {
+            state.exclusive = false;
+            self.release(state, output);
+            return Err(error);
+        }
+        let mut encoder = state.encoder.take().expect("there is room, so there is a head");
+        let mut spare = std::mem::take(&mut state.backlog.spare);
+        drop(state);
+
+        let started = encoder.end_offset();
+        encoder.push(
+            batch,
+            bound,
+            self.folder.disk.now_ns(),
+            &mut Stream { output: &mut output, spare: &mut spare },
+        );
+
+        let mut state = self.lock();
+        state.queued_bytes += encoder.end_offset() - started;
+        (state.encoder, state.backlog.spare, state.exclusive) = (Some(encoder), spare, false);
+        let ticket = state.record(batch);
+        self.room_bell.ring_all();
+        self.commit(state, output);
+        self.outcome(&ticket).expect("its group has been committed").map(|()| ticket)
+    }
+}
+
+impl State {
+    /// Takes note of a batch that the encoder has just taken.
+    #[inline]
+    fn record<R>(&mut self, batch: &Batch<'_, R>) -> Ticket {
+        let first = self.end.position;
+        self.end = self.encoder.as_ref().expect("it has the batch").end();
+        if let Some((source, value)) = batch.mark {
+            self.marks.raise(source, Mark { value, position: self.end.position });
+            self.mark_groups.insert(source.to_owned(), self.group);
+        }
+        Ticket { positions: first..self.end.position, group: self.group }
+    }
+}

@@ -1,0 +1,81 @@
+//! The writer's one thread. It commits for callers who did not stay, and stamps an idle log.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Background, Guard, Writer};
+use crate::sys::{lock, thread};
+
+/// Until the stamp, damage to the last commit would pass for a torn tail.
+const IDLE_TIME: Duration = Duration::from_millis(100);
+
+impl Writer {
+    pub(super) fn start_background(self: &Arc<Self>) {
+        if !self.folder.disk.allows_threads() {
+            self.lock().background = Background::Manual;
+            return;
+        }
+        let writer = self.clone();
+        let work = move || {
+            let _ = writer.guarded(|| {
+                writer.serve();
+                Ok(())
+            });
+        };
+        match thread::spawn("firmlog-write", work) {
+            Ok(thread) => *lock(&self.background) = Some(thread),
+            Err(_) => self.lock().background = Background::Unavailable,
+        }
+    }
+
+    /// Does one piece of the background thread's work, as if the log had been idle for long.
+    #[cfg(feature = "simulation")]
+    pub fn step(&self) {
+        drop(self.work(self.lock(), true));
+    }
+
+    fn serve(&self) {
+        let mut quiet_since = (0, Instant::now());
+        loop {
+            let rings = self.background_bell.rings();
+            let mut state = self.lock();
+            if state.closing || self.folder.failure().is_some() {
+                return;
+            }
+            state.background = Background::Awake;
+            if quiet_since.0 != state.group {
+                quiet_since = (state.group, Instant::now());
+            }
+            let Some(mut state) = self.work(state, quiet_since.1.elapsed() >= IDLE_TIME) else { continue };
+            // While commits go on, looking in now and then is cheaper than being woken by each.
+            let timeout = state.unstamped.then_some(IDLE_TIME);
+            if timeout.is_none() {
+                state.background = Background::Asleep;
+            }
+            drop(state);
+            self.background_bell.wait(rings, timeout);
+        }
+    }
+
+    /// Gives the state back if there was nothing to do.
+    fn work<'a>(&'a self, mut state: Guard<'a>, idle: bool) -> Option<Guard<'a>> {
+        if !state.exclusive
+            && let Some(bytes) = state.wanted_room.take()
+            && !state.encoder.as_ref().is_some_and(|encoder| encoder.has_room(bytes))
+        {
+            if let Err(error) = self.make_room(state, bytes) {
+                self.lock().room_error = Some(error);
+                self.announce();
+            }
+            return None;
+        }
+        let stamp = idle && state.unstamped && state.queued_bytes == 0 && !state.exclusive;
+        let due = stamp || state.queued_bytes > 0;
+        let Some(output) = state.output.take_if(|_| due) else { return Some(state) };
+        if stamp {
+            state.backlog.spare.clear();
+        }
+        self.commit(state, output);
+        None
+    }
+}

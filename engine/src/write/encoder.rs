@@ -1,0 +1,261 @@
+//! Turns batches into frames, and keeps the head's index and next commit record up to date.
+
+use super::stage::{Sink, Stage};
+use crate::disk::Buffer;
+use crate::format::commit::{Commit, FRAMES_START};
+use crate::format::fields::{varint, varint_bytes};
+use crate::format::frame::{self, Binding, Header, Kind};
+use crate::format::index::{self, Entry};
+use crate::format::marks::{self, Mark, Marks};
+use crate::format::{Offset, Tally};
+use crate::{Batch, NO_TIMESTAMP, limits};
+
+/// A frame is what one flipped bit can take, and what reading one record must verify.
+const FRAME_BYTES: usize = 4096;
+/// From this count on, a batch puts at least `DENSE_FRAME_RECORDS` in a frame, whatever their size,
+/// which keeps its overhead within 8 bytes a record.
+const LARGE_BATCH_RECORDS: usize = 100;
+const DENSE_FRAME_RECORDS: usize = 8;
+const DENSE_FRAME_BYTES: usize = 32 << 20;
+const _: () = assert!(DENSE_FRAME_BYTES + limits::RECORD_BYTES + 16 <= frame::MAX_BODY_BYTES);
+
+const MIN_STRIDE_BYTES: usize = 16 << 10;
+/// Fewer frames could not pay for an index entry within the same overhead.
+const MIN_STRIDE_FRAMES: usize = 8;
+/// Somewhat fewer than the index can hold.
+const STRIDES_PER_SEGMENT: usize = 2048;
+const INDEX_FRAME_BYTES: usize = frame::OVERHEAD_BYTES + index::FANOUT * index::ENTRY_BYTES;
+
+pub struct Encoder {
+    /// The next commit record, complete but for its sequence number and its tail.
+    commit: Commit,
+    stage: Stage,
+    /// The segment rolls rather than take more than this many bytes of frames.
+    pub capacity_bytes: usize,
+    /// The file has space up to here.
+    pub allocated: Offset,
+    /// The marks that the control file does not know of, and the length of their chain.
+    changed_marks: Marks,
+    chain: usize,
+}
+
+/// At most how many bytes the batch takes, if its records add up to `record_bytes`.
+#[inline]
+pub fn encoded_bound<R>(batch: &Batch<'_, R>, record_bytes: usize, encoder: Option<&Encoder>) -> usize {
+    let count = batch.records.len();
+    let bodies = record_bytes + count * (varint_bytes(record_bytes) + batch.timestamps.map_or(0, |_| 8));
+    let frames = count.min(bodies / FRAME_BYTES + 1) * frame::OVERHEAD_BYTES;
+    let mark = batch.mark.map_or(0, |(source, _)| {
+        let others = encoder.map_or(0, |encoder| encoder.changed_marks.encoded_bytes());
+        frame::OVERHEAD_BYTES + marks::LINK_BYTES + Marks::entry_bytes(source) + others
+    });
+    let bytes = bodies + frames + mark;
+    bytes + (bytes / (index::FANOUT * MIN_STRIDE_BYTES) + 2) * INDEX_FRAME_BYTES
+}
+
+impl Encoder {
+    /// Goes on from `last`, which is durable, as are the marks up to it in the control file.
+    pub fn new(last: Commit, chunk: Buffer, capacity_bytes: u64, allocated: Offset) -> Self {
+        Self {
+            stage: Stage::new(chunk, last.end_offset, &last.tail),
+            commit: Commit { marks_offset: None, ..last.proven() },
+            capacity_bytes: capacity_bytes as usize,
+            allocated,
+            changed_marks: Marks::default(),
+            chain: 0,
+        }
+    }
+
+    #[inline]
+    pub fn end_offset(&self) -> Offset {
+        self.stage.end()
+    }
+
+    #[inline]
+    pub fn end(&self) -> Tally {
+        self.commit.end
+    }
+
+    /// Whether the segment takes that much more. An empty one takes any batch.
+    #[inline]
+    pub fn has_capacity(&self, bytes: usize) -> bool {
+        let used = self.end_offset() - FRAMES_START;
+        used == 0 || used + bytes <= self.capacity_bytes
+    }
+
+    #[inline]
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.has_capacity(bytes) && self.end_offset() + bytes <= self.allocated
+    }
+
+    /// Encodes a batch that has room for `bound` bytes.
+    #[inline]
+    pub fn push<R: AsRef<[u8]>>(
+        &mut self,
+        batch: &Batch<'_, R>,
+        bound: usize,
+        now_ns: i64,
+        sink: &mut dyn Sink,
+    ) {
+        let (count, started) = (batch.records.len(), self.end_offset());
+        let frame_records = if count >= LARGE_BATCH_RECORDS { DENSE_FRAME_RECORDS } else { 1 };
+        let stride_bytes = (self.capacity_bytes.max(bound) / STRIDES_PER_SEGMENT).max(MIN_STRIDE_BYTES);
+        let arrival_ns = self.commit.end.arrival_ns.max(now_ns);
+        if let Some((source, value)) = batch.mark {
+            self.keep_index(stride_bytes, MIN_STRIDE_FRAMES * frame_records, sink);
+            self.push_mark(
+                source,
+                Mark { value, position: self.commit.end.position + count as u64 },
+                count > 0,
+                sink,
+            );
+        }
+        let mut next = 0;
+        while next < count {
+            self.keep_index(stride_bytes, MIN_STRIDE_FRAMES * frame_records, sink);
+            self.commit.end.arrival_ns = arrival_ns;
+            let timestamps = batch.timestamps.map(|timestamps| &timestamps[next..]);
+            next += self.push_records(&batch.records[next..], timestamps, frame_records, sink);
+        }
+        assert!(self.end_offset() - started <= bound, "a batch outgrew the space reserved for it");
+    }
+
+    /// Ends the commit: hands its whole blocks to `sink`, and encodes its record into `image`.
+    /// Returns the record, vouching for itself, as it stands once that is durable.
+    pub fn cut(&mut self, sink: &mut dyn Sink, image: &mut Vec<u8>) -> &Commit {
+        let commit = &mut self.commit;
+        commit.sequence += 1;
+        commit.end_offset = self.stage.end();
+        self.stage.cut(sink).clone_into(&mut commit.tail);
+        image.clear();
+        commit.encode(image);
+        // The next cut comes after this one's sync, or never.
+        (commit.proven_offset, commit.proven_position) = (commit.end_offset, commit.end.position);
+        commit
+    }
+
+    /// The last commit. Nothing has been pushed since.
+    pub fn last_commit(&self) -> &Commit {
+        assert_eq!(self.commit.end_offset, self.end_offset());
+        &self.commit
+    }
+
+    /// Encodes one frame from the front of `records`, and says how many it took.
+    #[inline]
+    fn push_records<R: AsRef<[u8]>>(
+        &mut self,
+        records: &[R],
+        timestamps: Option<&[i64]>,
+        min_records: usize,
+        sink: &mut dyn Sink,
+    ) -> usize {
+        let (mut count, mut record_bytes, mut body_bytes) = (0, 0, 0);
+        for record in records {
+            let len = record.as_ref().len();
+            (count, record_bytes) = (count + 1, record_bytes + len);
+            body_bytes += len + timestamps.map_or(0, |_| 8);
+            let limit = if count >= min_records { FRAME_BYTES } else { DENSE_FRAME_BYTES };
+            if body_bytes >= limit || count == records.len() {
+                break;
+            }
+            body_bytes += varint_bytes(len);
+        }
+        let header = Header {
+            timestamps: timestamps.is_some(),
+            records: count as u16,
+            ..self.header(Kind::Records, body_bytes, count < records.len())
+        };
+        let binding = self.open_frame(&header, sink);
+        let body_end = self.end_offset() + body_bytes;
+        for (number, record) in records[..count].iter().enumerate() {
+            let record = record.as_ref();
+            if let Some(timestamps) = timestamps {
+                self.stage.put(&timestamps[number].to_le_bytes(), sink);
+            }
+            if number + 1 < count {
+                match varint(record.len()) {
+                    ([byte, ..], 1) => self.stage.put(&[byte], sink),
+                    (bytes, len) => self.stage.put(&bytes[..len], sink),
+                }
+            }
+            self.stage.put(record, sink);
+        }
+        assert_eq!(self.end_offset(), body_end, "a record changed its length while it was being appended");
+        self.close_frame(binding, sink);
+
+        let or_arrival = |&time_ns: &i64| if time_ns == NO_TIMESTAMP { header.arrival_ns } else { time_ns };
+        let latest_ns = timestamps.and_then(|timestamps| timestamps[..count].iter().map(or_arrival).max());
+        let entry = self.commit.index.entries.last_mut().expect("a stride is open");
+        entry.latest_writer_ns = entry.latest_writer_ns.max(latest_ns.unwrap_or(header.arrival_ns));
+        self.commit.end.position += count as u64;
+        self.commit.end.record_bytes += record_bytes as u64;
+        count
+    }
+
+    /// Writes one change linked to the one before. When following the links would cost more than
+    /// reading all changed marks, it writes them all instead.
+    fn push_mark(&mut self, source: &str, mark: Mark, continues: bool, sink: &mut dyn Sink) {
+        self.changed_marks.raise(source, mark);
+        let repeat_all = self.chain >= self.changed_marks.iter().len().min(marks::MAX_CHAIN);
+        let mut body = Vec::new();
+        marks::encode_link(self.commit.marks_offset.filter(|_| !repeat_all), &mut body);
+        marks::encode_entries([(source, mark)], &mut body);
+        if repeat_all {
+            marks::encode_entries(self.changed_marks.iter().filter(|(other, _)| *other != source), &mut body);
+            self.chain = 0;
+        }
+        self.chain += 1;
+        self.commit.marks_offset = Some(self.end_offset());
+        self.push_frame(Kind::Marks, &body, continues, sink);
+    }
+
+    /// Starts a new stride here if the last one is long enough.
+    #[inline]
+    fn keep_index(&mut self, stride_bytes: usize, stride_records: usize, sink: &mut dyn Sink) {
+        let due = self.commit.index.entries.last().is_none_or(|last| {
+            self.end_offset() - last.offset >= stride_bytes
+                && self.commit.end.position - last.start.position >= stride_records as u64
+        });
+        if due && !self.commit.index.is_full() {
+            self.start_stride(sink);
+        }
+    }
+
+    #[cold]
+    fn start_stride(&mut self, sink: &mut dyn Sink) {
+        let entry = Entry { offset: self.end_offset(), start: self.commit.end, latest_writer_ns: i64::MIN };
+        if self.commit.index.strides().len() == index::FANOUT {
+            let mut body = Vec::new();
+            index::encode_entries(self.commit.index.strides(), &self.commit.segment, &mut body);
+            self.commit.index.fold();
+            self.push_frame(Kind::Index, &body, true, sink);
+        }
+        self.commit.index.entries.push(entry);
+    }
+
+    fn push_frame(&mut self, kind: Kind, body: &[u8], continues: bool, sink: &mut dyn Sink) {
+        let binding = self.open_frame(&self.header(kind, body.len(), continues), sink);
+        self.stage.put(body, sink);
+        self.close_frame(binding, sink);
+    }
+
+    #[inline]
+    fn header(&self, kind: Kind, body_bytes: usize, continues: bool) -> Header {
+        let Tally { position, arrival_ns, .. } = self.commit.end;
+        Header { kind, timestamps: false, continues, records: 0, body_bytes, position, arrival_ns }
+    }
+
+    #[inline]
+    fn open_frame(&mut self, header: &Header, sink: &mut dyn Sink) -> Binding {
+        let (bytes, binding) = header.encode(&self.commit.segment, self.end_offset());
+        self.stage.put(&bytes, sink);
+        self.stage.start_checksum();
+        binding
+    }
+
+    #[inline]
+    fn close_frame(&mut self, binding: Binding, sink: &mut dyn Sink) {
+        let trailer = binding.trailer(self.stage.checksum());
+        self.stage.put(&trailer, sink);
+    }
+}

@@ -1,0 +1,166 @@
+//! The head segment's life: started or resumed, grown, and sealed or put to rest.
+
+use super::encoder::Encoder;
+use super::output::{HeadFile, Output};
+use super::stage::CHUNK_BYTES;
+use crate::disk::{Access, Lock};
+use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START, Identity};
+use crate::format::control::Head;
+use crate::format::marks::Marks;
+use crate::format::{Offset, names};
+use crate::recovery::{self, examine::last_commits};
+use crate::segment::slots;
+use crate::store::folder::Folder;
+use crate::store::locks;
+use crate::store::maintenance::Maintenance;
+use crate::store::named::Named;
+use crate::{Error, Result};
+
+const MIN_GROWTH_BYTES: usize = 1 << 20;
+
+/// Everything that writes, held by one thread while all that was admitted is durable.
+pub struct Exclusive<'a> {
+    pub folder: &'a Folder,
+    pub output: &'a mut Output,
+    pub encoder: &'a mut Option<Box<Encoder>>,
+}
+
+impl Exclusive<'_> {
+    /// Makes the head take `bytes` more. Space is reserved before a batch gets its positions, which
+    /// is why "no space" can mean "not written".
+    pub fn make_room(&mut self, bytes: usize, marks: impl FnOnce() -> Marks) -> Result<()> {
+        if let (Some(encoder), Some(head)) = (self.encoder.as_mut(), &self.output.head)
+            && encoder.has_capacity(bytes)
+        {
+            let needed = encoder.end_offset() + bytes;
+            encoder.allocated =
+                allocate(&head.named, needed, self.output.committed_bytes, encoder.capacity_bytes)?;
+            return Ok(());
+        }
+        let mut maintenance = Maintenance::begin(self.folder)?;
+        if self.encoder.is_some() {
+            maintenance.control.marks = marks();
+            self.seal(&mut maintenance)?;
+        }
+        self.start(&mut maintenance, bytes)
+    }
+
+    /// Goes on in the head that the last writer closed, or seals it if its slots are not as that one left them.
+    pub fn resume(&mut self, maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
+        let file = self.folder.find_file(&names::segment(head.segment.start.position), Access::Write)?;
+        let last = file
+            .as_ref()
+            .map_or(Ok(Vec::new()), |file| last_commits(self.folder, head, file))?
+            .into_iter()
+            .next();
+        let Some((file, last)) = file.zip(last).filter(|(_, last)| last.end == maintenance.control.end)
+        else {
+            return recovery::recover(maintenance, head);
+        };
+        // The folder may be a fresh copy that is still in the page cache.
+        self.folder.vital(file.sync())?;
+        let control = &mut maintenance.control;
+        control.head =
+            Some(Head { capacity_bytes: head.capacity_bytes.max(control.segment_bytes), open: true, ..head });
+        let length = Offset(file.metadata()?.bytes).block_start();
+        self.adopt(HeadFile { named: file, written: length }, last, control.segment_bytes, length)
+    }
+
+    /// Leaves the head for the next writer. Its last commit is stamped.
+    pub fn rest(&mut self, marks: Marks) -> Result<()> {
+        if let (Some(encoder), Some(file)) = (self.encoder.as_ref(), &self.output.head) {
+            let last = encoder.last_commit();
+            let mut maintenance = Maintenance::begin(self.folder)?;
+            let control = &mut maintenance.control;
+            (control.end, control.marks) = (last.end, marks);
+            control.head = control.head.map(|head| Head { open: false, ..head });
+            maintenance.store()?;
+            file.named.shrink(last.end_offset.block_start().0)?;
+        }
+        self.folder.remove(names::SPARE)
+    }
+
+    fn seal(&mut self, maintenance: &mut Maintenance<'_>) -> Result<()> {
+        let (encoder, file) = self.encoder.as_ref().zip(self.output.head.as_ref()).expect("there is a head");
+        let last = slots::seal(self.folder, &file.named, encoder.last_commit().clone())?;
+        (*self.encoder, self.output.head) = (None, None);
+        recovery::retire(maintenance, &last)
+    }
+
+    /// The segment and its name are durable before the control file names it, and that before
+    /// anything is acknowledged into it.
+    fn start(&mut self, maintenance: &mut Maintenance<'_>, bytes: usize) -> Result<()> {
+        let control = &mut maintenance.control;
+        let segment =
+            Identity { log_id: control.log_id, salt: self.folder.disk.random(), start: control.end };
+        let name = names::segment(segment.start.position);
+        self.remove_orphan(&name, segment)?;
+        if let Err(error) = self.create(&name, segment, control.segment_bytes, bytes) {
+            // On a full disk, whatever it got of the space is needed elsewhere.
+            let _ = self.folder.remove(&name);
+            return Err(error);
+        }
+        control.head = Some(Head { segment, capacity_bytes: control.segment_bytes, open: true });
+        maintenance.store()
+    }
+
+    fn create(&mut self, name: &str, segment: Identity, capacity_bytes: u64, bytes: usize) -> Result<()> {
+        self.folder.rename(names::SPARE, name)?;
+        let file = self.folder.open_file(name, Access::Create)?;
+        let written = Offset(file.metadata()?.bytes).block_start();
+        let allocated =
+            allocate(&file, FRAMES_START + bytes, self.output.committed_bytes, capacity_bytes as usize)?;
+        let first = match slots::write_first(self.folder, &file, Commit::empty(segment)) {
+            Err(error @ Error::NoSpace { .. }) => return Err(error),
+            result => self.folder.vital(result)?,
+        };
+        self.folder.vital(file.sync())?;
+        self.folder.sync()?;
+        self.adopt(HeadFile { named: file, written }, first, capacity_bytes, allocated.max(written))
+    }
+
+    fn adopt(&mut self, file: HeadFile, last: Commit, capacity_bytes: u64, allocated: Offset) -> Result<()> {
+        locks::acquire(&file.named, Lock::Fence)?;
+        let chunk = self.folder.buffer(CHUNK_BYTES)?;
+        self.output.image.clear();
+        last.encode(&mut self.output.image);
+        *self.encoder = Some(Box::new(Encoder::new(last, chunk, capacity_bytes, allocated)));
+        self.output.head = Some(file);
+        Ok(())
+    }
+
+    /// An interrupted roll leaves a file that nothing was acknowledged into. One that has proven
+    /// records means that the control file is older than the segments.
+    fn remove_orphan(&self, name: &str, segment: Identity) -> Result<()> {
+        let Some(file) = self.folder.find_file(name, Access::Read)? else { return Ok(()) };
+        let first = segment.start.position;
+        let commits = slots::read_pair(self.folder, &file, COMMIT_SLOTS, segment.log_id, first)?;
+        if let Some(commit) = commits.iter().find(|commit| commit.proven_position > first) {
+            let cause =
+                "the control file does not know of its records; restore the whole folder from one backup";
+            return Err(file.corrupt(first..commit.end.position, cause));
+        }
+        self.folder.remove(name)
+    }
+}
+
+/// Reserves space up to `needed`, and as much again as the writer has used so far if it can be had.
+fn allocate(file: &Named, needed: Offset, committed_bytes: usize, capacity_bytes: usize) -> Result<Offset> {
+    let before = file.metadata()?.bytes;
+    let generous = (needed + committed_bytes.max(MIN_GROWTH_BYTES)).min(FRAMES_START + capacity_bytes);
+    let mut extra = generous.max(needed) - needed;
+    loop {
+        let target = (needed + extra).block_end();
+        match file.allocate(target.0) {
+            Err(error @ Error::NoSpace { .. }) => {
+                // A failed attempt may have kept all that the disk had left.
+                file.shrink(before)?;
+                if extra == 0 {
+                    return Err(error);
+                }
+                extra /= 16;
+            }
+            result => return result.map(|()| target),
+        }
+    }
+}

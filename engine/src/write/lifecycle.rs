@@ -1,0 +1,153 @@
+//! Becoming the log's writer, and ceasing to be.
+
+use std::sync::atomic::{
+    AtomicU64, AtomicUsize,
+    Ordering::{Acquire, Release},
+};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::encoder::Encoder;
+use super::head::Exclusive;
+use super::output::Output;
+use super::stage::Backlog;
+use super::{Background, State, Writer};
+use crate::disk::{Access, Lock, Queue};
+use crate::format::control::Control;
+use crate::format::names;
+use crate::store::board::Publisher;
+use crate::store::folder::Folder;
+use crate::store::locks;
+use crate::store::maintenance::Maintenance;
+use crate::sys::futex::Bell;
+use crate::sys::{lock, thread};
+use crate::{Error, IoStatus, Options, Result, recovery, trim};
+
+impl Writer {
+    pub fn open(
+        folder: Arc<Folder>,
+        queue: Box<dyn Queue>,
+        reason: String,
+        options: &Options,
+    ) -> Result<Arc<Self>> {
+        let locks = folder.open_file(names::CONTROL, Access::Write)?;
+        locks::acquire(&locks, Lock::Writer)?;
+        let mut maintenance = Maintenance::begin(&folder)?;
+        recovery::recover_if_abandoned(&mut maintenance)?;
+        trim::remove_leftovers(&folder, maintenance.control.first_segment, false)?;
+        // Whoever made or moved the folder may not have lived to sync it.
+        folder.sync()?;
+        folder.vital(
+            folder
+                .disk
+                .sync_ancestors()
+                .map_err(|error| Error::io("sync the folders above", folder.disk.path(), error)),
+        )?;
+
+        let io = IoStatus { backend: queue.backend(), reason, direct: folder.is_direct()? };
+        let mut output = Box::new(Output::new(&folder, queue, Publisher::open(&*folder.disk)?, locks)?);
+        let mut encoder = None;
+        options.apply_to(&mut maintenance.control);
+        if let Some(head) = maintenance.control.head {
+            Exclusive { folder: &folder, output: &mut output, encoder: &mut encoder }
+                .resume(&mut maintenance, head)?;
+        }
+        let started = Instant::now();
+        maintenance.store()?;
+        let sync_time = started.elapsed() / 2;
+
+        // The board is true before the lock says to believe it. Followers that looked in between
+        // need a second wake-up.
+        output.board = Publisher::open(&*folder.disk)?;
+        folder.vital(output.board.set_io_status(&io).and_then(|()| output.board.publish(&output.image)))?;
+        locks::acquire(&output.locks, Lock::Live)?;
+        folder.vital(output.board.publish(&output.image))?;
+
+        let state = State::new(&maintenance.control, output, encoder, sync_time);
+        drop(maintenance);
+        folder.acknowledged.store(state.end.position, Release);
+        let writer = Arc::new(Self {
+            folder,
+            state: Mutex::new(state),
+            durable_group: AtomicU64::new(0),
+            callers: AtomicUsize::new(0),
+            group_bells: Default::default(),
+            room_bell: Bell::default(),
+            background_bell: Bell::default(),
+            background: Mutex::new(None),
+            listeners: Arc::default(),
+            signal: OnceLock::new(),
+        });
+        writer.start_background();
+        Ok(writer)
+    }
+
+    /// Commits what was admitted, marks the log as cleanly closed, and lets go of it. Called once.
+    pub fn close(&self) -> Result<()> {
+        let closed = self.guarded(|| self.drain_and_rest());
+        self.let_go_if_stopped();
+        self.background_bell.ring_one();
+        self.announce();
+        let background = lock(&self.background).take();
+        background.into_iter().for_each(thread::join);
+
+        let positions = self.folder.acknowledged.load(Acquire)..self.lock().end.position;
+        match self.folder.failure().cloned() {
+            Some(cause) if positions.is_empty() => Err(Error::Stopped { cause }),
+            Some(cause) => Err(Error::OutcomeUnknown { positions, cause }),
+            None => closed,
+        }
+    }
+
+    fn drain_and_rest(&self) -> Result<()> {
+        let mut state = self.lock();
+        state.closing = true;
+        self.room_bell.ring_all();
+        while state.exclusive {
+            self.folder.check_running()?;
+            state = self.wait_for_room(state);
+        }
+        let (mut state, mut output) = self.take_exclusive(state, true)?;
+        if state.unstamped {
+            self.commit(state, output);
+            state = self.lock();
+            state.exclusive = false;
+            (state, output) = self.take_exclusive(state, true)?;
+        }
+        let (mut encoder, marks) = (state.encoder.take(), std::mem::take(&mut state.marks));
+        state.backlog = Backlog::default();
+        drop(state);
+        Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder }.rest(marks)
+    }
+}
+
+impl State {
+    fn new(
+        control: &Control,
+        output: Box<Output>,
+        encoder: Option<Box<Encoder>>,
+        commit_time: Duration,
+    ) -> Self {
+        Self {
+            output: Some(output),
+            encoder,
+            backlog: Backlog::default(),
+            exclusive: false,
+            closing: false,
+            end: control.end,
+            marks: control.marks.clone(),
+            marks_lost: control.marks_lost,
+            mark_groups: Default::default(),
+            group: 1,
+            group_start: control.end.position,
+            queued_bytes: 0,
+            expected_callers: 0,
+            commits: 0,
+            commit_time,
+            unstamped: false,
+            background: Background::Awake,
+            wanted_room: None,
+            room_error: None,
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The writer. Callers encode their batches into one open *group* under a mutex. Whoever finds the
+//! [`Output`] free takes it, commits the group, and acknowledges everyone in it; batches that
+//! arrive meanwhile form the next group. So a lone caller commits on its own thread, and many
+//! share a sync.
+
+mod admit;
+mod background;
+mod encoder;
+mod group;
+mod head;
+mod lifecycle;
+mod output;
+mod stage;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Acquire};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use self::admit::Patience;
+use self::encoder::Encoder;
+use self::output::Output;
+use self::stage::Backlog;
+use crate::format::Tally;
+use crate::format::marks::Marks;
+use crate::store::folder::Folder;
+use crate::sys::futex::Bell;
+use crate::sys::listeners::{Listeners, Signal};
+use crate::{Error, Result, sys};
+
+pub struct Writer {
+    folder: Arc<Folder>,
+    state: Mutex<State>,
+    /// The last group that is durable. Its waiters read this without the mutex.
+    durable_group: AtomicU64,
+    /// How many threads wait in `append` for the open group. Changed under the mutex.
+    callers: AtomicUsize,
+    /// Rung when a group is durable, by its number's parity, so that the next group sleeps on.
+    group_bells: [Bell; 2],
+    /// Rung when a batch that could not go in may try again.
+    room_bell: Bell,
+    background_bell: Bell,
+    background: Mutex<Option<JoinHandle<()>>>,
+    pub listeners: Arc<Listeners>,
+    signal: OnceLock<Signal>,
+}
+
+struct State {
+    /// Absent while someone uses it, and after a stop or a close.
+    output: Option<Box<Output>>,
+    /// Absent while there is no head segment, or the holder of the output has taken this too.
+    encoder: Option<Box<Encoder>>,
+    backlog: Backlog,
+    /// One thread has the log to itself, to roll, grow, stream or close. No batch goes in.
+    exclusive: bool,
+    closing: bool,
+
+    /// The end of all that was admitted, durable or not.
+    end: Tally,
+    marks: Marks,
+    marks_lost: bool,
+    /// The group that last raised each mark.
+    mark_groups: HashMap<String, u64>,
+
+    /// The open group's number, first position and size.
+    group: u64,
+    group_start: u64,
+    queued_bytes: usize,
+    /// How many callers were in `append` when the last commit ended, and so are likely to come back.
+    expected_callers: usize,
+    commits: u64,
+    /// A running estimate that rises at once and falls slowly.
+    commit_time: Duration,
+    /// No later commit vouches for the last one yet.
+    unstamped: bool,
+
+    background: Background,
+    /// Space that a caller who may not block needs, and why it could not be made.
+    wanted_room: Option<usize>,
+    room_error: Option<Error>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Background {
+    Awake,
+    /// It wakes for nothing but its bell.
+    Asleep,
+    /// The system gave no thread, so every caller commits for itself.
+    Unavailable,
+    /// A simulation drives it by hand.
+    Manual,
+}
+
+type Guard<'a> = MutexGuard<'a, State>;
+
+/// A batch that was admitted.
+#[derive(Clone, Debug)]
+pub struct Ticket {
+    pub positions: Range<u64>,
+    group: u64,
+}
+
+impl Writer {
+    pub fn commits(&self) -> u64 {
+        self.lock().commits
+    }
+
+    /// A descriptor that is readable after every [`Writer::announce`], earlier ones included.
+    pub fn fd(&self) -> Result<BorrowedFd<'_>> {
+        if let Some(signal) = self.signal.get() {
+            return Ok(signal.fd());
+        }
+        let new = Signal::new()
+            .map_err(|error| Error::io("make a descriptor for", self.folder.disk.path(), error))?;
+        let signal = self.signal.get_or_init(|| new);
+        if self.room_bell.rings() != 0 {
+            signal.raise();
+        }
+        Ok(signal.fd())
+    }
+
+    #[inline]
+    fn lock(&self) -> Guard<'_> {
+        sys::lock(&self.state)
+    }
+
+    fn is_durable(&self, group: u64) -> bool {
+        self.durable_group.load(Acquire) >= group
+    }
+
+    fn bell_of(&self, group: u64) -> &Bell {
+        &self.group_bells[(group % 2) as usize]
+    }
+
+    /// Sleeps until there may be room, without the mutex.
+    fn wait_for_room<'a>(&'a self, state: Guard<'a>) -> Guard<'a> {
+        let rings = self.room_bell.rings();
+        drop(state);
+        self.room_bell.wait(rings, None);
+        self.lock()
+    }
+
+    /// Tells all who do not wait for one group that something has changed.
+    fn announce(&self) {
+        self.room_bell.ring_all();
+        self.listeners.wake_all();
+        if let Some(signal) = self.signal.get() {
+            signal.raise();
+        }
+    }
+
+    /// After a stop, wherever it began: releases the locks and tells everyone. A thread that is
+    /// using the output comes here again when it is done.
+    pub fn let_go_if_stopped(&self) {
+        if self.folder.failure().is_some() {
+            let mut state = self.lock();
+            (state.output, state.encoder, state.backlog) = (None, None, Backlog::default());
+            drop(state);
+            self.group_bells.iter().chain([&self.background_bell]).for_each(Bell::ring_all);
+            self.announce();
+        }
+    }
+
+    /// Runs `work`. A panic in it may leave a batch half encoded or a group without its leader,
+    /// so it stops the handle like an I/O error.
+    #[inline]
+    fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        struct StopOnPanic<'a>(&'a Writer);
+        impl Drop for StopOnPanic<'_> {
+            fn drop(&mut self) {
+                let panic = std::io::Error::other("a thread panicked");
+                self.0.folder.stop(Error::io("append to", self.0.folder.disk.path(), panic));
+                self.0.let_go_if_stopped();
+            }
+        }
+        let guard = StopOnPanic(self);
+        let result = work();
+        std::mem::forget(guard);
+        result
+    }
+}
