@@ -1,0 +1,143 @@
+//! `firmlog append`.
+//!
+//! Whatever one read of the input brings is submitted as one batch. A fast input thus makes large
+//! batches and a slow one's line is committed at once, with no timer.
+
+mod input;
+mod writer;
+
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueHint};
+use firmlog::{Io, Options, limits};
+use nix::poll::PollFlags;
+
+use self::input::Input;
+use self::writer::Writer;
+use crate::failure::{Failure, Result};
+use crate::formats::{Format, Records};
+use crate::terminal::{self, Interrupt, Progress, counted};
+use crate::values;
+
+/// The log is opened at the first good record, so that bad input creates nothing. An input that is
+/// silent for this long gets its log anyway: followers want it, and a second writer wants its error.
+const SILENCE_BEFORE_OPENING: Duration = Duration::from_millis(200);
+
+/// Append records from a file or standard input
+///
+/// Creates the log if there is none. Exit status 0 means that every record is durable. Ctrl-C and
+/// SIGTERM stop the reading; the complete records read until then are still made durable.
+#[derive(Args)]
+pub struct Append {
+    /// The log's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+
+    /// The input; standard input if absent or -
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: Option<PathBuf>,
+
+    /// How the input holds records
+    #[arg(long, value_enum, default_value_t = Format::Lines, ignore_case = true)]
+    format: Format,
+
+    /// Print each record's position once it is durable
+    #[arg(long)]
+    print_positions: bool,
+
+    /// The size of segments from now on, from 64KiB to 2GiB; a new log has 64MiB
+    #[arg(long, value_name = "SIZE", value_parser = values::size_bytes, allow_hyphen_values = true)]
+    segment_bytes: Option<u64>,
+
+    /// How to write: uring, sync (no io_uring call at all), or auto, which obeys FIRMLOG_IO
+    #[arg(long, default_value_t = Io::Auto)]
+    io: Io,
+}
+
+impl Append {
+    pub fn run(self) -> Result<()> {
+        let mut input = Input::open(self.file.as_deref(), self.format)?;
+        let interrupt = Interrupt::catch()?;
+        let mut writer = None;
+        let fed = self.feed(&mut input, &mut writer, &interrupt);
+
+        // However the input ended, what was submitted is made durable and acknowledged.
+        let finished = writer.as_mut().map_or(Ok(()), Writer::finish);
+        let summary = || writer.as_ref().map_or("nothing was appended".into(), Writer::summary);
+        // The log's own failure comes first: it says which records are in doubt.
+        finished.and(fed).map_err(|failure| failure.and(summary()))?;
+        if !input.at_end() {
+            terminal::note(format!("interrupted; {}", summary()));
+            interrupt.pass_on();
+        }
+        Ok(())
+    }
+
+    /// Submits records until the input ends or a signal comes.
+    fn feed(&self, input: &mut Input, writer: &mut Option<Writer>, interrupt: &Interrupt) -> Result<()> {
+        let mut progress =
+            Progress::new(input.is_terminal() || self.print_positions && io::stdout().is_terminal());
+        while !input.at_end() {
+            let Ready { readable, committed } = wait(input, writer.as_ref(), interrupt)?;
+            // Ctrl-C ends the producer too, and the end of input that follows must not complete a record.
+            if interrupt.came() {
+                return Ok(());
+            }
+            if readable {
+                let finite = input.is_regular_file();
+                let read_bytes = writer
+                    .as_ref()
+                    .map_or(writer::read_bytes_for(limits::MIN_SEGMENT_BYTES), Writer::read_bytes);
+                input.read(read_bytes, |records| submit(self.opened(writer)?, records, finite))?;
+            }
+            if committed {
+                self.opened(writer)?.on_commit()?;
+            }
+            // An empty or silent input makes a log too.
+            if input.at_end() || !readable {
+                self.opened(writer)?;
+            }
+            let records = writer.as_ref().map_or(0, Writer::durable_records);
+            progress.update(|| format!("{}, {} durable", input.progress(), counted(records, "record")));
+        }
+        Ok(())
+    }
+
+    fn opened<'a>(&self, writer: &'a mut Option<Writer>) -> Result<&'a mut Writer> {
+        if let Some(writer) = writer {
+            return Ok(writer);
+        }
+        let mut options = Options::new().io(self.io);
+        if let Some(bytes) = self.segment_bytes {
+            options = options.segment_bytes(bytes);
+        }
+        Ok(writer.insert(Writer::open(&self.dir, &options, self.print_positions)?))
+    }
+}
+
+/// When nobody reads the positions any more, a file is still appended to its end. A stream may have none.
+fn submit(writer: &mut Writer, records: &Records<'_>, finite: bool) -> Result<()> {
+    if writer.output_closed() && !finite {
+        return Err(Failure::other("standard output was closed, so the rest of the input was left out"));
+    }
+    writer.submit(records)
+}
+
+struct Ready {
+    readable: bool,
+    committed: bool,
+}
+
+fn wait(input: &Input, writer: Option<&Writer>, interrupt: &Interrupt) -> Result<Ready> {
+    let [signal, input] = [interrupt.as_fd(), input.as_fd()].map(|fd| (fd, PollFlags::POLLIN));
+    let Some(writer) = writer else {
+        let [_, readable] = terminal::wait_for([signal, input], Some(SILENCE_BEFORE_OPENING))?;
+        return Ok(Ready { readable, committed: false });
+    };
+    let [_, readable, committed] =
+        terminal::wait_for([signal, input, (writer.fd()?, PollFlags::POLLIN)], None)?;
+    Ok(Ready { readable, committed })
+}

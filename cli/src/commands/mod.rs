@@ -1,0 +1,44 @@
+//! The one definition behind parsing, help, the manual and completions. Each subcommand has a module.
+
+mod append;
+mod generate;
+mod read;
+mod status;
+mod trim;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::Result;
+
+const EXIT_STATUSES: &str =
+    "Exit status: 0 fine, 1 damage or lost records were found, 2 wrong usage, 3 any other failure.";
+
+/// Append to, read, inspect and trim a durable append-only log
+#[derive(Parser)]
+#[command(name = "firmlog", bin_name = "firmlog", version, after_help = EXIT_STATUSES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Append(append::Append),
+    Read(read::Read),
+    Status(status::Status),
+    Trim(trim::Trim),
+    #[command(subcommand, hide = true)]
+    Generate(generate::Generate),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        match self.command {
+            Command::Append(command) => command.run(),
+            Command::Read(command) => command.run(),
+            Command::Status(command) => command.run(),
+            Command::Trim(command) => command.run(),
+            Command::Generate(command) => command.run(),
+        }
+    }
+}

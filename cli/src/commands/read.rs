@@ -1,0 +1,139 @@
+//! `firmlog read`.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use clap::{Args, ValueHint};
+use firmlog::{Clock, Error, Log, Mode, Options, Reader};
+use nix::poll::PollFlags;
+
+use crate::failure::{Failure, Result};
+use crate::formats::Format;
+use crate::terminal::{self, Output, Progress, counted};
+use crate::values;
+
+/// Print records, oldest first
+///
+/// Prints the records that are durable when it starts, or with --follow each one as it becomes
+/// durable. It needs no write access to the log.
+#[derive(Args)]
+pub struct Read {
+    /// The log's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+
+    /// Start at this position instead of the earliest
+    #[arg(long, value_name = "POSITION", value_parser = values::whole_number, allow_hyphen_values = true)]
+    from: Option<u64>,
+
+    /// Start at the first record at or after this time: 2026-03-01T12:00:00Z, 2026-03-01 (in UTC),
+    /// "90 min ago" or now
+    #[arg(long, value_name = "TIME", conflicts_with = "from")]
+    #[arg(value_parser = values::instant_ns, allow_hyphen_values = true)]
+    since: Option<i64>,
+
+    /// Which time --since looks at: arrival (the default) or writer
+    #[arg(long, requires = "since", conflicts_with = "from")]
+    clock: Option<Clock>,
+
+    /// Stop after N records
+    #[arg(long, short = 'n', value_name = "N", value_parser = values::whole_number, allow_hyphen_values = true)]
+    count: Option<u64>,
+
+    /// Wait for new records at the end
+    #[arg(long, short)]
+    follow: bool,
+
+    /// How to print records
+    #[arg(long, value_enum, default_value_t = Format::Lines, ignore_case = true)]
+    format: Format,
+
+    /// Without write access, also print the last commit of a crashed writer, which a power cut may undo
+    #[arg(long)]
+    unproven: bool,
+}
+
+impl Read {
+    pub fn run(self) -> Result<()> {
+        let log = Options::new().mode(Mode::Read).read_unproven(self.unproven).open(&self.dir)?;
+        let mut reader = self.reader(&log)?;
+        if !self.unproven {
+            note_unproven(&log);
+        }
+        let mut output = Output::new();
+        let copied = self.copy(&mut reader, &mut output);
+        // The records before a failure are good, so they are printed first.
+        let flushed = output.flush();
+        copied.and(flushed)
+    }
+
+    fn reader(&self, log: &Log) -> Result<Reader> {
+        let start = match self.since {
+            Some(when_ns) => Some(log.position_at(when_ns, self.clock.unwrap_or_default())?),
+            None => self.from,
+        };
+        let reader = log.read(start).map_err(with_way_on)?;
+        // Without a fixed end, a busy writer could keep this command running for ever.
+        Ok(if self.follow { reader } else { reader.until(log.next_position()?) })
+    }
+
+    fn copy(&self, reader: &mut Reader, output: &mut Output) -> Result<()> {
+        let mut progress = Progress::new(io::stdout().is_terminal() || self.follow);
+        let mut watch_for_newline = self.format == Format::Lines;
+        let (mut records, mut bytes) = (0, 0);
+        while self.count != Some(records) {
+            let Some(record) = reader.next_record().map_err(with_way_on)? else {
+                if !self.follow {
+                    break;
+                }
+                wait_for_records(reader, output)?;
+                continue;
+            };
+            if watch_for_newline && memchr::memchr(b'\n', record.data).is_some() {
+                watch_for_newline = false;
+                progress.erase();
+                terminal::note(format!(
+                    "the record at position {} holds a newline, so it looks like several; \
+                     --format json and --format length-prefixed keep records apart",
+                    record.position
+                ));
+            }
+            output.put(|out| self.format.encode(&record, out))?;
+            records += 1;
+            bytes += record.data.len() as u64;
+            progress.update(|| format!("read {}, {}", counted(records, "record"), terminal::size(bytes)));
+        }
+        Ok(())
+    }
+}
+
+fn wait_for_records(reader: &mut Reader, output: &mut Output) -> Result<()> {
+    output.flush()?;
+    // A pipe whose reader has gone reports an error, though no event is asked for.
+    let events = [(reader.fd()?, PollFlags::POLLIN), (output.as_fd(), PollFlags::empty())];
+    let [_, closed] = terminal::wait_for(events, None)?;
+    if closed { Err(Failure::OutputClosed) } else { Ok(()) }
+}
+
+/// A log that cannot give its status may still have records to read, so that is no failure here.
+fn note_unproven(log: &Log) {
+    let records = log.status().map_or(0, |status| status.unproven_records);
+    if records > 0 {
+        terminal::note(format!(
+            "leaving out {} that a crashed writer may not have made durable; \
+             open the log once with write access to recover it, or pass --unproven",
+            counted(records, "record")
+        ));
+    }
+}
+
+/// Nothing is skipped unasked, but the message says how to ask.
+fn with_way_on(error: Error) -> Failure {
+    let position = match &error {
+        Error::Corrupt { positions, .. } if !positions.is_empty() => positions.end,
+        Error::Trimmed { earliest_position, .. } => *earliest_position,
+        _ => return error.into(),
+    };
+    Failure::from(error).and(format!("pass --from {position} for the rest"))
+}

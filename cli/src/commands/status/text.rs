@@ -1,0 +1,37 @@
+//! The status for people.
+
+use firmlog::Status;
+use jiff::Timestamp;
+
+use crate::terminal::{counted, printable, size};
+
+pub fn render(status: &Status) -> String {
+    let record_size = status.record_bytes.map_or("size unknown".into(), size);
+    let segments = format!("{} of up to {}", counted(status.segments, "segment"), size(status.segment_bytes));
+    let cache =
+        if status.io.direct { "bypassed with O_DIRECT" } else { "used, as the file system refuses O_DIRECT" };
+    let mut rows = vec![
+        ("id", status.id.to_string()),
+        ("format version", status.format_version.to_string()),
+        ("earliest position", status.earliest_position.to_string()),
+        ("next position", status.next_position.to_string()),
+        ("records", format!("{} ({record_size})", super::records(status))),
+        ("on disk", format!("{}, {segments}", size(status.disk_bytes))),
+    ];
+    rows.extend(status.oldest_arrival_ns.map(|ns| ("oldest arrival", time(ns))));
+    rows.extend(status.newest_arrival_ns.map(|ns| ("newest arrival", time(ns))));
+    rows.extend(status.marks.iter().map(|(source, value)| ("mark", format!("{source} = {value}"))));
+    rows.push(("writer", status.writer_pid.map_or("none".into(), |pid| format!("process {pid}"))));
+    rows.push(("io", format!("{} ({})", status.io.backend, status.io.reason)));
+    rows.push(("page cache", cache.into()));
+    if status.unproven_records > 0 {
+        let records = counted(status.unproven_records, "record");
+        rows.push(("unproven", format!("{records} of a crashed writer; recovery needs write access")));
+    }
+    rows.extend(status.damage.iter().map(|finding| ("damage", finding.clone())));
+    rows.iter().map(|(name, value)| format!("{name:<19}{}\n", printable(value))).collect()
+}
+
+fn time(ns: i64) -> String {
+    Timestamp::from_nanosecond(ns.into()).expect("64 bits of nanoseconds are in range").to_string()
+}

@@ -1,0 +1,90 @@
+//! One JSON object a line. Bytes that are not UTF-8 travel as base64 under another key.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use firmlog::{NO_TIMESTAMP, Record, limits};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::Records;
+
+/// Room for the largest record with every byte escaped as `\u0000`, and for the other fields.
+pub const LINE_BYTES: usize = 6 * limits::RECORD_BYTES + (1 << 20);
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// A parser's complaint may quote the input, which may be huge.
+const COMPLAINT_CHARACTERS: usize = 200;
+
+#[derive(Serialize)]
+struct Printed<'a> {
+    position: u64,
+    arrival_ns: i64,
+    timestamp_ns: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data_base64: Option<String>,
+}
+
+/// Unknown keys are refused: a misspelt one would otherwise lose its value in silence.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Accepted {
+    data: Option<String>,
+    data_base64: Option<String>,
+    timestamp_ns: Option<i64>,
+    // The receiving log sets these two itself.
+    #[serde(rename = "position")]
+    _position: Option<IgnoredAny>,
+    #[serde(rename = "arrival_ns")]
+    _arrival_ns: Option<IgnoredAny>,
+}
+
+pub fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
+    let text = str::from_utf8(record.data).ok();
+    let printed = Printed {
+        position: record.position,
+        arrival_ns: record.arrival_ns,
+        timestamp_ns: record.timestamp_ns,
+        data: text,
+        data_base64: text.is_none().then(|| BASE64_STANDARD.encode(record.data)),
+    };
+    serde_json::to_writer(&mut *out, &printed).expect("writing to memory cannot fail");
+    out.push(b'\n');
+}
+
+/// Adds the line's record to `records`. A blank line holds none.
+pub fn decode(line: &[u8], records: &mut Records<'_>) -> Result<(), String> {
+    let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line);
+    match line.trim_ascii_start().first() {
+        None => return Ok(()),
+        Some(b'{') => {}
+        Some(_) => return Err(misfit("expected a JSON object")),
+    }
+    let accepted: Accepted = serde_json::from_slice(line).map_err(|error| misfit(&explain(&error)))?;
+    let data = match (accepted.data, accepted.data_base64) {
+        (Some(text), None) => text.into_bytes(),
+        (None, Some(base64)) => {
+            BASE64_STANDARD.decode(base64).map_err(|error| format!("data_base64 is not base64: {error}"))?
+        }
+        _ => return Err(misfit("expected exactly one of data and data_base64")),
+    };
+    if data.len() > limits::RECORD_BYTES {
+        return Err(format!("the record is larger than the limit of {} MiB", limits::RECORD_BYTES >> 20));
+    }
+    if accepted.timestamp_ns == Some(NO_TIMESTAMP) {
+        return Err(format!("timestamp_ns cannot be {NO_TIMESTAMP}; write null for none"));
+    }
+    records.data.push(data.into());
+    records.timestamps.push(accepted.timestamp_ns.unwrap_or(NO_TIMESTAMP));
+    Ok(())
+}
+
+/// The parser sees one line at a time, so its own line number would mislead.
+fn explain(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    format!("{cause:.COMPLAINT_CHARACTERS$} at column {}", error.column())
+}
+
+fn misfit(cause: &str) -> String {
+    format!("{cause}; write {{\"data\":\"text\"}}, or store each line as it is with --format lines")
+}

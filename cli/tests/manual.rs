@@ -1,0 +1,47 @@
+//! The manual's examples run, and the generated pages know the commands.
+
+mod common;
+
+use std::path::Path;
+use std::{env, fs};
+
+use common::{FIRMLOG, Scratch, run};
+
+const MANUAL: &str = include_str!("../../docs/cli.md");
+
+/// The `sh` blocks run in order in one folder. Their lines that start with `# ` are what they print.
+#[test]
+fn the_examples_print_what_the_manual_says() {
+    let scratch = Scratch::new();
+    let path = format!("{}:{}", Path::new(FIRMLOG).parent().unwrap().display(), env::var("PATH").unwrap());
+    let examples: Vec<_> =
+        MANUAL.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let printed =
+            run(scratch.program("bash").args(["-eo", "pipefail", "-c", example]).env("PATH", &path), "");
+        let expected: Vec<_> = example.lines().filter_map(|line| line.strip_prefix("# ")).collect();
+        assert_eq!(printed.text().lines().collect::<Vec<_>>(), expected, "{example}");
+    }
+}
+
+#[test]
+fn every_option_is_in_the_manual_the_man_pages_and_the_completions() {
+    let scratch = Scratch::new();
+    scratch.run("generate man pages").success();
+    let completions =
+        ["bash", "zsh"].map(|shell| scratch.run(&format!("generate completions {shell}")).text());
+    for subcommand in ["append", "read", "status", "trim"] {
+        let page = fs::read_to_string(scratch.path(&format!("pages/firmlog-{subcommand}.1"))).unwrap();
+        let page = page.replace("\\-", "-");
+        let help = scratch.run(&format!("{subcommand} -h")).text();
+        let words = help.split(|c: char| !c.is_alphanumeric() && c != '-');
+        let options: Vec<_> = words.filter(|word| word.starts_with("--")).collect();
+        assert!(options.len() > 1);
+        for option in options {
+            for text in [MANUAL, &page, &completions[0], &completions[1]] {
+                assert!(text.contains(option), "{subcommand} {option} is not in\n{text}");
+            }
+        }
+    }
+}
