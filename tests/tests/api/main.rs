@@ -1,0 +1,14 @@
+//! The Rust interface, within one process, on real files and with both back ends.
+
+mod appending;
+mod closing;
+mod following;
+mod futures;
+mod limits;
+mod marks;
+mod model;
+mod opening;
+mod reading;
+mod submitting;
+mod times;
+mod trimming;
