@@ -32,6 +32,14 @@ pub enum Error {
         cause: String,
     },
 
+    /// These records were lost to damage, and an operator has accepted that. A reader reports a gap
+    /// once, and then goes on behind it.
+    #[error("positions {positions:?} were lost to damage, and that loss was accepted; reading goes on at {}", positions.end)]
+    Gap {
+        /// The lost records.
+        positions: Range<u64>,
+    },
+
     /// Another handle has the writer's lock, or has kept the maintenance lock for too long.
     #[error("{path:?} is locked by {holder}; close that handle first, or open in mode r or r+")]
     Locked {
@@ -115,6 +123,10 @@ pub enum Error {
     /// The wait ended first. What was submitted stays on its way.
     #[error("the wait timed out; what was submitted is still on its way")]
     Timeout,
+
+    /// The caller's progress function asked to stop.
+    #[error("the work was interrupted before its end")]
+    Interrupted,
 
     /// The call would have to block. Nothing was queued.
     #[error("the log cannot take this batch without blocking; retry when its descriptor is readable")]

@@ -36,6 +36,7 @@ mod recovery;
 
 mod read;
 
+mod scrub;
 mod trim;
 
 mod write;
@@ -54,5 +55,7 @@ pub use error::{Error, Result};
 pub use log::Log;
 pub use options::{Clock, Io, Mode, Options};
 pub use read::reader::Reader;
+pub use scrub::repair::RepairReport;
+pub use scrub::{ScrubProgress, ScrubReport};
 pub use status::{IoStatus, LogId, Status};
 pub use trim::{LimitedBy, Trim, TrimReport};

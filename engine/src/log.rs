@@ -1,7 +1,7 @@
 //! The handle that programs hold.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -15,7 +15,8 @@ use crate::store::maintenance::Maintenance;
 use crate::sys::{Deadline, lock};
 use crate::write::{Patience, Writer};
 use crate::{
-    Batch, Clock, Error, Io, LogId, Mode, Options, Reader, Result, Status, Trim, TrimReport, batch, trim,
+    Batch, Clock, Error, Io, LogId, Mode, Options, Reader, RepairReport, Result, ScrubProgress, ScrubReport,
+    Status, Trim, TrimReport, batch, scrub, trim,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -166,6 +167,33 @@ impl Log {
     /// Removes the oldest records. The new earliest position is durable when this returns.
     pub fn trim(&self, trim: Trim) -> Result<TrimReport> {
         self.maintain("trim", || trim::trim(&self.catalog, trim))
+    }
+
+    /// Verifies every stored byte from the drive, also beside a live writer. In modes `a` and `r+`
+    /// the time and the damage are stored for [`Log::status`].
+    pub fn scrub(&self) -> Result<ScrubReport> {
+        self.scrub_with(None, |_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`Log::scrub`], at a limited rate. `progress` is called about every 256 KiB, and can end
+    /// the scrub with [`Error::Interrupted`].
+    pub fn scrub_with(
+        &self,
+        max_bytes_per_second: Option<u64>,
+        mut progress: impl FnMut(ScrubProgress) -> ControlFlow<()>,
+    ) -> Result<ScrubReport> {
+        let report = scrub::scrub(&self.catalog, max_bytes_per_second, &mut progress)?;
+        if self.mode != Mode::Read && self.catalog.folder.failure().is_none() {
+            self.maintain("record a scrub", || scrub::record(&self.catalog, &report))?;
+        }
+        Ok(report)
+    }
+
+    /// Gives up those records within `positions` that cannot be read, and no others. They become a
+    /// gap: readers get [`Error::Gap`] and go on, and trims pass. Positions do not shift, and the
+    /// damaged bytes are copied aside. With `dry_run` it only reports.
+    pub fn accept_loss(&self, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
+        self.maintain("repair", || scrub::repair::accept_loss(&self.catalog, positions, dry_run))
     }
 
     /// What the log holds, who writes to it and how. It reads the start of every segment.

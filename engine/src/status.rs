@@ -44,8 +44,12 @@ pub struct Status {
     pub unproven_records: u64,
     /// How the live writer reaches the drive, or else how a writer with this handle's options would.
     pub io: IoStatus,
-    /// Damage that shows without reading the records, such as a missing segment, in words.
+    /// Known damage, in words: missing and shortened segments, and what the last scrub found.
     pub damage: Vec<String>,
+    /// Positions whose loss was accepted with [`Log::accept_loss`](crate::Log::accept_loss).
+    pub gaps: Vec<std::ops::Range<u64>>,
+    /// When the last scrub by a handle in mode `a` or `r+` ended.
+    pub last_scrub_ns: Option<i64>,
     /// Commits made through this handle, each behind one sync.
     pub commits: u64,
     /// Why this handle has stopped, if it has.

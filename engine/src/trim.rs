@@ -118,6 +118,7 @@ pub(crate) fn trim(catalog: &Catalog, trim: Trim) -> Result<TrimReport> {
     let control = &mut maintenance.control;
     if (control.earliest_position, control.first_segment) != (earliest_position, first_segment) {
         (control.earliest_position, control.first_segment) = (earliest_position, first_segment);
+        control.tidy_ranges();
         maintenance.store()?;
         catalog.earliest_position.fetch_max(earliest_position, Relaxed);
     }

@@ -4,8 +4,9 @@ use super::commit::{Commit, FRAMES_START, Identity};
 use super::envelope::Magic;
 use super::fields::{Fields, narrow};
 use super::marks::{self, Marks};
+use super::ranges::Ranges;
 use super::{BLOCK_BYTES, Offset, Tally};
-use crate::{LogId, limits};
+use crate::{LogId, NO_TIMESTAMP, limits};
 
 pub const MAGIC: &Magic = b"firmlogC";
 /// The room for each of the two copies.
@@ -13,6 +14,8 @@ pub const COPY_BYTES: usize = limits::MARKS_BYTES + (64 << 10);
 /// The size of each of the two scratch areas behind the copies.
 pub const SCRATCH_BYTES: usize = 512 << 10;
 pub const FILE_BYTES: usize = 2 * COPY_BYTES + 2 * SCRATCH_BYTES;
+
+const _: () = assert!(BLOCK_BYTES + 2 * 16 * limits::GAPS + limits::MARKS_BYTES <= COPY_BYTES);
 
 const DEFAULT_SEGMENT_BYTES: u64 = 64 << 20;
 
@@ -27,6 +30,11 @@ pub struct Control {
     pub end: Tally,
     pub head: Option<Head>,
     pub patch: Option<Patch>,
+    /// Positions whose loss an operator has accepted.
+    pub gaps: Ranges,
+    /// Positions that the last scrub could not read.
+    pub known_damage: Ranges,
+    pub last_scrub_ns: Option<i64>,
     /// Damage took changes to the marks, so some may be too low.
     pub marks_lost: bool,
     /// The marks as of `end`.
@@ -78,6 +86,9 @@ impl Control {
             end: Tally::default(),
             head: None,
             patch: None,
+            gaps: Ranges::default(),
+            known_damage: Ranges::default(),
+            last_scrub_ns: None,
             marks_lost: false,
             marks: Marks::default(),
         }
@@ -100,6 +111,14 @@ impl Control {
         self.end = Tally { position, ..last.end };
     }
 
+    /// Forgets gaps and damage that were trimmed, and damage that has become a gap.
+    pub fn tidy_ranges(&mut self) {
+        let trimmed = 0..self.earliest_position;
+        self.gaps.remove(&trimmed);
+        self.gaps.as_slice().iter().chain([&trimmed]).for_each(|gone| self.known_damage.remove(gone));
+        self.known_damage = self.known_damage.storable();
+    }
+
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.log_id.0);
         out.extend(self.segment_bytes.to_le_bytes());
@@ -120,6 +139,9 @@ impl Control {
             out.extend(narrow(patch.bytes as u64));
             out.extend(patch.checksum.to_le_bytes());
         }
+        self.gaps.encode(out);
+        self.known_damage.encode(out);
+        out.extend(self.last_scrub_ns.unwrap_or(NO_TIMESTAMP).to_le_bytes());
         out.push(self.marks_lost.into());
         marks::encode_entries(self.marks.iter(), out);
     }
@@ -135,6 +157,9 @@ impl Control {
             end: Tally::decode(fields)?,
             head: if fields.flag()? { Some(decode_head(fields, log_id)?) } else { None },
             patch: if fields.flag()? { Some(Patch::decode(fields)?) } else { None },
+            gaps: Ranges::decode(fields)?,
+            known_damage: Ranges::decode(fields)?,
+            last_scrub_ns: Some(fields.i64()?).filter(|&time_ns| time_ns != NO_TIMESTAMP),
             marks_lost: fields.flag()?,
             marks: Marks::default(),
         };

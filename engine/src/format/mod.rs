@@ -9,6 +9,7 @@ pub mod frame;
 pub mod index;
 pub mod marks;
 pub mod names;
+pub mod ranges;
 
 use std::ops::{Add, AddAssign, Sub};
 

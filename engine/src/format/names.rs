@@ -11,6 +11,11 @@ pub fn segment(first_position: u64) -> String {
     format!("{first_position:020}.flog")
 }
 
+/// The bytes of damaged records, once their loss is accepted.
+pub fn kept_aside(positions: &std::ops::Range<u64>) -> String {
+    format!("firmlog.damaged.{}-{}", positions.start, positions.end)
+}
+
 /// The first position of the segment with this name, if it is a segment's.
 pub fn parse_segment(name: &str) -> Option<u64> {
     let digits = name.strip_suffix(".flog")?;

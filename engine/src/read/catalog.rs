@@ -134,6 +134,11 @@ impl Catalog {
         Ok(view.marks.get_or_init(|| marks))
     }
 
+    /// Makes the next look at any segment go to the drive.
+    pub fn forget_seals(&self) {
+        lock(&self.seals).clear();
+    }
+
     fn head(&self, view: &View) -> Result<Segment> {
         let first = view.control().sealed_end();
         match (self.folder.find_file(&names::segment(first), Access::Read)?, &view.head) {

@@ -22,6 +22,8 @@ pub struct Reader {
     cursor: Option<Box<Cursor>>,
     position: u64,
     end: u64,
+    /// Where the view ends or has its next gap. Up to there, nothing needs a new view.
+    limit: u64,
     /// The cursor's count of reads when the view was last checked for a trim by another handle.
     checked_fills: u64,
     signal: Option<(Arc<Signal>, Listener)>,
@@ -32,7 +34,16 @@ impl Reader {
         let view = catalog.view()?;
         let position = position.unwrap_or(view.earliest_position());
         view.check(position)?;
-        Ok(Self { catalog, view, cursor: None, position, end: u64::MAX, checked_fills: 0, signal: None })
+        Ok(Self {
+            catalog,
+            view,
+            cursor: None,
+            position,
+            end: u64::MAX,
+            limit: 0,
+            checked_fills: 0,
+            signal: None,
+        })
     }
 
     /// Stops before `end`. Without this, a reader takes whatever is durable when it gets there.
@@ -50,11 +61,15 @@ impl Reader {
     /// The next record, or `None` at the end. It never waits for an append.
     ///
     /// After [`Error::Trimmed`] or [`Error::Corrupt`] the reader stays where it is. Going on from
-    /// the position that the error names takes a new reader, so nothing is skipped by accident.
+    /// the position that the error names takes a new reader, so nothing is skipped by accident. After
+    /// [`Error::Gap`] it goes on behind the gap.
     #[inline]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
         if !self.advance()? && !self.listen()? {
             return Ok(None);
+        }
+        if self.position >= self.limit {
+            return Err(self.pass_gap());
         }
         let record = self.cursor.as_mut().expect("a record is ready").take()?;
         self.position += 1;
@@ -108,6 +123,14 @@ impl Reader {
         self.catalog.folder.check_running().map(|()| None)
     }
 
+    #[cold]
+    fn pass_gap(&mut self) -> Error {
+        let gap = self.view.control().gaps.next_from(self.position).expect("the limit is a gap");
+        let positions = self.position..gap.end.min(self.view.next_position);
+        (self.position, self.cursor) = (positions.end, None);
+        Error::Gap { positions }
+    }
+
     /// Arms the descriptor. True if a record slipped in before that.
     #[cold]
     fn listen(&mut self) -> Result<bool> {
@@ -117,14 +140,14 @@ impl Reader {
         Ok(self.poll()? == Some(true))
     }
 
-    /// Makes the next record ready, if there is one.
+    /// Makes the next record ready. True if there is one, or a gap to report.
     #[inline]
     fn advance(&mut self) -> Result<bool> {
         self.catalog.folder.check_open()?;
         if self.position >= self.end {
             return Ok(false);
         }
-        if (self.catalog.earliest_position.load(Relaxed)..self.view.next_position).contains(&self.position)
+        if (self.catalog.earliest_position.load(Relaxed)..self.limit).contains(&self.position)
             && let Some(cursor) = &mut self.cursor
             && (cursor.has_record()
                 || matches!(cursor.advance(), Ok(true)) && cursor.window.fills == self.checked_fills)
@@ -137,10 +160,15 @@ impl Reader {
     #[cold]
     fn advance_with_new_view(&mut self) -> Result<bool> {
         self.view = self.catalog.view()?;
+        let gap = self.view.control().gaps.next_from(self.position);
+        self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view.next_position);
         if self.position >= self.view.next_position {
             return Ok(false);
         }
         self.view.check(self.position)?;
+        if self.position >= self.limit {
+            return Ok(true);
+        }
         let loaded = self.load();
         if loaded.is_err() {
             self.cursor = None;

@@ -26,9 +26,13 @@ impl Catalog {
         let control = view.control();
         let mut damage = Vec::new();
         let segment_file_bytes = self.survey_segments(view, &mut damage)?;
-        let start = note_damage(self.tally_at(view, control.earliest_position), &mut damage)?;
-        let end = note_damage(self.tally_at(view, view.next_position), &mut damage)?;
-        let marks = note_damage(self.marks(view), &mut damage)?;
+        let start = note_damage(self.tally_at(view, control.earliest_position), view, &mut damage)?;
+        let end = note_damage(self.tally_at(view, view.next_position), view, &mut damage)?;
+        let marks = note_damage(self.marks(view), view, &mut damage)?;
+        let scrubbed = control.known_damage.as_slice().iter().take(MAX_DAMAGE_LINES);
+        damage.extend(
+            scrubbed.map(|positions| format!("the last scrub could not read positions {positions:?}")),
+        );
         let has_records = control.earliest_position < view.next_position;
         Ok(Status {
             id: control.log_id,
@@ -52,6 +56,8 @@ impl Catalog {
             unproven_records: view.unproven_records,
             io: self.io_status(view, io)?,
             damage,
+            gaps: control.gaps.as_slice().to_vec(),
+            last_scrub_ns: control.last_scrub_ns,
             commits,
             stopped: self.folder.failure().map(ToString::to_string),
         })
@@ -67,12 +73,13 @@ impl Catalog {
                 Err(Error::Corrupt { positions, .. }) => positions.end.max(position + 1),
                 Err(_) => position,
             };
-            let Some(segment) = note_damage(found, damage)? else { continue };
+            let Some(segment) = note_damage(found, view, damage)? else { continue };
             let (bytes, needed) = (segment.file.metadata()?.bytes, segment.commit.end_offset.block_start().0);
             total_bytes += bytes;
-            if bytes < needed {
+            let gap = view.control().gaps.next_from(segment.commit.segment.start.position);
+            if bytes < needed && gap.is_none_or(|gap| gap.start >= position) {
                 let cause = format!("it has {bytes} of its {needed} bytes");
-                note_damage::<()>(Err(segment.file.corrupt(0..0, cause)), damage)?;
+                note_damage::<()>(Err(segment.file.corrupt(0..0, cause)), view, damage)?;
             }
         }
         Ok(total_bytes)
@@ -100,10 +107,10 @@ impl Catalog {
     }
 }
 
-fn note_damage<T>(result: Result<T>, damage: &mut Vec<String>) -> Result<Option<T>> {
+fn note_damage<T>(result: Result<T>, view: &View, damage: &mut Vec<String>) -> Result<Option<T>> {
     let Err(error @ Error::Corrupt { .. }) = result else { return result.map(Some) };
     let line = error.to_string();
-    if damage.len() < MAX_DAMAGE_LINES && !damage.contains(&line) {
+    if damage.len() < MAX_DAMAGE_LINES && !view.accepts(&error) && !damage.contains(&line) {
         damage.push(line);
     }
     Ok(None)

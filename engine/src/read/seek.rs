@@ -10,17 +10,38 @@ use crate::{Error, Result};
 
 impl Catalog {
     /// The first record from `from` on that meets `goal`, or else the view's next position.
+    /// Where that record may have been in a gap, it is the gap's start, so that a reader learns of it.
     pub fn find(&self, view: &View, from: u64, goal: Goal) -> Result<u64> {
         if goal.lies_after(&view.end()) {
             return Ok(view.next_position);
         }
         let mut from = self.skip_segments(view, from, goal)?;
+        let mut gap = 0..0;
         while from < view.next_position {
-            let mut cursor = Cursor::new(self.segment_at(view, from)?, Window::new(false));
-            if let Some(found) = find_in(&mut cursor, from, goal)? {
-                return Ok(found.min(view.next_position));
+            let found = self.segment_at(view, from).and_then(|segment| {
+                let mut cursor = Cursor::new(segment, Window::new(false));
+                Ok((find_in(&mut cursor, from, goal)?, cursor.segment.commit.end.position))
+            });
+            match found {
+                Ok((Some(found), _)) => {
+                    return Ok(if found == gap.end { gap.start } else { found.min(view.next_position) });
+                }
+                Ok((None, segment_end)) => from = segment_end,
+                Err(ref error @ Error::Corrupt { ref positions, .. }) if view.accepts(error) => {
+                    // The lengths went with the records. Stopping early keeps too much rather than too little.
+                    if matches!(goal, Goal::BytesBefore(_)) {
+                        return Ok(from.max(positions.end).min(view.next_position));
+                    }
+                    let start = if positions.start <= gap.end && !gap.is_empty() {
+                        gap.start
+                    } else {
+                        positions.start.max(from)
+                    };
+                    from = positions.end.max(from + 1);
+                    gap = start..from;
+                }
+                Err(error) => return Err(error),
             }
-            from = cursor.segment.commit.end.position;
         }
         Ok(view.next_position)
     }

@@ -65,6 +65,13 @@ impl View {
         self.control().has_open_head() && self.writer_pid.is_none()
     }
 
+    /// Whether `error` is about records that are trimmed, or whose loss was accepted.
+    pub fn accepts(&self, error: &Error) -> bool {
+        let Error::Corrupt { positions, .. } = error else { return false };
+        let stored = positions.start.max(self.earliest_position())..positions.end;
+        !positions.is_empty() && (stored.is_empty() || self.control().gaps.covers(&stored))
+    }
+
     /// Refuses a position that is neither a record's nor the next one.
     pub fn check(&self, position: u64) -> Result<()> {
         match self.earliest_position() {

@@ -60,7 +60,7 @@ pub fn examine(folder: &Folder, control: &Control, head: Head, file: Option<&Nam
 
 fn is_whole(file: &Named, newest: &Commit, predecessor: Option<&Commit>) -> Result<bool> {
     let segment = Segment { file: file.clone(), commit: Arc::new(newest.clone()) };
-    let mut window = Window::new(false);
+    let mut window = Window::strict();
     // The first home block starts with the predecessor's tail, and can be torn just there.
     if let Some(Commit { tail, end_offset, .. }) = predecessor.filter(|older| !older.tail.is_empty())
         && window.get(&segment, end_offset.block_start(), tail.len())? != tail

@@ -88,7 +88,7 @@ impl Cursor {
             };
             if header.next_position() > self.position {
                 if binding.verify(self.window.get(&self.segment, at, header.frame_bytes())?).is_none() {
-                    return Err(self.damage(at, position, header.next_position()));
+                    return Err(self.segment.damage(&self.window, at, position..header.next_position()));
                 }
                 self.open_at_position(header, at)?;
             }
@@ -130,45 +130,15 @@ impl Cursor {
         Ok(())
     }
 
-    /// Finds the first header after a bad one. It is an error if the wanted record lay between them.
+    /// Moves past a bad header. It is an error if the wanted record went with it.
     #[cold]
     fn skip_damage(&mut self) -> Result<()> {
-        let (damaged_at, first_lost) = self.next_frame;
-        let commit = self.segment.commit.clone();
-        let file_end = Offset(self.segment.file.metadata()?.bytes);
-        let mut next = (commit.end_offset, commit.end.position);
-        let mut at = damaged_at + 1;
-        while at < commit.end_offset {
-            if at >= file_end {
-                at = at.max(commit.end_offset.block_start());
-            }
-            match self.segment.header(&mut self.window, at)? {
-                Some((header, _)) if header.position >= first_lost => {
-                    next = (at, header.position);
-                    break;
-                }
-                _ => at += 1,
-            }
-        }
+        let (at, first_lost) = self.next_frame;
+        let next = self.segment.next_header(&mut self.window, at, first_lost)?;
         if next.1 > self.position {
-            return Err(self.damage(damaged_at, first_lost, next.1));
+            return Err(self.segment.damage(&self.window, at, first_lost..next.1));
         }
         self.next_frame = next;
         Ok(())
-    }
-
-    #[cold]
-    fn damage(&self, at: Offset, from: u64, to: u64) -> Error {
-        let (file, home_end) = (&self.segment.file, self.segment.commit.end_offset.block_start().0);
-        let cause = match file.metadata() {
-            Ok(metadata) if metadata.bytes < home_end => {
-                format!(
-                    "it has {} of its {home_end} bytes, and no intact frame at byte {}",
-                    metadata.bytes, at.0
-                )
-            }
-            _ => format!("the frame at byte {} fails its checksum", at.0),
-        };
-        file.corrupt(from..to, cause)
     }
 }

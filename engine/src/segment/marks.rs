@@ -9,7 +9,7 @@ use crate::format::marks::{self, Marks};
 impl Segment {
     /// Raises `table` along the chain of marks frames. False if damage has broken the chain.
     pub fn merge_marks(&self, table: &mut Marks) -> Result<bool> {
-        let mut window = Window::new(false);
+        let mut window = Window::strict();
         let mut next = self.commit.marks_offset;
         for _ in 0..marks::MAX_CHAIN {
             let Some(at) = next else { break };

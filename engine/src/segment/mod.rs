@@ -5,6 +5,7 @@ pub mod marks;
 mod read_ahead;
 pub mod search;
 pub mod slots;
+mod survey;
 pub mod window;
 
 use std::sync::Arc;
@@ -45,19 +46,5 @@ impl Segment {
             }
             _ => Ok(None),
         }
-    }
-
-    /// Whether every frame from `at`, which is at `position`, to the commit's end is intact.
-    pub fn verifies_from(&self, window: &mut Window, mut at: Offset, mut position: u64) -> Result<bool> {
-        while at < self.commit.end_offset {
-            let Some((header, binding)) = self.header(window, at)? else { return Ok(false) };
-            if header.position != position
-                || binding.verify(window.get(self, at, header.frame_bytes())?).is_none()
-            {
-                return Ok(false);
-            }
-            (at, position) = (at + header.frame_bytes(), header.next_position());
-        }
-        Ok(position == self.commit.end.position)
     }
 }

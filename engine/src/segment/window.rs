@@ -19,6 +19,10 @@ pub struct Window {
     read_bytes: usize,
     /// `None` where threads are not to be had.
     ahead: Option<ReadAhead>,
+    /// The last block that the drive refused, and that reads as zeros here.
+    pub unreadable: Option<Offset>,
+    /// A read error is passed on instead.
+    strict: bool,
     /// Counts trips to the drive.
     pub fills: u64,
 }
@@ -32,12 +36,20 @@ impl Window {
             end: Offset(0),
             read_bytes: FIRST_READ_BYTES,
             ahead: read_ahead.then(ReadAhead::default),
+            unreadable: None,
+            strict: false,
             fills: 0,
         }
     }
 
+    /// For recovery, which must not take a passing read error for a torn write.
+    pub fn strict() -> Self {
+        Self { strict: true, ..Self::new(false) }
+    }
+
     /// Forgets what it holds, which belongs to another segment.
     pub fn clear(&mut self) {
+        self.unreadable = None;
         (self.start, self.end) = (Offset(0), Offset(0));
         if let Some(ahead) = &mut self.ahead {
             ahead.cancel();
@@ -158,6 +170,12 @@ impl Window {
             }
         };
         self.lead = 0;
-        segment.file.read(&mut self.buffer.insert(buffer)[kept..end - start], (start + kept).0)
+        let blocks = &mut self.buffer.insert(buffer)[kept..end - start];
+        if self.strict {
+            return segment.file.read(blocks, (start + kept).0);
+        }
+        self.unreadable =
+            segment.file.read_what_remains(blocks, (start + kept).0)?.map(Offset).or(self.unreadable);
+        Ok(())
     }
 }

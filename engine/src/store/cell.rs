@@ -62,6 +62,10 @@ impl Cell {
         &self.versions().min_by_key(|version| version.sequence).expect("a loaded cell has a copy").value
     }
 
+    pub fn has_both_copies(&self) -> bool {
+        self.versions().count() == 2
+    }
+
     /// Both copies are readable and agree.
     pub fn is_settled(&self) -> bool {
         matches!(&self.copies, [Some(first), Some(second)] if first.value == second.value)

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::disk::{Access, Caching, Disk, File, Lock, Metadata};
+use crate::format::BLOCK_BYTES;
 use crate::format::envelope::LaterFormat;
 use crate::{Error, Result};
 
@@ -41,6 +42,28 @@ impl Named {
         let count = self.file.read_at(buffer, offset).map_err(|error| self.failed("read", error))?;
         buffer[count..].fill(0);
         Ok(())
+    }
+
+    /// Like `read`, but a block that the drive cannot read becomes zeros too, so that it takes only
+    /// its own records with it. Returns the offset of the last such block.
+    pub fn read_what_remains(&self, buffer: &mut [u8], offset: u64) -> Result<Option<u64>> {
+        let is_bad_medium =
+            |error: &Error| matches!(error.errno(), Some(libc::EIO | libc::ENODATA | libc::EILSEQ));
+        let mut unreadable = None;
+        match self.read(buffer, offset) {
+            Err(error) if is_bad_medium(&error) => {}
+            result => return result.map(|()| None),
+        }
+        for (block, offset) in buffer.chunks_mut(BLOCK_BYTES).zip((offset..).step_by(BLOCK_BYTES)) {
+            match self.read(block, offset) {
+                Err(error) if is_bad_medium(&error) => {
+                    block.fill(0);
+                    unreadable = Some(offset);
+                }
+                result => result?,
+            }
+        }
+        Ok(unreadable)
     }
 
     pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {

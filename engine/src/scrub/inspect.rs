@@ -1,0 +1,178 @@
+//! Reads a stretch of the log from the drive, trusting no cache, and notes all that is wrong.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::ScrubProgress;
+use crate::disk::Access;
+use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, SEAL_SLOTS};
+use crate::format::ranges::Ranges;
+use crate::format::{control, names};
+use crate::read::catalog::Catalog;
+use crate::read::view::View;
+use crate::segment::search::Goal;
+use crate::segment::{Segment, slots};
+use crate::store::cell::Cell;
+use crate::{Error, Result, limits};
+
+/// A slot or a copy that is being written looks damaged, but not this often in a row.
+const ATTEMPTS: usize = 20;
+
+pub struct Finding {
+    /// Always [`Error::Corrupt`].
+    pub error: Error,
+    pub path: PathBuf,
+    pub positions: Range<u64>,
+    pub bytes: Range<u64>,
+}
+
+pub struct Inspection<'a> {
+    catalog: &'a Catalog,
+    pub findings: Vec<Finding>,
+    pub damaged: Ranges,
+    pub progress: ScrubProgress,
+}
+
+type Pace<'a> = &'a mut dyn FnMut(ScrubProgress) -> Result<()>;
+
+impl<'a> Inspection<'a> {
+    /// Inspects those of `positions` that the log has now.
+    pub fn run(catalog: &'a Catalog, positions: Range<u64>, pace: Pace<'_>) -> Result<Self> {
+        let view = catalog.view()?;
+        let wanted = positions.start.max(view.earliest_position())..positions.end.min(view.next_position);
+        let progress =
+            ScrubProgress { total_records: wanted.end.saturating_sub(wanted.start), ..Default::default() };
+        let mut inspection = Self { catalog, findings: Vec::new(), damaged: Ranges::default(), progress };
+        let mut position = wanted.start;
+        while position < wanted.end {
+            let view = catalog.view()?;
+            let from = position.max(view.earliest_position()).min(wanted.end);
+            inspection.progress.checked_records = from - wanted.start;
+            catalog.forget_seals();
+            position = match catalog.segment_at(&view, from) {
+                _ if from == wanted.end => from,
+                Ok(segment) => inspection.check_segment(&view, &segment, from..wanted.end, pace)?,
+                Err(error) => inspection.note(error, 0..u64::MAX)?.max(from + 1),
+            };
+        }
+        inspection.progress.checked_records = progress.total_records;
+        Ok(inspection)
+    }
+
+    pub fn check_control(&mut self) -> Result<()> {
+        let file = self.catalog.folder.open_file(names::CONTROL, Access::Read)?;
+        if !holds_at_last(|| Ok(Cell::load(&file, control::MAGIC, control::COPY_BYTES)?.has_both_copies()))? {
+            self.note(
+                file.corrupt(0..0, "one of its two copies is unreadable; the next change rewrites it"),
+                0..0,
+            )?;
+        }
+        match self.catalog.with_view(|view| self.catalog.marks(view).map(drop)) {
+            Err(error) => self.note(error, 0..0).map(drop),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// Returns the position after the segment.
+    fn check_segment(
+        &mut self,
+        view: &View,
+        segment: &Segment,
+        wanted: Range<u64>,
+        pace: Pace<'_>,
+    ) -> Result<u64> {
+        self.check_slots(view, segment)?;
+        let commit = &*segment.commit;
+        let mut window = self.catalog.window();
+        let stride = match wanted.start > commit.segment.start.position {
+            true => segment.find_stride(&mut window, wanted.start, Goal::Any)?,
+            false => None,
+        };
+        let (mut at, mut position) = stride.map_or((FRAMES_START, commit.segment.start.position), |stride| {
+            (stride.entry.offset, stride.entry.start.position)
+        });
+        let records_before = self.progress.checked_records;
+        while at < commit.end_offset && (position < wanted.end || wanted.end == commit.end.position) {
+            let stretch = segment.survey(&mut window, at, position)?;
+            if !stretch.is_intact {
+                self.note(segment.damage(&window, at, stretch.positions.clone()), at.0..stretch.bytes.end.0)?;
+            }
+            self.progress.checked_bytes += (stretch.bytes.end - at) as u64;
+            (at, position) = (stretch.bytes.end, stretch.positions.end);
+            self.progress.checked_records =
+                records_before + position.clamp(wanted.start, wanted.end) - wanted.start;
+            pace(self.progress)?;
+        }
+        if position < commit.end.position.min(wanted.end) {
+            self.note(segment.damage(&window, at, position..commit.end.position), 0..FRAMES_START.0)?;
+        }
+        Ok(commit.end.position)
+    }
+
+    /// The commit slots of a sealed segment are dead, and those of an abandoned head may be torn.
+    fn check_slots(&mut self, view: &View, segment: &Segment) -> Result<()> {
+        let identity = segment.commit.segment;
+        let is_head = view.control().head.is_some_and(|head| head.segment == identity);
+        let pairs = match (is_head, view.is_abandoned()) {
+            (false, _) => &[SEAL_SLOTS][..],
+            (true, false) => &[SEAL_SLOTS, COMMIT_SLOTS],
+            (true, true) => &[],
+        };
+        for &pair in pairs {
+            // A busy writer always has one slot in flight, so each is looked for by itself.
+            let mut seen = [false; 2];
+            let both_readable = holds_at_last(|| {
+                let commits = slots::read_pair(
+                    &self.catalog.folder,
+                    &segment.file,
+                    pair,
+                    identity.log_id,
+                    identity.start.position,
+                )?;
+                commits.iter().for_each(|commit| seen[commit.sequence as usize % 2] = true);
+                Ok(commits.len() == 2 || (pair == COMMIT_SLOTS && seen == [true; 2]))
+            })?;
+            if !both_readable && self.catalog.view()?.control().first_segment <= identity.start.position {
+                let cause = format!("a commit record in the two slots from byte {} is unreadable", pair.0);
+                self.note(segment.file.corrupt(0..0, cause), 0..0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps a finding, unless a trim or an accepted gap explains it. Returns the position after it.
+    fn note(&mut self, error: Error, bytes: Range<u64>) -> Result<u64> {
+        let Error::Corrupt { path, positions, .. } = &error else { return Err(error) };
+        let (path, end) = (path.clone(), positions.end);
+        let view = self.catalog.view()?;
+        let mut lost = Ranges::default();
+        lost.insert(positions.clone());
+        view.control()
+            .gaps
+            .as_slice()
+            .iter()
+            .chain([&(0..view.earliest_position())])
+            .for_each(|gone| lost.remove(gone));
+        let explained = if positions.is_empty() {
+            !bytes.is_empty() && end < view.earliest_position()
+        } else {
+            lost.as_slice().is_empty()
+        };
+        if !explained {
+            lost.as_slice().iter().for_each(|positions| self.damaged.insert(positions.clone()));
+            if self.findings.len() < limits::GAPS {
+                self.findings.push(Finding { positions: positions.clone(), error, path, bytes });
+            }
+        }
+        Ok(end)
+    }
+}
+
+fn holds_at_last(mut check: impl FnMut() -> Result<bool>) -> Result<bool> {
+    for _ in 0..ATTEMPTS {
+        if check()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

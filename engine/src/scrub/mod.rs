@@ -1,0 +1,95 @@
+//! Finding damage before a reader does, and accepting what cannot be undone.
+
+mod inspect;
+pub mod repair;
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use self::inspect::Inspection;
+use crate::read::catalog::Catalog;
+use crate::store::maintenance::Maintenance;
+use crate::{Error, Result};
+
+/// How much is checked between two calls of the progress function.
+const PROGRESS_BYTES: u64 = 256 << 10;
+/// The longest a rate limit keeps that function waiting.
+const PROGRESS_TIME: Duration = Duration::from_millis(50);
+
+/// How far a scrub has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ScrubProgress {
+    /// Bytes of frames read from the drive and checked.
+    pub checked_bytes: u64,
+    /// Positions passed, damaged ones included.
+    pub checked_records: u64,
+    /// Positions that the log had when the scrub began.
+    pub total_records: u64,
+}
+
+/// What a scrub found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScrubReport {
+    /// The positions that cannot be read, in order, apart from accepted gaps.
+    pub damaged: Vec<Range<u64>>,
+    /// An [`Error::Corrupt`] for each damaged place, up to [`limits::GAPS`](crate::limits::GAPS) of them.
+    /// One without positions cost no record: it hit a second copy, or the index.
+    pub findings: Vec<Error>,
+    /// How much was checked.
+    pub progress: ScrubProgress,
+}
+
+impl ScrubReport {
+    /// Whether nothing at all was found.
+    pub fn ok(&self) -> bool {
+        self.findings.is_empty()
+    }
+}
+
+pub(crate) fn scrub(
+    catalog: &Catalog,
+    max_bytes_per_second: Option<u64>,
+    report_progress: &mut dyn FnMut(ScrubProgress) -> ControlFlow<()>,
+) -> Result<ScrubReport> {
+    if max_bytes_per_second == Some(0) {
+        return Err(Error::InvalidArgument("a scrub at 0 bytes a second would never end".to_owned()));
+    }
+    let (started, mut reported_bytes) = (Instant::now(), 0);
+    let mut pace = |progress: ScrubProgress| {
+        if progress.checked_bytes < reported_bytes + PROGRESS_BYTES {
+            return Ok(());
+        }
+        reported_bytes = progress.checked_bytes;
+        let due = max_bytes_per_second.map_or(0.0, |rate| progress.checked_bytes as f64 / rate as f64);
+        loop {
+            catalog.folder.check_open()?;
+            if report_progress(progress).is_break() {
+                return Err(Error::Interrupted);
+            }
+            match Duration::from_secs_f64(due).saturating_sub(started.elapsed()) {
+                Duration::ZERO => return Ok(()),
+                early => std::thread::sleep(early.min(PROGRESS_TIME)),
+            }
+        }
+    };
+    let mut inspection = Inspection::run(catalog, 0..u64::MAX, &mut pace)?;
+    inspection.check_control()?;
+    Ok(ScrubReport {
+        damaged: inspection.damaged.as_slice().to_vec(),
+        progress: inspection.progress,
+        findings: inspection.findings.into_iter().map(|finding| finding.error).collect(),
+    })
+}
+
+/// Stores when the scrub ended and what it found, for `status`. This also mends a rotten control copy.
+pub(crate) fn record(catalog: &Catalog, report: &ScrubReport) -> Result<()> {
+    let mut maintenance = Maintenance::begin(&catalog.folder)?;
+    let control = &mut maintenance.control;
+    control.last_scrub_ns = Some(catalog.folder.disk.now_ns());
+    control.known_damage = Default::default();
+    report.damaged.iter().for_each(|positions| control.known_damage.insert(positions.clone()));
+    control.tidy_ranges();
+    maintenance.store()
+}

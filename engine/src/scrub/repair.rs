@@ -1,0 +1,105 @@
+//! Turning damage into an explicit gap, so that readers and trims can get past it.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::inspect::{Finding, Inspection};
+use crate::disk::{Access, Caching};
+use crate::format::envelope::{self, Magic};
+use crate::format::ranges::Ranges;
+use crate::format::{Offset, names};
+use crate::read::catalog::Catalog;
+use crate::store::folder::Folder;
+use crate::store::maintenance::Maintenance;
+use crate::store::named::Named;
+use crate::{Error, Result, limits};
+
+const MAGIC: &Magic = b"firmlogD";
+const COPY_BYTES: usize = 1 << 20;
+
+/// What [`Log::accept_loss`](crate::Log::accept_loss) did, or would do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RepairReport {
+    /// The new gaps: those of the given positions that cannot be read.
+    pub gaps: Vec<Range<u64>>,
+    /// The files in the log's folder that keep the damaged bytes. firmlog never removes them.
+    pub kept: Vec<PathBuf>,
+    /// Changes to marks had been lost too, and the older values now count.
+    pub accepted_older_marks: bool,
+}
+
+pub(crate) fn accept_loss(catalog: &Catalog, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
+    let view = catalog.view()?;
+    if positions.end > view.next_position {
+        return Err(Error::beyond_end(positions.end, view.next_position));
+    }
+    let Inspection { findings, mut damaged, .. } =
+        Inspection::run(catalog, positions.clone(), &mut |_| Ok(()))?;
+    damaged.remove(&(0..positions.start));
+    damaged.remove(&(positions.end..u64::MAX));
+    let gaps = damaged.as_slice().to_vec();
+    let mut report = RepairReport { gaps, kept: Vec::new(), accepted_older_marks: view.control().marks_lost };
+    if report.gaps.is_empty() && !report.accepted_older_marks {
+        return Err(Error::InvalidArgument(format!(
+            "there is no loss to accept in positions {positions:?}; a scrub lists the damaged ones"
+        )));
+    }
+    with_gaps(view.control().gaps.clone(), &report.gaps)?;
+    if dry_run {
+        return Ok(report);
+    }
+
+    let folder = &*catalog.folder;
+    let overlaps = |finding: &&Finding| {
+        damaged.next_from(finding.positions.start).is_some_and(|gap| gap.start < finding.positions.end)
+    };
+    for finding in findings.iter().filter(overlaps) {
+        report.kept.extend(keep_aside(folder, finding)?);
+    }
+    folder.sync()?;
+    let mut maintenance = Maintenance::begin(folder)?;
+    let control = &mut maintenance.control;
+    control.gaps = with_gaps(control.gaps.clone(), &report.gaps)?;
+    control.marks_lost &= !report.accepted_older_marks;
+    control.tidy_ranges();
+    maintenance.store()?;
+    Ok(report)
+}
+
+fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {
+    new.iter().for_each(|gap| gaps.insert(gap.clone()));
+    Error::check_limit("the number of gaps", gaps.as_slice().len(), limits::GAPS)?;
+    Ok(gaps)
+}
+
+/// Copies the blocks of a finding to a file that no trim removes. `None` if its file is missing.
+fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
+    let name = finding.path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let (Some(first_position), Some(source)) =
+        (names::parse_segment(name), folder.find_file(name, Access::Read)?)
+    else {
+        return Ok(None);
+    };
+    let file_bytes = source.metadata()?.bytes;
+    // Damage that reaches the tail is in the slots, so they are kept with it.
+    let start =
+        if finding.bytes.end > file_bytes { Offset(0) } else { Offset(finding.bytes.start).block_start() };
+    let end = Offset(finding.bytes.end.min(file_bytes)).block_end();
+
+    let mut header = Vec::new();
+    let fields = [first_position, start.0, finding.positions.start, finding.positions.end];
+    envelope::wrap(MAGIC, &mut header, |body| body.extend(fields.into_iter().flat_map(u64::to_le_bytes)));
+    let aside =
+        Named::open(&*folder.disk, &names::kept_aside(&finding.positions), Access::Create, Caching::Cached)?;
+    aside.allocate((header.len() + (end - start)) as u64)?;
+    aside.write_new(&header, 0)?;
+    let mut buffer = folder.buffer(COPY_BYTES)?;
+    for copied in (0..end - start).step_by(COPY_BYTES) {
+        let blocks = &mut buffer[..COPY_BYTES.min(end - start - copied)];
+        source.read_what_remains(blocks, (start + copied).0)?;
+        aside.write_new(blocks, (header.len() + copied) as u64)?;
+    }
+    folder.vital(aside.sync())?;
+    Ok(Some(aside.path))
+}
