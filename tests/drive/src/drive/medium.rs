@@ -1,0 +1,174 @@
+//! What the drive remembers: a volatile write cache in front of a medium.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::Spec;
+use super::image::{BLOCK_BYTES, Image};
+
+/// How the drive answers a flush.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Flushes {
+    /// Every write that had completed becomes durable.
+    #[default]
+    Honest,
+    /// The same, after this long.
+    Slow(Duration),
+    /// Success, and nothing becomes durable. A cut then keeps at most the older half of the cached
+    /// writes, whole and in order, so that the file system still mounts.
+    Ignored,
+}
+
+/// What a test has asked the drive to do. None of it applies while a file system is made or mounted.
+#[derive(Clone, Copy, Default)]
+pub struct Behaviour {
+    pub flushes: Flushes,
+    pub max_write_delay: Duration,
+    pub requests_until_cut: Option<u32>,
+    pub flushes_until_failure: Option<u32>,
+}
+
+/// The drive's answer to a request that it did not carry out.
+pub struct Failed;
+
+pub struct Medium {
+    spec: Spec,
+    rng: Rng,
+    pub behaviour: Behaviour,
+    /// Counts the cuts. A request from before the last one fails.
+    pub life: u64,
+    pub powered: bool,
+    readable: Image,
+    durable: Image,
+    /// Completed writes that no flush has covered, oldest first.
+    cache: VecDeque<CachedWrite>,
+    pub completed_writes: u64,
+}
+
+struct CachedWrite {
+    number: u64,
+    offset: usize,
+    bytes: Vec<u8>,
+}
+
+impl Medium {
+    pub fn new(spec: Spec) -> Self {
+        Self {
+            spec,
+            rng: Rng::with_seed(spec.seed),
+            behaviour: Behaviour::default(),
+            life: 0,
+            powered: false,
+            readable: Image::default(),
+            durable: Image::default(),
+            cache: VecDeque::new(),
+            completed_writes: 0,
+        }
+    }
+
+    pub fn read(&self, life: u64, offset: usize, len: usize) -> Result<Vec<u8>, Failed> {
+        self.check_power(life)?;
+        Ok(self.readable.read(offset, len))
+    }
+
+    pub fn next_write_delay(&mut self) -> Duration {
+        self.behaviour.max_write_delay.mul_f64(self.rng.f64())
+    }
+
+    pub fn write(&mut self, life: u64, offset: usize, bytes: &[u8]) -> Result<(), Failed> {
+        self.check_power(life)?;
+        self.readable.write(offset, bytes);
+        self.cache.push_back(CachedWrite { number: self.completed_writes, offset, bytes: bytes.to_vec() });
+        self.completed_writes += 1;
+        self.count_request(life)
+    }
+
+    /// Finishes a flush that arrived when `completed_writes` writes had completed.
+    pub fn flush(&mut self, life: u64, completed_writes: u64) -> Result<(), Failed> {
+        self.check_power(life)?;
+        self.count_request(life)?;
+        let covered = self.cache.partition_point(|write| write.number < completed_writes);
+        if is_due(&mut self.behaviour.flushes_until_failure) {
+            if self.spec.file_system.has_journal() {
+                self.cache.drain(..covered);
+            }
+            return Err(Failed);
+        }
+        if self.behaviour.flushes != Flushes::Ignored {
+            self.persist(covered);
+        }
+        Ok(())
+    }
+
+    pub fn cut(&mut self) {
+        if !std::mem::take(&mut self.powered) {
+            return;
+        }
+        if self.behaviour.flushes == Flushes::Ignored {
+            let kept = self.rng.usize(..=self.cache.len() / 2);
+            self.persist(kept);
+        } else {
+            self.tear_cache();
+        }
+        self.cache.clear();
+        self.readable = self.durable.clone();
+        self.life += 1;
+        (self.behaviour.requests_until_cut, self.behaviour.flushes_until_failure) = (None, None);
+    }
+
+    fn persist(&mut self, writes: usize) {
+        for write in self.cache.drain(..writes) {
+            self.durable.write(write.offset, &write.bytes);
+        }
+    }
+
+    /// Each cut has its own odds and grain, so that "nothing", "nearly all" and "this write but not
+    /// that one" are all common.
+    fn tear_cache(&mut self) {
+        let odds_kept = [0.0, 0.5, 0.5, 0.9, 1.0][self.rng.usize(..5)];
+        let grain_bytes = [self.spec.sector_bytes, BLOCK_BYTES, usize::MAX][self.rng.usize(..3)];
+        let noisy = self.spec.file_system.survives_noise() && self.rng.bool();
+        for write in std::mem::take(&mut self.cache) {
+            for (index, piece) in write.bytes.chunks(grain_bytes).enumerate() {
+                if self.rng.f64() < odds_kept {
+                    self.durable.write(write.offset + index * grain_bytes, piece);
+                }
+            }
+            if noisy && self.rng.bool() {
+                let sector = self.rng.usize(..write.bytes.len() / self.spec.sector_bytes);
+                self.garble(write.offset + sector * self.spec.sector_bytes);
+            }
+        }
+    }
+
+    /// Spares the superblocks of ext4 and its journal, which ext4 itself overwrites in place.
+    fn garble(&mut self, offset: usize) {
+        const JOURNAL_SUPERBLOCK: [u8; 8] = [0xc0, 0x3b, 0x39, 0x98, 0, 0, 0, 4];
+        let block_start = offset - offset % BLOCK_BYTES;
+        if block_start != 0 && self.durable.read(block_start, 8) != JOURNAL_SUPERBLOCK {
+            let mut noise = vec![0; self.spec.sector_bytes];
+            self.rng.fill(&mut noise);
+            self.durable.write(offset, &noise);
+        }
+    }
+
+    fn count_request(&mut self, life: u64) -> Result<(), Failed> {
+        if is_due(&mut self.behaviour.requests_until_cut) {
+            self.cut();
+        }
+        self.check_power(life)
+    }
+
+    fn check_power(&self, life: u64) -> Result<(), Failed> {
+        if life == self.life { Ok(()) } else { Err(Failed) }
+    }
+}
+
+/// Counts down, and is true once.
+fn is_due(countdown: &mut Option<u32>) -> bool {
+    let due = *countdown == Some(0);
+    *countdown = countdown.and_then(|left| left.checked_sub(1));
+    due
+}
