@@ -1,0 +1,261 @@
+//! A machine with one folder, on which all that docs/durability.md allows to go wrong does.
+
+mod content;
+mod drive;
+mod file;
+mod folder;
+mod kernel;
+mod process;
+mod queue;
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use self::content::Content;
+use self::kernel::{Kernel, Opening, Pid};
+pub use self::process::Process;
+
+/// The unit of alignment, and the most that one torn write can turn to noise.
+pub const BLOCK_BYTES: usize = 4096;
+/// The unit in which writes tear.
+pub const SECTOR_BYTES: usize = 512;
+
+/// What a power cut does to all that was not synced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// The seed decides for each sector, length and name. Sectors and blocks may become noise.
+    Random,
+    Everything,
+    Nothing,
+    /// Every block that was being written becomes noise.
+    Noise,
+}
+
+/// A call that changes the drive. A fault strikes just before one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// A write joins a queue.
+    Submit,
+    /// A direct write completes.
+    Write,
+    CachedWrite,
+    Sync,
+    SyncFolder,
+    Resize,
+    /// A creation, rename or removal.
+    Name,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    PowerCut(Loss),
+    /// The process that takes the step dies. What it wrote stays readable, and stays unsynced.
+    Kill,
+    /// Some of the bytes are written, and the answer is `EIO`.
+    FailedWrite,
+    /// The answer is `EIO`. A file's bytes stay readable, and later syncs succeed without saving them.
+    FailedSync,
+    /// The write succeeds, in the wrong place.
+    MisdirectedWrite,
+}
+
+impl Fault {
+    fn can_strike(self, step: Step) -> bool {
+        match self {
+            Self::PowerCut(_) | Self::Kill => true,
+            Self::FailedWrite => matches!(step, Step::Write | Step::CachedWrite),
+            Self::FailedSync => matches!(step, Step::Sync | Step::SyncFolder),
+            Self::MisdirectedWrite => step == Step::Write,
+        }
+    }
+}
+
+type Watcher = Arc<dyn Fn(Step) + Send + Sync>;
+
+struct Shared {
+    kernel: Mutex<Kernel>,
+    watcher: Mutex<Option<Watcher>>,
+    /// A queue is handed a `dyn File`, and recognises it by its address.
+    openings: Mutex<HashMap<usize, Opening>>,
+}
+
+/// A handle to the machine. The same seed and the same calls give the same bytes.
+#[derive(Clone)]
+pub struct Machine(Arc<Shared>);
+
+impl Machine {
+    /// A machine whose folder is empty, and has just been made.
+    pub fn new(seed: u64) -> Self {
+        Self::running(Kernel::new(seed))
+    }
+
+    /// A second machine in the state that this one would have if all its processes were killed now.
+    /// Nothing is synced by this, and `seed` decides what happens from here on.
+    pub fn fork(&self, seed: u64) -> Self {
+        let mut kernel = self.kernel().clone();
+        kernel.rng.seed(seed);
+        (kernel.armed, kernel.struck) = (None, None);
+        kernel.alive.clone().into_iter().for_each(|pid| kernel.kill(pid));
+        Self::running(kernel)
+    }
+
+    /// A process of the folder's owner.
+    pub fn spawn(&self) -> Process {
+        Process::new(self.clone(), true)
+    }
+
+    /// A process of a user who may only read.
+    pub fn spawn_guest(&self) -> Process {
+        Process::new(self.clone(), false)
+    }
+
+    /// Cuts the power with [`Loss::Random`], and starts again. Every process is dead.
+    pub fn cut_power(&self) {
+        self.cut_power_losing(Loss::Random);
+    }
+
+    pub fn cut_power_losing(&self, loss: Loss) {
+        self.kernel().cut_power(loss);
+    }
+
+    /// Lets `steps` steps pass. Then `fault` strikes once, at the first step that it applies to.
+    pub fn arm(&self, steps: u64, fault: Fault) {
+        let mut kernel = self.kernel();
+        (kernel.armed, kernel.struck) = (Some((kernel.steps + steps, fault)), None);
+    }
+
+    /// Withdraws the armed fault. If it has struck already, returns it and the id of its process.
+    pub fn disarm(&self) -> Option<(Fault, u32)> {
+        let mut kernel = self.kernel();
+        kernel.armed = None;
+        kernel.struck.take()
+    }
+
+    /// Calls `watcher` before every step, on the thread that takes it. It may use the machine.
+    pub fn watch(&self, watcher: impl Fn(Step) + Send + Sync + 'static) {
+        *lock(&self.0.watcher) = Some(Arc::new(watcher));
+    }
+
+    pub fn stop_watching(&self) {
+        let watcher = lock(&self.0.watcher).take();
+        drop(watcher);
+    }
+
+    /// Makes some direct writes stop early, or be interrupted before they start.
+    pub fn set_short_writes(&self, short_writes: bool) {
+        self.kernel().short_writes = short_writes;
+    }
+
+    /// `None` is plenty. Overwriting needs no space, as on ext4 and XFS.
+    pub fn set_free_bytes(&self, bytes: Option<usize>) {
+        self.kernel().drive.free_blocks = bytes.map(|bytes| bytes / BLOCK_BYTES);
+    }
+
+    pub fn has_plenty_of_space(&self) -> bool {
+        self.kernel().drive.free_blocks.is_none()
+    }
+
+    /// Panics after this many more calls: a deadline that does not depend on the real clock.
+    pub fn set_call_budget(&self, calls: u64) {
+        self.kernel().call_budget = Some(calls);
+    }
+
+    pub fn now_ns(&self) -> i64 {
+        self.kernel().now_ns
+    }
+
+    pub fn step_clock(&self, by_ns: i64) {
+        self.kernel().now_ns += by_ns;
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.kernel().steps
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.kernel().bytes_read
+    }
+
+    /// In order.
+    pub fn file_names(&self) -> Vec<String> {
+        self.kernel().drive.folder.names().keys().cloned().collect()
+    }
+
+    /// A whole file, as reads see it.
+    pub fn file(&self, name: &str) -> Option<Vec<u8>> {
+        let drive = &self.kernel().drive;
+        let content = drive.content(drive.find(name).ok()?);
+        let mut bytes = vec![0; content.len()];
+        content.read(&mut bytes, 0);
+        Some(bytes)
+    }
+
+    /// Creates or overwrites a whole file, durably. That syncs the folder too.
+    pub fn set_file(&self, name: &str, bytes: &[u8]) {
+        let drive = &mut self.kernel().drive;
+        let inode = drive.find(name).unwrap_or_else(|_| drive.create(name));
+        *drive.content_mut(inode) = Content::durable(bytes);
+        drive.folder.sync();
+        drive.folder.is_anchored = true;
+    }
+
+    /// Removes a file that exists, durably. That syncs the folder too.
+    pub fn remove_file(&self, name: &str) {
+        let drive = &mut self.kernel().drive;
+        drive.relink(name, None).expect("the file exists");
+        drive.folder.sync();
+    }
+
+    /// Flips a bit in some block that is not all zeros. Returns the file and the byte's offset.
+    pub fn flip_random_bit(&self) -> (String, usize) {
+        let Kernel { drive, rng, .. } = &mut *self.kernel();
+        let blocks = drive.folder.names().iter().flat_map(|(name, &inode)| {
+            drive.content(inode).used_blocks().map(move |block| (name.clone(), inode, block))
+        });
+        let (name, inode, block) = rng.choice(blocks.collect::<Vec<_>>()).expect("some file has data");
+        // Slots and control copies fill only the start of their blocks.
+        let within = if rng.bool() { rng.usize(..256) } else { rng.usize(..BLOCK_BYTES) };
+        let offset = (block * BLOCK_BYTES + within).min(drive.content(inode).len() - 1);
+        drive.content_mut(inode).flip_bit(offset, rng.u8(..8));
+        (name, offset)
+    }
+
+    fn running(kernel: Kernel) -> Self {
+        Self(Arc::new(Shared {
+            kernel: kernel.into(),
+            watcher: Mutex::default(),
+            openings: Mutex::default(),
+        }))
+    }
+
+    fn kernel(&self) -> MutexGuard<'_, Kernel> {
+        lock(&self.0.kernel)
+    }
+
+    /// Starts a call that changes nothing on the drive.
+    fn enter(&self, pid: Pid) -> io::Result<MutexGuard<'_, Kernel>> {
+        let mut kernel = self.kernel();
+        kernel.enter(pid).map(|()| kernel)
+    }
+
+    /// Starts a call that does.
+    fn step(&self, pid: Pid, step: Step) -> io::Result<(MutexGuard<'_, Kernel>, Option<Fault>)> {
+        let watcher = lock(&self.0.watcher).clone();
+        if let Some(watcher) = watcher {
+            drop(self.enter(pid)?);
+            watcher(step);
+        }
+        let mut kernel = self.kernel();
+        kernel.step(pid, step).map(|fault| (kernel, fault))
+    }
+}
+
+/// Handles are still dropped after a failed check, and a second panic would hide the first.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn errno(code: i32) -> io::Error {
+    io::Error::from_raw_os_error(code)
+}
