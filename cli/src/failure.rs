@@ -59,7 +59,7 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let exit_status = match error {
-            Error::Corrupt { .. } | Error::Trimmed { .. } => FOUND,
+            Error::Corrupt { .. } | Error::Gap { .. } | Error::Trimmed { .. } => FOUND,
             Error::InvalidArgument(_) => USAGE,
             _ => FAILED,
         };

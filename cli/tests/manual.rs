@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use common::{FIRMLOG, Scratch, run};
 
-const MANUAL: &str = include_str!("../../docs/cli.md");
+const MANUAL: &str = concat!(include_str!("../../docs/cli.md"), include_str!("../../docs/damage.md"));
 
 /// The `sh` blocks run in order in one folder. Their lines that start with `# ` are what they print.
 #[test]
@@ -31,7 +31,7 @@ fn every_option_is_in_the_manual_the_man_pages_and_the_completions() {
     scratch.run("generate man pages").success();
     let completions =
         ["bash", "zsh"].map(|shell| scratch.run(&format!("generate completions {shell}")).text());
-    for subcommand in ["append", "read", "status", "trim"] {
+    for subcommand in ["append", "read", "status", "trim", "scrub", "repair"] {
         let page = fs::read_to_string(scratch.path(&format!("pages/firmlog-{subcommand}.1"))).unwrap();
         let page = page.replace("\\-", "-");
         let help = scratch.run(&format!("{subcommand} -h")).text();

@@ -27,3 +27,8 @@ macro_rules! assert_fails {
         }
     };
 }
+
+/// Compiles the README's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -3,6 +3,8 @@
 mod append;
 mod generate;
 mod read;
+mod repair;
+mod scrub;
 mod status;
 mod trim;
 
@@ -27,6 +29,8 @@ enum Command {
     Read(read::Read),
     Status(status::Status),
     Trim(trim::Trim),
+    Scrub(scrub::Scrub),
+    Repair(repair::Repair),
     #[command(subcommand, hide = true)]
     Generate(generate::Generate),
 }
@@ -38,6 +42,8 @@ impl Cli {
             Command::Read(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Trim(command) => command.run(),
+            Command::Scrub(command) => command.run(),
+            Command::Repair(command) => command.run(),
             Command::Generate(command) => command.run(),
         }
     }

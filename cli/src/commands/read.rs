@@ -81,14 +81,22 @@ impl Read {
     fn copy(&self, reader: &mut Reader, output: &mut Output) -> Result<()> {
         let mut progress = Progress::new(io::stdout().is_terminal() || self.follow);
         let mut watch_for_newline = self.format == Format::Lines;
-        let (mut records, mut bytes) = (0, 0);
+        let (mut records, mut bytes, mut lost) = (0, 0, 0);
         while self.count != Some(records) {
-            let Some(record) = reader.next_record().map_err(with_way_on)? else {
-                if !self.follow {
-                    break;
+            let record = match reader.next_record() {
+                Ok(Some(record)) => record,
+                Ok(None) if !self.follow => break,
+                Ok(None) => {
+                    wait_for_records(reader, output)?;
+                    continue;
                 }
-                wait_for_records(reader, output)?;
-                continue;
+                Err(ref gap @ Error::Gap { ref positions }) => {
+                    lost += positions.end - positions.start;
+                    progress.erase();
+                    terminal::note(gap);
+                    continue;
+                }
+                Err(error) => return Err(with_way_on(error)),
             };
             if watch_for_newline && memchr::memchr(b'\n', record.data).is_some() {
                 watch_for_newline = false;
@@ -104,7 +112,11 @@ impl Read {
             bytes += record.data.len() as u64;
             progress.update(|| format!("read {}, {}", counted(records, "record"), terminal::size(bytes)));
         }
-        Ok(())
+        if lost > 0 {
+            Err(Failure::found(format!("the output lacks {}", counted(lost, "lost record"))))
+        } else {
+            Ok(())
+        }
     }
 }
 

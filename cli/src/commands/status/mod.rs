@@ -14,7 +14,7 @@ use crate::terminal;
 
 /// Show what a log holds and how it is written
 ///
-/// It reads only the ends of the log, so it is quick at any size, and needs no write access.
+/// It reads only the start of each segment, and needs no write access.
 #[derive(Args)]
 pub struct Status {
     /// The log's folder
@@ -72,6 +72,8 @@ fn to_json(status: &firmlog::Status) -> Value {
         "unproven_records": status.unproven_records,
         "io": { "backend": status.io.backend.to_string(), "reason": status.io.reason, "direct": status.io.direct },
         "damage": status.damage,
+        "gaps": super::scrub::ranges_json(&status.gaps),
+        "last_scrub_ns": status.last_scrub_ns,
     })
 }
 

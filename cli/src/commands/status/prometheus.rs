@@ -33,10 +33,11 @@ pub fn render(status: &Status, dir: &Path) -> String {
             "Records of a crashed writer that await recovery.",
             Some(status.unproven_records),
         ),
+        ("damage_findings", "Known damage.", Some(status.damage.len() as u64)),
         (
-            "damage_findings",
-            "Damage that shows without reading the records.",
-            Some(status.damage.len() as u64),
+            "gap_records",
+            "Records whose loss was accepted.",
+            Some(status.gaps.iter().map(|gap| gap.end - gap.start).sum()),
         ),
     ] {
         page.gauge(name, help, value);
@@ -44,6 +45,7 @@ pub fn render(status: &Status, dir: &Path) -> String {
     for (name, help, ns) in [
         ("oldest_arrival_timestamp_seconds", "When the earliest record arrived.", status.oldest_arrival_ns),
         ("newest_arrival_timestamp_seconds", "When the last record arrived.", status.newest_arrival_ns),
+        ("last_scrub_timestamp_seconds", "When the last scrub ended.", status.last_scrub_ns),
     ] {
         page.gauge(name, help, ns.map(|ns| ns as f64 / 1e9));
     }

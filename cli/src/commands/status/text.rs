@@ -28,6 +28,8 @@ pub fn render(status: &Status) -> String {
         let records = counted(status.unproven_records, "record");
         rows.push(("unproven", format!("{records} of a crashed writer; recovery needs write access")));
     }
+    rows.push(("last scrub", status.last_scrub_ns.map_or("never".into(), time)));
+    rows.extend(status.gaps.iter().map(|gap| ("gap", format!("{gap:?}"))));
     rows.extend(status.damage.iter().map(|finding| ("damage", finding.clone())));
     rows.iter().map(|(name, value)| format!("{name:<19}{}\n", printable(value))).collect()
 }
