@@ -116,7 +116,7 @@ pub(crate) fn trim(catalog: &Catalog, trim: Trim) -> Result<TrimReport> {
     }
 
     let control = &mut maintenance.control;
-    if (control.earliest_position, control.first_segment) != (earliest_position, first_segment) {
+    if earliest_position > control.earliest_position || first_segment > control.first_segment {
         (control.earliest_position, control.first_segment) = (earliest_position, first_segment);
         control.tidy_ranges();
         maintenance.store()?;

@@ -45,7 +45,7 @@ pub struct Control {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
     pub segment: Identity,
-    /// The largest `segment_bytes` under which it was written, which bounds its records if it is lost.
+    /// The most bytes of frames that it may have, which bounds its records if it is lost.
     pub capacity_bytes: u64,
     /// A writer has it, or had it and did not close.
     pub open: bool,
@@ -109,6 +109,9 @@ impl Control {
         // Only a drive that lost flushed writes leaves `last` behind. Positions still never go back.
         let position = last.end.position.max(self.end.position).max(self.earliest_position);
         self.end = Tally { position, ..last.end };
+        if self.earliest_position == position {
+            self.first_segment = position;
+        }
     }
 
     /// Forgets gaps and damage that were trimmed, and damage that has become a gap.

@@ -56,17 +56,26 @@ impl Catalog {
         Ok(view)
     }
 
-    /// Runs `work` on the current view. A file that a trim took away meanwhile looks damaged, so
-    /// damage counts only if the log's start has stayed where it was.
+    /// Runs `work` on the current view.
     pub fn with_view<T>(&self, work: impl Fn(&View) -> Result<T>) -> Result<T> {
+        self.with_steady_view(work, |result| matches!(result, Err(Error::Corrupt { .. })))
+    }
+
+    /// A file that a trim or a roll took away meanwhile looks damaged, so `work` runs again unless
+    /// the files have stayed as they were.
+    pub fn with_steady_view<T>(
+        &self,
+        work: impl Fn(&View) -> Result<T>,
+        saw_damage: impl Fn(&Result<T>) -> bool,
+    ) -> Result<T> {
         let mut view = self.view()?;
         loop {
             let result = work(&view);
-            if !matches!(result, Err(Error::Corrupt { .. })) {
+            if !saw_damage(&result) {
                 return result;
             }
             let before = std::mem::replace(&mut view, self.view()?);
-            if before.earliest_position() == view.earliest_position() {
+            if !before.may_have_lost_files(&view) {
                 return result;
             }
         }

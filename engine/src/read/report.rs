@@ -12,14 +12,9 @@ const MAX_DAMAGE_LINES: usize = 100;
 impl Catalog {
     /// `io` is the handle's own choice, which matters when no writer is alive.
     pub fn status(&self, io: Io, commits: u64) -> Result<Status> {
-        loop {
-            let view = self.view()?;
-            let status = self.status_of(&view, io, commits)?;
-            // Files that a trim took away meanwhile are not damage.
-            if status.damage.is_empty() || self.view()?.earliest_position() == view.earliest_position() {
-                return Ok(status);
-            }
-        }
+        let saw_damage =
+            |status: &Result<Status>| status.as_ref().is_ok_and(|status| !status.damage.is_empty());
+        self.with_steady_view(|view| self.status_of(view, io, commits), saw_damage)
     }
 
     fn status_of(&self, view: &View, io: Io, commits: u64) -> Result<Status> {

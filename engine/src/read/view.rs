@@ -45,6 +45,8 @@ pub struct View {
     pub writer_pid: Option<u32>,
     pub glance: Glance,
     pub marks: OnceLock<Marks>,
+    /// The head is abandoned, and this handle has not tried to recover it.
+    awaits_recovery: bool,
 }
 
 impl View {
@@ -63,6 +65,14 @@ impl View {
 
     pub fn is_abandoned(&self) -> bool {
         self.control().has_open_head() && self.writer_pid.is_none()
+    }
+
+    /// Whether a trim, or the roll of a head without records, lies between this view and `later`.
+    pub fn may_have_lost_files(&self, later: &Self) -> bool {
+        let (before, now) = (self.control(), later.control());
+        let head_was_empty = self.next_position == before.sealed_end();
+        (before.earliest_position, before.first_segment) != (now.earliest_position, now.first_segment)
+            || head_was_empty && before.head != now.head
     }
 
     /// Whether `error` is about records that are trimmed, or whose loss was accepted.
@@ -94,6 +104,7 @@ pub struct Loader<'a> {
 
 impl Loader<'_> {
     pub fn load(mut self) -> Result<Arc<View>> {
+        let wants_recovery = self.abandoned == Abandoned::Recover;
         let mut torn_since = None;
         loop {
             let (glance, writer_pid) = self.look()?;
@@ -101,7 +112,7 @@ impl Loader<'_> {
                 self.previous.as_ref().filter(|previous| is_same_generation(previous.glance, glance));
             if let Some(previous) = unchanged
                 && (previous.glance, previous.writer_pid) == (glance, writer_pid)
-                && !(previous.is_abandoned() && self.abandoned == Abandoned::Recover)
+                && !(previous.awaits_recovery && self.abandoned == Abandoned::Recover)
             {
                 return Ok(previous.clone());
             }
@@ -111,14 +122,27 @@ impl Loader<'_> {
             };
             let next_position = layout.control.end.position;
             let marks = OnceLock::new();
-            let mut view =
-                View { layout, head: None, next_position, unproven_records: 0, writer_pid, glance, marks };
+            let mut view = View {
+                layout,
+                head: None,
+                next_position,
+                unproven_records: 0,
+                writer_pid,
+                glance,
+                marks,
+                awaits_recovery: false,
+            };
             let complete = self.find_head(&mut view);
+            // A failure of our own recovery is no race, and starting over would hide it.
+            if let Err(error @ Error::Stopped { .. }) = complete {
+                return Err(error);
+            }
             let (glance_after, writer_after) = self.look()?;
             if (glance_after.generation, writer_after) != (glance.generation, writer_pid) {
                 continue;
             }
             if complete? {
+                view.awaits_recovery = view.is_abandoned() && !wants_recovery;
                 return Ok(Arc::new(view));
             }
             self.wait_for_notice(*torn_since.get_or_insert_with(Instant::now))?;
@@ -208,5 +232,5 @@ impl Loader<'_> {
 }
 
 fn is_same_generation(before: Glance, now: Glance) -> bool {
-    before.generation.is_some() && before.generation == now.generation
+    before.is_settled() && before.generation == now.generation
 }

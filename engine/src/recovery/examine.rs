@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::verdict::{Evidence, Verdict, judge};
+use crate::Result;
 use crate::format::Tally;
 use crate::format::commit::{COMMIT_SLOTS, Commit};
 use crate::format::control::{Control, Head};
@@ -10,7 +11,6 @@ use crate::segment::window::Window;
 use crate::segment::{Segment, slots};
 use crate::store::folder::Folder;
 use crate::store::named::Named;
-use crate::{Result, limits};
 
 pub struct Findings {
     /// The commit that stands.
@@ -24,7 +24,10 @@ pub struct Findings {
 /// The head's readable commits, newest first.
 pub fn last_commits(folder: &Folder, head: Head, file: &Named) -> Result<Vec<Commit>> {
     let segment = head.segment;
-    let mut commits = slots::read_pair(folder, file, COMMIT_SLOTS, segment.log_id, segment.start.position)?;
+    let mut commits = match head.open {
+        true => slots::read_abandoned(folder, file, segment.log_id, segment.start.position)?,
+        false => slots::read_pair(folder, file, COMMIT_SLOTS, segment.log_id, segment.start.position)?,
+    };
     commits.retain(|commit| commit.segment == segment);
     Ok(commits)
 }
@@ -74,14 +77,10 @@ fn salvage(control: &Control, head: Head, file_bytes: u64) -> Findings {
     let start = head.segment.start;
     let end = match head.open {
         false => control.end,
-        // A record takes at least a byte, and only a segment's first batch may overfill it.
-        true => Tally {
-            position: control
-                .end
-                .position
-                .max(start.position + head.capacity_bytes.max(limits::BATCH_RECORDS as u64)),
-            ..control.end
-        },
+        // A record takes at least a byte.
+        true => {
+            Tally { position: control.end.position.max(start.position + head.capacity_bytes), ..control.end }
+        }
     };
     Findings { last: Commit::salvaged(head.segment, file_bytes, end), before_last: None, is_certain: false }
 }

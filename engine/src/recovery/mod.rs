@@ -56,8 +56,8 @@ pub fn recover(maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
 pub fn retire(maintenance: &mut Maintenance<'_>, last: &Commit) -> Result<()> {
     maintenance.control.retire_head(last);
     maintenance.store()?;
-    if !last.has_records() {
-        // The next segment will want its name.
+    // It may have been trimmed already, or be empty, and then the next segment wants its name.
+    if !last.has_records() || maintenance.control.first_segment >= last.end.position {
         maintenance.folder.remove(&names::segment(last.segment.start.position))?;
     }
     Ok(())

@@ -16,7 +16,25 @@ pub fn read_pair(
     position: u64,
 ) -> Result<Vec<Commit>> {
     let mut buffer = folder.buffer(2 * SLOT_BYTES)?;
-    file.read(&mut buffer, first.0)?;
+    file.read_what_remains(&mut buffer, first.0)?;
+    decode_pair(file, &buffer, first, log_id, position)
+}
+
+/// Like [`read_pair`], for the commit slots of an abandoned head. There a read error is passed on:
+/// if it were a passing one, taking the other slot would drop an acknowledged commit.
+pub fn read_abandoned(folder: &Folder, file: &Named, log_id: LogId, position: u64) -> Result<Vec<Commit>> {
+    let mut buffer = folder.buffer(2 * SLOT_BYTES)?;
+    file.read(&mut buffer, COMMIT_SLOTS.0)?;
+    decode_pair(file, &buffer, COMMIT_SLOTS, log_id, position)
+}
+
+fn decode_pair(
+    file: &Named,
+    buffer: &[u8],
+    first: Offset,
+    log_id: LogId,
+    position: u64,
+) -> Result<Vec<Commit>> {
     let slots = [0, SLOT_BYTES].map(|at| {
         let commit = Commit::decode(&buffer[at..at + SLOT_BYTES])?;
         let ours = commit.segment.log_id == log_id && commit.segment.start.position == position;

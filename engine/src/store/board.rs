@@ -3,6 +3,7 @@
 //! It lives in the page cache and is never evidence for recovery. It is written and read with
 //! system calls, under checksums; the mapping exists only so that followers can sleep on it.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -29,10 +30,17 @@ const POLL: Duration = Duration::from_millis(20);
 /// Enough of the board to tell whether anything has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Glance {
-    /// Changes with the control file. `None` while that is being written.
-    pub generation: Option<u64>,
+    /// Changes before and after every change of the control file, and is even in between.
+    pub generation: u64,
     /// Changes with every notice. Followers sleep on it.
     pub pulse: u32,
+}
+
+impl Glance {
+    /// Whether the control file was at rest, so that what was read from it may be kept.
+    pub fn is_settled(self) -> bool {
+        self.generation % 2 == 1
+    }
 }
 
 pub enum Notice {
@@ -50,7 +58,7 @@ pub struct Board {
 
 impl Board {
     pub fn glance(&self, disk: &dyn Disk) -> Result<Glance> {
-        self.file(disk)?.map_or(Ok(Glance::default()), glance)
+        self.file(disk)?.map_or(Ok(Glance::default()), |board| glance(&board))
     }
 
     pub fn notice(&self, disk: &dyn Disk) -> Result<Notice> {
@@ -70,7 +78,7 @@ impl Board {
 
     pub fn wait(&self, disk: &dyn Disk, pulse: u32, timeout: Option<Duration>) {
         match self.file(disk) {
-            Ok(Some(board)) => board.file.wait(NOTICE_AT, pulse, timeout),
+            Ok(Some(Cow::Borrowed(board))) => board.file.wait(NOTICE_AT, pulse, timeout),
             _ => std::thread::sleep(timeout.map_or(POLL, |timeout| timeout.min(POLL))),
         }
     }
@@ -81,14 +89,14 @@ impl Board {
         }
     }
 
-    fn file(&self, disk: &dyn Disk) -> Result<Option<&Named>> {
-        if self.file.get().is_none()
-            && let Some(file) =
-                unless_missing(Named::open(disk, names::BOARD, Access::Read, Caching::Cached))?
-        {
-            let _ = self.file.set(file);
-        }
-        Ok(self.file.get())
+    /// If someone has removed the board, each call looks for its successor, and followers poll.
+    fn file(&self, disk: &dyn Disk) -> Result<Option<Cow<'_, Named>>> {
+        let open = || unless_missing(Named::open(disk, names::BOARD, Access::Read, Caching::Cached));
+        Ok(match self.file.get() {
+            Some(board) if board.metadata()?.links > 0 => Some(Cow::Borrowed(board)),
+            Some(removed) => Some(Cow::Owned(open()?.unwrap_or_else(|| removed.clone()))),
+            None => open()?.map(|board| Cow::Borrowed(self.file.get_or_init(|| board))),
+        })
     }
 }
 
@@ -115,13 +123,12 @@ impl Publisher {
         Ok(Self { pulse: glance(&board)?.pulse, board, notice: Vec::new() })
     }
 
-    pub fn generation(&self) -> Result<Option<u64>> {
-        Ok(glance(&self.board)?.generation)
+    pub fn glance(&self) -> Result<Glance> {
+        glance(&self.board)
     }
 
-    pub fn set_generation(&self, generation: Option<u64>) -> Result<()> {
-        self.board
-            .write(&generation.map_or(0, |generation| generation | 1).to_le_bytes(), GENERATION_AT as u64)
+    pub fn set_generation(&self, random: u64, settled: bool) -> Result<()> {
+        self.board.write(&(random << 1 | u64::from(settled)).to_le_bytes(), GENERATION_AT as u64)
     }
 
     pub fn set_io_status(&self, io: &IoStatus) -> Result<()> {
@@ -151,10 +158,7 @@ fn glance(board: &Named) -> Result<Glance> {
     let mut bytes = [0; 12];
     board.read(&mut bytes, GENERATION_AT as u64)?;
     let mut fields = Fields(&bytes);
-    Ok(Glance {
-        generation: fields.u64().filter(|&generation| generation != 0),
-        pulse: fields.u32().unwrap_or(0),
-    })
+    Ok(Glance { generation: fields.u64().unwrap_or(0), pulse: fields.u32().unwrap_or(0) })
 }
 
 /// Ties the pulse to the record, whose own checksum is in its header. A follower that took a new

@@ -51,7 +51,7 @@ fn fill_and_name(disk: &dyn Disk, new: &Named) -> Result<()> {
     let mut value = Vec::new();
     Control::new(LogId(id.to_be_bytes())).encode(&mut value);
     Cell::blank(control::MAGIC, control::COPY_BYTES).store(new, &value)?;
-    Publisher::open(disk)?.set_generation(Some(disk.random()))?;
+    Publisher::open(disk)?.set_generation(disk.random(), true)?;
 
     disk.rename(names::NEW_CONTROL, names::CONTROL)
         .map_err(|error| Error::allocating("rename", &new.path, error))?;

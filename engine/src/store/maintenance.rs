@@ -32,7 +32,7 @@ impl<'a> Maintenance<'a> {
         let cell = Cell::load(&file, control::MAGIC, control::COPY_BYTES)?;
         let control = folder.decode_control(cell.newest())?;
         let mut maintenance = Self { folder, control, file, board: Publisher::open(&*folder.disk)?, cell };
-        if !maintenance.cell.is_settled() || maintenance.board.generation()?.is_none() {
+        if !maintenance.cell.is_settled() || !maintenance.board.glance()?.is_settled() {
             maintenance.store()?;
         }
         Ok(maintenance)
@@ -43,9 +43,9 @@ impl<'a> Maintenance<'a> {
         let mut value = Vec::new();
         self.control.encode(&mut value);
         let mut store = || -> Result<(), Error> {
-            self.board.set_generation(None)?;
+            self.board.set_generation(self.folder.disk.random(), false)?;
             self.cell.store(&self.file, &value)?;
-            self.board.set_generation(Some(self.folder.disk.random()))
+            self.board.set_generation(self.folder.disk.random(), true)
         };
         self.folder.vital(store())
     }

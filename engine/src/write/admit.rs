@@ -1,6 +1,6 @@
 //! Letting a batch into the open group: its conditions, back-pressure, and room in the head.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::encoder::encoded_bound;
 use super::head::Exclusive;
@@ -91,10 +91,13 @@ impl Writer {
             return Ok(Some(Obstacle::Backlog));
         }
         if let Err(error) = self.check_conditions(state, batch) {
-            // A caller takes a conflict for "already applied", so the mark it lost to must be durable.
+            // A caller takes a conflict for "already applied", so what it lost to must be durable.
+            let queued = self.folder.acknowledged.load(Acquire)..state.end.position;
             let undecided =
                 |source| state.mark_groups.get(source).is_some_and(|&group| !self.is_durable(group));
-            return if batch.sources().any(undecided) { Ok(Some(Obstacle::Backlog)) } else { Err(error) };
+            let waits = batch.sources().any(undecided)
+                || batch.expect_position.is_some_and(|position| queued.contains(&position));
+            return if waits { Ok(Some(Obstacle::Backlog)) } else { Err(error) };
         }
         let writes_nothing = batch.records.is_empty() && batch.mark.is_none();
         let has_room =
@@ -151,7 +154,7 @@ impl Writer {
         match (obstacle, patience) {
             (Obstacle::Backlog, Patience::None) => Err(Error::Again),
             (Obstacle::Room, Patience::None) => {
-                if let Some(error) = state.room_error.take() {
+                if let Some((_, error)) = state.room_error.take_if(|(bytes, _)| bound >= *bytes) {
                     return Err(error);
                 }
                 state.wanted_room = state.wanted_room.max(Some(bound));
@@ -159,23 +162,44 @@ impl Writer {
                 Err(Error::Again)
             }
             (Obstacle::Backlog, _) => Ok(self.lead_or_wait(state)),
-            (Obstacle::Room, _) => self.make_room(state, bound).map(|()| self.lock()),
+            (Obstacle::Room, _) => {
+                let (state, made) = self.make_room(state, bound, 0);
+                made.map(|()| state)
+            }
         }
     }
 
-    /// Grows or rolls the head, so that it takes `bytes` more.
-    pub(super) fn make_room(&self, state: Guard<'_>, bytes: usize) -> Result<()> {
-        let (mut state, mut output) = self.take_exclusive(state, true)?;
+    /// Grows or rolls the head, so that it takes `bytes` more. No other batch has taken that room
+    /// when this returns, but one may for a caller who comes back later: hence `slack_bytes`.
+    pub(super) fn make_room<'a>(
+        &'a self,
+        state: Guard<'a>,
+        bytes: usize,
+        slack_bytes: usize,
+    ) -> (Guard<'a>, Result<()>) {
+        let (mut state, mut output) = match self.take_exclusive(state, true) {
+            Ok(taken) => taken,
+            Err(error) => return (self.lock(), Err(error)),
+        };
         let mut encoder = state.encoder.take();
         drop(state);
-        let made = Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder }
-            .make_room(bytes, || self.lock().marks.clone());
+        let made = Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder }.make_room(
+            bytes,
+            slack_bytes,
+            || self.lock().marks.clone(),
+        );
         let mut state = self.lock();
         // A seal vouches for its segment's last commit.
         state.unstamped &= encoder.as_ref().is_some_and(|encoder| encoder.last_commit().sequence > 1);
-        (state.encoder, state.exclusive, state.room_error) = (encoder, false, None);
+        (state.encoder, state.room_error) = (encoder, None);
         self.release(state, output);
-        made
+        let mut state = self.lock();
+        state.exclusive = false;
+        // The background thread passes this on to futures, whose wakers must not run under the mutex.
+        state.news = true;
+        self.background_bell.ring_one();
+        self.room_bell.ring_all();
+        (state, made)
     }
 
     /// Shuts other batches out and waits for the output. With `drained`, also until all is durable.
@@ -255,6 +279,7 @@ impl State {
     #[inline]
     fn record<R>(&mut self, batch: &Batch<'_, R>) -> Ticket {
         let first = self.end.position;
+        self.last_group = self.group;
         self.end = self.encoder.as_ref().expect("it has the batch").end();
         if let Some((source, value)) = batch.mark {
             self.marks.raise(source, Mark { value, position: self.end.position });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Background, Guard, Writer};
+use crate::limits;
 use crate::sys::{lock, thread};
 
 /// Until the stamp, damage to the last commit would pass for a torn tail.
@@ -31,6 +32,7 @@ impl Writer {
     /// Does one piece of the background thread's work, as if the log had been idle for long.
     #[cfg(feature = "simulation")]
     pub fn step(&self) {
+        self.lock().news = false;
         drop(self.work(self.lock(), true));
     }
 
@@ -59,14 +61,17 @@ impl Writer {
 
     /// Gives the state back if there was nothing to do.
     fn work<'a>(&'a self, mut state: Guard<'a>, idle: bool) -> Option<Guard<'a>> {
+        if std::mem::take(&mut state.news) {
+            drop(state);
+            self.announce();
+            return None;
+        }
         if !state.exclusive
             && let Some(bytes) = state.wanted_room.take()
             && !state.encoder.as_ref().is_some_and(|encoder| encoder.has_room(bytes))
         {
-            if let Err(error) = self.make_room(state, bytes) {
-                self.lock().room_error = Some(error);
-                self.announce();
-            }
+            let (mut state, made) = self.make_room(state, bytes, bytes.min(limits::QUEUE_BYTES));
+            state.room_error = made.err().map(|error| (bytes, error));
             return None;
         }
         let stamp = idle && state.unstamped && state.queued_bytes == 0 && !state.exclusive;

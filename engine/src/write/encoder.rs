@@ -76,11 +76,10 @@ impl Encoder {
         self.commit.end
     }
 
-    /// Whether the segment takes that much more. An empty one takes any batch.
+    /// Whether the segment takes that much more.
     #[inline]
     pub fn has_capacity(&self, bytes: usize) -> bool {
-        let used = self.end_offset() - FRAMES_START;
-        used == 0 || used + bytes <= self.capacity_bytes
+        self.end_offset() - FRAMES_START + bytes <= self.capacity_bytes
     }
 
     #[inline]
@@ -99,7 +98,7 @@ impl Encoder {
     ) {
         let (count, started) = (batch.records.len(), self.end_offset());
         let frame_records = if count >= LARGE_BATCH_RECORDS { DENSE_FRAME_RECORDS } else { 1 };
-        let stride_bytes = (self.capacity_bytes.max(bound) / STRIDES_PER_SEGMENT).max(MIN_STRIDE_BYTES);
+        let stride_bytes = (self.capacity_bytes / STRIDES_PER_SEGMENT).max(MIN_STRIDE_BYTES);
         let arrival_ns = self.commit.end.arrival_ns.max(now_ns);
         if let Some((source, value)) = batch.mark {
             self.keep_index(stride_bytes, MIN_STRIDE_FRAMES * frame_records, sink);

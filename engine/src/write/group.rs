@@ -42,7 +42,7 @@ impl Writer {
             let state = self.lock();
             let ticket =
                 self.ticket_for_all(&state, self.folder.acknowledged.load(Acquire)..state.end.position);
-            if ticket.positions.is_empty() {
+            if self.is_durable(state.last_group) {
                 self.folder.check_running()?;
             }
             self.wait_for_group(state, &ticket, Deadline::NEVER)
@@ -62,7 +62,7 @@ impl Writer {
     }
 
     pub(super) fn ticket_for_all(&self, state: &State, positions: Range<u64>) -> Ticket {
-        Ticket { positions, group: state.group - u64::from(state.queued_bytes == 0) }
+        Ticket { positions, group: state.last_group }
     }
 
     pub(super) fn wait_for_group<'a>(
@@ -146,8 +146,9 @@ impl Writer {
         let (group, end, callers) = (state.group, state.end.position, self.callers.swap(0, Relaxed));
         (state.group, state.group_start) = (group + 1, end);
         drop(state);
+        // The queue has room again. Futures hear of it later: a waker that closed the log would wait for us.
         if bytes >= crate::limits::QUEUE_BYTES {
-            self.announce();
+            self.room_bell.ring_all();
         }
 
         let started = Instant::now();

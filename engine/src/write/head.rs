@@ -26,23 +26,30 @@ pub struct Exclusive<'a> {
 }
 
 impl Exclusive<'_> {
-    /// Makes the head take `bytes` more. Space is reserved before a batch gets its positions, which
-    /// is why "no space" can mean "not written".
-    pub fn make_room(&mut self, bytes: usize, marks: impl FnOnce() -> Marks) -> Result<()> {
-        if let (Some(encoder), Some(head)) = (self.encoder.as_mut(), &self.output.head)
-            && encoder.has_capacity(bytes)
-        {
-            let needed = encoder.end_offset() + bytes;
-            encoder.allocated =
-                allocate(&head.named, needed, self.output.committed_bytes, encoder.capacity_bytes)?;
-            return Ok(());
+    /// Makes the head take `bytes` more, and a new one `slack_bytes` on top. Space is reserved before
+    /// a batch gets its positions, which is why "no space" can mean "not written".
+    pub fn make_room(
+        &mut self,
+        bytes: usize,
+        slack_bytes: usize,
+        marks: impl FnOnce() -> Marks,
+    ) -> Result<()> {
+        if self.encoder.as_ref().is_some_and(|encoder| encoder.has_capacity(bytes)) {
+            let grown = self
+                .grow(bytes)
+                .or_else(|_| self.folder.remove(names::SPARE).and_then(|()| self.grow(bytes)));
+            // On a full disk the head is sealed, or no trim could ever free its space.
+            if !matches!(grown, Err(Error::NoSpace { .. })) {
+                return grown;
+            }
         }
         let mut maintenance = Maintenance::begin(self.folder)?;
         if self.encoder.is_some() {
             maintenance.control.marks = marks();
             self.seal(&mut maintenance)?;
         }
-        self.start(&mut maintenance, bytes)
+        let capacity_bytes = maintenance.control.segment_bytes.max((bytes + slack_bytes) as u64);
+        self.start(&mut maintenance, bytes, capacity_bytes)
     }
 
     /// Goes on in the head that the last writer closed, or seals it if its slots are not as that one left them.
@@ -80,6 +87,14 @@ impl Exclusive<'_> {
         self.folder.remove(names::SPARE)
     }
 
+    fn grow(&mut self, bytes: usize) -> Result<()> {
+        let (encoder, file) = self.encoder.as_mut().zip(self.output.head.as_ref()).expect("there is a head");
+        let needed = encoder.end_offset() + bytes;
+        encoder.allocated =
+            allocate(&file.named, needed, self.output.committed_bytes, encoder.capacity_bytes)?;
+        Ok(())
+    }
+
     fn seal(&mut self, maintenance: &mut Maintenance<'_>) -> Result<()> {
         let (encoder, file) = self.encoder.as_ref().zip(self.output.head.as_ref()).expect("there is a head");
         let last = slots::seal(self.folder, &file.named, encoder.last_commit().clone())?;
@@ -89,18 +104,18 @@ impl Exclusive<'_> {
 
     /// The segment and its name are durable before the control file names it, and that before
     /// anything is acknowledged into it.
-    fn start(&mut self, maintenance: &mut Maintenance<'_>, bytes: usize) -> Result<()> {
+    fn start(&mut self, maintenance: &mut Maintenance<'_>, bytes: usize, capacity_bytes: u64) -> Result<()> {
         let control = &mut maintenance.control;
         let segment =
             Identity { log_id: control.log_id, salt: self.folder.disk.random(), start: control.end };
         let name = names::segment(segment.start.position);
         self.remove_orphan(&name, segment)?;
-        if let Err(error) = self.create(&name, segment, control.segment_bytes, bytes) {
+        if let Err(error) = self.create(&name, segment, capacity_bytes, bytes) {
             // On a full disk, whatever it got of the space is needed elsewhere.
             let _ = self.folder.remove(&name);
             return Err(error);
         }
-        control.head = Some(Head { segment, capacity_bytes: control.segment_bytes, open: true });
+        control.head = Some(Head { segment, capacity_bytes, open: true });
         maintenance.store()
     }
 

@@ -91,9 +91,10 @@ impl Writer {
         let background = lock(&self.background).take();
         background.into_iter().for_each(thread::join);
 
-        let positions = self.folder.acknowledged.load(Acquire)..self.lock().end.position;
+        let state = self.lock();
+        let positions = self.folder.acknowledged.load(Acquire)..state.end.position;
         match self.folder.failure().cloned() {
-            Some(cause) if positions.is_empty() => Err(Error::Stopped { cause }),
+            Some(cause) if self.is_durable(state.last_group) => Err(Error::Stopped { cause }),
             Some(cause) => Err(Error::OutcomeUnknown { positions, cause }),
             None => closed,
         }
@@ -138,6 +139,7 @@ impl State {
             marks: control.marks.clone(),
             marks_lost: control.marks_lost,
             mark_groups: Default::default(),
+            last_group: 0,
             group: 1,
             group_start: control.end.position,
             queued_bytes: 0,
@@ -148,6 +150,7 @@ impl State {
             background: Background::Awake,
             wanted_room: None,
             room_error: None,
+            news: false,
         }
     }
 }

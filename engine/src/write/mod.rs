@@ -62,6 +62,8 @@ struct State {
     end: Tally,
     marks: Marks,
     marks_lost: bool,
+    /// The group of the last batch.
+    last_group: u64,
     /// The group that last raised each mark.
     mark_groups: HashMap<String, u64>,
 
@@ -80,7 +82,9 @@ struct State {
     background: Background,
     /// Space that a caller who may not block needs, and why it could not be made.
     wanted_room: Option<usize>,
-    room_error: Option<Error>,
+    room_error: Option<(usize, Error)>,
+    /// Something has changed that is yet to be announced.
+    news: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
