@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use firmlog::{Mode, Reader};
+use firmlog::{Mode, Reader, Trim};
 use firmlog_tests::{PATIENCE, each_backend, fill, readable, tag_of};
 
 fn follow(mut reader: Reader, count: u64) {
@@ -93,5 +93,22 @@ fn a_readers_descriptor_shows_a_backlog_and_goes_quiet_once_it_is_read() {
             assert!(goes_quiet);
             assert_eq!(reader.position(), 3);
         }
+    });
+}
+
+#[test]
+fn handles_outlive_the_removal_of_the_board() {
+    each_backend(|site| {
+        fill(&site.rolling_writer(), 300, 10, 100);
+        let operator = site.open(Mode::Maintain);
+        let mut reader = operator.read(Some(3000)).unwrap();
+        std::fs::remove_file(site.path.join("firmlog.live")).unwrap();
+
+        let trim = |before| operator.trim(Trim::new().before(before).exact(true)).unwrap().earliest_position;
+        assert_eq!((trim(1000), trim(10)), (1000, 1000));
+        thread::scope(|scope| {
+            scope.spawn(|| assert!(reader.wait(Some(PATIENCE)).unwrap()));
+            fill(&site.writer(), 1, 1, 16);
+        });
     });
 }

@@ -1,7 +1,9 @@
 //! Sizes and counts at their limits, and one past.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use firmlog::{Batch, Error, Mode, limits};
-use firmlog_tests::{assert_fails, assert_holds, each_backend, fill, payload};
+use firmlog_tests::{assert_fails, assert_holds, block_on, each_backend, fill, payload};
 
 #[test]
 fn the_largest_record_is_accepted_and_one_more_byte_is_not() {
@@ -115,5 +117,30 @@ fn segments_may_have_the_largest_size_or_an_odd_one() {
             fill(&site.options().segment_bytes(bytes).open(&site.path).unwrap(), 3000, 1, 73);
             assert_holds(&site.writer(), 0..3000);
         }
+    });
+}
+
+#[test]
+fn a_batch_larger_than_a_segment_rolls_once_however_busy_the_log_is() {
+    each_backend(|site| {
+        let (log, done) = (site.rolling_writer(), AtomicBool::new(false));
+        let large = payload(0, 200_000);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    while !done.load(Relaxed) {
+                        log.append(b"small").unwrap();
+                    }
+                });
+            }
+            for _ in 0..10 {
+                log.append(&large).unwrap();
+                block_on(log.append_async(&large)).unwrap();
+            }
+            done.store(true, Relaxed);
+        });
+        // One segment for each large record, one after it, and those that the small ones filled.
+        let allowed = 2 * 20 + 1 + log.next_position().unwrap() as usize / 1500;
+        assert!(site.segment_starts().len() <= allowed, "{} segments", site.segment_starts().len());
     });
 }

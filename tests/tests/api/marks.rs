@@ -170,3 +170,18 @@ fn thousands_of_sources_keep_their_marks() {
         assert_holds(&log, 0..3000);
     });
 }
+
+#[test]
+fn a_conflict_is_reported_only_once_what_it_lost_to_is_durable() {
+    each_backend(|site| {
+        let log = site.writer();
+        for round in 0..50 {
+            let batch = Batch::new(&[b"once"]);
+            let batch =
+                if round % 2 == 0 { batch.mark("orders", round + 1) } else { batch.expect_position(round) };
+            log.submit_batch(batch).unwrap();
+            assert_fails!(log.submit_batch(batch), Error::Conflict { .. });
+            assert_eq!(log.next_position().unwrap(), round + 1);
+        }
+    });
+}
