@@ -20,8 +20,10 @@
 //! thread that made a [`Drive`] or a [`Mount`] sees it, with the threads and processes that it starts
 //! afterwards.
 
+mod campaign;
 mod drive;
 mod mount;
 
+pub use campaign::{Campaign, Tally};
 pub use drive::{Drive, FileSystem, Flushes, Spec};
 pub use mount::{Mount, missing_for_mounts};

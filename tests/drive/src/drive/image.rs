@@ -19,6 +19,11 @@ impl Image {
         bytes
     }
 
+    /// Whether the range reaches into a block that is not all zeros.
+    pub fn touches(&self, offset: usize, len: usize) -> bool {
+        pieces(offset, len).any(|(block, _)| self.0.contains_key(&block))
+    }
+
     pub fn write(&mut self, offset: usize, mut bytes: &[u8]) {
         for (block, within) in pieces(offset, bytes.len()) {
             let piece = bytes.split_off(..within.len()).expect("the pieces add up");

@@ -42,6 +42,9 @@ pub struct Medium {
     pub powered: bool,
     readable: Image,
     durable: Image,
+    /// The blocks that `mkfs` filled. A file system reads them before it can replay its journal, so
+    /// cuts neither tear nor garble them.
+    formatted: Image,
     /// Completed writes that no flush has covered, oldest first.
     cache: VecDeque<CachedWrite>,
     pub completed_writes: u64,
@@ -63,6 +66,7 @@ impl Medium {
             powered: false,
             readable: Image::default(),
             durable: Image::default(),
+            formatted: Image::default(),
             cache: VecDeque::new(),
             completed_writes: 0,
         }
@@ -118,6 +122,16 @@ impl Medium {
         (self.behaviour.requests_until_cut, self.behaviour.flushes_until_failure) = (None, None);
     }
 
+    pub fn note_format(&mut self) {
+        self.formatted = self.readable.clone();
+    }
+
+    /// Mounting may replay a journal and leave the flush for later. If that one failed, the file system
+    /// would lose metadata without being told.
+    pub fn settle(&mut self) {
+        self.persist(self.cache.len());
+    }
+
     fn persist(&mut self, writes: usize) {
         for write in self.cache.drain(..writes) {
             self.durable.write(write.offset, &write.bytes);
@@ -131,26 +145,19 @@ impl Medium {
         let grain_bytes = [self.spec.sector_bytes, BLOCK_BYTES, usize::MAX][self.rng.usize(..3)];
         let noisy = self.spec.file_system.survives_noise() && self.rng.bool();
         for write in std::mem::take(&mut self.cache) {
+            let spared = self.formatted.touches(write.offset, write.bytes.len());
+            let grain_bytes = if spared { grain_bytes.max(BLOCK_BYTES) } else { grain_bytes };
             for (index, piece) in write.bytes.chunks(grain_bytes).enumerate() {
                 if self.rng.f64() < odds_kept {
                     self.durable.write(write.offset + index * grain_bytes, piece);
                 }
             }
-            if noisy && self.rng.bool() {
-                let sector = self.rng.usize(..write.bytes.len() / self.spec.sector_bytes);
-                self.garble(write.offset + sector * self.spec.sector_bytes);
+            if noisy && !spared && self.rng.bool() {
+                let mut noise = vec![0; self.spec.sector_bytes];
+                self.rng.fill(&mut noise);
+                let sector = self.rng.usize(..write.bytes.len() / noise.len());
+                self.durable.write(write.offset + sector * noise.len(), &noise);
             }
-        }
-    }
-
-    /// Spares the superblocks of ext4 and its journal, which ext4 itself overwrites in place.
-    fn garble(&mut self, offset: usize) {
-        const JOURNAL_SUPERBLOCK: [u8; 8] = [0xc0, 0x3b, 0x39, 0x98, 0, 0, 0, 4];
-        let block_start = offset - offset % BLOCK_BYTES;
-        if block_start != 0 && self.durable.read(block_start, 8) != JOURNAL_SUPERBLOCK {
-            let mut noise = vec![0; self.spec.sector_bytes];
-            self.rng.fill(&mut noise);
-            self.durable.write(offset, &noise);
         }
     }
 

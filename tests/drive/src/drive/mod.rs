@@ -80,7 +80,9 @@ impl Drive {
         let drive = Self { spec, medium, path, mount: Mutex::new(None), folder };
         let device = drive.attach()?;
         spec.file_system.format(&device.path)?;
+        drive.medium().note_format();
         *drive.mount.lock().unwrap() = Some(spec.file_system.mount(&device.path, &drive.path)?);
+        drive.medium().settle();
         Ok(drive)
     }
 
@@ -112,6 +114,7 @@ impl Drive {
         *mount = None;
         let behaviour = std::mem::take(&mut self.medium().behaviour);
         *mount = Some(self.spec.file_system.mount(&self.attach()?.path, &self.path)?);
+        self.medium().settle();
         self.medium().behaviour = behaviour;
         Ok(())
     }
@@ -133,6 +136,11 @@ impl Drive {
     /// journal, the file system shuts down until [`Drive::power_on`].
     pub fn fail_flush_after(&self, flushes: u32) {
         self.medium().behaviour.flushes_until_failure = Some(flushes);
+    }
+
+    /// Withdraws [`Drive::fail_flush_after`]. False if that flush has failed already.
+    pub fn cancel_flush_failure(&self) -> bool {
+        self.medium().behaviour.flushes_until_failure.take().is_some()
     }
 
     /// Takes every free block, and returns the file to remove to get them back.

@@ -1,0 +1,175 @@
+//! Volumes without a free block.
+
+use std::fs;
+use std::path::PathBuf;
+
+use firmlog::{Error, Log, Mode, Trim};
+use firmlog_drive::{Drive, FileSystem, Spec};
+use firmlog_tests::{Site, assert_fails, assert_holds, fill, payload, role};
+
+use crate::each_backend_on;
+
+const RECORD_BYTES: usize = 5000;
+
+fn on_ext4_and_xfs(mut test: impl FnMut(&Drive, &Site)) {
+    for file_system in [FileSystem::Ext4, FileSystem::Xfs] {
+        println!("on {file_system:?}:");
+        each_backend_on(Spec::new(file_system), &mut test);
+    }
+}
+
+#[track_caller]
+fn fill_up(drive: &Drive) -> PathBuf {
+    let ballast = drive.fill().unwrap();
+    let refusal = fs::write(drive.path().join("one more"), [1; 4096]).unwrap_err();
+    assert_eq!(refusal.raw_os_error(), Some(libc::ENOSPC));
+    ballast
+}
+
+/// Returns the next position.
+#[track_caller]
+fn append_until_full(log: &Log) -> u64 {
+    let mut next = log.next_position().unwrap();
+    loop {
+        match log.append(&payload(next, RECORD_BYTES)) {
+            Ok(position) => assert_eq!(position, next),
+            Err(Error::NoSpace { .. }) => return next,
+            Err(error) => panic!("a full volume gave {error:?}"),
+        }
+        next += 1;
+    }
+}
+
+/// XFS frees a removed file's blocks in the background.
+fn await_freed_space(drive: &Drive) {
+    nix::unistd::syncfs(fs::File::open(drive.path()).unwrap()).unwrap();
+}
+
+#[test]
+fn appends_are_refused_and_resume_without_a_reopen_once_there_is_space() {
+    on_ext4_and_xfs(|drive, site| {
+        // The small segment cannot roll, and the large one cannot grow.
+        for (name, segment_bytes) in [("small", 64 << 10), ("large", 64 << 20)] {
+            let site = site.beside(name);
+            let log = site.options().segment_bytes(segment_bytes).open(&site.path).unwrap();
+            fill(&log, 30, 1, RECORD_BYTES);
+            let ballast = fill_up(drive);
+            let next = append_until_full(&log);
+            assert_fails!(log.submit(&payload(next, 1 << 20)), Error::NoSpace { .. });
+            assert_holds(&log, 0..next);
+
+            fs::remove_file(ballast).unwrap();
+            await_freed_space(drive);
+            fill(&log, 30, 1, RECORD_BYTES);
+            drive.power_on().unwrap();
+            assert_holds(&site.writer(), 0..next + 30);
+        }
+    });
+}
+
+#[test]
+fn a_log_that_has_filled_its_volume_is_trimmed_and_goes_on() {
+    on_ext4_and_xfs(|drive, site| {
+        let room = drive.path().join("room");
+        fs::write(&room, vec![1; 6 << 20]).unwrap();
+        fill_up(drive);
+        fs::remove_file(room).unwrap();
+        await_freed_space(drive);
+
+        let log = site.options().segment_bytes(1 << 20).open(&site.path).unwrap();
+        let next = append_until_full(&log);
+        assert!(next as usize * RECORD_BYTES > 4 << 20, "only {next} records went into 6 MiB");
+        let earliest = log.trim(Trim::new().before(next - 10)).unwrap().earliest_position;
+        fill(&log, 300, 1, RECORD_BYTES);
+        drive.power_on().unwrap();
+        assert_holds(&site.writer(), earliest..next + 300);
+    });
+}
+
+#[test]
+fn an_empty_next_segment_left_by_a_full_volume_is_replaced() {
+    on_ext4_and_xfs(|drive, site| {
+        let log = site.rolling_writer();
+        fill(&log, 30, 1, RECORD_BYTES);
+        drive.power_on().unwrap();
+        fs::write(site.path.join(format!("{:020}.flog", 30)), b"").unwrap();
+        let ballast = fill_up(drive);
+
+        let log = site.writer();
+        assert_holds(&log, 0..30);
+        fs::remove_file(ballast).unwrap();
+        await_freed_space(drive);
+        fill(&log, 30, 1, RECORD_BYTES);
+        log.close().unwrap();
+        assert_holds(&site.writer(), 0..60);
+    });
+}
+
+/// Each step may free a block, so the volume is filled again before the next.
+fn open_read_and_trim_while_full(drive: &Drive, site: &Site, mode: Mode, next: u64) {
+    fill_up(drive);
+    let log = site.open(mode);
+    assert_holds(&log, 0..next);
+    let log = if mode == Mode::Read { site.open(Mode::Maintain) } else { log };
+    for before in [1, next / 2, next] {
+        fill_up(drive);
+        assert_eq!(log.trim(Trim::new().before(before).exact(true)).unwrap().earliest_position, before);
+        assert_holds(&log, before..next);
+    }
+    fill_up(drive);
+    log.close().unwrap();
+    drive.power_on().unwrap();
+    assert_holds(&site.writer(), next..next);
+}
+
+/// `stop` writes a log and leaves it on a full volume. It returns the next position.
+fn every_mode_works_after(stop: impl Fn(&Drive, &Site) -> u64) {
+    on_ext4_and_xfs(|drive, site| {
+        for (name, mode) in [("a", Mode::Append), ("r+", Mode::Maintain), ("r", Mode::Read)] {
+            let site = site.beside(name);
+            let next = stop(drive, &site);
+            open_read_and_trim_while_full(drive, &site, mode, next);
+            fs::remove_file(drive.path().join("ballast")).unwrap();
+            await_freed_space(drive);
+        }
+    });
+}
+
+#[test]
+fn opening_reading_and_trimming_need_no_space_after_a_close() {
+    every_mode_works_after(|drive, site| {
+        let log = site.rolling_writer();
+        fill(&log, 30, 1, RECORD_BYTES);
+        fill_up(drive);
+        let next = append_until_full(&log);
+        log.close().unwrap();
+        next
+    });
+}
+
+#[test]
+fn opening_reading_and_trimming_need_no_space_after_a_power_cut() {
+    every_mode_works_after(|drive, site| {
+        let log = site.writer();
+        fill(&log, 30, 1, RECORD_BYTES);
+        fill_up(drive);
+        // A large last commit, which recovery has to write again.
+        log.append(&payload(30, 700 << 10)).unwrap();
+        drive.power_on().unwrap();
+        31
+    });
+}
+
+#[test]
+fn opening_reading_and_trimming_need_no_space_after_a_kill() {
+    let writer = role("writer", |site, parent| {
+        let log = site.rolling_writer();
+        fill(&log, 30, 1, RECORD_BYTES);
+        parent.say("written");
+        parent.linger();
+    });
+    every_mode_works_after(|_, site| {
+        writer.start(site).expect("written");
+        30
+    });
+}

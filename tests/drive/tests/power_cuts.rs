@@ -1,0 +1,40 @@
+//! Power cuts and failed flushes under real file systems.
+
+use std::thread;
+
+use firmlog::Io;
+use firmlog_drive::{Campaign, Drive, FileSystem, Tally};
+use firmlog_tests::{figure, skip};
+
+const CUTS_PER_BACK_END: u64 = 60;
+
+fn nothing_is_lost_on(file_system: FileSystem, seed: u64) {
+    let runs = [(Io::Uring, seed), (Io::Sync, seed + 1)].map(|(io, seed)| {
+        let campaign = Campaign { file_system, io, cuts: CUTS_PER_BACK_END, seed };
+        thread::spawn(move || Drive::missing(file_system).map_or_else(|| Ok(campaign.run()), Err))
+    });
+    let mut total = Tally::default();
+    for run in runs {
+        match run.join().unwrap() {
+            Ok(outcome) => total += outcome.unwrap_or_else(|failure| panic!("{failure}")),
+            Err(missing) => return skip(&missing),
+        }
+    }
+    assert!(total.cuts_in_recovery > 0 && total.failed_flushes > 0 && total.records > 0, "only {total}");
+    figure(&format!("{total}, none lost"));
+}
+
+#[test]
+fn nothing_is_lost_on_ext4() {
+    nothing_is_lost_on(FileSystem::Ext4, 10);
+}
+
+#[test]
+fn nothing_is_lost_on_ext4_without_a_journal() {
+    nothing_is_lost_on(FileSystem::Ext4WithoutJournal, 20);
+}
+
+#[test]
+fn nothing_is_lost_on_xfs() {
+    nothing_is_lost_on(FileSystem::Xfs, 30);
+}
