@@ -124,7 +124,7 @@ pub enum Error {
     #[error("the wait timed out; what was submitted is still on its way")]
     Timeout,
 
-    /// The caller's progress function asked to stop.
+    /// A progress function, or that of [`interruptible`](crate::interruptible), asked to stop.
     #[error("the work was interrupted before its end")]
     Interrupted,
 

@@ -58,4 +58,5 @@ pub use read::reader::Reader;
 pub use scrub::repair::RepairReport;
 pub use scrub::{ScrubProgress, ScrubReport};
 pub use status::{IoStatus, LogId, Status};
+pub use sys::wait::interruptible;
 pub use trim::{LimitedBy, Trim, TrimReport};

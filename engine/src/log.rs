@@ -12,7 +12,8 @@ use crate::read::catalog::Catalog;
 use crate::segment::search::Goal;
 use crate::store::folder::Folder;
 use crate::store::maintenance::Maintenance;
-use crate::sys::{Deadline, lock};
+use crate::sys::lock;
+use crate::sys::wait::Deadline;
 use crate::write::{Patience, Writer};
 use crate::{
     Batch, Clock, Error, Io, LogId, Mode, Options, Reader, RepairReport, Result, ScrubProgress, ScrubReport,

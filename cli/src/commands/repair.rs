@@ -57,9 +57,9 @@ impl Repair {
             .iter()
             .map(|gap| format!("{verb} {} at {gap:?}.", counted(gap.end - gap.start, "record")));
         let kept = report.kept.iter().map(|path| format!("Kept the damaged bytes in {}.", path.display()));
-        let marks = report.accepted_older_marks.then(|| {
-            format!("{verb} the lost changes to marks: some may be too low, and a running writer must be restarted.")
-        });
+        let marks = report
+            .accepted_older_marks
+            .then(|| format!("{verb} the lost changes to marks: some may be too low."));
         gaps.chain(kept).chain(marks).map(|line| printable(&line) + "\n").collect()
     }
 }

@@ -47,6 +47,8 @@ pub struct Head {
     pub segment: Identity,
     /// The most bytes of frames that it may have, which bounds its records if it is lost.
     pub capacity_bytes: u64,
+    /// The marks frames before this offset are all in the control file.
+    pub marks_from: Offset,
     /// A writer has it, or had it and did not close.
     pub open: bool,
 }
@@ -133,6 +135,7 @@ impl Control {
             out.extend(head.segment.salt.to_le_bytes());
             head.segment.start.encode(out);
             out.extend(head.capacity_bytes.to_le_bytes());
+            out.extend(narrow(head.marks_from.0));
             out.push(head.open.into());
         }
         out.push(self.patch.is_some().into());
@@ -183,5 +186,10 @@ fn segment_bytes(fields: &mut Fields<'_>) -> Option<u64> {
 
 fn decode_head(fields: &mut Fields<'_>, log_id: LogId) -> Option<Head> {
     let segment = Identity { log_id, salt: fields.u64()?, start: Tally::decode(fields)? };
-    Some(Head { segment, capacity_bytes: segment_bytes(fields)?, open: fields.flag()? })
+    Some(Head {
+        segment,
+        capacity_bytes: segment_bytes(fields)?,
+        marks_from: fields.offset()?,
+        open: fields.flag()?,
+    })
 }

@@ -25,7 +25,7 @@ pub enum Unreadable {
 pub struct LaterFormat {
     version: u32,
     features: u32,
-    verified: bool,
+    pub verified: bool,
 }
 
 impl LaterFormat {

@@ -135,9 +135,12 @@ impl Catalog {
         }
         let control = view.control();
         let mut marks = control.marks.clone();
-        let has_changes =
-            control.has_open_head() && view.head.as_ref().is_some_and(|head| head.marks_offset.is_some());
-        if control.marks_lost || (has_changes && !self.head(view)?.merge_marks(&mut marks)?) {
+        let newest = view.head.as_ref().and_then(|head| head.marks_offset);
+        let is_complete = match control.head.filter(|head| newest >= Some(head.marks_from)) {
+            Some(head) => self.head(view)?.merge_marks(head.marks_from, &mut marks)?,
+            None => true,
+        };
+        if control.marks_lost || !is_complete {
             return Err(Error::marks_lost(self.folder.disk.path()));
         }
         Ok(view.marks.get_or_init(|| marks))

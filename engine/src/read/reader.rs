@@ -10,8 +10,8 @@ use super::catalog::Catalog;
 use super::view::View;
 use crate::segment::cursor::Cursor;
 use crate::segment::search::Goal;
-use crate::sys::Deadline;
 use crate::sys::listeners::{Listener, Signal};
+use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Error, Record, Result};
 
 /// Reads durable records in order, from [`Log::read`](crate::Log::read). Every record's checksum is
@@ -80,6 +80,7 @@ impl Reader {
     /// The writer may be in another process, and may be replaced meanwhile.
     pub fn wait(&mut self, timeout: Option<Duration>) -> Result<bool> {
         let deadline = Deadline::after(timeout);
+        let mut has_slept = false;
         loop {
             if let Some(ready) = self.poll()? {
                 return Ok(ready);
@@ -87,7 +88,10 @@ impl Reader {
             if deadline.has_passed() {
                 return Ok(false);
             }
-            self.catalog.folder.sleep(self.view.glance.pulse, deadline.remaining())?;
+            if std::mem::replace(&mut has_slept, true) {
+                check_interrupt()?;
+            }
+            self.catalog.folder.sleep(self.view.glance.pulse, deadline.slice())?;
         }
     }
 

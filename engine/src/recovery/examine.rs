@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::verdict::{Evidence, Verdict, judge};
 use crate::Result;
 use crate::format::Tally;
-use crate::format::commit::{COMMIT_SLOTS, Commit};
+use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START};
 use crate::format::control::{Control, Head};
 use crate::segment::window::Window;
 use crate::segment::{Segment, slots};
@@ -35,6 +35,10 @@ pub fn last_commits(folder: &Folder, head: Head, file: &Named) -> Result<Vec<Com
 pub fn examine(folder: &Folder, control: &Control, head: Head, file: Option<&Named>) -> Result<Findings> {
     let Some(file) = file else { return Ok(salvage(control, head, 0)) };
     let file_bytes = file.metadata()?.bytes;
+    if file_bytes < FRAMES_START.0 {
+        // No crash cuts into the slots, and the one that is left may be the older.
+        return Ok(salvage(control, head, file_bytes));
+    }
     let mut commits = last_commits(folder, head, file)?.into_iter();
     // A commit from before the control file's own end is not the last, whatever became of that one.
     let newest = commits.next().filter(|newest| newest.end.position >= control.end.position);

@@ -16,7 +16,6 @@ use crate::format::names;
 use crate::segment::{Segment, slots};
 use crate::store::locks;
 use crate::store::maintenance::Maintenance;
-use crate::store::named::Named;
 
 /// Recovers the log if a writer left it open and is gone.
 pub fn recover_if_abandoned(maintenance: &mut Maintenance<'_>) -> Result<()> {
@@ -41,7 +40,8 @@ pub fn recover(maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
     let last = match file {
         Some(file) => {
             rewrite::unproven_blocks(maintenance, &file, &findings.last)?;
-            marks_complete &= collect_marks(maintenance, &file, &findings.last)? || !head.open;
+            let segment = Segment { file: file.clone(), commit: Arc::new(findings.last.clone()) };
+            marks_complete &= segment.merge_marks(head.marks_from, &mut maintenance.control.marks)?;
             slots::seal(folder, &file, findings.last)?
         }
         None => findings.last,
@@ -61,8 +61,4 @@ pub fn retire(maintenance: &mut Maintenance<'_>, last: &Commit) -> Result<()> {
         maintenance.folder.remove(&names::segment(last.segment.start.position))?;
     }
     Ok(())
-}
-
-fn collect_marks(maintenance: &mut Maintenance<'_>, file: &Named, last: &Commit) -> Result<bool> {
-    Segment { file: file.clone(), commit: Arc::new(last.clone()) }.merge_marks(&mut maintenance.control.marks)
 }

@@ -20,7 +20,14 @@ pub fn finish_patch(maintenance: &Maintenance<'_>, segment: &Named) -> Result<()
     maintenance.file.read(&mut blocks, patch.scratch_offset())?;
     // A rotten scratch area leaves the home blocks to speak for themselves.
     if crc32c(&blocks) == patch.checksum {
-        write_durably(maintenance, segment, &blocks, patch.target.0)?;
+        // Blocks that the power cut took off the file's end were never acknowledged, and would need space.
+        let file_end = Offset(segment.metadata()?.bytes).block_start().max(patch.target);
+        write_durably(
+            maintenance,
+            segment,
+            &blocks[..patch.bytes.min(file_end - patch.target)],
+            patch.target.0,
+        )?;
     }
     Ok(())
 }

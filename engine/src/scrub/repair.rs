@@ -9,6 +9,7 @@ use crate::format::envelope::{self, Magic};
 use crate::format::ranges::Ranges;
 use crate::format::{Offset, names};
 use crate::read::catalog::Catalog;
+use crate::recovery::{self, examine::examine};
 use crate::store::folder::Folder;
 use crate::store::maintenance::Maintenance;
 use crate::store::named::Named;
@@ -59,12 +60,23 @@ pub(crate) fn accept_loss(catalog: &Catalog, positions: Range<u64>, dry_run: boo
     }
     folder.sync()?;
     let mut maintenance = Maintenance::begin(folder)?;
+    seal_if_ruined(&mut maintenance)?;
     let control = &mut maintenance.control;
     control.gaps = with_gaps(control.gaps.clone(), &report.gaps)?;
     control.marks_lost &= !report.accepted_older_marks;
     control.tidy_ranges();
     maintenance.store()?;
     Ok(report)
+}
+
+/// A closed head that has lost its commit slots gets sound seals, as it would from the next writer.
+fn seal_if_ruined(maintenance: &mut Maintenance<'_>) -> Result<()> {
+    let Some(head) = maintenance.control.head.filter(|head| !head.open) else { return Ok(()) };
+    let file = maintenance.folder.find_file(&names::segment(head.segment.start.position), Access::Read)?;
+    if examine(maintenance.folder, &maintenance.control, head, file.as_ref())?.is_certain {
+        return Ok(());
+    }
+    recovery::recover(maintenance, head)
 }
 
 fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {

@@ -3,16 +3,17 @@
 use super::Segment;
 use super::window::Window;
 use crate::Result;
+use crate::format::Offset;
 use crate::format::frame::Kind;
 use crate::format::marks::{self, Marks};
 
 impl Segment {
-    /// Raises `table` along the chain of marks frames. False if damage has broken the chain.
-    pub fn merge_marks(&self, table: &mut Marks) -> Result<bool> {
+    /// Raises `table` along the chain of marks frames from offset `from` on. False if damage has broken the chain.
+    pub fn merge_marks(&self, from: Offset, table: &mut Marks) -> Result<bool> {
         let mut window = Window::strict();
         let mut next = self.commit.marks_offset;
         for _ in 0..marks::MAX_CHAIN {
-            let Some(at) = next else { break };
+            let Some(at) = next.filter(|&at| at >= from) else { return Ok(true) };
             let Some((link, entries)) = self.body(&mut window, at, Kind::Marks)?.and_then(marks::split_link)
             else {
                 return Ok(false);

@@ -12,7 +12,7 @@ use crc32c::{crc32c, crc32c_append};
 use super::named::{Named, unless_missing};
 use crate::disk::{Access, Caching, Disk};
 use crate::format::commit::{Commit, SLOT_BYTES};
-use crate::format::envelope::{self, Magic};
+use crate::format::envelope::{self, Magic, Unreadable};
 use crate::format::fields::{Fields, narrow};
 use crate::format::names;
 use crate::{Io, IoStatus, Result};
@@ -91,7 +91,7 @@ impl Board {
 
     /// If someone has removed the board, each call looks for its successor, and followers poll.
     fn file(&self, disk: &dyn Disk) -> Result<Option<Cow<'_, Named>>> {
-        let open = || unless_missing(Named::open(disk, names::BOARD, Access::Read, Caching::Cached));
+        let open = || unless_missing(open(disk, Access::Read));
         Ok(match self.file.get() {
             Some(board) if board.metadata()?.links > 0 => Some(Cow::Borrowed(board)),
             Some(removed) => Some(Cow::Owned(open()?.unwrap_or_else(|| removed.clone()))),
@@ -110,7 +110,7 @@ pub struct Publisher {
 impl Publisher {
     /// Opens the board, and makes it anew if it is missing or short. Needs the maintenance lock.
     pub fn open(disk: &dyn Disk) -> Result<Self> {
-        let board = Named::open(disk, names::BOARD, Access::Create, Caching::Cached)?;
+        let board = open(disk, Access::Create)?;
         if board.metadata()?.bytes < FILE_BYTES as u64 {
             let mut blank = Vec::new();
             envelope::wrap(MAGIC, &mut blank, |_| {});
@@ -151,6 +151,17 @@ impl Publisher {
         self.board.write(&self.notice, NOTICE_AT as u64)?;
         self.board.file.wake_all(NOTICE_AT);
         Ok(())
+    }
+}
+
+/// Any damage to the board is harmless, but a later format may mean something else by its fields.
+fn open(disk: &dyn Disk, access: Access) -> Result<Named> {
+    let board = Named::open(disk, names::BOARD, access, Caching::Cached)?;
+    let mut bytes = [0; GENERATION_AT];
+    board.read(&mut bytes, 0)?;
+    match envelope::unwrap(MAGIC, &bytes) {
+        Err(Unreadable::Later(format)) if format.verified => Err(board.too_new(format)),
+        _ => Ok(board),
     }
 }
 

@@ -57,7 +57,7 @@ impl Cell {
         &self.versions().max_by_key(|version| version.sequence).expect("a loaded cell has a copy").value
     }
 
-    /// The value to show without the lock: no power cut can take it back.
+    /// The value to show without the lock: the drive has it, in one copy at least.
     pub fn durable(&self) -> &[u8] {
         &self.versions().min_by_key(|version| version.sequence).expect("a loaded cell has a copy").value
     }

@@ -1,6 +1,7 @@
 //! Letting a batch into the open group: its conditions, back-pressure, and room in the head.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
 
 use super::encoder::encoded_bound;
 use super::head::Exclusive;
@@ -8,7 +9,7 @@ use super::output::{Output, Stream};
 use super::stage::CHUNK_BYTES;
 use super::{Background, Guard, State, Ticket, Writer};
 use crate::format::marks::Mark;
-use crate::sys::Deadline;
+use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Batch, Error, Result, limits};
 
 /// From this size on, a batch that has the drive to itself is written while it is being encoded.
@@ -52,7 +53,7 @@ impl Writer {
             let alone = state.output.is_some() && state.queued_bytes == 0;
             let stream = patience == Patience::UntilDurable
                 && bound >= if alone { STREAM_BYTES } else { limits::QUEUE_BYTES };
-            if stream {
+            if stream && state.may_lead(Deadline::NEVER.slice()) {
                 return self.stream(state, batch, bound);
             }
             let was_idle = state.queued_bytes == 0;
@@ -71,9 +72,19 @@ impl Writer {
     #[inline]
     fn hand_out<'a>(&'a self, state: Guard<'a>, ticket: Ticket, patience: Patience) -> Result<Ticket> {
         if patience == Patience::UntilDurable {
-            self.wait_for_group(state, &ticket, Deadline::NEVER)?;
+            self.wait_for_group(state, &ticket, Deadline::NEVER).inspect_err(|_| self.leave(&ticket))?;
         }
         Ok(ticket)
+    }
+
+    /// An interrupted caller was counted on to lead its group.
+    #[cold]
+    fn leave(&self, ticket: &Ticket) {
+        let state = self.lock();
+        if state.group == ticket.group {
+            self.callers.store(self.callers.load(Relaxed).saturating_sub(1), Relaxed);
+            self.background_bell.ring_one();
+        }
     }
 
     #[inline]
@@ -109,7 +120,8 @@ impl Writer {
     fn check_conditions<R: AsRef<[u8]>>(&self, state: &State, batch: &Batch<'_, R>) -> Result<()> {
         let conflict = |stored, reason| Err(Error::Conflict { stored, reason });
         let shown = |value: Option<u64>| value.map_or("absent".to_owned(), |value| value.to_string());
-        if state.marks_lost && batch.sources().next().is_some() {
+        // An operator may have accepted the loss since, from any process.
+        if state.marks_lost && batch.sources().next().is_some() && self.folder.read_control()?.marks_lost {
             return Err(Error::marks_lost(self.folder.disk.path()));
         }
         if let Some((source, expected)) = batch.expect_mark
@@ -151,22 +163,37 @@ impl Writer {
         bound: usize,
         patience: Patience,
     ) -> Result<Guard<'a>> {
-        match (obstacle, patience) {
-            (Obstacle::Backlog, Patience::None) => Err(Error::Again),
-            (Obstacle::Room, Patience::None) => {
-                if let Some((_, error)) = state.room_error.take_if(|(bytes, _)| bound >= *bytes) {
-                    return Err(error);
+        let slice = Deadline::NEVER.slice();
+        if patience != Patience::None && state.may_lead(slice) {
+            return match obstacle {
+                Obstacle::Backlog => self.ask_host(self.lead_or_wait(state, slice), slice),
+                Obstacle::Room => {
+                    let (state, made) = self.make_room(state, bound, 0);
+                    made.map(|()| state)
                 }
-                state.wanted_room = state.wanted_room.max(Some(bound));
-                self.background_bell.ring_one();
-                Err(Error::Again)
-            }
-            (Obstacle::Backlog, _) => Ok(self.lead_or_wait(state)),
-            (Obstacle::Room, _) => {
-                let (state, made) = self.make_room(state, bound, 0);
-                made.map(|()| state)
-            }
+            };
         }
+        if let Obstacle::Room = obstacle {
+            if let Some((_, error)) = state.room_error.take_if(|(bytes, _)| bound >= *bytes) {
+                return Err(error);
+            }
+            state.wanted_room = state.wanted_room.max(Some(bound));
+        }
+        self.background_bell.ring_one();
+        if patience == Patience::None {
+            state.turned_away = true;
+            return Err(Error::Again);
+        }
+        self.ask_host(self.wait_for_room(state, slice), slice)
+    }
+
+    /// Lets an interruptible caller give up.
+    fn ask_host<'a>(&'a self, state: Guard<'a>, slice: Option<Duration>) -> Result<Guard<'a>> {
+        if slice.is_none() {
+            return Ok(state);
+        }
+        drop(state);
+        check_interrupt().map(|()| self.lock())
     }
 
     /// Grows or rolls the head, so that it takes `bytes` more. No other batch has taken that room
@@ -196,8 +223,10 @@ impl Writer {
         let mut state = self.lock();
         state.exclusive = false;
         // The background thread passes this on to futures, whose wakers must not run under the mutex.
-        state.news = true;
-        self.background_bell.ring_one();
+        state.news |= std::mem::take(&mut state.turned_away);
+        if state.news {
+            self.background_bell.ring_one();
+        }
         self.room_bell.ring_all();
         (state, made)
     }
@@ -219,7 +248,7 @@ impl Writer {
             if let Some(output) = state.output.take_if(|_| ready) {
                 return Ok((state, output));
             }
-            state = self.lead_or_wait(state);
+            state = self.lead_or_wait(state, None);
         }
     }
 

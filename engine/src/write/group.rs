@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::{Background, Guard, State, Ticket, Writer};
-use crate::sys::Deadline;
+use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Error, Result};
 
 /// A leader stops waiting for the callers it expects when none has come for this long.
@@ -77,12 +77,8 @@ impl Writer {
             if let Some(outcome) = self.outcome(ticket) {
                 return outcome;
             }
-            // A commit cannot be interrupted, so one who must return in time leads only a quick one.
-            let remaining = deadline.remaining();
-            let may_lead = remaining.is_none_or(|remaining| match state.background {
-                Background::Awake | Background::Asleep => remaining > 4 * state.commit_time,
-                Background::Unavailable | Background::Manual => !remaining.is_zero(),
-            });
+            let slice = deadline.slice();
+            let may_lead = state.may_lead(slice);
             if let Some(output) = state.output.take_if(|_| may_lead) {
                 self.lead(state, output);
             } else {
@@ -90,27 +86,30 @@ impl Writer {
                     self.background_bell.ring_one();
                 }
                 drop(state);
-                if remaining == Some(Duration::ZERO) {
+                if slice == Some(Duration::ZERO) {
                     return Err(Error::Timeout);
                 }
-                bell.wait(rings, remaining);
+                bell.wait(rings, slice);
             }
             if self.is_durable(ticket.group) {
                 return Ok(());
+            }
+            if slice.is_some() && bell.rings() == rings {
+                check_interrupt()?;
             }
             state = self.lock();
         }
     }
 
     /// Moves the backlog along: commits the open group if nobody is committing, or else sleeps.
-    pub(super) fn lead_or_wait<'a>(&'a self, mut state: Guard<'a>) -> Guard<'a> {
+    pub(super) fn lead_or_wait<'a>(&'a self, mut state: Guard<'a>, timeout: Option<Duration>) -> Guard<'a> {
         let due = state.queued_bytes > 0;
         match state.output.take_if(|_| due) {
             Some(output) => {
                 self.commit(state, output);
                 self.lock()
             }
-            None => self.wait_for_room(state),
+            None => self.wait_for_room(state, timeout),
         }
     }
 
@@ -186,5 +185,15 @@ impl Writer {
             self.background_bell.ring_one();
         }
         self.announce();
+    }
+}
+
+impl State {
+    /// A commit cannot be interrupted, so a thread that must be back within `slice` leads only a quick one.
+    pub(super) fn may_lead(&self, slice: Option<Duration>) -> bool {
+        slice.is_none_or(|slice| match self.background {
+            Background::Awake | Background::Asleep => slice > 4 * self.commit_time,
+            Background::Unavailable | Background::Manual => !slice.is_zero(),
+        })
     }
 }

@@ -80,7 +80,7 @@ impl Exclusive<'_> {
             let mut maintenance = Maintenance::begin(self.folder)?;
             let control = &mut maintenance.control;
             (control.end, control.marks) = (last.end, marks);
-            control.head = control.head.map(|head| Head { open: false, ..head });
+            control.head = control.head.map(|head| Head { marks_from: last.end_offset, open: false, ..head });
             maintenance.store()?;
             file.named.shrink(last.end_offset.block_start().0)?;
         }
@@ -115,7 +115,7 @@ impl Exclusive<'_> {
             let _ = self.folder.remove(&name);
             return Err(error);
         }
-        control.head = Some(Head { segment, capacity_bytes, open: true });
+        control.head = Some(Head { segment, capacity_bytes, marks_from: FRAMES_START, open: true });
         maintenance.store()
     }
 

@@ -106,7 +106,7 @@ impl Writer {
         self.room_bell.ring_all();
         while state.exclusive {
             self.folder.check_running()?;
-            state = self.wait_for_room(state);
+            state = self.wait_for_room(state, None);
         }
         let (mut state, mut output) = self.take_exclusive(state, true)?;
         if state.unstamped {
@@ -150,6 +150,7 @@ impl State {
             background: Background::Awake,
             wanted_room: None,
             room_error: None,
+            turned_away: false,
             news: false,
         }
     }

@@ -83,7 +83,9 @@ struct State {
     /// Space that a caller who may not block needs, and why it could not be made.
     wanted_room: Option<usize>,
     room_error: Option<(usize, Error)>,
-    /// Something has changed that is yet to be announced.
+    /// A caller who may not block was refused since room was last made.
+    turned_away: bool,
+    /// Room was made that is yet to be announced to that caller.
     news: bool,
 }
 
@@ -140,10 +142,10 @@ impl Writer {
     }
 
     /// Sleeps until there may be room, without the mutex.
-    fn wait_for_room<'a>(&'a self, state: Guard<'a>) -> Guard<'a> {
+    fn wait_for_room<'a>(&'a self, state: Guard<'a>, timeout: Option<Duration>) -> Guard<'a> {
         let rings = self.room_bell.rings();
         drop(state);
-        self.room_bell.wait(rings, None);
+        self.room_bell.wait(rings, timeout);
         self.lock()
     }
 

@@ -112,3 +112,17 @@ fn handles_outlive_the_removal_of_the_board() {
         });
     });
 }
+
+#[test]
+fn an_interruptible_wait_ends_when_the_host_says_so_and_the_reader_goes_on() {
+    each_backend(|site| {
+        let log = site.writer();
+        let mut reader = log.read(None).unwrap();
+        firmlog_tests::assert_fails!(
+            firmlog::interruptible(|| true, || reader.wait(None)),
+            firmlog::Error::Interrupted
+        );
+        firmlog::interruptible(|| false, || fill(&log, 3, 1, 16));
+        follow(reader, 3);
+    });
+}

@@ -1,0 +1,60 @@
+//! When a wait gives up: at its deadline, or when its thread's host says so.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use crate::{Error, Result};
+
+/// How often an interruptible wait asks.
+const SLICE: Duration = Duration::from_millis(50);
+
+thread_local! {
+    static IS_INTERRUPTED: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+}
+
+/// Runs `work` so that its waits, for durability, for room in the queue or for records, ask
+/// `is_interrupted` every 50 ms, on this thread and with no lock held. True ends the call with
+/// [`Error::Interrupted`]; the handle stays usable, and a batch that was queued is still committed.
+///
+/// A sync cannot be interrupted, so on a drive that has been taking more than about 10 ms for one,
+/// this thread leaves them to the log's own. This is how a language binding honours Ctrl-C.
+pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<fn() -> bool>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_INTERRUPTED.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_INTERRUPTED.replace(Some(is_interrupted)));
+    work()
+}
+
+#[derive(Clone, Copy)]
+pub struct Deadline(Option<Instant>);
+
+impl Deadline {
+    pub const NEVER: Self = Self(None);
+
+    pub fn after(timeout: Option<Duration>) -> Self {
+        Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
+    }
+
+    /// How long the thread may be away before it has to look at the clock or ask its host.
+    pub fn slice(self) -> Option<Duration> {
+        let remaining = self.0.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        remaining.into_iter().chain(IS_INTERRUPTED.get().map(|_| SLICE)).min()
+    }
+
+    pub fn has_passed(self) -> bool {
+        self.slice() == Some(Duration::ZERO)
+    }
+}
+
+/// The host's code may run here, and may use the log.
+pub fn check_interrupt() -> Result<()> {
+    if IS_INTERRUPTED.get().is_some_and(|is_interrupted| is_interrupted()) {
+        Err(Error::Interrupted)
+    } else {
+        Ok(())
+    }
+}
