@@ -198,7 +198,12 @@ impl Loader<'_> {
     fn resting_head(&self, view: &mut View, head: Head) -> Result<()> {
         let file = self.folder.find_file(&names::segment(head.segment.start.position), Access::Read)?;
         let findings = examine(self.folder, view.control(), head, file.as_ref())?;
-        let found = findings.last.end.position;
+        let mut found = findings.last.end.position;
+        // An interrupted recovery may have torn blocks that only its patch still holds.
+        if let Some(file) = file.as_ref().filter(|_| view.control().patch.is_some()) {
+            let commits = recovery::examine::last_commits(self.folder, head, file)?;
+            found = commits.first().map_or(found, |newest| found.max(newest.end.position));
+        }
         // Whatever was trimmed, acknowledged or seen was durable, whether or not a slot says so.
         let known = [
             findings.last.proven_position,
