@@ -1,7 +1,9 @@
 //! The one definition behind parsing, help, the manual and completions. Each subcommand has a module.
 
 mod append;
+mod doctor;
 mod generate;
+mod plug;
 mod read;
 mod repair;
 mod scrub;
@@ -31,6 +33,9 @@ enum Command {
     Trim(trim::Trim),
     Scrub(scrub::Scrub),
     Repair(repair::Repair),
+    Doctor(doctor::Doctor),
+    #[command(subcommand)]
+    Plug(plug::Plug),
     #[command(subcommand, hide = true)]
     Generate(generate::Generate),
 }
@@ -44,6 +49,8 @@ impl Cli {
             Command::Trim(command) => command.run(),
             Command::Scrub(command) => command.run(),
             Command::Repair(command) => command.run(),
+            Command::Doctor(command) => command.run(),
+            Command::Plug(command) => command.run(),
             Command::Generate(command) => command.run(),
         }
     }

@@ -51,6 +51,21 @@ pub fn size(bytes: u64) -> String {
     format!("{:.1} {unit}", bytes as f64 / 1024_u64.pow(power) as f64)
 }
 
+/// A short time in the unit that suits it.
+pub fn microseconds(us: f64) -> String {
+    match us {
+        ..10.0 => format!("{us:.1} us"),
+        ..1e3 => format!("{us:.0} us"),
+        ..1e6 => format!("{:.1} ms", us / 1e3),
+        _ => format!("{:.1} s", us / 1e6),
+    }
+}
+
+/// A report of names and values, one pair a line.
+pub fn table(rows: &[(&str, String)]) -> String {
+    rows.iter().map(|(name, value)| format!("{name:<19}{}\n", printable(value))).collect()
+}
+
 /// Sleeps until a descriptor is ready, has failed or has hung up, and says which. None is after the timeout.
 pub fn wait_for<const N: usize>(
     events: [(BorrowedFd<'_>, PollFlags); N],

@@ -1,0 +1,119 @@
+//! `firmlog doctor`.
+
+mod backend;
+mod drive;
+mod mount;
+mod probe;
+mod text;
+mod warnings;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueHint};
+use serde::{Deserialize, Serialize};
+
+use self::backend::Backend;
+pub use self::drive::Drive;
+pub use self::mount::Mount;
+use self::probe::{Direct, Flush, Probe};
+use self::warnings::Warning;
+use crate::failure::{Failure, Result};
+use crate::terminal;
+
+/// Show how writes in a folder reach the drive, and where their durability is doubtful
+///
+/// It measures with a file that has no name, so it leaves nothing behind and never opens a log. Without
+/// write access it says what it could not measure.
+#[derive(Args)]
+pub struct Doctor {
+    /// The folder that holds a log, or is to hold one
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Exit with 1 if there is a warning
+    #[arg(long)]
+    check: bool,
+}
+
+impl Doctor {
+    pub fn run(self) -> Result<()> {
+        let diagnosis = Diagnosis::of(&self.dir)?;
+        let printed = if self.json {
+            terminal::print_json(&diagnosis)
+        } else {
+            terminal::print(terminal::table(&diagnosis.rows()))
+        };
+        match diagnosis.warnings.first() {
+            Some(warning) if self.check => {
+                Err(Failure::found(format!("the check failed: {}", warning.message)))
+            }
+            _ => printed,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Diagnosis {
+    file_system: Option<Mount>,
+    /// Where an overlay keeps what is written to it.
+    upper_file_system: Option<Mount>,
+    drive: Option<Drive>,
+    direct_io: Direct,
+    io: Backend,
+    flush: Option<Flush>,
+    warnings: Vec<Warning>,
+    not_measured: Vec<String>,
+}
+
+impl Diagnosis {
+    fn of(dir: &Path) -> Result<Self> {
+        check_folder(dir)?;
+        let mut not_measured = Vec::new();
+        let file_system =
+            Mount::of(dir).map_err(|error| not_measured.push(format!("the file system: {error}"))).ok();
+        let upper_file_system = file_system.as_ref().and_then(Mount::upper);
+        let storage = upper_file_system.as_ref().or(file_system.as_ref());
+        let drive = storage.and_then(Drive::under);
+        if drive.is_none() {
+            not_measured.push("the drive: no block device shows under this file system".into());
+        }
+        let probe = Probe::create(dir)
+            .map_err(|error| {
+                not_measured.push(format!("the flush time: cannot write in the folder: {error}"))
+            })
+            .ok();
+        let flush = probe.as_ref().and_then(|probe| {
+            let timed = probe.time_flushes(drive.as_ref());
+            timed.map_err(|error| not_measured.push(format!("the flush time: {error}"))).ok()
+        });
+        let direct_io = Direct::judge(dir, probe.as_ref(), storage);
+        let warnings =
+            warnings::all(file_system.iter().chain(&upper_file_system), drive.as_ref(), flush.as_ref());
+        let io = Backend::choose()?;
+        Ok(Self { file_system, upper_file_system, drive, direct_io, io, flush, warnings, not_measured })
+    }
+}
+
+fn check_folder(dir: &Path) -> Result<()> {
+    let complaint = match fs::metadata(dir) {
+        Ok(metadata) if metadata.is_dir() => return Ok(()),
+        Ok(_) => "it is not a folder".to_owned(),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            "there is no such folder; create it, or name the one that will hold it".to_owned()
+        }
+        Err(error) => error.to_string(),
+    };
+    Err(Failure::other(format!("cannot examine {dir:?}: {complaint}")))
+}
+
+/// A one-line file of `/sys` or `/proc`, unless it is missing or empty.
+fn attribute(path: impl AsRef<Path>) -> Option<String> {
+    let text = String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned();
+    (!text.is_empty()).then_some(text)
+}

@@ -1,0 +1,153 @@
+//! `firmlog doctor`, on file systems that the tests mount.
+
+mod common;
+
+use std::fs;
+use std::path::Path;
+
+use common::{FIRMLOG, Scratch, run};
+use firmlog_drive::{Drive, FileSystem, Mount, Spec, missing_for_mounts};
+use nix::errno::Errno;
+use serde_json::Value;
+
+fn diagnose(dir: &Path) -> Value {
+    run(Scratch::new().command("doctor --json").arg(dir), "").json()
+}
+
+fn warns(report: &Value, code: &str) -> bool {
+    report["warnings"].as_array().unwrap().iter().any(|warning| warning["code"] == code)
+}
+
+fn mount(target: &Path, kind: &str, options: &str) -> Option<Mount> {
+    if let Some(reason) = missing_for_mounts(kind) {
+        firmlog_tests::skip(&reason);
+        return None;
+    }
+    fs::create_dir_all(target).unwrap();
+    Some(Mount::new(Path::new(kind), target, kind, options).unwrap())
+}
+
+#[test]
+fn tmpfs_is_neither_durable_nor_direct() {
+    let scratch = Scratch::new();
+    let dir = scratch.path("in \\ memory\n");
+    let Some(_mount) = mount(&dir, "tmpfs", "") else { return };
+    std::os::unix::fs::symlink(&dir, scratch.path("link")).unwrap();
+    let report = diagnose(&scratch.path("link"));
+    assert!(warns(&report, "memory") && report["direct_io"]["direct"] == false, "{report}");
+    assert_eq!(report["file_system"]["mount_point"], dir.canonicalize().unwrap().to_str().unwrap());
+    assert!(scratch.run("doctor link").text().contains("memory\\n keeps files in memory"));
+    scratch.run("doctor link --check").ends(1, &["tmpfs"]);
+}
+
+#[test]
+fn ext4_is_doubted_only_without_barriers() {
+    let Some(drive) = Drive::or_skip(Spec::new(FileSystem::Ext4)) else { return };
+    let report = diagnose(drive.path());
+    assert!(report["warnings"].as_array().unwrap().len() == 1 && warns(&report, "loop"), "{report}");
+    assert!(report["direct_io"]["direct"] == true && report["drive"]["fua"] == false, "{report}");
+    assert_eq!(report["drive"]["write_cache"], "write back");
+    assert!(report["flush"]["drive_flushes"].as_u64() >= report["flush"]["samples"].as_u64());
+
+    run(Scratch::new().program("mount").args(["-o", "remount,nobarrier"]).arg(drive.path()), "").success();
+    let report = diagnose(drive.path());
+    assert!(warns(&report, "nobarrier") && warns(&report, "no_flush"), "{report}");
+}
+
+#[test]
+fn taking_the_flag_is_not_taken_for_direct_io() {
+    let scratch = Scratch::new();
+    if let Some(reason) = Drive::missing(FileSystem::Ext4) {
+        return firmlog_tests::skip(&reason);
+    }
+    // ext4 buffers every write when data goes through its journal.
+    let script =
+        "truncate -s 16M image; mkfs.ext4 -q image > /dev/null; mkdir m; mount -o loop,data=journal image m
+        trap 'umount m' EXIT; \"$0\" doctor m --json";
+    let report = run(scratch.program("sh").args(["-ec", script, FIRMLOG]), "").json();
+    assert_eq!(report["direct_io"]["direct"], false, "{report}");
+
+    let Some(drive) = Drive::or_skip(Spec::new(FileSystem::Btrfs)) else { return };
+    let report = diagnose(drive.path());
+    assert!(warns(&report, "btrfs") && report["direct_io"]["direct"] == false, "{report}");
+    assert!(report["drive"]["name"].as_str().unwrap().starts_with("loop"));
+}
+
+#[test]
+fn a_volatile_overlay_is_told_from_one_that_syncs() {
+    let Some(drive) = Drive::or_skip(Spec::new(FileSystem::Ext4)) else { return };
+    for (name, option) in [("plain", ""), ("volatile", ",volatile")] {
+        let [lower, upper, work, merged] = ["lower", "upper", "work", "merged"].map(|part| {
+            let path = drive.path().join(name).join(part);
+            fs::create_dir_all(&path).unwrap();
+            path.display().to_string()
+        });
+        let options = format!("lowerdir={lower},upperdir={upper},workdir={work}{option}");
+        let Some(_mount) = mount(merged.as_ref(), "overlay", &options) else { return };
+        let report = diagnose(merged.as_ref());
+        assert_eq!(report["upper_file_system"]["type"], "ext4");
+        assert_eq!(
+            ["volatile_overlay", "no_flush"].map(|code| warns(&report, code)),
+            [name == "volatile"; 2]
+        );
+        assert!(fs::read_dir(upper).unwrap().next().is_none());
+    }
+}
+
+#[test]
+fn a_full_drive_is_reported_on_all_the_same() {
+    let Some(drive) = Drive::or_skip(Spec::new(FileSystem::Ext4)) else { return };
+    drive.fill().unwrap();
+    let report = diagnose(drive.path());
+    assert!(report["flush"].is_null() && report["not_measured"].to_string().contains("No space"), "{report}");
+}
+
+#[test]
+fn a_live_writer_is_undisturbed_and_nothing_is_left_behind() {
+    let scratch = Scratch::new();
+    let mut writer = scratch.start("append log --print-positions");
+    writer.send("a\n");
+    assert_eq!(writer.line(), "0");
+    let names =
+        || Vec::from_iter(fs::read_dir(scratch.path("log")).unwrap().map(|entry| entry.unwrap().path()));
+    let before = names();
+    let report = scratch.run("doctor log --json").json();
+    assert!(report["flush"]["median_us"].as_f64().unwrap() > 0.0);
+    assert_eq!(report["io"]["backend"], scratch.status()["io"]["backend"]);
+    assert_eq!(names(), before);
+    writer.send("b\n");
+    assert_eq!(writer.finish().text(), "1\n");
+}
+
+#[test]
+fn without_write_access_it_says_what_it_could_not_measure() {
+    let scratch = Scratch::with_lines("a\n");
+    let Some(mut doctor) = scratch.as_nobody("doctor log") else { return };
+    let text = run(&mut doctor, "").text();
+    assert!(text.starts_with("file system") && !text.contains("\nflush time"), "{text}");
+    assert!(text.contains("the flush time: cannot write in the folder: permission denied"), "{text}");
+}
+
+#[test]
+fn it_says_why_there_is_no_io_uring() {
+    let scratch = Scratch::new();
+    for (errno, wish, reason) in
+        [(Errno::EPERM, "", "refused"), (Errno::ENOSYS, "", "seccomp"), (Errno::EPERM, "sync", "FIRMLOG_IO")]
+    {
+        let mut doctor = scratch.command("doctor . --json");
+        let report =
+            run(firmlog_tests::without_io_uring(doctor.env("FIRMLOG_IO", wish), errno as i32), "").json();
+        assert!(
+            report["io"]["backend"] == "sync" && report["io"]["reason"].to_string().contains(reason),
+            "{report}"
+        );
+    }
+}
+
+#[test]
+fn a_path_that_is_no_folder_is_refused() {
+    let scratch = Scratch::with_lines("a\n");
+    scratch.run("doctor absent").ends(3, &["no such folder"]);
+    scratch.run("doctor log/firmlog.control").ends(3, &["not a folder"]);
+    assert!(!scratch.path("absent").exists());
+}
