@@ -1,0 +1,101 @@
+//! Files from a later firmlog.
+
+use std::fs;
+use std::path::Path;
+
+use firmlog::{Clock, Error, Mode, Result};
+use firmlog_tests::{Site, assert_fails, assert_holds, each_backend, fill, role};
+use nix::sys::signal::{Signal, raise};
+
+use crate::harm::{RECORDS, edit, four_segments, segment_path};
+use crate::layout::{BOARD, CONTROL, CONTROL_COPIES, SLOTS, envelope, set_u32};
+
+/// Gives the envelopes at `starts` a later version, and then an unknown flag. `attempts` must be
+/// refused each time, with the file and the reason named, and must change nothing.
+fn assert_refused(site: &Site, path: &Path, starts: &[usize], attempts: impl Fn() -> Vec<Result<()>>) {
+    let good = fs::read(path).unwrap();
+    for (field, value, name) in
+        [(envelope::VERSION_AT, 2, "format 2"), (envelope::FEATURES_AT, 0x40, "flags 0x40")]
+    {
+        edit(path, |file| {
+            for &at in starts {
+                set_u32(file, at + field, value);
+                envelope::repair_checksum(&mut file[at..]);
+            }
+        });
+        let before = site.contents();
+        for attempt in attempts() {
+            let message = assert_fails!(attempt, Error::Unsupported(_));
+            assert!(message.contains(name) && message.contains(path.to_str().unwrap()), "{message}");
+        }
+        assert!(site.contents() == before, "a refusal changed a file");
+        fs::write(path, &good).unwrap();
+    }
+}
+
+fn open_in_each_mode(site: &Site) -> Vec<Result<()>> {
+    [Mode::Read, Mode::Maintain, Mode::Append]
+        .map(|mode| site.options().mode(mode).open(&site.path).map(drop))
+        .into()
+}
+
+#[test]
+fn a_later_control_file_is_refused_even_if_one_copy_is_still_ours() {
+    each_backend(|site| {
+        four_segments(site);
+        for copies in [&CONTROL_COPIES[..], &CONTROL_COPIES[..1], &CONTROL_COPIES[1..]] {
+            assert_refused(site, &site.path.join(CONTROL), copies, || open_in_each_mode(site));
+        }
+        assert_holds(&site.writer(), 0..RECORDS);
+    });
+}
+
+#[test]
+fn a_later_head_is_refused() {
+    each_backend(|site| {
+        let [.., head] = four_segments(site);
+        assert_refused(site, &segment_path(site, head.start), &SLOTS, || open_in_each_mode(site));
+        assert_holds(&site.writer(), 0..RECORDS);
+    });
+}
+
+#[test]
+fn a_later_head_is_not_recovered() {
+    let writer = role("writer", |site, _| {
+        let log = site.writer();
+        fill(&log, 10, 1, 1000);
+        raise(Signal::SIGKILL).unwrap();
+    });
+    each_backend(|site| {
+        writer.start(site).wait();
+        assert_refused(site, &segment_path(site, 0), &SLOTS, || open_in_each_mode(site));
+        assert_holds(&site.writer(), 0..10);
+    });
+}
+
+#[test]
+fn a_later_sealed_segment_is_refused_and_never_taken_for_damage() {
+    each_backend(|site| {
+        let [_, sealed, ..] = four_segments(site);
+        assert_refused(site, &segment_path(site, sealed.start), &SLOTS, || {
+            let log = site.open(Mode::Maintain);
+            vec![
+                log.read(Some(sealed.start)).and_then(|mut reader| reader.next_record().map(drop)),
+                log.position_at(i64::MAX, Clock::Writer).map(drop),
+                log.status().map(drop),
+                log.scrub().map(drop),
+                log.accept_loss(sealed.clone(), false).map(drop),
+            ]
+        });
+        assert_holds(&site.writer(), 0..RECORDS);
+    });
+}
+
+#[test]
+fn a_later_board_is_refused() {
+    each_backend(|site| {
+        four_segments(site);
+        assert_refused(site, &site.path.join(BOARD), &[0], || open_in_each_mode(site));
+        assert_holds(&site.writer(), 0..RECORDS);
+    });
+}

@@ -1,0 +1,143 @@
+//! Where things lie in a log's files, written from docs/format.md and not from the engine.
+//! The fuzz targets use it too.
+
+use std::ops::Range;
+
+use crc32c::{crc32c, crc32c_append};
+
+pub const CONTROL: &str = "firmlog.control";
+pub const BOARD: &str = "firmlog.live";
+
+pub const BLOCK_BYTES: usize = 4096;
+pub const CONTROL_COPIES: [usize; 2] = [0, 320 << 10];
+/// Two seal slots, then two commit slots.
+pub const SLOTS: [usize; 4] = [0, 8 << 10, 16 << 10, 24 << 10];
+pub const FRAMES_START: usize = 32 << 10;
+/// The board's pulse, which a length, a checksum and a commit record follow.
+pub const PULSE_AT: usize = 520;
+
+pub fn segment_name(first_position: u64) -> String {
+    format!("{first_position:020}.flog")
+}
+
+pub fn u32_at(bytes: &[u8], at: usize) -> usize {
+    u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()) as usize
+}
+
+pub fn u64_at(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(bytes[at..at + 8].try_into().unwrap())
+}
+
+pub fn set_u32(bytes: &mut [u8], at: usize, value: u32) {
+    bytes[at..at + 4].copy_from_slice(&value.to_le_bytes());
+}
+
+/// These take bytes that start with an envelope.
+pub mod envelope {
+    use super::*;
+
+    pub const VERSION_AT: usize = 8;
+    pub const FEATURES_AT: usize = 12;
+    pub const LENGTH_AT: usize = 20;
+    pub const HEADER_BYTES: usize = 24;
+
+    pub fn len(bytes: &[u8]) -> usize {
+        HEADER_BYTES + u32_at(bytes, LENGTH_AT)
+    }
+
+    pub fn repair_checksum(bytes: &mut [u8]) {
+        let checksum = crc32c_append(crc32c(&bytes[..16]), &bytes[LENGTH_AT..len(bytes).min(bytes.len())]);
+        set_u32(bytes, 16, checksum);
+    }
+}
+
+/// The fields of a control copy that has a head, counted from the start of its envelope.
+pub mod control {
+    pub const PATCH_FLAG_AT: usize = 142;
+    /// Where there is no patch.
+    pub const GAPS_AT: usize = PATCH_FLAG_AT + 1;
+}
+
+/// The fields of a commit record, counted from the start of its envelope.
+pub mod commit {
+    pub const SALT_AT: usize = 40;
+    pub const START_AT: usize = 48;
+    pub const END_OFFSET_AT: usize = 81;
+    pub const SPANS_AT: usize = 125;
+    pub const STRIDES_AT: usize = 126;
+    pub const ENTRIES_AT: usize = 127;
+    pub const ENTRY_BYTES: usize = 28;
+}
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    pub kind: u8,
+    pub bytes: Range<usize>,
+    pub positions: Range<u64>,
+}
+
+impl Frame {
+    pub const BODY_BYTES_AT: usize = 8;
+    pub const HEADER_BYTES: usize = 24;
+    pub const OVERHEAD_BYTES: usize = 28;
+}
+
+/// An intact segment file, with its tail put where it belongs.
+#[derive(Clone)]
+pub struct Segment {
+    pub bytes: Vec<u8>,
+    pub frames: Vec<Frame>,
+}
+
+impl Segment {
+    pub fn parse(file: &[u8]) -> Self {
+        let last = SLOTS.into_iter().max_by_key(|&slot| tail(file, slot).1.end).unwrap();
+        let (in_slot, home) = tail(file, last);
+        let bytes = [&file[..home.start], &file[in_slot]].concat();
+        let (start, mut at, mut frames) = (u64_at(file, commit::START_AT), FRAMES_START, Vec::new());
+        while at < bytes.len() {
+            let end = at + Frame::OVERHEAD_BYTES + u32_at(&bytes, at + Frame::BODY_BYTES_AT);
+            let position = start + u32_at(&bytes, at + 12) as u64;
+            let records = u64::from(u16::from_le_bytes([bytes[at + 6], bytes[at + 7]]));
+            frames.push(Frame {
+                kind: bytes[at + 4],
+                bytes: at..end,
+                positions: position..position + records,
+            });
+            at = end;
+        }
+        Self { bytes, frames }
+    }
+
+    /// Makes the frame at `at` verify, as far as the length that it claims allows.
+    pub fn repair_checksums(&mut self, at: usize) {
+        let bytes = &mut self.bytes;
+        let body = at + Frame::HEADER_BYTES;
+        let salt = u64_at(bytes, commit::SALT_AT).to_le_bytes();
+        let header = crc32c(&[&salt[..], &(at as u32).to_le_bytes(), &bytes[at + 4..body]].concat());
+        set_u32(bytes, at, header);
+        let trailer = body + u32_at(bytes, at + Frame::BODY_BYTES_AT);
+        if trailer + 4 <= bytes.len() {
+            let checksum = header ^ crc32c(&bytes[body..trailer]);
+            set_u32(bytes, trailer, checksum);
+        }
+    }
+
+    /// Writes the frames back: full blocks to their home, and tails to every slot.
+    pub fn store(&self, file: &mut [u8]) {
+        let home = FRAMES_START..self.bytes.len() / BLOCK_BYTES * BLOCK_BYTES;
+        file[home.clone()].copy_from_slice(&self.bytes[home]);
+        for slot in SLOTS {
+            let (in_slot, home) = tail(file, slot);
+            file[in_slot].copy_from_slice(&self.bytes[home]);
+            envelope::repair_checksum(&mut file[slot..]);
+        }
+    }
+}
+
+/// Where a slot keeps its tail, and where that belongs.
+fn tail(file: &[u8], slot: usize) -> (Range<usize>, Range<usize>) {
+    let (slot_end, end) = (slot + envelope::len(&file[slot..]), u32_at(file, slot + commit::END_OFFSET_AT));
+    let len = end % BLOCK_BYTES;
+    (slot_end - len..slot_end, end - len..end)
+}
