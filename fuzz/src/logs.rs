@@ -1,0 +1,101 @@
+//! The valid logs that every input starts from.
+
+use std::sync::LazyLock;
+
+use firmlog::{Batch, Log, Mode, NO_TIMESTAMP, Options, Trim, limits};
+use firmlog_simulation::{Fault, Machine};
+
+use crate::Input;
+use crate::layout::{CONTROL, CONTROL_COPIES, FRAMES_START, commit, control, u64_at};
+
+static LOGS: LazyLock<[Machine; 5]> =
+    LazyLock::new(|| [closed(), killed(), killed_in_recovery(), with_gap(), with_index_frame()]);
+
+pub fn any_log(input: &mut Input<'_>) -> Machine {
+    LOGS[input.below(LOGS.len())].fork(0)
+}
+
+pub fn closed_log() -> Machine {
+    LOGS[0].fork(0)
+}
+
+pub fn segment_names(machine: &Machine) -> Vec<String> {
+    machine.file_names().into_iter().filter(|name| name.ends_with(".flog")).collect()
+}
+
+fn writer(machine: &Machine, segment_bytes: u64) -> Log {
+    machine.spawn().open(&Options::new().segment_bytes(segment_bytes)).unwrap()
+}
+
+/// A frame of every shape, and a last commit that fills a block.
+fn append_variety(log: &Log) {
+    let mark = log.next_position().unwrap();
+    log.append(b"alone").unwrap();
+    let batch = Batch::new(&["", "one", "three"]).timestamps(&[900, NO_TIMESTAMP, -4]);
+    log.append_batch(batch.mark("orders", mark)).unwrap();
+    log.append_batch(Batch::new(&[[7; 2]; 100])).unwrap();
+    log.append_batch(Batch::<&[u8]>::new(&[]).mark("refunds", mark)).unwrap();
+    log.append_batch(Batch::new(&[&[1; 200][..], &[2; 4200]]).mark("orders", mark + 1)).unwrap();
+}
+
+/// Three short segments, the first of them partly trimmed. The writer is killed.
+fn killed() -> Machine {
+    let mut machine = Machine::new(1);
+    for _ in 0..3 {
+        let log = writer(&machine, limits::MIN_SEGMENT_BYTES);
+        append_variety(&log);
+        log.trim(Trim::new().before(2).exact(true)).unwrap();
+        machine = machine.fork(log.next_position().unwrap());
+    }
+    machine
+}
+
+fn closed() -> Machine {
+    let machine = killed();
+    append_variety(&writer(&machine, limits::MIN_SEGMENT_BYTES));
+    machine
+}
+
+/// The control file names a patch.
+fn killed_in_recovery() -> Machine {
+    let before = killed();
+    let interrupted = (0..100).map(|steps| {
+        let machine = before.fork(2);
+        machine.arm(steps, Fault::Kill);
+        drop(machine.spawn().open(&Options::new().mode(Mode::Read)));
+        machine.disarm();
+        machine
+    });
+    let has_patch = |machine: &Machine| {
+        let file = machine.file(CONTROL).unwrap();
+        CONTROL_COPIES.iter().all(|copy| file[copy + control::PATCH_FLAG_AT] == 1)
+    };
+    interrupted.into_iter().find(has_patch).expect("recovery writes a patch")
+}
+
+/// One damaged frame is a gap, and another is known to the last scrub.
+fn with_gap() -> Machine {
+    let machine = closed();
+    let mut first_positions = Vec::new();
+    for name in &segment_names(&machine)[1..3] {
+        let mut file = machine.file(name).unwrap();
+        file[FRAMES_START] ^= 1;
+        machine.set_file(name, &file);
+        first_positions.push(u64_at(&file, commit::START_AT));
+    }
+    let log = machine.spawn().open(&Options::new().mode(Mode::Maintain)).unwrap();
+    assert_eq!(log.scrub().unwrap().damaged.len(), 2);
+    log.accept_loss(0..first_positions[1], false).unwrap();
+    machine
+}
+
+/// The smallest log that has an index frame.
+fn with_index_frame() -> Machine {
+    let machine = Machine::new(3);
+    let log = writer(&machine, 1 << 20);
+    for timestamp_ns in 0..400 {
+        log.append_batch(Batch::new(&[[0; 2020]]).timestamps(&[timestamp_ns])).unwrap();
+    }
+    drop(log);
+    machine
+}
