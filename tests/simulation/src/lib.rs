@@ -16,5 +16,8 @@
 //! ```
 
 mod disk;
+mod history;
+mod model;
 
 pub use disk::{BLOCK_BYTES, Fault, Loss, Machine, Process, SECTOR_BYTES, Step};
+pub use history::{Counts, Kind, run};

@@ -161,6 +161,7 @@ impl Machine {
         self.kernel().call_budget = Some(calls);
     }
 
+    /// The clock stands still unless it is stepped.
     pub fn now_ns(&self) -> i64 {
         self.kernel().now_ns
     }

@@ -132,9 +132,7 @@ impl Disk for Process {
     }
 
     fn now_ns(&self) -> i64 {
-        let mut kernel = self.machine.kernel();
-        kernel.now_ns += 1000;
-        kernel.now_ns
+        self.machine.now_ns()
     }
 
     fn random(&self) -> u64 {

@@ -1,0 +1,176 @@
+//! The ways to append, and to wait for what was submitted.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use firmlog::{Error, Log, Result};
+
+use super::world::World;
+use crate::model::{Batch, SOURCES};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Way {
+    Append,
+    Submit,
+    TrySubmit,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Conditions {
+    mark: Option<(&'static str, Option<u64>)>,
+    position: Option<u64>,
+}
+
+/// Why the log must refuse a batch.
+#[derive(Clone, Copy)]
+struct Conflict {
+    /// The mark that it loses to. Otherwise it is the position.
+    source: Option<&'static str>,
+    stored: Option<u64>,
+}
+
+impl World {
+    pub fn append(&mut self) {
+        self.offer(Way::Append);
+    }
+
+    pub fn submit(&mut self) {
+        self.offer(Way::Submit);
+    }
+
+    pub fn try_submit(&mut self) {
+        self.offer(Way::TrySubmit);
+    }
+
+    pub fn wait(&mut self) {
+        let Some(writer) = self.writer() else { return };
+        let (durable_end, end) = (self.model.durable_end(), self.model.submitted_end());
+        if end == 0 {
+            return;
+        }
+        let position = self.rng.u64(durable_end.saturating_sub(1)..end);
+        let timeout = self.rng.bool().then_some(Duration::ZERO);
+        match self.call_on(&writer, 8, |log| log.wait(position, timeout)) {
+            Some(Ok(())) => _ = self.model.confirm(position),
+            Some(Err(Error::Timeout)) => assert!(timeout.is_some() && position >= durable_end),
+            Some(Err(Error::OutcomeUnknown { positions, .. })) => assert!(positions.contains(&position)),
+            Some(Err(error)) => panic!("wait failed: {error}"),
+            None => {}
+        }
+    }
+
+    pub fn sync(&mut self) {
+        if let Some(writer) = self.writer()
+            && self.ask(&writer, 8, Log::sync).is_some()
+        {
+            self.model.acknowledge_all();
+        }
+    }
+
+    pub fn step_background(&mut self) {
+        let Some(writer) = self.writer.clone() else { return };
+        self.ask(&writer, 8, |log| {
+            log.step_background()?;
+            // The background has nobody to tell of a failure but the next caller.
+            match log.try_submit_batch(firmlog::Batch::<&[u8]>::new(&[])) {
+                Err(Error::Again) => Ok(()),
+                result => result.map(drop),
+            }
+        });
+    }
+
+    fn offer(&mut self, way: Way) {
+        let Some(writer) = self.writer() else { return };
+        let batch = Arc::new(self.workload.batch(&self.model, self.machine.now_ns(), &mut self.rng));
+        let conditions = self.choose_conditions();
+        let conflict = self.conflict(&batch, conditions);
+        let bytes: usize = batch.records.iter().map(|record| record.len()).sum();
+        self.note(format!("  {:?}, {bytes} bytes, mark {:?}", batch.positions(), batch.mark));
+        if conflict.is_none() {
+            self.model.submit(batch.clone());
+        }
+        // Most commits take a few steps, and a roll takes many.
+        let (was_stopped, steps) = (writer.stopped.get(), if self.rng.bool() { 8 } else { 32 });
+        let Some(result) = self.call_on(&writer, steps, |log| send(log, way, &batch, conditions)) else { return };
+        assert!(!was_stopped || matches!(result, Err(Error::Stopped { .. })), "a stopped handle gave {result:?}");
+        match (result, conflict) {
+            (Ok(positions), None) => {
+                assert_eq!(positions, batch.positions());
+                if way == Way::Append {
+                    self.model.acknowledge_all();
+                }
+            }
+            (Err(Error::OutcomeUnknown { positions, .. }), None) => assert_eq!(positions, batch.positions()),
+            (Err(Error::Conflict { stored, .. }), Some(conflict)) => {
+                assert_eq!(stored, conflict.stored);
+                // The caller takes this for "already applied".
+                conflict.source.into_iter().for_each(|source| self.model.saw_mark(source, stored));
+            }
+            (Err(error), _) => {
+                self.check_refusal(&error, way);
+                if conflict.is_none() {
+                    self.model.withdraw();
+                }
+            }
+            (Ok(_), Some(_)) => panic!("a batch went in although its condition does not hold"),
+        }
+    }
+
+    fn check_refusal(&mut self, error: &Error, way: Way) {
+        match error {
+            Error::Stopped { .. } => {}
+            Error::Again if way == Way::TrySubmit => {}
+            // One who may not block hears of it late.
+            Error::NoSpace { .. }
+                if !self.machine.has_plenty_of_space() || way == Way::TrySubmit && self.has_been_full =>
+            {
+                self.counts.refusals += 1;
+            }
+            error => panic!("a batch was refused without cause: {error}"),
+        }
+    }
+
+    fn choose_conditions(&mut self) -> Conditions {
+        let (source, is_wrong) = (SOURCES[self.rng.usize(..SOURCES.len())], self.rng.u8(..3) == 0);
+        let stored = self.model.submitted_mark(source);
+        let expected = if is_wrong { stored.map_or(Some(0), |value| value.checked_sub(1)) } else { stored };
+        match self.rng.u8(..12) {
+            0 => Conditions { mark: Some((source, expected)), position: None },
+            1 => Conditions { mark: None, position: Some(self.model.submitted_end() + u64::from(is_wrong)) },
+            _ => Conditions::default(),
+        }
+    }
+
+    fn conflict(&self, batch: &Batch, conditions: Conditions) -> Option<Conflict> {
+        let stored = |source| self.model.submitted_mark(source);
+        let unexpected = conditions.mark.filter(|&(source, value)| stored(source) != value).map(|mark| mark.0);
+        let stale = batch.mark.filter(|&(source, value)| stored(source) >= Some(value)).map(|mark| mark.0);
+        if let Some(source) = unexpected.or(stale) {
+            return Some(Conflict { source: Some(source), stored: stored(source) });
+        }
+        let misplaced = conditions.position.is_some_and(|position| position != batch.first);
+        misplaced.then_some(Conflict { source: None, stored: Some(batch.first) })
+    }
+}
+
+fn send(log: &Log, way: Way, batch: &Batch, conditions: Conditions) -> Result<Range<u64>> {
+    let mut request = firmlog::Batch::new(&batch.records);
+    if let Some(timestamps) = &batch.timestamps {
+        request = request.timestamps(timestamps);
+    }
+    if let Some((source, value)) = batch.mark {
+        request = request.mark(source, value);
+    }
+    if let Some((source, value)) = conditions.mark {
+        request = request.expect_mark(source, value);
+    }
+    if let Some(position) = conditions.position {
+        request = request.expect_position(position);
+    }
+    match way {
+        Way::Append => log.append_batch(request),
+        Way::Submit => log.submit_batch(request),
+        Way::TrySubmit => log.try_submit_batch(request),
+    }
+}

@@ -1,0 +1,161 @@
+//! Random histories. To add an operation, write a method of [`World`] that tells the model what it
+//! may do and makes its call through [`World::call`], and list it in [`OPERATIONS`]. Crashes and
+//! failures at each of its steps then come by themselves.
+
+mod append;
+mod crash;
+mod damage;
+mod handles;
+mod read;
+mod trim;
+mod workload;
+mod world;
+
+use std::fmt;
+use std::ops::AddAssign;
+
+use self::world::World;
+use crate::Machine;
+
+type Operation = (u32, &'static str, fn(&mut World));
+
+/// Each with its weight.
+const OPERATIONS: &[Operation] = &[
+    (30, "append", World::append),
+    (12, "submit", World::submit),
+    (3, "try to submit", World::try_submit),
+    (3, "wait", World::wait),
+    (2, "sync", World::sync),
+    (6, "background step", World::step_background),
+    (6, "follow", World::follow),
+    (2, "read everything", World::read_everything),
+    (3, "look at the ends and marks", World::look),
+    (2, "position_at", World::position_at),
+    (1, "scrub", World::scrub),
+    (8, "trim", World::trim),
+    (3, "close", World::close_writer),
+    (3, "open beside", World::open_beside),
+    (2, "step the clock", World::step_clock),
+    (2, "fill or free the disk", World::change_free_space),
+    (2, "crash", World::crash),
+];
+
+/// What a seed does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A long history, with crashes and failures at random steps.
+    Long,
+    /// A short one, of which a copy crashes at every step.
+    EveryStep,
+    /// One that ends with a flipped bit or a misdirected write.
+    Damage,
+}
+
+impl Kind {
+    pub fn of(seed: u64) -> Self {
+        [Self::Long, Self::EveryStep, Self::Long, Self::Damage][(seed % 4) as usize]
+    }
+}
+
+/// What histories went through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub histories: u64,
+    pub power_cuts: u64,
+    pub kills: u64,
+    /// Failed writes and syncs.
+    pub failures: u64,
+    /// Appends that were refused for lack of space.
+    pub refusals: u64,
+    /// Flipped bits and misdirected writes.
+    pub damages: u64,
+    /// Those of them that cost records.
+    pub losses: u64,
+}
+
+impl Counts {
+    pub fn crashes(&self) -> u64 {
+        self.power_cuts + self.kills
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.histories += other.histories;
+        self.power_cuts += other.power_cuts;
+        self.kills += other.kills;
+        self.failures += other.failures;
+        self.refusals += other.refusals;
+        self.damages += other.damages;
+        self.losses += other.losses;
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { histories, power_cuts, kills, failures, refusals, damages, losses } = self;
+        write!(
+            f,
+            "{} crashes ({power_cuts} power cuts, {kills} kills) in {histories} histories, with {failures} failed \
+             writes and syncs, {refusals} appends on a full disk, and {damages} damages of which {losses} cost records",
+            self.crashes()
+        )
+    }
+}
+
+/// Runs one history, and returns the machine as it leaves it.
+///
+/// # Panics
+///
+/// If the engine breaks a promise, after printing the seed and what had happened.
+pub fn run(seed: u64) -> (Counts, Machine) {
+    let mut world = World::new(seed);
+    match Kind::of(seed) {
+        Kind::Long => {
+            world.fault_percent = [2, 10, 30][world.rng.usize(..3)];
+            world.operate(200);
+            world.crash_and_check();
+        }
+        Kind::EveryStep => {
+            // The start is not always an empty log.
+            world.fault_percent = 5;
+            let warm_up = world.rng.usize(..60).saturating_sub(10);
+            world.operate(warm_up);
+            world.crash_at_every_step = true;
+            world.operate(16);
+        }
+        Kind::Damage => {
+            let operations = world.rng.usize(..50);
+            world.operate(operations);
+            world.suffer_damage();
+        }
+    }
+    (Counts { histories: 1, ..world.counts }, world.machine.clone())
+}
+
+impl World {
+    fn operate(&mut self, operations: usize) {
+        let total: u32 = OPERATIONS.iter().map(|operation| operation.0).sum();
+        for _ in 0..operations {
+            let mut lot = self.rng.u32(..total);
+            let is_drawn = |operation: &&Operation| lot.checked_sub(operation.0).map(|rest| lot = rest).is_none();
+            let (_, name, operation) = OPERATIONS.iter().find(is_drawn).expect("the lot is below the total");
+            self.machine.step_clock(self.rng.i64(0..2_000_000));
+            self.note(*name);
+            operation(self);
+        }
+    }
+
+    fn step_clock(&mut self) {
+        const HOUR_NS: i64 = 3_600_000_000_000;
+        self.machine.step_clock([-HOUR_NS, HOUR_NS, 24 * HOUR_NS, -24 * HOUR_NS][self.rng.usize(..4)]);
+    }
+
+    fn change_free_space(&mut self) {
+        let fills = self.machine.has_plenty_of_space() && self.rng.bool();
+        let free_bytes = fills.then(|| if self.rng.bool() { 0 } else { self.rng.usize(..200_000) });
+        self.note(format!("free bytes: {free_bytes:?}"));
+        self.has_been_full |= fills;
+        self.machine.set_free_bytes(free_bytes);
+    }
+}

@@ -1,0 +1,72 @@
+//! Trims by every bound.
+
+use std::time::Duration;
+
+use firmlog::{Clock, Log, Mode, Trim};
+
+use super::handles::{Handle, RECOVERY_STEPS};
+use super::world::World;
+
+impl World {
+    pub fn trim(&mut self) {
+        let Some(handle) = self.any_handle(|handle| handle.mode != Mode::Read) else { return };
+        let Some((trim, eligible_end)) = self.choose_bound(&handle) else { return };
+        let (exact, dry_run) = (self.rng.u8(..3) == 0, self.rng.u8(..12) == 0);
+        let trim = trim.exact(exact).dry_run(dry_run);
+        self.note(format!("  {trim:?}"));
+
+        let before = self.model.earliest_at_least()..=self.model.earliest_at_most();
+        let segment_start = self.segment_start(eligible_end);
+        let least = if exact { eligible_end } else { segment_start };
+        if !dry_run {
+            self.model.may_trim_to(least);
+            // At the log's end, the last segment goes too if it is sealed.
+            if eligible_end >= self.model.durable_end() {
+                self.model.may_trim_to(eligible_end);
+            }
+        }
+        let Some(report) = self.ask(&handle, 12, |log| log.trim(trim)) else { return };
+        assert!(!handle.stopped.get(), "a stopped handle trimmed");
+        let earliest = report.earliest_position;
+        assert!((least..=eligible_end.max(*before.end())).contains(&earliest), "{report:?}, not {least}");
+        assert!(before.contains(&(earliest - report.removed_records)), "{report:?} from {before:?}");
+        assert_eq!(report.limited_by.is_some(), earliest < eligible_end);
+        if !dry_run {
+            self.model.settle_earliest(earliest);
+        }
+    }
+
+    /// A bound, and the first record that it lets stay.
+    fn choose_bound(&mut self, handle: &Handle) -> Option<(Trim, u64)> {
+        if self.rng.bool() {
+            let end = self.model.durable_end();
+            let start = self.model.earliest_at_least().saturating_sub(1).min(end);
+            let position = if self.rng.u8(..4) == 0 { end } else { self.rng.u64(start..=end) };
+            return Some((Trim::new().before(position), position));
+        }
+        let end = self.ask(handle, RECOVERY_STEPS, Log::next_position)?;
+        self.model.saw_end(end);
+        Some(match self.rng.u8(..3) {
+            0 => {
+                let records = self.rng.u64(..40);
+                (Trim::new().max_records(records), end.saturating_sub(records))
+            }
+            1 => {
+                let bytes = self.rng.u64(..150_000);
+                (Trim::new().max_bytes(bytes), self.model.newest_within(end, bytes))
+            }
+            _ => {
+                let age_ns = self.rng.i64(0..40_000_000);
+                let first = self.model.position_at(0..end, self.machine.now_ns() - age_ns, Clock::Arrival);
+                (Trim::new().max_age(Duration::from_nanos(age_ns as u64)), first)
+            }
+        })
+    }
+
+    /// Where the file that holds `position` starts.
+    fn segment_start(&self, position: u64) -> u64 {
+        let names = self.machine.file_names();
+        let starts = names.iter().filter_map(|name| name.strip_suffix(".flog")?.parse().ok());
+        starts.filter(|&start| start <= position).max().unwrap_or(0)
+    }
+}

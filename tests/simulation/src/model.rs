@@ -1,0 +1,204 @@
+//! What the log must hold, knowing nothing of how it is stored.
+//!
+//! A call is entered here before it is made, since a crash may or may not let it take effect. What
+//! the log then acknowledges or shows narrows the doubt, and must never contradict it.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use firmlog::{Clock, LogId, NO_TIMESTAMP, Record};
+
+pub const SOURCES: [&str; 3] = ["orders", "payments", "refunds"];
+
+pub struct Batch {
+    pub first: u64,
+    pub records: Vec<&'static [u8]>,
+    pub timestamps: Option<Vec<i64>>,
+    pub mark: Option<(&'static str, u64)>,
+    pub arrival_ns: i64,
+}
+
+impl Batch {
+    pub fn positions(&self) -> Range<u64> {
+        self.first..self.first + self.records.len() as u64
+    }
+
+    fn timestamp_ns(&self, index: usize) -> Option<i64> {
+        self.timestamps.as_ref().map(|timestamps| timestamps[index]).filter(|&time| time != NO_TIMESTAMP)
+    }
+}
+
+#[derive(Clone)]
+pub struct Model {
+    /// Known once a writer has opened the log.
+    pub id: Option<LogId>,
+    /// Trimmed ones included.
+    batches: Vec<Arc<Batch>>,
+    /// How many of them were acknowledged or seen. Any prefix of the others may survive too.
+    durable: usize,
+    /// The earliest position is one of these.
+    earliest: BTreeSet<u64>,
+    /// A trim that anyone saw takes effect. Until it is finished, readers may still get the old value.
+    seen_earliest: u64,
+}
+
+impl Default for Model {
+    fn default() -> Self {
+        Self { id: None, batches: Vec::new(), durable: 0, earliest: [0].into(), seen_earliest: 0 }
+    }
+}
+
+/// Appends.
+impl Model {
+    pub fn submitted_end(&self) -> u64 {
+        self.end_after(self.batches.len())
+    }
+
+    pub fn durable_end(&self) -> u64 {
+        self.end_after(self.durable)
+    }
+
+    pub fn submitted_mark(&self, source: &str) -> Option<u64> {
+        self.mark_after(self.batches.len(), source)
+    }
+
+    pub fn durable_mark(&self, source: &str) -> Option<u64> {
+        self.mark_after(self.durable, source)
+    }
+
+    pub fn arrival_at(&self, now_ns: i64) -> i64 {
+        let last = self.batches.iter().rfind(|batch| !batch.records.is_empty());
+last.map_or(now_ns, |last| last.arrival_ns.max(now_ns))
+    }
+
+    pub fn submit(&mut self, batch: Arc<Batch>) {
+        assert_eq!(batch.first, self.submitted_end());
+        self.batches.push(batch);
+    }
+
+    /// The log said that the last batch was not written.
+    pub fn withdraw(&mut self) {
+        assert!(self.durable < self.batches.len(), "a reader saw a batch that was then refused");
+        self.batches.pop();
+    }
+
+    pub fn acknowledge_all(&mut self) {
+        self.durable = self.batches.len();
+    }
+
+    /// A new writer has the log, so the fate of every batch is decided.
+    pub fn settle(&mut self, next_position: u64, marks: &[Option<u64>]) {
+        assert!(
+            next_position >= self.durable_end(),
+            "positions {:?} were acknowledged or seen, and are gone",
+            next_position..self.durable_end()
+        );
+        self.saw_end(next_position);
+        let fits = |&count: &usize| {
+            self.end_after(count) == next_position
+                && SOURCES.iter().zip(marks).all(|(source, &mark)| self.mark_after(count, source) == mark)
+        };
+        let survivors = (self.durable..=self.batches.len()).find(fits);
+        self.durable = survivors.unwrap_or_else(|| panic!("the marks {marks:?} are not the surviving batches'"));
+        self.batches.truncate(self.durable);
+    }
+
+    fn end_after(&self, count: usize) -> u64 {
+        self.batches[..count].last().map_or(0, |batch| batch.positions().end)
+    }
+
+    fn mark_after(&self, count: usize, source: &str) -> Option<u64> {
+        let mut marks = self.batches[..count].iter().filter_map(|batch| batch.mark);
+        marks.rfind(|mark| mark.0 == source).map(|mark| mark.1)
+    }
+}
+
+/// Observations. Whatever a handle shows is durable from then on.
+impl Model {
+    /// The record at `position` is durable.
+    pub fn confirm(&mut self, position: u64) -> &Batch {
+        let index = self.batches.partition_point(|batch| batch.positions().end <= position);
+        assert!(index < self.batches.len(), "the log has position {position}, which was never submitted");
+        self.durable = self.durable.max(index + 1);
+        &self.batches[index]
+    }
+
+    pub fn saw_end(&mut self, next_position: u64) {
+        if let Some(last) = next_position.checked_sub(1) {
+            let batch = self.confirm(last).positions();
+            assert_eq!(batch.end, next_position, "the log ends inside the batch {batch:?}");
+        }
+    }
+
+    pub fn saw_record(&mut self, record: &Record<'_>) {
+        let position = record.position;
+        let batch = self.confirm(position);
+        let index = (position - batch.first) as usize;
+        assert!(record.data == batch.records[index], "position {position} holds the wrong bytes");
+        assert_eq!(record.timestamp_ns, batch.timestamp_ns(index), "the timestamp of position {position}");
+        assert_eq!(record.arrival_ns, batch.arrival_ns, "the arrival of position {position}");
+    }
+
+    pub fn saw_mark(&mut self, source: &str, value: Option<u64>) {
+        let Some(value) = value else { return };
+        let index = self.batches.iter().position(|batch| batch.mark == Some((source, value)));
+        let index = index.unwrap_or_else(|| panic!("no batch set the mark {source} to {value}"));
+        self.durable = self.durable.max(index + 1);
+    }
+
+    pub fn saw_earliest(&mut self, position: u64) {
+        assert!(self.earliest.contains(&position), "the log starts at {position}, not at one of {:?}", self.earliest);
+        self.seen_earliest = self.seen_earliest.max(position);
+    }
+}
+
+/// Trims and searches.
+impl Model {
+    pub fn may_trim_to(&mut self, position: u64) {
+        if position > self.earliest_at_least() {
+            self.earliest.insert(position);
+        }
+    }
+
+    /// No trim is unfinished any more.
+    pub fn settle_earliest(&mut self, position: u64) {
+        self.saw_earliest(position);
+        assert_eq!(position, self.seen_earliest, "a trim that was seen is undone");
+        self.earliest = [position].into();
+    }
+
+    pub fn earliest_at_least(&self) -> u64 {
+        *self.earliest.first().expect("there is always a candidate")
+    }
+
+    pub fn earliest_at_most(&self) -> u64 {
+        *self.earliest.last().expect("there is always a candidate")
+    }
+
+    /// The first of `positions` whose time is at or after `when_ns`, or else their end.
+    pub fn position_at(&self, positions: Range<u64>, when_ns: i64, clock: Clock) -> u64 {
+        let is_late = |batch: &Batch, index| {
+            batch.timestamp_ns(index).filter(|_| clock == Clock::Writer).unwrap_or(batch.arrival_ns) >= when_ns
+        };
+        let found = self.records(positions.clone()).find(|&(_, batch, index)| is_late(batch, index));
+        found.map_or(positions.end, |(position, ..)| position)
+    }
+
+    /// The first position from which the records up to `end` have at most `bytes`.
+    pub fn newest_within(&self, end: u64, bytes: u64) -> u64 {
+        let mut total = 0;
+        let too_many = self.records(0..end).rfind(|&(_, batch, index)| {
+            total += batch.records[index].len() as u64;
+            total > bytes
+        });
+        too_many.map_or(0, |(position, ..)| position + 1)
+    }
+
+    fn records(&self, positions: Range<u64>) -> impl DoubleEndedIterator<Item = (u64, &Batch, usize)> {
+        let all = self.batches.iter().flat_map(|batch| {
+            batch.positions().map(move |position| (position, &**batch, (position - batch.first) as usize))
+        });
+        all.filter(move |(position, ..)| positions.contains(position))
+    }
+}
