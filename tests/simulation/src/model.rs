@@ -69,7 +69,7 @@ impl Model {
 
     pub fn arrival_at(&self, now_ns: i64) -> i64 {
         let last = self.batches.iter().rfind(|batch| !batch.records.is_empty());
-last.map_or(now_ns, |last| last.arrival_ns.max(now_ns))
+        last.map_or(now_ns, |last| last.arrival_ns.max(now_ns))
     }
 
     pub fn submit(&mut self, batch: Arc<Batch>) {
@@ -100,7 +100,8 @@ last.map_or(now_ns, |last| last.arrival_ns.max(now_ns))
                 && SOURCES.iter().zip(marks).all(|(source, &mark)| self.mark_after(count, source) == mark)
         };
         let survivors = (self.durable..=self.batches.len()).find(fits);
-        self.durable = survivors.unwrap_or_else(|| panic!("the marks {marks:?} are not the surviving batches'"));
+        self.durable =
+            survivors.unwrap_or_else(|| panic!("the marks {marks:?} are not the surviving batches'"));
         self.batches.truncate(self.durable);
     }
 
@@ -127,7 +128,11 @@ impl Model {
     pub fn saw_end(&mut self, next_position: u64) {
         if let Some(last) = next_position.checked_sub(1) {
             let batch = self.confirm(last).positions();
-            assert_eq!(batch.end, next_position, "the log ends inside the batch {batch:?}");
+            // A handle that stops at the proven end may know no more than where a trim cut a batch.
+            assert!(
+                batch.end == next_position || self.earliest.contains(&next_position),
+                "the log ends at {next_position}, inside the batch {batch:?}"
+            );
         }
     }
 
@@ -148,7 +153,11 @@ impl Model {
     }
 
     pub fn saw_earliest(&mut self, position: u64) {
-        assert!(self.earliest.contains(&position), "the log starts at {position}, not at one of {:?}", self.earliest);
+        assert!(
+            self.earliest.contains(&position),
+            "the log starts at {position}, not at one of {:?}",
+            self.earliest
+        );
         self.seen_earliest = self.seen_earliest.max(position);
     }
 }
@@ -179,7 +188,8 @@ impl Model {
     /// The first of `positions` whose time is at or after `when_ns`, or else their end.
     pub fn position_at(&self, positions: Range<u64>, when_ns: i64, clock: Clock) -> u64 {
         let is_late = |batch: &Batch, index| {
-            batch.timestamp_ns(index).filter(|_| clock == Clock::Writer).unwrap_or(batch.arrival_ns) >= when_ns
+            batch.timestamp_ns(index).filter(|_| clock == Clock::Writer).unwrap_or(batch.arrival_ns)
+                >= when_ns
         };
         let found = self.records(positions.clone()).find(|&(_, batch, index)| is_late(batch, index));
         found.map_or(positions.end, |(position, ..)| position)

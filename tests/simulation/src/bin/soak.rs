@@ -8,7 +8,8 @@ use firmlog_simulation::{Counts, run};
 const REPORT_EVERY_CRASHES: u64 = 100_000;
 
 fn main() -> ExitCode {
-    let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|text| text.replace(['_', ','], "").parse()).collect();
+    let numbers: Result<Vec<u64>, _> =
+        std::env::args().skip(1).map(|text| text.replace(['_', ','], "").parse()).collect();
     let (crashes, first_seed) = match numbers.as_deref() {
         Ok(&[crashes]) => (crashes, 0),
         Ok(&[crashes, first_seed]) => (crashes, first_seed),

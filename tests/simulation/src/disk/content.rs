@@ -1,6 +1,7 @@
 //! One file's bytes: what reads see, and what a power cut may leave of it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
@@ -99,6 +100,11 @@ impl Content {
         for (index, block) in (first..).zip(blocks) {
             self.replace(index, block.clone(), true);
         }
+    }
+
+    /// The drive has made these blocks durable of its own accord.
+    pub fn settle_blocks(&mut self, blocks: Range<usize>) {
+        self.doubts.retain(|index, _| !blocks.contains(index));
     }
 
     pub fn set_len(&mut self, len: usize) {

@@ -9,7 +9,7 @@ use firmlog::disk::Lock;
 use super::content::Block;
 use super::drive::Drive;
 use super::folder::Inode;
-use super::{Fault, Loss, Step, errno};
+use super::{BLOCK_BYTES, Fault, Loss, Step, errno};
 
 pub type Pid = u32;
 
@@ -175,23 +175,29 @@ impl Kernel {
     /// Completes a write, or acts out its fault.
     pub fn complete(&mut self, mut flight: Flight, fault: Option<Fault>) -> io::Result<()> {
         match fault {
-            Some(Fault::FailedWrite) => flight.blocks.truncate(self.rng.usize(..=flight.blocks.len())),
-            Some(Fault::MisdirectedWrite) => self.misdirect(&mut flight),
-            _ => {}
+            Some(Fault::FailedWrite) => {
+                flight.blocks.truncate(self.rng.usize(..=flight.blocks.len()));
+                self.land(&flight);
+                return Err(errno(libc::EIO));
+            }
+            Some(Fault::MisdirectedWrite) => self.misdirect(flight),
+            _ => self.land(&flight),
         }
-        self.land(&flight);
-        if fault == Some(Fault::FailedWrite) { Err(errno(libc::EIO)) } else { Ok(()) }
+        Ok(())
     }
 
-    /// Aims a write at data in some file, most often its own.
-    fn misdirect(&mut self, flight: &mut Flight) {
+    /// Lands a write for good on data in some file, most often its own.
+    fn misdirect(&mut self, mut flight: Flight) {
         if self.rng.u8(..4) == 0 {
             flight.opening.inode =
                 *self.rng.choice(self.drive.folder.names().values()).expect("it has a file");
         }
         let content = self.drive.content(flight.opening.inode);
         flight.first_block = self.rng.choice(content.used_blocks().collect::<Vec<_>>()).unwrap_or(0);
-        flight.blocks.truncate(content.len() / super::BLOCK_BYTES - flight.first_block);
+        flight.blocks.truncate(content.len() / BLOCK_BYTES - flight.first_block);
+        self.land(&flight);
+        let blocks = flight.first_block..flight.first_block + flight.blocks.len();
+        self.drive.content_mut(flight.opening.inode).settle_blocks(blocks);
     }
 
     fn land(&mut self, flight: &Flight) {

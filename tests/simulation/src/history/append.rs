@@ -92,8 +92,13 @@ impl World {
         }
         // Most commits take a few steps, and a roll takes many.
         let (was_stopped, steps) = (writer.stopped.get(), if self.rng.bool() { 8 } else { 32 });
-        let Some(result) = self.call_on(&writer, steps, |log| send(log, way, &batch, conditions)) else { return };
-        assert!(!was_stopped || matches!(result, Err(Error::Stopped { .. })), "a stopped handle gave {result:?}");
+        let Some(result) = self.call_on(&writer, steps, |log| send(log, way, &batch, conditions)) else {
+            return;
+        };
+        assert!(
+            !was_stopped || matches!(result, Err(Error::Stopped { .. })),
+            "a stopped handle gave {result:?}"
+        );
         match (result, conflict) {
             (Ok(positions), None) => {
                 assert_eq!(positions, batch.positions());
@@ -105,7 +110,11 @@ impl World {
             (Err(Error::Conflict { stored, .. }), Some(conflict)) => {
                 assert_eq!(stored, conflict.stored);
                 // The caller takes this for "already applied".
-                conflict.source.into_iter().for_each(|source| self.model.saw_mark(source, stored));
+                match (conflict.source, conditions.position) {
+                    (Some(source), _) => self.model.saw_mark(source, stored),
+                    (None, Some(taken)) if taken < batch.first => _ = self.model.confirm(taken),
+                    _ => {}
+                }
             }
             (Err(error), _) => {
                 self.check_refusal(&error, way);
@@ -137,14 +146,18 @@ impl World {
         let expected = if is_wrong { stored.map_or(Some(0), |value| value.checked_sub(1)) } else { stored };
         match self.rng.u8(..12) {
             0 => Conditions { mark: Some((source, expected)), position: None },
-            1 => Conditions { mark: None, position: Some(self.model.submitted_end() + u64::from(is_wrong)) },
+            1 => {
+                let offset = if is_wrong { [-1, 1][self.rng.usize(..2)] } else { 0 };
+                Conditions { mark: None, position: self.model.submitted_end().checked_add_signed(offset) }
+            }
             _ => Conditions::default(),
         }
     }
 
     fn conflict(&self, batch: &Batch, conditions: Conditions) -> Option<Conflict> {
         let stored = |source| self.model.submitted_mark(source);
-        let unexpected = conditions.mark.filter(|&(source, value)| stored(source) != value).map(|mark| mark.0);
+        let unexpected =
+            conditions.mark.filter(|&(source, value)| stored(source) != value).map(|mark| mark.0);
         let stale = batch.mark.filter(|&(source, value)| stored(source) >= Some(value)).map(|mark| mark.0);
         if let Some(source) = unexpected.or(stale) {
             return Some(Conflict { source: Some(source), stored: stored(source) });

@@ -20,7 +20,11 @@ impl World {
         if is_closed && self.rng.bool() {
             self.close_with_misdirected_write();
         } else {
-            if is_closed { self.close_writer() } else { self.cut_power() }
+            if is_closed {
+                self.close_writer()
+            } else {
+                self.cut_power()
+            }
             let (name, offset) = self.machine.flip_random_bit();
             self.note(format!("flip a bit of {name} at {offset}"));
             self.counts.damages += 1;
@@ -92,7 +96,10 @@ impl World {
             match error {
                 Error::Gap { positions } => extend(&mut gaps, positions),
                 Error::Corrupt { path, positions, .. } => {
-                    assert!(path.extension().is_some_and(|extension| extension == "flog"), "it names {path:?}");
+                    assert!(
+                        path.extension().is_some_and(|extension| extension == "flog"),
+                        "it names {path:?}"
+                    );
                     assert!(positions.contains(&reader.position()), "it names the wrong positions");
                     extend(&mut damaged, reader.position()..positions.end);
                     reader = log.read(Some(positions.end)).expect("reading goes on behind damage").until(end);

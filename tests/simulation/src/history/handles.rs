@@ -47,7 +47,8 @@ impl World {
 
     /// Any handle for which `is_fit` holds, or else the writer.
     pub fn any_handle(&mut self, is_fit: fn(&Handle) -> bool) -> Option<Handle> {
-        let fit: Vec<&Handle> = self.others.iter().chain(&self.writer).filter(|handle| is_fit(handle)).collect();
+        let fit: Vec<&Handle> =
+            self.others.iter().chain(&self.writer).filter(|handle| is_fit(handle)).collect();
         self.rng.choice(fit).cloned().or_else(|| self.writer())
     }
 
@@ -105,16 +106,25 @@ impl World {
         if mode == Mode::Append {
             options = options.segment_bytes(MIN_SEGMENT_BYTES << u8::from(self.rng.u8(..8) == 0));
         }
-        self.note(format!("open in mode {mode}, with {io}, {}", if process.may_write() { "as owner" } else { "as guest" }));
+        self.note(format!(
+            "open in mode {mode}, with {io}, {}",
+            if process.may_write() { "as owner" } else { "as guest" }
+        ));
         let is_new_on_full_disk = self.model.id.is_none() && !self.machine.has_plenty_of_space();
         match self.call(&process, RECOVERY_STEPS, || process.open(&options)) {
             Ending::Died | Ending::Failed(Err(Error::Stopped { .. } | Error::Io { .. })) => None,
             Ending::Returned(Err(Error::NoSpace { .. })) if is_new_on_full_disk => None,
-            Ending::Returned(Ok(log)) => {
-                Some(Handle(Rc::new(Open { follower: None.into(), log, process, mode, stopped: false.into() })))
-            }
+            Ending::Returned(Ok(log)) => Some(Handle(Rc::new(Open {
+                follower: None.into(),
+                log,
+                process,
+                mode,
+                stopped: false.into(),
+            }))),
             Ending::Failed(Ok(_)) => panic!("the log opened although a write or a sync failed"),
-            Ending::Failed(Err(error)) | Ending::Returned(Err(error)) => panic!("the log does not open: {error}"),
+            Ending::Failed(Err(error)) | Ending::Returned(Err(error)) => {
+                panic!("the log does not open: {error}")
+            }
         }
     }
 }

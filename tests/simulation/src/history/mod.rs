@@ -1,5 +1,5 @@
-//! Random histories. To add an operation, write a method of [`World`] that tells the model what it
-//! may do and makes its call through [`World::call`], and list it in [`OPERATIONS`]. Crashes and
+//! Random histories. To add an operation, write a method of `World` that tells the model what it
+//! may do and makes its call through `World::call_on`, and list it in `OPERATIONS`. Crashes and
 //! failures at each of its steps then come by themselves.
 
 mod append;
@@ -138,7 +138,8 @@ impl World {
         let total: u32 = OPERATIONS.iter().map(|operation| operation.0).sum();
         for _ in 0..operations {
             let mut lot = self.rng.u32(..total);
-            let is_drawn = |operation: &&Operation| lot.checked_sub(operation.0).map(|rest| lot = rest).is_none();
+            let is_drawn =
+                |operation: &&Operation| lot.checked_sub(operation.0).map(|rest| lot = rest).is_none();
             let (_, name, operation) = OPERATIONS.iter().find(is_drawn).expect("the lot is below the total");
             self.machine.step_clock(self.rng.i64(0..2_000_000));
             self.note(*name);

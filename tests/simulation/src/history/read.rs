@@ -32,7 +32,10 @@ impl World {
         self.model.saw_earliest(status.earliest_position);
         for source in SOURCES {
             let value = status.marks.iter().find(|mark| mark.0 == source).map(|mark| mark.1);
-            assert!(!sees_everything || value >= self.model.durable_mark(source), "the mark {source} went back");
+            assert!(
+                !sees_everything || value >= self.model.durable_mark(source),
+                "the mark {source} went back"
+            );
             self.model.saw_mark(source, value);
         }
     }
@@ -51,15 +54,20 @@ impl World {
     /// Moves a reader along that lives through appends, trims, and changes of writer.
     pub fn follow(&mut self) {
         let Some(handle) = self.any_handle(|_| true) else { return };
-        let Some(mut reader) = handle.follower.take().or_else(|| self.start_follower(&handle)) else { return };
+        let Some(mut reader) = handle.follower.take().or_else(|| self.start_follower(&handle)) else {
+            return;
+        };
         // Whatever recovery is due happens here, where it may be interrupted.
         if self.ask(&handle, RECOVERY_STEPS, Log::next_position).is_none() {
             return;
         }
         let most = self.rng.usize(1..300);
         let waited = if handle.stopped.get() { Ok(true) } else { reader.wait(Some(Duration::ZERO)) };
-        match waited.and_then(|ready| read_up_to(if ready { most } else { 0 }, &mut reader, &mut self.model)) {
-            Ok(count) if count < most && self.sees_everything(&handle) => self.check_nothing_lost(reader.position()),
+        match waited.and_then(|ready| read_up_to(if ready { most } else { 0 }, &mut reader, &mut self.model))
+        {
+            Ok(count) if count < most && self.sees_everything(&handle) => {
+                self.check_nothing_lost(reader.position())
+            }
             Ok(_) => {}
             Err(error) => return self.check_trimmed(reader.position(), error),
         }
@@ -70,7 +78,9 @@ impl World {
         let Some(handle) = self.any_handle(|_| true) else { return };
         let when_ns = self.model.arrival_at(self.machine.now_ns()) - self.rng.i64(0..60_000_000);
         let clock = if self.rng.bool() { Clock::Arrival } else { Clock::Writer };
-        let find = |log: &Log| Ok((log.position_at(when_ns, clock)?, log.earliest_position()?..log.next_position()?));
+        let find = |log: &Log| {
+            Ok((log.position_at(when_ns, clock)?, log.earliest_position()?..log.next_position()?))
+        };
         if let Some((found, positions)) = self.ask(&handle, RECOVERY_STEPS, find) {
             self.model.saw_end(positions.end);
             assert_eq!(found, self.model.position_at(positions, when_ns, clock), "by the {clock} clock");
@@ -81,9 +91,13 @@ impl World {
     pub fn scrub(&mut self) {
         let Some(handle) = self.any_handle(|_| true) else { return };
         if let Some(report) = self.ask(&handle, 8, Log::scrub) {
-            assert!(report.damaged.is_empty(), "scrub finds damage where there is none: {:?}", report.findings);
+            assert!(
+                report.damaged.is_empty(),
+                "scrub finds damage where there is none: {:?}",
+                report.findings
+            );
             // Without a writer, what a crash tore may not have been mended yet.
-            let is_mended = self.writer.as_ref().is_some_and(|writer| !writer.stopped.get()) && self.others.is_empty();
+            let is_mended = self.writer.as_ref().is_some_and(|writer| !writer.stopped.get());
             assert!(report.ok() || !is_mended, "scrub takes a crash for damage: {:?}", report.findings);
         }
     }
@@ -111,7 +125,11 @@ impl World {
 
     fn check_nothing_lost(&self, end: u64) {
         let durable_end = self.model.durable_end();
-        assert!(end >= durable_end, "positions {:?} were acknowledged or seen, and are gone", end..durable_end);
+        assert!(
+            end >= durable_end,
+            "positions {:?} were acknowledged or seen, and are gone",
+            end..durable_end
+        );
     }
 }
 

@@ -54,14 +54,21 @@ impl Workload {
         let records = (0..count).map(|_| record(rng.usize(lengths.clone()), rng)).collect();
         let is_plain = matches!(self, Self::Fixed(_));
         let timestamps = (!is_plain && rng.u8(..4) == 0).then(|| {
-            let time = |_| if rng.u8(..8) == 0 { NO_TIMESTAMP } else { now_ns + rng.i64(-50_000_000..50_000_000) };
+            let time =
+                |_| if rng.u8(..8) == 0 { NO_TIMESTAMP } else { now_ns + rng.i64(-50_000_000..50_000_000) };
             (0..count).map(time).collect()
         });
         let mark = (count == 0 || !is_plain && rng.u8(..4) == 0).then(|| {
             let source = SOURCES[rng.usize(..SOURCES.len())];
             (source, (model.submitted_mark(source).unwrap_or(0) + rng.u64(..12)).saturating_sub(1))
         });
-        Batch { first: model.submitted_end(), records, timestamps, mark, arrival_ns: model.arrival_at(now_ns) }
+        Batch {
+            first: model.submitted_end(),
+            records,
+            timestamps,
+            mark,
+            arrival_ns: model.arrival_at(now_ns),
+        }
     }
 }
 

@@ -123,7 +123,12 @@ impl World {
 
     /// Like [`World::call`], on an open handle. It checks that a failure stops the handle, and that a
     /// stopped one leaves the drive alone. `None` if the process died.
-    pub fn call_on<T>(&mut self, handle: &Handle, steps: u64, call: impl FnOnce(&Log) -> Result<T>) -> Option<Result<T>> {
+    pub fn call_on<T>(
+        &mut self,
+        handle: &Handle,
+        steps: u64,
+        call: impl FnOnce(&Log) -> Result<T>,
+    ) -> Option<Result<T>> {
         let steps_before = self.machine.steps();
         let result = match self.call(&handle.process, steps, || call(&handle.log)) {
             Ending::Died => return None,
@@ -181,7 +186,11 @@ impl World {
         }
         if let Some(machine) = moment.copy {
             let mut copy = Self::on(machine, self.model.clone(), self.workload, self.rng.fork(), self.seed);
-            copy.note(format!("a copy of the history below, before step {} ({:?})", copy.machine.steps(), moment.step));
+            copy.note(format!(
+                "a copy of the history below, before step {} ({:?})",
+                copy.machine.steps(),
+                moment.step
+            ));
             copy.crash_and_check();
             self.counts += copy.counts;
         }

@@ -1,0 +1,47 @@
+//! Random histories against the model. The `soak` binary runs more of the same.
+
+use firmlog_simulation::{Counts, Kind, run};
+use firmlog_tests::figure;
+
+/// Runs seeds of one kind until `is_enough`.
+fn run_until(kind: Kind, is_enough: fn(&Counts) -> bool) -> Counts {
+    let mut counts = Counts::default();
+    for seed in (0..).filter(|&seed| Kind::of(seed) == kind) {
+        counts += run(seed).0;
+        if is_enough(&counts) {
+            break;
+        }
+    }
+    figure(&counts.to_string());
+    counts
+}
+
+#[test]
+fn long_histories_survive_crashes_and_failures_at_random_steps() {
+    let counts = run_until(Kind::Long, |counts| counts.crashes() >= 6_000);
+    assert!(counts.kills > 0 && counts.failures > 0 && counts.refusals > 0, "some faults never strike");
+}
+
+#[test]
+fn short_histories_survive_a_crash_at_every_step() {
+    run_until(Kind::EveryStep, |counts| counts.power_cuts >= 20_000);
+}
+
+#[test]
+fn flipped_bits_and_misdirected_writes_never_give_wrong_data() {
+    let counts = run_until(Kind::Damage, |counts| counts.damages >= 600);
+    assert!(counts.losses > 0, "the damage never hits a record");
+}
+
+#[test]
+fn a_seed_reproduces_its_run() {
+    let outcome = |seed| {
+        let (counts, machine) = run(seed);
+        let files: Vec<_> =
+            machine.file_names().into_iter().map(|name| (machine.file(&name), name)).collect();
+        (counts, machine.steps(), files)
+    };
+    for seed in 0..8 {
+        assert!(outcome(seed) == outcome(seed), "seed {seed} ran differently");
+    }
+}

@@ -1,0 +1,10 @@
+//! Situations that have broken other logs, each built on purpose.
+
+mod disk_model;
+mod large_log;
+mod recovery;
+mod stale_bytes;
+mod support;
+mod sync_errors;
+mod torn_writes;
+mod trim;

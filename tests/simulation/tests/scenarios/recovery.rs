@@ -1,0 +1,127 @@
+//! Recovery that is itself interrupted.
+
+use firmlog::{Batch, Log, Mode, Options};
+use firmlog_simulation::{Fault, Loss, Machine};
+
+use crate::support::*;
+
+/// An open that makes more calls than this is not going to end.
+const CALLS_TO_OPEN: u64 = 1000;
+
+fn open_in_time(machine: &Machine) -> Log {
+    machine.set_call_budget(CALLS_TO_OPEN);
+    let log = open(machine);
+    machine.set_call_budget(u64::MAX);
+    log
+}
+
+/// A log whose last commit is acknowledged, vouched for by nothing, and has records of `bytes`.
+fn crashed_log(bytes: usize) -> (Machine, Vec<Vec<u8>>) {
+    let all = [records(0..3, 1000), records(3..6, bytes)].concat();
+    let machine = Machine::new(1);
+    let log = machine.spawn().open(&small_segments().segment_bytes(2 << 20)).unwrap();
+    append_each(&log, &all[..3]);
+    log.append_batch(Batch::new(&all[3..]).mark("orders", 812)).unwrap();
+    machine.cut_power();
+    (machine, all)
+}
+
+fn assert_recovers(machine: &Machine, all: &[Vec<u8>], context: &str) {
+    let log = open_in_time(machine);
+    assert_holds(&log, all, context);
+    assert_eq!(log.mark("orders").unwrap(), Some(812), "{context}");
+}
+
+#[test]
+fn a_kill_at_every_step_of_two_recoveries_in_a_row_gives_the_same_log() {
+    let (machine, all) = crashed_log(3000);
+    let first = before_each_step(&machine, || drop(open_in_time(&machine)));
+    assert!(first.len() > 20, "there was nothing to recover");
+    for (first_step, (_, killed)) in first.iter().enumerate() {
+        let second =
+            before_each_step(killed, || assert_recovers(killed, &all, &format!("step {first_step}")));
+        for (second_step, (_, killed_again)) in second.iter().enumerate() {
+            assert_recovers(killed_again, &all, &format!("steps {first_step} and {second_step}"));
+        }
+    }
+}
+
+#[test]
+fn a_power_cut_at_every_step_of_recovering_a_large_commit_gives_the_same_log() {
+    let (machine, all) = crashed_log(400_000);
+    for (step, (_, copy)) in before_each_step(&machine, || drop(open_in_time(&machine))).iter().enumerate() {
+        for (crashed, cut) in after_cuts(copy, 2) {
+            assert_recovers(&crashed, &all, &format!("{cut} at step {step}"));
+        }
+    }
+}
+
+#[test]
+fn a_failed_sync_at_every_step_of_recovery_is_reported_and_loses_nothing() {
+    let (machine, all) = crashed_log(3000);
+    for mode in [Mode::Append, Mode::Read] {
+        for step in 0.. {
+            let copy = machine.fork(step);
+            copy.arm(step, Fault::FailedSync);
+            let opened = copy.spawn().open(&Options::new().mode(mode));
+            if copy.disarm().is_none() {
+                assert!(step > 10, "there was nothing to recover");
+                break;
+            }
+            assert!(opened.is_err(), "mode {mode} kept quiet about a failed sync at step {step}");
+            assert_recovers(&copy.fork(0), &all, &format!("step {step}"));
+            for (crashed, cut) in after_cuts(&copy, 2) {
+                assert_recovers(&crashed, &all, &format!("{cut} after step {step}"));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_killed_writers_late_writes_never_land_in_a_recovered_log() {
+    let all = records(0..8, 3000);
+    let machine = Machine::new(1);
+    let log = open(&machine);
+    append_each(&log, &all[..2]);
+    for seed in 0..200 {
+        let copy = machine.fork(seed);
+        let log = open(&copy);
+        append_each(&log, &all[2..4]);
+        copy.arm(seed % 5, Fault::Kill);
+        log.append_batch(Batch::new(&all[4..])).unwrap_err();
+
+        let successor = open(&copy);
+        let mut expected = contents(&successor);
+        assert!(expected == all || expected == all[..4], "seed {seed}");
+        expected.extend(records(8..9, 3000));
+        append_each(&successor, &expected[expected.len() - 1..]);
+        successor.close().unwrap();
+        assert_holds(&open(&copy), &expected, &format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn a_guest_counts_the_records_that_an_interrupted_recovery_has_torn() {
+    let (machine, all) = crashed_log(3000);
+    for (step, (_, copy)) in before_each_step(&machine, || drop(open(&machine))).iter().enumerate() {
+        copy.cut_power_losing(Loss::Noise);
+        let status = copy.spawn_guest().open(&Options::new().mode(Mode::Read)).unwrap().status().unwrap();
+        assert_eq!(status.next_position + status.unproven_records, all.len() as u64, "step {step}");
+    }
+}
+
+#[test]
+fn recovery_needs_no_space_after_a_power_cut_has_taken_back_a_files_growth() {
+    let all = records(0..2, 10_000);
+    let machine = Machine::new(1);
+    append_each(&open(&machine), &all[..1]);
+    // Closing gave the space back, so this append grows the file.
+    let log = open(&machine);
+    let killed = before_last_sync(&machine, || append_each(&log, &all[1..]));
+    for (step, (_, copy)) in before_each_step(&killed, || drop(open(&killed))).iter().enumerate() {
+        copy.cut_power_losing(Loss::Everything);
+        copy.set_free_bytes(Some(0));
+        let found = contents(&open(copy));
+        assert!(found == all || found == all[..1], "step {step}");
+    }
+}
