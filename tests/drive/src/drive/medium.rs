@@ -1,6 +1,7 @@
 //! What the drive remembers: a volatile write cache in front of a medium.
 
 use std::collections::VecDeque;
+use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -33,10 +34,17 @@ pub struct Behaviour {
 /// The drive's answer to a request that it did not carry out.
 pub struct Failed;
 
+/// Stops one write: it reports its arrival, and goes on when the other side hangs up.
+pub struct Gate {
+    pub arrived: Sender<()>,
+    pub released: Receiver<()>,
+}
+
 pub struct Medium {
     spec: Spec,
     rng: Rng,
     pub behaviour: Behaviour,
+    pub gate: Option<Gate>,
     /// Counts the cuts. A request from before the last one fails.
     pub life: u64,
     pub powered: bool,
@@ -62,6 +70,7 @@ impl Medium {
             spec,
             rng: Rng::with_seed(spec.seed),
             behaviour: Behaviour::default(),
+            gate: None,
             life: 0,
             powered: false,
             readable: Image::default(),

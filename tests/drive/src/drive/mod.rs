@@ -9,14 +9,14 @@ mod sys;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 
 use tempfile::TempDir;
 
 pub use file_system::FileSystem;
 pub use medium::Flushes;
-use medium::{Behaviour, Medium};
+use medium::{Behaviour, Gate, Medium};
 use sys::LoopDevice;
 
 use crate::mount::{Mount, enter_private_namespace, missing_for_mounts};
@@ -127,6 +127,15 @@ impl Drive {
     /// Delays each write by a random time up to `max`, so that a flush can overtake it.
     pub fn delay_writes(&self, max: Duration) {
         self.medium().behaviour.max_write_delay = max;
+    }
+
+    /// Calls `cause`, waits for the next write, and keeps it in flight until the result is dropped.
+    pub fn hold_next_write(&self, cause: impl FnOnce()) -> mpsc::Sender<()> {
+        let ((arrived, arrival), (hold, released)) = (mpsc::channel(), mpsc::channel());
+        self.medium().gate = Some(Gate { arrived, released });
+        cause();
+        arrival.recv_timeout(firmlog_tests::PATIENCE).expect("a write");
+        hold
     }
 
     /// Lets `flushes` flushes through and fails the next, once.

@@ -133,6 +133,11 @@ impl Filesystem for Server {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
+        let gate = self.medium().gate.take();
+        if let Some(gate) = gate {
+            let _ = gate.arrived.send(());
+            let _ = gate.released.recv();
+        }
         let delay = self.medium().next_write_delay();
         thread::sleep(delay);
         let written = self.medium().write(self.life, offset as usize, data);

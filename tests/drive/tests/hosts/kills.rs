@@ -1,10 +1,14 @@
 //! A killed process's ring writes can reach the drive after its death.
 
+use std::fs::File;
 use std::thread;
 use std::time::Duration;
 
 use firmlog::{Io, Log, Trim};
-use firmlog_tests::{each_backend, figure, payload, role};
+use firmlog_drive::{FileSystem, Spec};
+use firmlog_tests::{assert_holds, each_backend, figure, fill, payload, role};
+
+use crate::each_backend_on;
 
 const LARGE_BYTES: usize = 1 << 20;
 
@@ -67,5 +71,40 @@ fn a_thousand_kills_during_large_writes_let_no_late_write_through() {
             "{kills} kills with io={}, {unacknowledged} between a write and its answer",
             site.io
         ));
+    });
+}
+
+/// On a fast drive the race above is rarely lost, so this one holds the write back.
+#[test]
+fn recovery_touches_nothing_until_a_dead_writers_ring_write_has_landed() {
+    let writer = role("writer", |site, parent| {
+        fill(&site.writer(), 1, 1, 100);
+        let log = site.writer();
+        parent.say("open");
+        parent.expect("go");
+        fill(&log, 1, 1, 100);
+    });
+    // Without a journal, no write but the log's own can reach the gate.
+    each_backend_on(Spec::new(FileSystem::Ext4WithoutJournal), |drive, site| {
+        // A process cannot die inside `pwrite`.
+        if site.io != Io::Uring {
+            return;
+        }
+        let mut victim = writer.start(site);
+        victim.expect("open");
+        nix::unistd::syncfs(File::open(drive.path()).unwrap()).unwrap();
+        let held = drive.hold_next_write(|| victim.say("go"));
+        victim.kill();
+        victim.wait();
+
+        let before = site.contents();
+        thread::scope(|scope| {
+            let opening = scope.spawn(|| site.writer());
+            thread::sleep(Duration::from_millis(300));
+            let waited = !opening.is_finished() && site.contents() == before;
+            drop(held);
+            assert!(waited, "recovery went ahead of the write");
+            assert_holds(&opening.join().unwrap(), 0..2);
+        });
     });
 }
