@@ -51,7 +51,7 @@ pub struct Kernel {
     pub call_budget: Option<u64>,
     pub alive: BTreeSet<Pid>,
     locks: BTreeMap<(Inode, Lock), Opening>,
-    flights: Vec<Flight>,
+    pub flights: Vec<Flight>,
     last_id: u64,
 }
 

@@ -174,6 +174,11 @@ impl Machine {
         self.kernel().steps
     }
 
+    /// Queued writes that have not landed, those of killed processes included.
+    pub fn writes_in_flight(&self) -> usize {
+        self.kernel().flights.len()
+    }
+
     pub fn bytes_read(&self) -> u64 {
         self.kernel().bytes_read
     }

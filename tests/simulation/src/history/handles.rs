@@ -64,6 +64,7 @@ impl World {
         let stopped = self.writer.take();
         let Some(writer) = self.open(self.machine.spawn(), Mode::Append) else { return };
         drop(stopped);
+        assert_eq!(self.machine.writes_in_flight(), 0, "a killed writer's writes can still land");
         let log = &writer.log;
         assert_eq!(*self.model.id.get_or_insert(log.id()), log.id(), "the log was created anew");
         let marks = SOURCES.map(|source| log.mark(source).expect("the marks are readable"));

@@ -83,14 +83,17 @@ fn a_killed_writers_late_writes_never_land_in_a_recovered_log() {
     let machine = Machine::new(1);
     let log = open(&machine);
     append_each(&log, &all[..2]);
+    let mut late_writes = 0;
     for seed in 0..200 {
         let copy = machine.fork(seed);
         let log = open(&copy);
         append_each(&log, &all[2..4]);
         copy.arm(seed % 5, Fault::Kill);
         log.append_batch(Batch::new(&all[4..])).unwrap_err();
+        late_writes += copy.writes_in_flight();
 
         let successor = open(&copy);
+        assert_eq!(copy.writes_in_flight(), 0, "seed {seed}");
         let mut expected = contents(&successor);
         assert!(expected == all || expected == all[..4], "seed {seed}");
         expected.extend(records(8..9, 3000));
@@ -98,6 +101,7 @@ fn a_killed_writers_late_writes_never_land_in_a_recovered_log() {
         successor.close().unwrap();
         assert_holds(&open(&copy), &expected, &format!("seed {seed}"));
     }
+    assert!(late_writes > 0, "no write outlived its process");
 }
 
 #[test]
