@@ -165,10 +165,11 @@ fn a_slow_scrub_ends_when_asked_or_closed_and_is_not_recorded() {
         let mut answers = [ControlFlow::Continue(()), ControlFlow::Break(())].into_iter();
         assert_fails!(log.scrub_with(Some(1), |_| answers.next().unwrap()), Error::Interrupted);
         assert_holds(&log, 0..1000);
-        assert_fails!(
-            log.scrub_with(Some(1), |_| ControlFlow::Continue(log.close().unwrap())),
-            Error::Closed
-        );
+        let closed = log.scrub_with(Some(1), |_| {
+            log.close().unwrap();
+            ControlFlow::Continue(())
+        });
+        assert_fails!(closed, Error::Closed);
         assert_eq!(site.open(Mode::Read).status().unwrap().last_scrub_ns, None);
     });
 }
