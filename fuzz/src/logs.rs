@@ -44,6 +44,7 @@ fn killed() -> Machine {
     for _ in 0..3 {
         let log = writer(&machine, limits::MIN_SEGMENT_BYTES);
         append_variety(&log);
+        machine.step_clock(1_000_000);
         log.trim(Trim::new().before(2).exact(true)).unwrap();
         machine = machine.fork(log.next_position().unwrap());
     }
@@ -94,6 +95,7 @@ fn with_index_frame() -> Machine {
     let machine = Machine::new(3);
     let log = writer(&machine, 1 << 20);
     for timestamp_ns in 0..400 {
+        machine.step_clock(1000);
         log.append_batch(Batch::new(&[[0; 2020]]).timestamps(&[timestamp_ns])).unwrap();
     }
     drop(log);

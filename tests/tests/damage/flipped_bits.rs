@@ -40,6 +40,7 @@ impl Sample {
                     log.submit_batch(Batch::new(&records)).unwrap();
                 }
             }
+            machine.step_clock(1_000_000);
             log.append(b"last").unwrap();
             log.trim(Trim::new().before(1).exact(true)).unwrap();
             if round < 2 {
