@@ -1,7 +1,7 @@
 FILE ?= LICENSE-APACHE
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 
-.PHONY: test lint demo
+.PHONY: test lint demo bench
 
 test:
 	scripts/install-test-tools
@@ -17,3 +17,8 @@ demo: export DEMO_FILE := $(value FILE)
 demo:
 	cargo build --release --locked -p firmlog-cli
 	scripts/demo "$(TARGET)/release/firmlog" "$$DEMO_FILE" "$(TARGET)/demo"
+
+# For example: make bench ARGS='--rows 1thread,64threads --only firmlog,drive'
+bench:
+	benches/install-peers
+	cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-comparison -- $(ARGS)

@@ -1,0 +1,29 @@
+//! firmlog, with default options but for the back end.
+
+use std::path::Path;
+
+use anyhow::Result;
+use firmlog::{Batch, Io, Log, Mode, Options};
+
+use super::{Appender, Replay, Store, cycling};
+use crate::payload::{Digest, Payload};
+
+impl Store for Log {
+    fn appender<'a>(&'a self, _thread: usize, payload: &'a Payload) -> Appender<'a> {
+        cycling(payload.batches(), |batch| Ok(self.append_batch(Batch::new(batch)).map(drop)?))
+    }
+
+    fn commits(&self) -> Result<Option<u64>> {
+        Ok(Some(self.status()?.commits))
+    }
+}
+
+pub fn replay(dir: &Path, io: Io, records: u64) -> Result<Replay> {
+    let log = Options::new().io(io).mode(Mode::Read).open(dir)?;
+    let mut reader = log.read(None)?.until(records);
+    let mut digest = Digest::default();
+    while let Some(record) = reader.next_record()? {
+        digest.add(record.data);
+    }
+    Ok((digest, Box::new((reader, log))))
+}
