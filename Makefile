@@ -22,3 +22,10 @@ demo:
 bench:
 	benches/install-peers
 	cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-comparison -- $(ARGS)
+
+# The long run: about half an hour. Its second half needs root.
+.PHONY: soak
+soak:
+	scripts/install-test-tools
+	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1000000
+	cargo run --release --locked -p firmlog-drive --bin drive-soak -- 5000

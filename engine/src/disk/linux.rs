@@ -15,9 +15,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{self, UnlinkatFlags};
 
 use super::linux_file::LinuxFile;
-use super::plain::PlainQueue;
-use super::ring::RingQueue;
-use super::{Access, Caching, Disk, File, Queue};
+use super::{Access, Caching, Disk, File, Queue, backend};
 use crate::sys::fork::PrivateFile;
 use crate::{Error, Io, Result};
 
@@ -143,25 +141,7 @@ impl Disk for LinuxDisk {
     }
 
     fn queue(&self, io: Io) -> Result<(Box<dyn Queue>, String)> {
-        let (io, reason) = match (io, std::env::var_os("FIRMLOG_IO").filter(|word| !word.is_empty())) {
-            (Io::Auto, Some(word)) => {
-                let named = |error| Error::InvalidArgument(format!("FIRMLOG_IO: {error}"));
-                (word.to_string_lossy().parse().map_err(named)?, "chosen by FIRMLOG_IO")
-            }
-            _ => (io, "chosen by the io option"),
-        };
-        if io == Io::Sync {
-            return Ok((Box::<PlainQueue>::default(), reason.to_owned()));
-        }
-        match (RingQueue::new(), io) {
-            (Ok(ring), Io::Auto) => Ok((Box::new(ring), "io_uring is available".to_owned())),
-            (Ok(ring), _) => Ok((Box::new(ring), reason.to_owned())),
-            (Err(error), Io::Auto) => Ok((Box::<PlainQueue>::default(), explain_refusal(&error))),
-            (Err(error), _) => Err(Error::Unsupported(format!(
-                "{}; choose the back end auto or sync, which keep the same guarantees",
-                explain_refusal(&error)
-            ))),
-        }
+        backend::choose(io)
     }
 
     fn now_ns(&self) -> i64 {
@@ -177,14 +157,4 @@ impl Disk for LinuxDisk {
     fn allows_threads(&self) -> bool {
         true
     }
-}
-
-fn explain_refusal(error: &io::Error) -> String {
-    let likely = match error.raw_os_error() {
-        Some(libc::EPERM | libc::EACCES) => "a seccomp filter, as in Docker, or kernel.io_uring_disabled",
-        Some(libc::ENOSYS | libc::EINVAL) => "a seccomp filter, gVisor, or a kernel before 5.6",
-        Some(libc::ENOMEM) => "a low RLIMIT_MEMLOCK",
-        _ => "a limit on descriptors or memory",
-    };
-    format!("io_uring was refused: {error}; the likely cause is {likely}")
 }

@@ -1,5 +1,6 @@
 //! The one door to files, the clock and randomness. Tests put a simulated disk behind it.
 
+pub(crate) mod backend;
 pub(crate) mod linux;
 mod linux_file;
 mod plain;

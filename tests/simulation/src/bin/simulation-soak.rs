@@ -14,7 +14,7 @@ fn main() -> ExitCode {
         Ok(&[crashes]) => (crashes, 0),
         Ok(&[crashes, first_seed]) => (crashes, first_seed),
         _ => {
-            eprintln!("usage: soak CRASHES [FIRST_SEED]");
+            eprintln!("usage: simulation-soak CRASHES [FIRST_SEED]");
             return ExitCode::from(2);
         }
     };
