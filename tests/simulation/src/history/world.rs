@@ -215,7 +215,7 @@ impl Drop for World {
         if std::thread::panicking() {
             let (seed, trace) = (self.seed, self.trace[self.trace.len().saturating_sub(60)..].join("\n  "));
             eprintln!("seed {seed} failed after:\n  {trace}");
-            eprintln!("repeat it with: cargo run -p firmlog-simulation --bin soak -- 1 {seed}");
+            eprintln!("repeat it with: cargo run -p firmlog-simulation --bin simulation-soak -- 1 {seed}");
         }
     }
 }
