@@ -12,8 +12,6 @@ use crate::payload::{Digest, Payload, Shape};
 
 const BLOCK_BYTES: usize = 4096;
 const CHUNK_BYTES: usize = 4 << 20;
-/// On this alignment the kernel may use huge pages, which make for fewer and larger requests.
-const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// Noise in whole, aligned blocks.
 struct Blocks {
@@ -24,9 +22,8 @@ struct Blocks {
 impl Blocks {
     fn new(bytes: usize) -> Self {
         let bytes = bytes.next_multiple_of(BLOCK_BYTES);
-        let alignment = if bytes >= HUGE_PAGE_BYTES { HUGE_PAGE_BYTES } else { BLOCK_BYTES };
-        let memory = vec![0; bytes + alignment];
-        let start = memory.as_ptr().align_offset(alignment);
+        let memory = vec![0; bytes + BLOCK_BYTES];
+        let start = memory.as_ptr().align_offset(BLOCK_BYTES);
         let mut blocks = Self { memory, aligned: start..start + bytes };
         fastrand::fill(blocks.bytes());
         blocks

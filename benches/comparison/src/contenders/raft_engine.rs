@@ -23,7 +23,6 @@ impl MessageExt for Indexed {
 pub fn open(dir: &Path, plan: Plan) -> Result<Engine> {
     let defaults = Config::default();
     let file_bytes = defaults.target_file_size.0;
-    // The first file is never a prefilled one, so a lead-in fills it.
     let engine = Engine::open(Config {
         dir: dir.to_str().context("raft-engine needs a UTF-8 path")?.into(),
         batch_compression_threshold: ReadableSize(0),
@@ -33,6 +32,7 @@ pub fn open(dir: &Path, plan: Plan) -> Result<Engine> {
         ..defaults
     })?;
     if plan.room_bytes.is_some() {
+        // A lead-in takes the log past its first file and into the recycled ones.
         let shape = Shape { threads: 1, batch_records: 1, record_bytes: 1 << 20 };
         let payload = Payload::new(shape, 0);
         let mut append = engine.appender(plan.shape.threads, &payload);

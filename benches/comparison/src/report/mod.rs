@@ -15,6 +15,7 @@ use crate::Cli;
 
 const BEGIN: &str = "<!-- results: begin -->\n";
 const END: &str = "<!-- results: end -->";
+const CHART: &str = "![The table's comparisons with the peers, as bars](performance.svg)";
 
 /// The hardware and the run's parameters, in a line.
 pub fn setting(cli: &Cli) -> Result<String> {
@@ -67,7 +68,7 @@ impl Page {
     }
 
     pub fn rewrite(&self, setting: &str, table: &str, chart: &str) -> Result<()> {
-        fs::write(&self.0, self.with_results(&format!("\n{setting}\n\n{table}\n"))?)?;
+        fs::write(&self.0, self.with_results(&format!("\n{setting}\n\n{table}\n{CHART}\n\n"))?)?;
         Ok(fs::write(self.0.with_extension("svg"), chart)?)
     }
 
