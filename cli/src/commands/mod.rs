@@ -1,6 +1,7 @@
 //! The one definition behind parsing, help, the manual and completions. Each subcommand has a module.
 
 mod append;
+mod bench;
 mod doctor;
 mod generate;
 mod plug;
@@ -34,6 +35,7 @@ enum Command {
     Scrub(scrub::Scrub),
     Repair(repair::Repair),
     Doctor(doctor::Doctor),
+    Bench(bench::Bench),
     #[command(subcommand)]
     Plug(plug::Plug),
     #[command(subcommand, hide = true)]
@@ -50,6 +52,7 @@ impl Cli {
             Command::Scrub(command) => command.run(),
             Command::Repair(command) => command.run(),
             Command::Doctor(command) => command.run(),
+            Command::Bench(command) => command.run(),
             Command::Plug(command) => command.run(),
             Command::Generate(command) => command.run(),
         }

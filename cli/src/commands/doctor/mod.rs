@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 use self::backend::Backend;
 pub use self::drive::Drive;
 pub use self::mount::Mount;
-use self::probe::{Direct, Flush, Probe};
+pub use self::probe::Probe;
+use self::probe::{Direct, Flush};
 use self::warnings::Warning;
 use crate::failure::{Failure, Result};
 use crate::terminal;
@@ -100,7 +101,7 @@ impl Diagnosis {
     }
 }
 
-fn check_folder(dir: &Path) -> Result<()> {
+pub fn check_folder(dir: &Path) -> Result<()> {
     let complaint = match fs::metadata(dir) {
         Ok(metadata) if metadata.is_dir() => return Ok(()),
         Ok(_) => "it is not a folder".to_owned(),

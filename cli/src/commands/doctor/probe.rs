@@ -46,11 +46,19 @@ impl Probe {
 
     /// Writes noise, which no layer can compress or skip.
     fn write(&self, offset: usize, bytes: usize) -> io::Result<Duration> {
-        let mut memory = vec![0; bytes + BLOCK_BYTES];
-        let start = memory.as_ptr().align_offset(BLOCK_BYTES);
-        let aligned = &mut memory[start..start + bytes];
-        fastrand::fill(aligned);
-        timed(|| self.file.write_all_at(aligned, offset as u64))
+        with_noise(bytes, |noise| timed(|| self.file.write_all_at(noise, offset as u64)))
+    }
+
+    /// How long a write took, and how long its `fdatasync`.
+    pub fn commit(&self, offset: usize, bytes: usize) -> io::Result<(Duration, Duration)> {
+        Ok((self.write(offset, bytes)?, timed(|| self.file.sync_data())?))
+    }
+
+    /// Reads `bytes` at each offset, and returns how long all of that took.
+    pub fn read(&self, mut offsets: impl Iterator<Item = usize>, bytes: usize) -> io::Result<Duration> {
+        with_noise(bytes, |memory| {
+            timed(|| offsets.try_for_each(|offset| self.file.read_exact_at(memory, offset as u64)))
+        })
     }
 
     pub fn time_flushes(&self, drive: Option<&Drive>) -> io::Result<Flush> {
@@ -61,8 +69,7 @@ impl Probe {
         let (mut alone, mut with_write) = (Vec::new(), Vec::new());
         while alone.len() < *SAMPLES.start() || alone.len() < *SAMPLES.end() && began.elapsed() < TIME_ALLOWED
         {
-            let write = self.write(alone.len() % FILE_BLOCKS * BLOCK_BYTES, BLOCK_BYTES)?;
-            let flush = timed(|| self.file.sync_data())?;
+            let (write, flush) = self.commit(alone.len() % FILE_BLOCKS * BLOCK_BYTES, BLOCK_BYTES)?;
             alone.push(flush);
             with_write.push(write + flush);
         }
@@ -81,6 +88,15 @@ impl Probe {
                 .map(|(now, then)| now.saturating_sub(then)),
         })
     }
+}
+
+/// Lends out memory that is aligned for direct I/O.
+fn with_noise<T>(bytes: usize, work: impl FnOnce(&mut [u8]) -> T) -> T {
+    let mut memory = vec![0; bytes + BLOCK_BYTES];
+    let start = memory.as_ptr().align_offset(BLOCK_BYTES);
+    let aligned = &mut memory[start..start + bytes];
+    fastrand::fill(aligned);
+    work(aligned)
 }
 
 fn timed(work: impl FnOnce() -> io::Result<()>) -> io::Result<Duration> {

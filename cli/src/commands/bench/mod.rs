@@ -1,0 +1,90 @@
+//! `firmlog bench`.
+
+mod report;
+mod trials;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use clap::{Args, ValueHint, value_parser};
+use tempfile::TempDir;
+
+use self::report::Report;
+use self::trials::Trials;
+use super::doctor::check_folder;
+use crate::failure::{Failure, Result};
+use crate::terminal::{self, Interrupt, Progress};
+use crate::values;
+
+/// Measure appends and replay on a drive, beside what the bare drive can do
+///
+/// It works in a new folder inside DIR and removes that again, on Ctrl-C too. It keeps the drive busy, so
+/// other users of the drive slow down meanwhile.
+#[derive(Args)]
+pub struct Bench {
+    /// A folder on the drive
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+
+    /// How long each measurement appends, up to 10 minutes
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = time, allow_hyphen_values = true)]
+    time: Duration,
+
+    /// End a measurement sooner once it has appended this much, from 1MiB to 16GiB
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = size, allow_hyphen_values = true)]
+    size: u64,
+
+    /// How many threads append at once, up to 1024
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(2..=1024))]
+    threads: u16,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Bench {
+    pub fn run(self) -> Result<()> {
+        check_folder(&self.dir)?;
+        let interrupt = Interrupt::catch()?;
+        let folder = TempDir::with_prefix_in("firmlog-bench-", &self.dir).map_err(|error| {
+            Failure::other(format!("cannot make a folder in {:?}: {}", self.dir, error.kind()))
+        })?;
+        let report = self.measure(folder.path(), &interrupt);
+        if let Err(error) = folder.close() {
+            terminal::note(format!("cannot remove the working folder: {error}"));
+        }
+        interrupt.pass_on();
+        if self.json { terminal::print_json(&report?) } else { terminal::print(report?.text()) }
+    }
+
+    /// Another thread does the work, so that drawing the progress never counts as latency.
+    fn measure(&self, dir: &Path, interrupt: &Interrupt) -> Result<Report> {
+        let trials = Trials { dir, time: self.time, bytes: self.size, interrupt, stage: Mutex::default() };
+        let (working, ended) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let worker = trials::spawn(scope, || {
+                let _working = working;
+                trials.run(self.threads.into())
+            })?;
+            let mut progress = Progress::new(false);
+            while ended.recv_timeout(Duration::from_millis(100)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                progress.update(|| format!("measuring {}", trials.stage()));
+            }
+            trials::join(worker)
+        })
+    }
+}
+
+fn time(text: &str) -> Result<Duration, String> {
+    let time = values::duration(text)?;
+    let fits = (Duration::from_millis(1)..=Duration::from_secs(600)).contains(&time);
+    fits.then_some(time).ok_or("it must lie between 1 ms and 10 minutes".into())
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let bytes = values::size_bytes(text)?;
+    (1 << 20..=16 << 30).contains(&bytes).then_some(bytes).ok_or("it must lie between 1MiB and 16GiB".into())
+}
