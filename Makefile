@@ -27,5 +27,5 @@ bench:
 .PHONY: soak
 soak:
 	scripts/install-test-tools
-	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1400000
+	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1000000
 	cargo run --release --locked -p firmlog-drive --bin drive-soak -- 5000

@@ -153,7 +153,7 @@ impl Catalog {
 
     fn head(&self, view: &View) -> Result<Segment> {
         let first = view.control().sealed_end();
-        match (self.folder.find_file(&names::segment(first), Access::Read)?, &view.head) {
+        match (view.open_head(&self.folder)?, &view.head) {
             (Some(file), Some(commit)) => Ok(Segment { file, commit: commit.clone() }),
             _ => Err(self.missing(first, view.next_position)),
         }

@@ -11,10 +11,11 @@ use crate::format::commit::Commit;
 use crate::format::control::{Control, Head};
 use crate::format::marks::Marks;
 use crate::format::names;
-use crate::recovery::{self, examine::examine};
+use crate::recovery::{self, examine::examine, rewrite::read_patch};
 use crate::store::board::{Glance, Notice};
 use crate::store::folder::Folder;
 use crate::store::maintenance::Maintenance;
+use crate::store::named::{Named, Overlay};
 use crate::{Error, Result};
 
 /// How long a live writer's notice may stay torn before the board counts as damaged.
@@ -47,6 +48,8 @@ pub struct View {
     pub marks: OnceLock<Marks>,
     /// The head is abandoned, and this handle has not tried to recover it.
     awaits_recovery: bool,
+    /// Blocks of the head that, after an interrupted recovery, may be whole only in the control file.
+    patch: Option<Arc<Overlay>>,
 }
 
 impl View {
@@ -61,6 +64,12 @@ impl View {
     /// The end of the last commit, which is past `next_position` while some records are unproven.
     pub fn end(&self) -> Tally {
         self.head.as_ref().map_or(self.control().end, |head| head.end)
+    }
+
+    /// `None` if the head's file is missing.
+    pub fn open_head(&self, folder: &Folder) -> Result<Option<Named>> {
+        let file = folder.find_file(&names::segment(self.control().sealed_end()), Access::Read)?;
+        Ok(file.map(|file| Named { overlay: self.patch.clone(), ..file }))
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -131,6 +140,7 @@ impl Loader<'_> {
                 glance,
                 marks,
                 awaits_recovery: false,
+                patch: None,
             };
             let complete = self.find_head(&mut view);
             // A failure of our own recovery is no race, and starting over would hide it.
@@ -196,14 +206,9 @@ impl Loader<'_> {
     }
 
     fn resting_head(&self, view: &mut View, head: Head) -> Result<()> {
-        let file = self.folder.find_file(&names::segment(head.segment.start.position), Access::Read)?;
-        let findings = examine(self.folder, view.control(), head, file.as_ref())?;
-        let mut found = findings.last.end.position;
-        // An interrupted recovery may have torn blocks that only its patch still holds.
-        if let Some(file) = file.as_ref().filter(|_| view.control().patch.is_some()) {
-            let commits = recovery::examine::last_commits(self.folder, head, file)?;
-            found = commits.first().map_or(found, |newest| found.max(newest.end.position));
-        }
+        view.patch = read_patch(self.folder, view.control())?.map(Arc::new);
+        let findings = examine(self.folder, view.control(), head, view.open_head(self.folder)?.as_ref())?;
+        let found = findings.last.end.position;
         // Whatever was trimmed, acknowledged or seen was durable, whether or not a slot says so.
         let known = [
             findings.last.proven_position,

@@ -2,7 +2,7 @@
 //! seal the segment there. It needs no free space, and a crash at any step only makes it start over.
 
 pub mod examine;
-mod rewrite;
+pub mod rewrite;
 mod verdict;
 
 use std::sync::Arc;

@@ -7,29 +7,32 @@
 use crc32c::crc32c;
 
 use crate::Result;
+use crate::disk::Access;
 use crate::format::Offset;
 use crate::format::commit::Commit;
-use crate::format::control::{Patch, SCRATCH_BYTES};
+use crate::format::control::{Control, Patch, SCRATCH_BYTES};
+use crate::format::names;
+use crate::store::folder::Folder;
 use crate::store::maintenance::Maintenance;
-use crate::store::named::Named;
+use crate::store::named::{Named, Overlay};
+
+/// The blocks that an interrupted recovery may have torn, as they should be.
+pub fn read_patch(folder: &Folder, control: &Control) -> Result<Option<Overlay>> {
+    let Some(patch) = control.patch else { return Ok(None) };
+    let mut bytes = folder.buffer(patch.bytes)?;
+    folder.open_file(names::CONTROL, Access::Read)?.read(&mut bytes, patch.scratch_offset())?;
+    // A rotten scratch area leaves the home blocks to speak for themselves.
+    Ok((crc32c(&bytes) == patch.checksum).then_some(Overlay { offset: patch.target.0, bytes }))
+}
 
 /// Repeats the home write of a recovery that was interrupted.
 pub fn finish_patch(maintenance: &Maintenance<'_>, segment: &Named) -> Result<()> {
-    let Some(patch) = maintenance.control.patch else { return Ok(()) };
-    let mut blocks = maintenance.folder.buffer(patch.bytes)?;
-    maintenance.file.read(&mut blocks, patch.scratch_offset())?;
-    // A rotten scratch area leaves the home blocks to speak for themselves.
-    if crc32c(&blocks) == patch.checksum {
-        // Blocks that the power cut took off the file's end were never acknowledged, and would need space.
-        let file_end = Offset(segment.metadata()?.bytes).block_start().max(patch.target);
-        write_durably(
-            maintenance,
-            segment,
-            &blocks[..patch.bytes.min(file_end - patch.target)],
-            patch.target.0,
-        )?;
-    }
-    Ok(())
+    let Some(Overlay { offset, bytes }) = read_patch(maintenance.folder, &maintenance.control)? else {
+        return Ok(());
+    };
+    // Blocks that the power cut took off the file's end were never acknowledged, and would need space.
+    let room = Offset(segment.metadata()?.bytes).block_start().0.saturating_sub(offset);
+    write_durably(maintenance, segment, &bytes[..bytes.len().min(room as usize)], offset)
 }
 
 pub fn unproven_blocks(maintenance: &mut Maintenance<'_>, segment: &Named, last: &Commit) -> Result<()> {

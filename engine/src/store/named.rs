@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::disk::{Access, Caching, Disk, File, Lock, Metadata};
+use crate::disk::{Access, Buffer, Caching, Disk, File, Lock, Metadata};
 use crate::format::BLOCK_BYTES;
 use crate::format::envelope::LaterFormat;
 use crate::{Error, Result};
@@ -21,6 +21,26 @@ pub fn unless_missing<T>(result: Result<T>) -> Result<Option<T>> {
 pub struct Named {
     pub file: Arc<dyn File>,
     pub path: PathBuf,
+    /// Bytes that reads return in place of the file's own.
+    pub overlay: Option<Arc<Overlay>>,
+}
+
+pub struct Overlay {
+    pub offset: u64,
+    pub bytes: Buffer,
+}
+
+impl Overlay {
+    fn cover(&self, buffer: &mut [u8], offset: u64) {
+        let from = offset.max(self.offset);
+        let len = (offset + buffer.len() as u64)
+            .min(self.offset + self.bytes.len() as u64)
+            .saturating_sub(from) as usize;
+        if len > 0 {
+            buffer[(from - offset) as usize..][..len]
+                .copy_from_slice(&self.bytes[(from - self.offset) as usize..][..len]);
+        }
+    }
 }
 
 impl Named {
@@ -32,7 +52,7 @@ impl Named {
             Access::Create => "create",
         };
         match disk.open(name, access, caching) {
-            Ok(file) => Ok(Self { file, path }),
+            Ok(file) => Ok(Self { file, path, overlay: None }),
             Err(error) => Err(Error::allocating(action, &path, error)),
         }
     }
@@ -41,6 +61,7 @@ impl Named {
     pub fn read(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         let count = self.file.read_at(buffer, offset).map_err(|error| self.failed("read", error))?;
         buffer[count..].fill(0);
+        self.overlay.iter().for_each(|overlay| overlay.cover(&mut buffer[..count], offset));
         Ok(())
     }
 

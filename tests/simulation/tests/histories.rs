@@ -45,3 +45,10 @@ fn a_seed_reproduces_its_run() {
         assert!(outcome(seed) == outcome(seed), "seed {seed} ran differently");
     }
 }
+
+/// A power cut tears the block that recovery is rewriting, the slot with the other copy of its
+/// acknowledged part is gone, and a reader without write access opens the log.
+#[test]
+fn a_guest_reads_through_the_patch_of_an_interrupted_recovery() {
+    assert!(firmlog_simulation::run(1713).0.crashes() > 0);
+}
