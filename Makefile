@@ -1,7 +1,10 @@
 FILE ?= LICENSE-APACHE
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+PROFILE ?= release
 
-.PHONY: test lint demo bench
+.PHONY: test lint demo bench install header bench-c
 
 test:
 	scripts/install-test-tools
@@ -17,6 +20,22 @@ demo: export DEMO_FILE := $(value FILE)
 demo:
 	cargo build --release --locked -p firmlog-cli
 	scripts/demo "$(TARGET)/release/firmlog" "$$DEMO_FILE" "$(TARGET)/demo"
+
+install: export PREFIX := $(PREFIX)
+install: export LIBDIR := $(LIBDIR)
+install: export DESTDIR := $(DESTDIR)
+install:
+	cargo build --profile $(PROFILE) --locked -p firmlog-ffi -p firmlog-cli
+	ffi/install/install "$(TARGET)/$(patsubst dev,debug,$(PROFILE))"
+
+# Writes include/firmlog.h from ffi/. `make test` fails when the two differ.
+header:
+	FIRMLOG_WRITE_HEADER=1 cargo test --locked -p firmlog-c-tests header::
+
+# The same work through libfirmlog.so and through Rust. For example: make bench-c ARGS='--rounds 21'
+bench-c:
+	$(MAKE) install PREFIX="$(abspath $(TARGET))/bench-c" LIBDIR=lib DESTDIR=
+	cargo bench --profile $(PROFILE) --locked -p firmlog-ffi --bench overhead -- "$(abspath $(TARGET))/bench-c" $(ARGS)
 
 # For example: make bench ARGS='--rows 1thread,64threads --only firmlog,drive'
 bench:

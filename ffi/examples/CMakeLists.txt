@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.16)
+project(firmlog_examples C CXX)
+
+find_package(firmlog 0.1 REQUIRED)
+
+add_executable(basics basics.c)
+target_link_libraries(basics PRIVATE firmlog::firmlog)
+
+# firmlog::static needs no libfirmlog.so at run time.
+add_executable(journal_service journal_service.cpp)
+target_link_libraries(journal_service PRIVATE firmlog::static)
+target_compile_features(journal_service PRIVATE cxx_std_17)

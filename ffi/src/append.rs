@@ -1,0 +1,271 @@
+//! Appending, queueing and waiting.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::os::fd::AsRawFd;
+use std::slice;
+
+use firmlog::{Batch, Result, limits};
+use libc::iovec;
+
+use crate::boundary::pointers::{self, Checked, Out, optional_text, text};
+use crate::boundary::sized::{self, Growable};
+use crate::boundary::{Flags, guard, invalid, timeout};
+use crate::log::{LogHandle, borrow, hold};
+use crate::status::firmlog_status;
+
+/// The largest record: 64 MiB.
+pub const FIRMLOG_MAX_RECORD_BYTES: usize = 67108864;
+/// The largest batch, counting the records' own bytes: 256 MiB.
+pub const FIRMLOG_MAX_BATCH_BYTES: usize = 268435456;
+/// The most records in one batch.
+pub const FIRMLOG_MAX_BATCH_RECORDS: usize = 16777216;
+/// The longest name of a mark's source, in bytes of UTF-8.
+pub const FIRMLOG_MAX_MARK_NAME_BYTES: usize = 255;
+/// As a timestamp: the record has none.
+pub const FIRMLOG_NO_TIMESTAMP: i64 = i64::MIN;
+
+// cbindgen needs the numbers spelled out.
+const _: () = assert!(
+    FIRMLOG_MAX_RECORD_BYTES == limits::RECORD_BYTES
+        && FIRMLOG_MAX_BATCH_BYTES == limits::BATCH_BYTES
+        && FIRMLOG_MAX_BATCH_RECORDS == limits::BATCH_RECORDS
+        && FIRMLOG_MAX_MARK_NAME_BYTES == limits::MARK_NAME_BYTES
+        && FIRMLOG_NO_TIMESTAMP == firmlog::NO_TIMESTAMP
+);
+
+/// The batch is a conflict unless its first record gets `expect_position`.
+pub const FIRMLOG_EXPECT_POSITION: u32 = 1;
+/// The batch is a conflict if `expect_mark_source` has a mark at all.
+pub const FIRMLOG_EXPECT_NO_MARK: u32 = 2;
+
+/// What goes with a batch, and the conditions under which it is appended.
+#[repr(C)]
+pub struct firmlog_batch_options {
+    /// Set this to sizeof(firmlog_batch_options).
+    pub size: usize,
+    /// Any of FIRMLOG_EXPECT_*.
+    pub flags: u32,
+    /// Must be 0.
+    pub reserved: u32,
+    /// NULL, or one timestamp for each record. Any of them may be FIRMLOG_NO_TIMESTAMP.
+    pub timestamps_ns: *const i64,
+    /// Unless NULL, "this source is applied up to `mark_value`" is committed with the records. It is a
+    /// conflict unless the value is above the stored one, so a retried batch is never applied twice.
+    pub mark_source: *const c_char,
+    pub mark_value: u64,
+    /// Unless NULL, the batch is a conflict unless this source's stored mark is `expect_mark_value`.
+    pub expect_mark_source: *const c_char,
+    pub expect_mark_value: u64,
+    /// Needs FIRMLOG_EXPECT_POSITION.
+    pub expect_position: u64,
+}
+
+// SAFETY: integers and pointers, after `size` and without padding.
+unsafe impl Growable for firmlog_batch_options {
+    const NAME: &str = "firmlog_batch_options";
+}
+
+/// # Safety
+///
+/// The pointers, and those in the options, are as the header demands.
+unsafe fn batch<'a>(
+    records: *const iovec,
+    count: usize,
+    options: *const firmlog_batch_options,
+) -> Result<Batch<'a, Checked>> {
+    // SAFETY: passed on from the caller. `records` refuses an absurd count before the timestamps use it.
+    let (records, options, timestamps, marked, expected) = unsafe {
+        let (records, options) = (pointers::records(records, count)?, sized::read(options)?);
+        let timestamps = options.timestamps_ns;
+        let timestamps = (!timestamps.is_null()).then(|| slice::from_raw_parts(timestamps, count));
+        let marked = optional_text("mark_source", options.mark_source)?;
+        let expected = optional_text("expect_mark_source", options.expect_mark_source)?;
+        (records, options, timestamps, marked, expected)
+    };
+    Flags::new("firmlog_batch_options.reserved", options.reserved, 0)?;
+    let flags =
+        Flags::new("firmlog_batch_options", options.flags, FIRMLOG_EXPECT_POSITION | FIRMLOG_EXPECT_NO_MARK)?;
+    let mut batch = Batch::new(records);
+    if let Some(timestamps) = timestamps {
+        batch = batch.timestamps(timestamps);
+    }
+    if let Some(position) =
+        flags.field(FIRMLOG_EXPECT_POSITION, "FIRMLOG_EXPECT_POSITION", options.expect_position)?
+    {
+        batch = batch.expect_position(position);
+    }
+    batch = match (marked, options.mark_value) {
+        (Some(source), value) => batch.mark(source, value),
+        (None, 0) => batch,
+        (None, _) => return Err(invalid("mark_value is set, but mark_source is NULL")),
+    };
+    match (expected, flags.has(FIRMLOG_EXPECT_NO_MARK), options.expect_mark_value) {
+        (None, false, 0) => Ok(batch),
+        (None, ..) => Err(invalid("a mark is expected, but expect_mark_source is NULL")),
+        (Some(source), false, value) => Ok(batch.expect_mark(source, Some(value))),
+        (Some(source), true, 0) => Ok(batch.expect_mark(source, None)),
+        (Some(_), true, _) => Err(invalid("expect_mark_value contradicts FIRMLOG_EXPECT_NO_MARK")),
+    }
+}
+
+/// Appends one record, which is durable when this returns FIRMLOG_OK. Needs mode `a`, like all
+/// calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL.
+///
+/// Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE and FIRMLOG_STOPPED, after which the record is
+/// certainly not in the log; FIRMLOG_OUTCOME_UNKNOWN, after which it may be.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_append(
+    log: *mut LogHandle,
+    data: *const c_void,
+    len: usize,
+    position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, record, out) =
+            unsafe { (hold(log)?, pointers::record(data, len)?, Out::optional(position)) };
+        log.append(record.as_ref()).map(|position| out.set(position))
+    })
+}
+
+/// Appends `count` records, one for each iovec, at consecutive positions. They are durable when this
+/// returns FIRMLOG_OK, and a crash leaves all of them or none. A batch may be empty, to move a mark
+/// alone; `records` may then be NULL. `options` and `first_position` may be NULL.
+///
+/// Errors: those of firmlog_append; FIRMLOG_CONFLICT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_append_batch(
+    log: *mut LogHandle,
+    records: *const iovec,
+    count: usize,
+    options: *const firmlog_batch_options,
+    first_position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, batch, out) =
+            unsafe { (hold(log)?, batch(records, count, options)?, Out::optional(first_position)) };
+        log.append_batch(batch).map(|positions| out.set(positions.start))
+    })
+}
+
+/// Copies one record into the queue, which a background thread commits at once. The record is NOT
+/// durable, and its position is provisional, until firmlog_wait or firmlog_sync says so. Blocks
+/// while the queue is full (8 MiB) or a segment rolls. The arguments are those of firmlog_append.
+///
+/// Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE, FIRMLOG_STOPPED. Where the system refuses the library
+/// a thread, all three submit calls behave like appends, and can give FIRMLOG_OUTCOME_UNKNOWN.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_submit(
+    log: *mut LogHandle,
+    data: *const c_void,
+    len: usize,
+    position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, record, out) =
+            unsafe { (borrow(log)?, pointers::record(data, len)?, Out::optional(position)) };
+        log.submit(record.as_ref()).map(|position| out.set(position))
+    })
+}
+
+/// Like firmlog_submit, with the arguments of firmlog_append_batch.
+///
+/// Errors: those of firmlog_submit; FIRMLOG_CONFLICT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_submit_batch(
+    log: *mut LogHandle,
+    records: *const iovec,
+    count: usize,
+    options: *const firmlog_batch_options,
+    first_position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, batch, out) =
+            unsafe { (borrow(log)?, batch(records, count, options)?, Out::optional(first_position)) };
+        log.submit_batch(batch).map(|positions| out.set(positions.start))
+    })
+}
+
+/// Like firmlog_submit_batch, but never waits for the drive. This is the call for an event loop.
+///
+/// Errors: those of firmlog_submit_batch; FIRMLOG_AGAIN, also on an idle log that must first make
+/// room. Nothing was queued then: repeat the call when firmlog_fd is readable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_try_submit_batch(
+    log: *mut LogHandle,
+    records: *const iovec,
+    count: usize,
+    options: *const firmlog_batch_options,
+    first_position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, batch, out) =
+            unsafe { (borrow(log)?, batch(records, count, options)?, Out::optional(first_position)) };
+        log.try_submit_batch(batch).map(|positions| out.set(positions.start))
+    })
+}
+
+/// Waits until the submitted record at `position` is durable, and with it all before. With a timeout
+/// of 0 it never blocks. A position that has not been handed out is an invalid argument.
+///
+/// Errors: FIRMLOG_TIMEOUT; FIRMLOG_OUTCOME_UNKNOWN.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_wait(log: *mut LogHandle, position: u64, timeout_ms: i64) -> firmlog_status {
+    // SAFETY: the pointer is as the header demands.
+    guard(|| unsafe { hold(log) }?.wait(position, timeout(timeout_ms)?))
+}
+
+/// Waits until everything that was submitted before this call is durable.
+///
+/// Errors: FIRMLOG_OUTCOME_UNKNOWN; FIRMLOG_STOPPED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_sync(log: *mut LogHandle) -> firmlog_status {
+    // SAFETY: the pointer is as the header demands.
+    guard(|| unsafe { hold(log) }?.sync())
+}
+
+/// A descriptor for epoll or poll: readable after a commit, when there is room again, and after a
+/// stop. Read 8 bytes from it to reset it, which never blocks. Only then ask firmlog_wait with a
+/// timeout of 0, and repeat what got FIRMLOG_AGAIN. It may be readable without news.
+///
+/// Every call gives the same descriptor. It belongs to the handle, and firmlog_close closes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_fd(log: *mut LogHandle, fd: *mut c_int) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("fd", fd)?) };
+        log.fd().map(|fd| out.set(fd.as_raw_fd()))
+    })
+}
+
+/// The durable mark of `source`, in any mode. Marks outlive trims. If the source has none, `*found`
+/// is false and `*value` is 0.
+///
+/// Errors: FIRMLOG_TOO_LARGE for the name; FIRMLOG_CORRUPT if damage has taken changes to the marks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_mark(
+    log: *mut LogHandle,
+    source: *const c_char,
+    value: *mut u64,
+    found: *mut bool,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, source, value, found) = unsafe {
+            (
+                hold(log)?,
+                text("source", source)?,
+                Out::required("value", value)?,
+                Out::required("found", found)?,
+            )
+        };
+        let mark = log.mark(source)?;
+        value.set(mark.unwrap_or(0));
+        found.set(mark.is_some());
+        Ok(())
+    })
+}

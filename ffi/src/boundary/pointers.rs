@@ -1,0 +1,111 @@
+//! The caller's pointers, checked as far as that can be done.
+//!
+//! Each function is unsafe for one reason: a pointer that is not null must be what the header asks
+//! for, and stay so until the call returns.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::slice;
+
+use firmlog::{Error, Result, limits};
+use libc::iovec;
+
+use super::invalid;
+
+#[cold]
+pub fn null(name: &str) -> Error {
+    invalid(format!("`{name}` is NULL"))
+}
+
+/// Where a result goes. Not a reference: it may be uninitialised, or overlap an input.
+pub struct Out<T>(*mut T);
+
+impl<T> Out<T> {
+    #[inline]
+    pub unsafe fn required(name: &str, pointer: *mut T) -> Result<Self> {
+        if pointer.is_null() { Err(null(name)) } else { Ok(Self(pointer)) }
+    }
+
+    #[inline]
+    pub unsafe fn optional(pointer: *mut T) -> Self {
+        Self(pointer)
+    }
+
+    #[inline]
+    pub fn set(self, value: T) {
+        if !self.0.is_null() {
+            // SAFETY: whoever made this vouched for the pointer.
+            unsafe { self.0.write_unaligned(value) };
+        }
+    }
+}
+
+pub unsafe fn string<'a>(name: &str, pointer: *const c_char) -> Result<&'a CStr> {
+    if pointer.is_null() {
+        return Err(null(name));
+    }
+    // SAFETY: the caller vouches for a terminated string.
+    Ok(unsafe { CStr::from_ptr(pointer) })
+}
+
+pub unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
+    // SAFETY: passed on from the caller.
+    unsafe { string(name, pointer) }?.to_str().map_err(|_| invalid(format!("`{name}` is not UTF-8")))
+}
+
+pub unsafe fn optional_text<'a>(name: &str, pointer: *const c_char) -> Result<Option<&'a str>> {
+    // SAFETY: passed on from the caller.
+    (!pointer.is_null()).then(|| unsafe { text(name, pointer) }).transpose()
+}
+
+/// One record's bytes. Only [`record`] and [`records`] make these, after checking them.
+#[repr(transparent)]
+pub struct Checked(iovec);
+
+impl AsRef<[u8]> for Checked {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        if self.0.iov_len == 0 {
+            return &[];
+        }
+        // SAFETY: the pointer is not null, the length is within the limit, and the caller vouched for both.
+        unsafe { slice::from_raw_parts(self.0.iov_base.cast(), self.0.iov_len) }
+    }
+}
+
+#[inline]
+pub unsafe fn record(data: *const c_void, len: usize) -> Result<Checked> {
+    let record = iovec { iov_base: data.cast_mut(), iov_len: len };
+    check_record(&record).map(|()| Checked(record))
+}
+
+/// The caller's own array, so that a batch needs no copy and no allocation.
+#[inline]
+pub unsafe fn records<'a>(records: *const iovec, count: usize) -> Result<&'a [Checked]> {
+    check_limit("the batch's record count", count, limits::BATCH_RECORDS)?;
+    if count == 0 {
+        return Ok(&[]);
+    }
+    if records.is_null() {
+        return Err(null("records"));
+    }
+    // SAFETY: the caller vouches for `count` elements, and `Checked` has the layout of `iovec`.
+    let records = unsafe { slice::from_raw_parts(records.cast::<Checked>(), count) };
+    records.iter().try_for_each(|record| check_record(&record.0)).map(|()| records)
+}
+
+#[inline]
+fn check_record(record: &iovec) -> Result<()> {
+    if record.iov_base.is_null() && record.iov_len != 0 {
+        return Err(invalid("a record's data is NULL, but its length is not 0"));
+    }
+    check_limit("the record's size in bytes", record.iov_len, limits::RECORD_BYTES)
+}
+
+/// The engine checks too, but a slice of an absurd length may not even be made.
+#[inline]
+pub fn check_limit(what: &'static str, size: usize, limit: usize) -> Result<()> {
+    if size > limit {
+        return Err(Error::TooLarge { what, size: size as u64, limit: limit as u64 });
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Results with strings and lists, which the library allocates and the caller gives back in one piece.
+
+use std::any::Any;
+use std::ffi::{CString, c_char};
+use std::ptr;
+
+/// Owns what a report points to.
+#[derive(Default)]
+pub struct Arena(Vec<Box<dyn Any>>);
+
+/// The C struct comes first, so that its address is that of the whole.
+#[repr(C)]
+struct Owned<T> {
+    report: T,
+    arena: Arena,
+}
+
+impl Arena {
+    /// Null for an empty list.
+    pub fn list<T: 'static>(&mut self, items: Vec<T>) -> *const T {
+        let start = if items.is_empty() { ptr::null() } else { items.as_ptr() };
+        self.0.push(Box::new(items));
+        start
+    }
+
+    pub fn string(&mut self, text: impl AsRef<[u8]>) -> *const c_char {
+        self.list(c_string(text.as_ref()).into_bytes_with_nul()).cast()
+    }
+
+    pub fn strings(&mut self, texts: impl IntoIterator<Item: AsRef<[u8]>>) -> *const *const c_char {
+        let strings = texts.into_iter().map(|text| self.string(text)).collect();
+        self.list(strings)
+    }
+
+    pub fn hand_out<T>(self, report: T) -> *mut T {
+        Box::into_raw(Box::new(Owned { report, arena: self })).cast()
+    }
+}
+
+/// # Safety
+///
+/// `report` is null, or came from [`Arena::hand_out`] and is not used again.
+pub unsafe fn free<T>(report: *mut T) {
+    if !report.is_null() {
+        // SAFETY: it is the first field of the box that `hand_out` made.
+        drop(unsafe { Box::from_raw(report.cast::<Owned<T>>()) });
+    }
+}
+
+/// Other languages can put a NUL into a name. Cutting there would pass it off as another name.
+pub fn c_string(bytes: &[u8]) -> CString {
+    let parts: Vec<_> = bytes.split(|&byte| byte == 0).collect();
+    CString::new(parts.join(&b"\\0"[..])).unwrap_or_default()
+}

@@ -1,0 +1,28 @@
+//! libfirmlog: the engine in C's terms. The comments on public items become `include/firmlog.h`.
+//!
+//! Every entry point has one shape. Inside [`boundary::guard`], a single `unsafe` block turns the
+//! caller's pointers into checked values, and safe code does the rest.
+
+// Exporting a symbol counts as unsafe, so every module needs this.
+#![allow(unsafe_code)]
+// Types have the names that C programs use.
+#![allow(non_camel_case_types)]
+
+mod boundary;
+
+// One topic each. Their order is the header's, which is why blank lines keep it from being sorted.
+mod log;
+
+mod append;
+
+mod read;
+
+mod trim;
+
+mod info;
+
+mod scrub;
+
+mod failure;
+
+mod status;

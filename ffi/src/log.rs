@@ -1,0 +1,176 @@
+//! Opening and closing.
+
+use std::ffi::{OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use firmlog::{Io, Log, Mode, Options, Result};
+
+use crate::boundary::pointers::{Out, null, string};
+use crate::boundary::sized::{self, Growable};
+use crate::boundary::{Flags, guard, invalid, silence_panics};
+use crate::status::firmlog_status;
+
+/// As a timeout: wait for ever.
+pub const FIRMLOG_FOREVER: i64 = -1;
+
+/// Mode `a`: everything. Takes the writer's lock, and creates the log if there is none.
+pub const FIRMLOG_MODE_APPEND: u32 = 0;
+/// Mode `r+`: everything but append, beside a live writer.
+pub const FIRMLOG_MODE_MAINTAIN: u32 = 1;
+/// Mode `r`: reads and follows, and needs no write access.
+pub const FIRMLOG_MODE_READ: u32 = 2;
+
+/// The back end that the environment variable FIRMLOG_IO names, else io_uring if allowed, else pwrite.
+pub const FIRMLOG_IO_AUTO: u32 = 0;
+/// io_uring, or an error that says why not.
+pub const FIRMLOG_IO_URING: u32 = 1;
+/// pwrite, without any io_uring call. The format and the guarantees are the same.
+pub const FIRMLOG_IO_SYNC: u32 = 2;
+
+/// Gives FIRMLOG_NOT_FOUND instead of creating a log.
+pub const FIRMLOG_OPEN_EXISTING: u32 = 1;
+/// Lets a handle without write access read a crashed writer's last commit, which it cannot make
+/// durable. After a power cut those positions may go to other records.
+pub const FIRMLOG_OPEN_READ_UNPROVEN: u32 = 2;
+
+/// An open log, from firmlog_open.
+pub struct LogHandle(Log);
+
+/// How to open a log.
+#[repr(C)]
+pub struct firmlog_options {
+    /// Set this to sizeof(firmlog_options).
+    pub size: usize,
+    /// One of FIRMLOG_MODE_*.
+    pub mode: u32,
+    /// One of FIRMLOG_IO_*.
+    pub io: u32,
+    /// Any of FIRMLOG_OPEN_*.
+    pub flags: u32,
+    /// Must be 0.
+    pub reserved: u32,
+    /// The size of segments from now on, 64 KiB to 2 GiB. It is stored in the log, so mode `r` cannot
+    /// set it. 0 keeps the stored size, which starts as 64 MiB.
+    pub segment_bytes: u64,
+}
+
+// SAFETY: integers, after `size` and without padding.
+unsafe impl Growable for firmlog_options {
+    const NAME: &str = "firmlog_options";
+}
+
+impl firmlog_options {
+    fn translate(&self) -> Result<Options> {
+        let mode = match self.mode {
+            FIRMLOG_MODE_APPEND => Mode::Append,
+            FIRMLOG_MODE_MAINTAIN => Mode::Maintain,
+            FIRMLOG_MODE_READ => Mode::Read,
+            other => return Err(invalid(format!("mode is {other}; choose one of FIRMLOG_MODE_*"))),
+        };
+        let io = match self.io {
+            FIRMLOG_IO_AUTO => Io::Auto,
+            FIRMLOG_IO_URING => Io::Uring,
+            FIRMLOG_IO_SYNC => Io::Sync,
+            other => return Err(invalid(format!("io is {other}; choose one of FIRMLOG_IO_*"))),
+        };
+        Flags::new("firmlog_options.reserved", self.reserved, 0)?;
+        let flags = Flags::new(Self::NAME, self.flags, FIRMLOG_OPEN_EXISTING | FIRMLOG_OPEN_READ_UNPROVEN)?;
+        let options = Options::new()
+            .mode(mode)
+            .io(io)
+            .create(!flags.has(FIRMLOG_OPEN_EXISTING))
+            .read_unproven(flags.has(FIRMLOG_OPEN_READ_UNPROVEN));
+        Ok(if self.segment_bytes == 0 { options } else { options.segment_bytes(self.segment_bytes) })
+    }
+}
+
+/// A share in the handle, which keeps a call safe if another thread closes the log meanwhile.
+pub struct Held(Arc<LogHandle>);
+
+impl std::ops::Deref for Held {
+    type Target = Log;
+
+    fn deref(&self) -> &Log {
+        &self.0.0
+    }
+}
+
+/// # Safety
+///
+/// `log` is null, or came from [`firmlog_open`] and has not been closed.
+pub unsafe fn hold(log: *mut LogHandle) -> Result<Held> {
+    // SAFETY: the pointer came from `Arc::into_raw`, and the caller's share is still there.
+    unsafe {
+        borrow(log)?;
+        Arc::increment_strong_count(log);
+        Ok(Held(Arc::from_raw(log)))
+    }
+}
+
+/// For the calls that only queue, which are so short that the two atomic steps of [`hold`] would show.
+///
+/// # Safety
+///
+/// As for [`hold`], and the log is not closed while the reference is in use.
+#[inline]
+pub unsafe fn borrow<'a>(log: *mut LogHandle) -> Result<&'a Log> {
+    // SAFETY: passed on from the caller.
+    unsafe { log.as_ref() }.map(|handle| &handle.0).ok_or_else(|| null("log"))
+}
+
+/// Opens the log in the folder `dir`, and recovers it if its last writer did not close it. `options`
+/// may be NULL: that appends, and creates the log and its folders if they are missing. Give the
+/// handle back with firmlog_close.
+///
+/// Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if there is another writer, in this process too;
+/// FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed while creating or recovering.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_open(
+    dir: *const c_char,
+    options: *const firmlog_options,
+    log: *mut *mut LogHandle,
+) -> firmlog_status {
+    guard(|| {
+        silence_panics();
+        // SAFETY: the pointers are as the header demands.
+        let (dir, options, out) =
+            unsafe { (string("dir", dir)?, sized::read(options)?, Out::required("log", log)?) };
+        let log = options.translate()?.open(OsStr::from_bytes(dir.to_bytes()))?;
+        out.set(Arc::into_raw(Arc::new(LogHandle(log))).cast_mut());
+        Ok(())
+    })
+}
+
+/// Makes what was submitted durable, lets go of the log, and frees the handle, whatever it returns.
+/// NULL is allowed and does nothing.
+///
+/// Readers may outlive the log, on any thread: their waits end, they give FIRMLOG_CLOSED, and they
+/// still need firmlog_reader_close.
+///
+/// No call on `log` may begin once this one has, and none of the three submit calls may be under
+/// way. Other calls that are under way finish safely or give FIRMLOG_CLOSED. A thread can seldom
+/// know that another is already inside a call, so end a shared handle in three steps:
+/// firmlog_shutdown, join the threads, firmlog_close.
+///
+/// Errors: FIRMLOG_OUTCOME_UNKNOWN if submitted records are in doubt; FIRMLOG_STOPPED if the handle
+/// has stopped with none in doubt.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_close(log: *mut LogHandle) -> firmlog_status {
+    guard(|| {
+        if log.is_null() {
+            return Ok(());
+        }
+        // SAFETY: this takes back the share that `firmlog_open` gave the caller.
+        unsafe { Arc::from_raw(log) }.0.close()
+    })
+}
+
+/// Does all that firmlog_close does, with the same errors, but keeps the handle. Waits on it end,
+/// and later calls give FIRMLOG_CLOSED. Any thread may call this at any time, and more than once.
+/// Only the first call reports a failure; after it, this and firmlog_close give FIRMLOG_OK.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_shutdown(log: *mut LogHandle) -> firmlog_status {
+    // SAFETY: the pointer is as the header demands.
+    guard(|| unsafe { hold(log) }?.close())
+}

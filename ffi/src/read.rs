@@ -1,0 +1,267 @@
+//! Positions and readers.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::slice;
+
+use firmlog::{Clock, Error, Reader, Record, Result, limits};
+
+use crate::append::FIRMLOG_NO_TIMESTAMP;
+use crate::boundary::pointers::{Out, check_limit, null};
+use crate::boundary::{guard, guard_status, invalid, timeout};
+use crate::log::{LogHandle, hold};
+use crate::status::firmlog_status::{self, FIRMLOG_END, FIRMLOG_OK};
+
+/// As the position to read from: the earliest that the log holds.
+pub const FIRMLOG_EARLIEST: u64 = u64::MAX;
+
+/// When the log took a record. This never decreases.
+pub const FIRMLOG_CLOCK_ARRIVAL: u32 = 0;
+/// The writer's timestamp, or the arrival where there is none. It may go in any order.
+pub const FIRMLOG_CLOCK_WRITER: u32 = 1;
+
+/// Room for the records of one batched read. It is small enough to stay in the processor's cache.
+const COPY_BYTES: usize = 128 << 10;
+
+/// One record. `data` belongs to the reader, and is valid until the next call on that reader, even if
+/// the log is trimmed or closed meanwhile. It has no alignment and no terminator, and is never NULL.
+#[repr(C)]
+pub struct firmlog_record {
+    pub position: u64,
+    pub data: *const u8,
+    pub len: usize,
+    /// When the log took it.
+    pub arrival_ns: i64,
+    /// The writer's timestamp, or FIRMLOG_NO_TIMESTAMP.
+    pub timestamp_ns: i64,
+}
+
+impl From<Record<'_>> for firmlog_record {
+    #[inline]
+    fn from(record: Record<'_>) -> Self {
+        Self {
+            position: record.position,
+            data: record.data.as_ptr(),
+            len: record.data.len(),
+            arrival_ns: record.arrival_ns,
+            timestamp_ns: record.timestamp_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
+        }
+    }
+}
+
+/// Reads durable records in order, from firmlog_read. For one thread at a time.
+pub struct firmlog_reader {
+    reader: Reader,
+    /// A gap that ended the last batch. The engine reports it only once, so it waits for the next call.
+    gap: Option<Range<u64>>,
+    /// The last batch's bytes. It never grows past its first capacity, so they do not move.
+    copies: Vec<u8>,
+}
+
+impl firmlog_reader {
+    #[inline]
+    fn next(&mut self, timeout_ms: i64) -> Result<Option<firmlog_record>> {
+        if self.gap.is_none()
+            && timeout_ms >= -1
+            && let Some(record) = self.reader.next_record()?
+        {
+            return Ok(Some(record.into()));
+        }
+        self.next_slowly(timeout_ms)
+    }
+
+    #[cold]
+    fn next_slowly(&mut self, timeout_ms: i64) -> Result<Option<firmlog_record>> {
+        let timeout = timeout(timeout_ms)?;
+        if let Some(positions) = self.gap.take() {
+            return Err(Error::Gap { positions });
+        }
+        if timeout_ms == 0 || !self.reader.wait(timeout)? {
+            return Ok(None);
+        }
+        Ok(self.reader.next_record()?.map(Into::into))
+    }
+
+    /// Returns how many of `records` it has filled.
+    fn next_batch(&mut self, timeout_ms: i64, records: &mut [MaybeUninit<firmlog_record>]) -> Result<usize> {
+        let Some(mut record) = self.next(timeout_ms)? else { return Ok(0) };
+        self.copies.clear();
+        self.copies.reserve(COPY_BYTES);
+        let mut count = 0;
+        loop {
+            // The engine lends one record at a time, so only the last can stay where it is.
+            if count + 1 == records.len() || record.len > COPY_BYTES - self.copies.len() {
+                records[count].write(record);
+                return Ok(count + 1);
+            }
+            let copy = self.copies.as_ptr().wrapping_add(self.copies.len());
+            // SAFETY: the reader has not moved since it lent these bytes.
+            self.copies.extend_from_slice(unsafe { slice::from_raw_parts(record.data, record.len) });
+            records[count].write(firmlog_record { data: copy, ..record });
+            count += 1;
+            record = match self.reader.next_record() {
+                Ok(Some(next)) => next.into(),
+                Err(Error::Gap { positions }) => {
+                    self.gap = Some(positions);
+                    return Ok(count);
+                }
+                // After any other error the reader stays where it is, and the next call meets it again.
+                Ok(None) | Err(_) => return Ok(count),
+            };
+        }
+    }
+}
+
+/// The first position that has not been trimmed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_earliest_position(
+    log: *mut LogHandle,
+    position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("position", position)?) };
+        log.earliest_position().map(|position| out.set(position))
+    })
+}
+
+/// One past the last durable record. Records that are only submitted do not count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_next_position(log: *mut LogHandle, position: *mut u64) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("position", position)?) };
+        log.next_position().map(|position| out.set(position))
+    })
+}
+
+/// The first record whose time is at or after `when_ns`, or else the next position. `clock` is one
+/// of FIRMLOG_CLOCK_*.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_position_at(
+    log: *mut LogHandle,
+    when_ns: i64,
+    clock: u32,
+    position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("position", position)?) };
+        let clock = match clock {
+            FIRMLOG_CLOCK_ARRIVAL => Clock::Arrival,
+            FIRMLOG_CLOCK_WRITER => Clock::Writer,
+            other => return Err(invalid(format!("clock is {other}; choose one of FIRMLOG_CLOCK_*"))),
+        };
+        log.position_at(when_ns, clock).map(|position| out.set(position))
+    })
+}
+
+/// Makes a reader that starts at `position`, or at FIRMLOG_EARLIEST. It also sees what is appended
+/// later, by any process. Give it back with firmlog_reader_close.
+///
+/// Errors: FIRMLOG_TRIMMED; FIRMLOG_INVALID_ARGUMENT for a position above the next one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_read(
+    log: *mut LogHandle,
+    position: u64,
+    reader: *mut *mut firmlog_reader,
+) -> firmlog_status {
+    // SAFETY: passed on from the caller.
+    unsafe { firmlog_read_range(log, position, u64::MAX, reader) }
+}
+
+/// Like firmlog_read, but the reader stops before `end`. There it gives FIRMLOG_END without waiting.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_read_range(
+    log: *mut LogHandle,
+    position: u64,
+    end: u64,
+    reader: *mut *mut firmlog_reader,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("reader", reader)?) };
+        let reader = log.read((position != FIRMLOG_EARLIEST).then_some(position))?.until(end);
+        out.set(Box::into_raw(Box::new(firmlog_reader { reader, gap: None, copies: Vec::new() })));
+        Ok(())
+    })
+}
+
+/// The next record, with its checksum verified. FIRMLOG_END if none arrives within the timeout; the
+/// reader stays usable. The timeout limits the wait for an append, not the time to read the drive.
+///
+/// Errors: after FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
+/// skipped by accident; to go on, make a new one at the failure's `positions.end`. FIRMLOG_GAP comes
+/// once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_next(
+    reader: *mut firmlog_reader,
+    timeout_ms: i64,
+    record: *mut firmlog_record,
+) -> firmlog_status {
+    guard_status(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (reader, out) =
+            unsafe { (reader.as_mut().ok_or_else(|| null("reader"))?, Out::required("record", record)?) };
+        let Some(record) = reader.next(timeout_ms)? else { return Ok(FIRMLOG_END) };
+        out.set(record);
+        Ok(FIRMLOG_OK)
+    })
+}
+
+/// Like firmlog_reader_next, but fills up to `capacity` records, which are all valid until the next
+/// call on this reader. It waits only for the first. With FIRMLOG_OK, `*count` is at least 1.
+///
+/// A batch also ends after about 128 KiB, and before an error, which the next call reports. So a
+/// short batch does not mean the end; only FIRMLOG_END does. `capacity` is 1 to FIRMLOG_MAX_BATCH_RECORDS.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_next_batch(
+    reader: *mut firmlog_reader,
+    timeout_ms: i64,
+    records: *mut firmlog_record,
+    capacity: usize,
+    count: *mut usize,
+) -> firmlog_status {
+    guard_status(|| {
+        check_limit("the capacity in records", capacity, limits::BATCH_RECORDS)?;
+        if records.is_null() || capacity == 0 {
+            return Err(invalid("`records` is NULL or `capacity` is 0; give room for one record at least"));
+        }
+        // SAFETY: the pointers are as the header demands.
+        let (reader, records, out) = unsafe {
+            let records = slice::from_raw_parts_mut(records.cast(), capacity);
+            (reader.as_mut().ok_or_else(|| null("reader"))?, records, Out::required("count", count)?)
+        };
+        let count @ 1.. = reader.next_batch(timeout_ms, records)? else { return Ok(FIRMLOG_END) };
+        out.set(count);
+        Ok(FIRMLOG_OK)
+    })
+}
+
+/// A descriptor for epoll or poll: readable when records may have arrived, or the log's handle has
+/// ended. Then read with a timeout of 0 until FIRMLOG_END, which resets it. Do not read from it.
+///
+/// Every call gives the same descriptor. It belongs to the reader, and firmlog_reader_close closes it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_fd(reader: *mut firmlog_reader, fd: *mut c_int) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (reader, out) =
+            unsafe { (reader.as_mut().ok_or_else(|| null("reader"))?, Out::required("fd", fd)?) };
+        reader.reader.fd().map(|fd| out.set(fd.as_raw_fd()))
+    })
+}
+
+/// Frees the reader and its records, before or after its log is closed. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_close(reader: *mut firmlog_reader) {
+    guard(|| {
+        if !reader.is_null() {
+            // SAFETY: this takes back the box that `firmlog_read_range` made.
+            drop(unsafe { Box::from_raw(reader) });
+        }
+        Ok(())
+    });
+}

@@ -1,0 +1,162 @@
+//! Finding damage, and accepting it.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStrExt;
+
+use firmlog::ScrubProgress;
+
+use crate::boundary::pointers::Out;
+use crate::boundary::report::{self, Arena};
+use crate::boundary::sized::{self, Growable};
+use crate::boundary::{Flags, guard, invalid};
+use crate::failure::firmlog_range;
+use crate::log::{LogHandle, hold};
+use crate::status::firmlog_status;
+
+/// Reports what firmlog_accept_loss would give up, and changes nothing.
+pub const FIRMLOG_REPAIR_DRY_RUN: u32 = 1;
+
+/// How to scrub.
+#[repr(C)]
+pub struct firmlog_scrub_options {
+    /// Set this to sizeof(firmlog_scrub_options).
+    pub size: usize,
+    /// 0 is no limit.
+    pub max_bytes_per_second: u64,
+    /// Unless NULL, called on the scrubbing thread about every 256 KiB. An answer other than 0 ends the
+    /// scrub with FIRMLOG_INTERRUPTED. It must not throw.
+    pub progress:
+        Option<unsafe extern "C" fn(context: *mut c_void, checked_records: u64, total_records: u64) -> c_int>,
+    pub context: *mut c_void,
+}
+
+// SAFETY: integers and nullable pointers, after `size` and without padding.
+unsafe impl Growable for firmlog_scrub_options {
+    const NAME: &str = "firmlog_scrub_options";
+}
+
+impl firmlog_scrub_options {
+    fn tell(&self, progress: ScrubProgress) -> ControlFlow<()> {
+        let Some(function) = self.progress else { return ControlFlow::Continue(()) };
+        // SAFETY: the caller gave this function for this context.
+        match unsafe { function(self.context, progress.checked_records, progress.total_records) } {
+            0 => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(()),
+        }
+    }
+}
+
+/// What a scrub found. The log is sound if `finding_count` is 0.
+#[repr(C)]
+pub struct firmlog_scrub_report {
+    /// How many bytes of this struct the library has. Later versions add fields at the end.
+    pub size: usize,
+    pub checked_bytes: u64,
+    pub checked_records: u64,
+    /// Each damaged place, in words. Damage to a second copy or an index costs no record.
+    pub findings: *const *const c_char,
+    pub finding_count: usize,
+    /// The positions that cannot be read, in order, apart from accepted gaps.
+    pub damaged: *const firmlog_range,
+    pub damaged_count: usize,
+}
+
+/// What firmlog_accept_loss did, or would do.
+#[repr(C)]
+pub struct firmlog_repair_report {
+    /// How many bytes of this struct the library has. Later versions add fields at the end.
+    pub size: usize,
+    /// The new gaps.
+    pub gaps: *const firmlog_range,
+    pub gap_count: usize,
+    /// The paths of the files that keep the damaged bytes. The library never removes them.
+    pub kept: *const *const c_char,
+    pub kept_count: usize,
+    /// 1 if changes to marks had been lost too, and the older values now count.
+    pub accepted_older_marks: u64,
+}
+
+/// Verifies every stored byte from the drive, also beside a live writer. Finding damage is no
+/// failure: the call gives FIRMLOG_OK, and the report says what it found. In modes `a` and `r+` that
+/// is also stored for firmlog_get_info. `options` may be NULL. The report and all it points to are
+/// valid until firmlog_scrub_report_free.
+///
+/// Errors: FIRMLOG_INTERRUPTED; FIRMLOG_LOCKED or FIRMLOG_STOPPED while storing the result.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_scrub(
+    log: *mut LogHandle,
+    options: *const firmlog_scrub_options,
+    report: *mut *mut firmlog_scrub_report,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, options, out) =
+            unsafe { (hold(log)?, sized::read(options)?, Out::required("report", report)?) };
+        let rate = Some(options.max_bytes_per_second).filter(|&rate| rate != 0);
+        let found = log.scrub_with(rate, |progress| options.tell(progress))?;
+        let mut arena = Arena::default();
+        let report = firmlog_scrub_report {
+            size: size_of::<firmlog_scrub_report>(),
+            checked_bytes: found.progress.checked_bytes,
+            checked_records: found.progress.checked_records,
+            findings: arena.strings(found.findings.iter().map(ToString::to_string)),
+            finding_count: found.findings.len(),
+            damaged: arena.list(found.damaged.iter().map(Into::into).collect()),
+            damaged_count: found.damaged.len(),
+        };
+        out.set(arena.hand_out(report));
+        Ok(())
+    })
+}
+
+/// Frees a scrub's report. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_scrub_report_free(report: *mut firmlog_scrub_report) {
+    // SAFETY: the pointer is as the header demands.
+    unsafe { report::free(report) }
+}
+
+/// Gives up those records from `first` up to `end` that cannot be read, and no others. They become a
+/// gap: readers get FIRMLOG_GAP and go on, and trims pass. Positions do not shift, and the damaged
+/// bytes are copied aside. This is durable when it returns FIRMLOG_OK. Needs mode `a` or `r+`. `flags`
+/// is 0 or FIRMLOG_REPAIR_DRY_RUN. The report is valid until firmlog_repair_report_free.
+///
+/// Errors: FIRMLOG_INVALID_ARGUMENT if there is no loss to accept; FIRMLOG_TOO_LARGE beyond 1024
+/// gaps; FIRMLOG_NO_SPACE; FIRMLOG_LOCKED; FIRMLOG_STOPPED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_accept_loss(
+    log: *mut LogHandle,
+    first: u64,
+    end: u64,
+    flags: u32,
+    report: *mut *mut firmlog_repair_report,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("report", report)?) };
+        let flags = Flags::new("the repair", flags, FIRMLOG_REPAIR_DRY_RUN)?;
+        if first > end {
+            return Err(invalid(format!("`first` is {first}, which is above `end`, {end}")));
+        }
+        let done = log.accept_loss(first..end, flags.has(FIRMLOG_REPAIR_DRY_RUN))?;
+        let mut arena = Arena::default();
+        let report = firmlog_repair_report {
+            size: size_of::<firmlog_repair_report>(),
+            gaps: arena.list(done.gaps.iter().map(Into::into).collect()),
+            gap_count: done.gaps.len(),
+            kept: arena.strings(done.kept.iter().map(|path| path.as_os_str().as_bytes())),
+            kept_count: done.kept.len(),
+            accepted_older_marks: done.accepted_older_marks.into(),
+        };
+        out.set(arena.hand_out(report));
+        Ok(())
+    })
+}
+
+/// Frees a repair's report. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_repair_report_free(report: *mut firmlog_repair_report) {
+    // SAFETY: the pointer is as the header demands.
+    unsafe { report::free(report) }
+}

@@ -1,0 +1,371 @@
+// firmlog for C++17: a thin layer over firmlog.h, which is the manual. Each method is the C call of
+// the same name, with the same errors and the same rules for threads, fork and durability.
+//
+// Calls return a result<T>. value() gives the T, or throws the error as its own type:
+//
+//     auto log = firm::log::open("payments").value();
+//     std::uint64_t position = log.append("order 812 paid").value();
+//     for (const auto &record : log.read(position).value()) use(record->data);
+//
+// Without exceptions, test the result first; value() on a failure then aborts.
+//
+//     if (auto position = log.append(data)) use(*position); else report(position.error());
+//
+// The namespace is `firm` because `firmlog` is the name of the C handle.
+
+#ifndef FIRMLOG_HPP
+#define FIRMLOG_HPP
+
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "firmlog.h"
+
+namespace firm {
+
+using std::chrono::milliseconds;
+inline constexpr milliseconds forever{FIRMLOG_FOREVER};
+
+// A failure, with its own copy of the words and the numbers.
+class error : public std::runtime_error {
+public:
+    // Takes the details of the C call that has just returned `status` on this thread.
+    explicit error(firmlog_status status) : std::runtime_error(firmlog_last_error()) {
+        numbers_.size = sizeof numbers_;
+        firmlog_last_failure(&numbers_);
+        numbers_.status = status;
+        if (numbers_.path) path_ = std::exchange(numbers_.path, nullptr);
+    }
+
+    firmlog_status status() const noexcept { return static_cast<firmlog_status>(numbers_.status); }
+    int error_number() const noexcept { return numbers_.error_number; }
+    firmlog_range positions() const noexcept { return numbers_.positions; }
+    std::uint32_t holder_pid() const noexcept { return numbers_.holder_pid; }
+    const std::string &path() const noexcept { return path_; }
+    std::optional<std::uint64_t> stored() const noexcept {
+        if (!numbers_.has_stored) return std::nullopt;
+        return numbers_.stored;
+    }
+
+    // Throws this as one of the types below, or as `error` if its status has none.
+    [[noreturn]] void raise() const;
+
+private:
+    firmlog_failure numbers_{};
+    std::string path_;
+};
+
+template <firmlog_status Status>
+struct error_of : error {
+    explicit error_of(const error &cause) : error(cause) {}
+};
+
+using timeout_error = error_of<FIRMLOG_TIMEOUT>;
+using invalid_argument_error = error_of<FIRMLOG_INVALID_ARGUMENT>;
+using too_large_error = error_of<FIRMLOG_TOO_LARGE>;
+using closed_error = error_of<FIRMLOG_CLOSED>;
+using forked_error = error_of<FIRMLOG_FORKED>;
+using not_found_error = error_of<FIRMLOG_NOT_FOUND>;
+using locked_error = error_of<FIRMLOG_LOCKED>;
+using conflict_error = error_of<FIRMLOG_CONFLICT>;
+using no_space_error = error_of<FIRMLOG_NO_SPACE>;
+using trimmed_error = error_of<FIRMLOG_TRIMMED>;
+using corrupt_error = error_of<FIRMLOG_CORRUPT>;
+using gap_error = error_of<FIRMLOG_GAP>;
+using outcome_unknown_error = error_of<FIRMLOG_OUTCOME_UNKNOWN>;
+using stopped_error = error_of<FIRMLOG_STOPPED>;
+using io_error = error_of<FIRMLOG_IO>;
+
+namespace detail {
+
+#ifdef __cpp_exceptions
+template <class... Typed>
+struct thrower;
+
+template <firmlog_status... Status>
+struct thrower<error_of<Status>...> {
+    [[noreturn]] static void raise(const error &cause) {
+        ((cause.status() == Status ? throw error_of<Status>(cause) : void()), ...);
+        throw cause;
+    }
+};
+#endif
+
+template <auto Free>
+struct deleter {
+    template <class T>
+    void operator()(T *pointer) const noexcept { Free(pointer); }
+};
+
+}  // namespace detail
+
+inline void error::raise() const {
+#ifdef __cpp_exceptions
+    detail::thrower<timeout_error, invalid_argument_error, too_large_error, closed_error, forked_error,
+                    not_found_error, locked_error, conflict_error, no_space_error, trimmed_error, corrupt_error,
+                    gap_error, outcome_unknown_error, stopped_error, io_error>::raise(*this);
+#else
+    std::abort();
+#endif
+}
+
+// A T or an error. value(), * and -> all raise the error, so none can pass for a value.
+template <class T = std::monostate>
+class [[nodiscard]] result {
+public:
+    result(T value) : state_(std::in_place_index<0>, std::move(value)) {}
+    result(firm::error failure) : state_(std::in_place_index<1>, std::move(failure)) {}
+
+    explicit operator bool() const noexcept { return state_.index() == 0; }
+    firmlog_status status() const { return *this ? firmlog_status{FIRMLOG_OK} : error().status(); }
+    // Only for a result that has failed.
+    const firm::error &error() const { return std::get<1>(state_); }
+
+    T &value() & { return check(), std::get<0>(state_); }
+    const T &value() const & { return check(), std::get<0>(state_); }
+    // By value, so that a range-for over `log.read().value()` keeps its reader.
+    T value() && { return std::move(value()); }
+
+    T &operator*() & { return value(); }
+    const T &operator*() const & { return value(); }
+    T operator*() && { return std::move(value()); }
+    T *operator->() { return &value(); }
+    const T *operator->() const { return &value(); }
+
+private:
+    void check() const {
+        if (!*this) error().raise();
+    }
+
+    std::variant<T, firm::error> state_;
+};
+
+// One of the C structs that begin with `size`, with its defaults: `firm::options options;`.
+template <class Struct>
+struct sized : Struct {
+    sized() noexcept : Struct{} { this->size = sizeof(Struct); }
+};
+
+using options = sized<firmlog_options>;
+using batch_options = sized<firmlog_batch_options>;
+using trim_options = sized<firmlog_trim_options>;
+using trim_report = sized<firmlog_trim_report>;
+using scrub_options = sized<firmlog_scrub_options>;
+
+using info = std::unique_ptr<firmlog_info, detail::deleter<firmlog_info_free>>;
+using scrub_report = std::unique_ptr<firmlog_scrub_report, detail::deleter<firmlog_scrub_report_free>>;
+using repair_report = std::unique_ptr<firmlog_repair_report, detail::deleter<firmlog_repair_report_free>>;
+
+// `data` is valid until the next call on its reader.
+struct record {
+    record(const firmlog_record &raw) noexcept
+        : position(raw.position), data(reinterpret_cast<const char *>(raw.data), raw.len), arrival_ns(raw.arrival_ns) {
+        if (raw.timestamp_ns != FIRMLOG_NO_TIMESTAMP) timestamp_ns = raw.timestamp_ns;
+    }
+
+    std::uint64_t position;
+    std::string_view data;
+    std::int64_t arrival_ns;
+    std::optional<std::int64_t> timestamp_ns;
+};
+
+namespace detail {
+
+// Makes a C call whose last argument is its output, and wraps that as a T.
+template <class T, class Output = T, class Call, class... Inputs>
+result<T> call(Call function, Inputs... inputs) {
+    Output output{};
+    if (firmlog_status status = function(inputs..., &output)) return error(status);
+    return T(output);
+}
+
+inline result<> check(firmlog_status status) {
+    if (status != FIRMLOG_OK) return error(status);
+    return std::monostate{};
+}
+
+}  // namespace detail
+
+// Move-only, and for one thread at a time. It may outlive its log.
+class reader {
+public:
+    // Takes over a reader from the C interface.
+    explicit reader(firmlog_reader *handle) noexcept : handle_(handle) {}
+    firmlog_reader *native_handle() const noexcept { return handle_.get(); }
+
+    // Nothing, if no record arrives within the timeout.
+    std::optional<result<record>> next(milliseconds timeout = {}) {
+        firmlog_record raw;
+        firmlog_status status = firmlog_reader_next(native_handle(), timeout.count(), &raw);
+        if (status == FIRMLOG_OK) return result<record>(record(raw));
+        if (status == FIRMLOG_END) return std::nullopt;
+        return result<record>(error(status));
+    }
+
+    // How many of `records` were filled: 0 if none arrives within the timeout.
+    result<std::size_t> next_batch(firmlog_record *records, std::size_t capacity, milliseconds timeout = {}) {
+        std::size_t count = 0;
+        firmlog_status status = firmlog_reader_next_batch(native_handle(), timeout.count(), records, capacity, &count);
+        if (status != FIRMLOG_OK && status != FIRMLOG_END) return error(status);
+        return count;
+    }
+
+    result<int> fd() { return detail::call<int>(firmlog_reader_fd, native_handle()); }
+
+    // Goes over result<record>, so that an error is an element and never looks like the end. The
+    // loop ends after an error, unless that is a gap.
+    class iterator {
+    public:
+        using iterator_category = std::input_iterator_tag;
+        using value_type = result<record>;
+        using difference_type = std::ptrdiff_t;
+        using pointer = const value_type *;
+        using reference = const value_type &;
+
+        iterator() = default;
+        explicit iterator(reader &source) : source_(&source), current_(source.next(source.patience_)) {}
+
+        reference operator*() const { return *current_; }
+        pointer operator->() const { return &*current_; }
+        iterator &operator++() {
+            bool goes_on = *current_ || current_->status() == FIRMLOG_GAP;
+            current_ = goes_on ? source_->next(source_->patience_) : std::nullopt;
+            return *this;
+        }
+        void operator++(int) { ++*this; }
+        bool operator==(const iterator &other) const { return current_.has_value() == other.current_.has_value(); }
+        bool operator!=(const iterator &other) const { return !(*this == other); }
+
+    private:
+        reader *source_ = nullptr;
+        std::optional<value_type> current_;
+    };
+
+    iterator begin() { return iterator(*this); }
+    iterator end() { return {}; }
+
+    // From now on, a loop over this reader waits up to `timeout` for each record.
+    reader &follow(milliseconds timeout = forever) & { return patience_ = timeout, *this; }
+    reader follow(milliseconds timeout = forever) && { return std::move(follow(timeout)); }
+
+private:
+    std::unique_ptr<firmlog_reader, detail::deleter<firmlog_reader_close>> handle_;
+    milliseconds patience_{0};
+};
+
+// The records of one batch. It points to their bytes, which must live until the call returns.
+class batch {
+public:
+    batch(std::initializer_list<std::string_view> records) { add(records); }
+
+    // From any container of strings or string views.
+    template <class Records, class = std::enable_if_t<std::is_convertible_v<
+                                 decltype(*std::begin(std::declval<const Records &>())), std::string_view>>>
+    batch(const Records &records) { add(records); }
+
+    const iovec *data() const noexcept { return records_.data(); }
+    std::size_t size() const noexcept { return records_.size(); }
+
+private:
+    template <class Records>
+    void add(const Records &records) {
+        records_.reserve(std::size(records));
+        for (std::string_view record : records) records_.push_back({const_cast<char *>(record.data()), record.size()});
+    }
+
+    std::vector<iovec> records_;
+};
+
+// Move-only. Threads may share one, but must be done with it before it is closed, moved or destroyed;
+// shutdown() ends their waits. The destructor closes, but only close() reports a failure. After a
+// move or a close, calls give FIRMLOG_INVALID_ARGUMENT.
+class log {
+    using position_result = result<std::uint64_t>;
+
+public:
+    static result<log> open(const std::string &dir, const firm::options &options = {}) {
+        return detail::call<log, firmlog *>(firmlog_open, dir.c_str(), &options);
+    }
+
+    // Takes over a handle from the C interface.
+    explicit log(firmlog *handle) noexcept : handle_(handle) {}
+    firmlog *native_handle() const noexcept { return handle_.get(); }
+
+    result<> close() { return detail::check(firmlog_close(handle_.release())); }
+    result<> shutdown() { return detail::check(firmlog_shutdown(native_handle())); }
+
+    position_result append(std::string_view data) { return number(firmlog_append, data.data(), data.size()); }
+    position_result submit(std::string_view data) { return number(firmlog_submit, data.data(), data.size()); }
+
+    // These three give the batch's first position.
+    position_result append_batch(const batch &records, const batch_options &options = {}) {
+        return number(firmlog_append_batch, records.data(), records.size(), &options);
+    }
+    position_result submit_batch(const batch &records, const batch_options &options = {}) {
+        return number(firmlog_submit_batch, records.data(), records.size(), &options);
+    }
+    position_result try_submit_batch(const batch &records, const batch_options &options = {}) {
+        return number(firmlog_try_submit_batch, records.data(), records.size(), &options);
+    }
+
+    result<> wait(std::uint64_t position, milliseconds timeout = forever) {
+        return detail::check(firmlog_wait(native_handle(), position, timeout.count()));
+    }
+    result<> sync() { return detail::check(firmlog_sync(native_handle())); }
+    result<int> fd() const { return detail::call<int>(firmlog_fd, native_handle()); }
+
+    result<std::optional<std::uint64_t>> mark(const std::string &source) const {
+        std::uint64_t value = 0;
+        bool found = false;
+        if (firmlog_status status = firmlog_mark(native_handle(), source.c_str(), &value, &found)) return error(status);
+        return found ? std::optional(value) : std::nullopt;
+    }
+
+    position_result earliest_position() const { return number(firmlog_earliest_position); }
+    position_result next_position() const { return number(firmlog_next_position); }
+    position_result position_at(std::int64_t when_ns, std::uint32_t clock = FIRMLOG_CLOCK_ARRIVAL) const {
+        return number(firmlog_position_at, when_ns, clock);
+    }
+
+    result<reader> read(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
+        return detail::call<reader, firmlog_reader *>(firmlog_read_range, native_handle(), position, end);
+    }
+
+    // Gives the new earliest position.
+    position_result trim(std::uint64_t before, std::uint32_t flags = 0) { return number(firmlog_trim, before, flags); }
+    result<trim_report> trim(const trim_options &options) {
+        return detail::call<trim_report>(firmlog_trim_with, native_handle(), &options);
+    }
+
+    result<firm::info> info() const { return detail::call<firm::info, firmlog_info *>(firmlog_get_info, native_handle()); }
+    result<scrub_report> scrub(const scrub_options &options = {}) {
+        return detail::call<scrub_report, firmlog_scrub_report *>(firmlog_scrub, native_handle(), &options);
+    }
+    result<repair_report> accept_loss(firmlog_range positions, std::uint32_t flags = 0) {
+        return detail::call<repair_report, firmlog_repair_report *>(firmlog_accept_loss, native_handle(),
+                                                                    positions.first, positions.end, flags);
+    }
+
+private:
+    template <class Call, class... Inputs>
+    position_result number(Call function, Inputs... inputs) const {
+        return detail::call<std::uint64_t>(function, native_handle(), inputs...);
+    }
+
+    std::unique_ptr<firmlog, detail::deleter<firmlog_close>> handle_;
+};
+
+}  // namespace firm
+
+#endif  // FIRMLOG_HPP

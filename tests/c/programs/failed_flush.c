@@ -1,0 +1,41 @@
+/* Meets a failed flush and recovers, in one process. The harness makes the next flush fail when
+ * this says "ready", and answers with a line. */
+#define _POSIX_C_SOURCE 200809L
+#include <errno.h>
+
+#include "check.h"
+
+static void recovers(const char *dir) {
+    firmlog *log = open_log(dir);
+    fill(log, 50, 100);
+    OK(firmlog_close(log));
+    /* A fresh handle flushes nothing by itself, so the failure meets the append. */
+    log = open_log(dir);
+    int fd;
+    OK(firmlog_fd(log, &fd));
+    CHECK(puts("ready") >= 0 && fflush(stdout) == 0 && getchar() == '\n');
+
+    char bytes[100];
+    GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_append(log, memset(bytes, 50, 100), 100, NULL));
+    firmlog_failure failure = last_failure();
+    CHECK(failure.error_number == EIO && failure.positions.first == 50 && failure.positions.end == 51);
+    GIVES(FIRMLOG_STOPPED, firmlog_append(log, "never", 5, NULL));
+    CHECK(last_failure().error_number == EIO && readable(fd, PATIENCE_MS));
+    GIVES(FIRMLOG_STOPPED, firmlog_trim(log, 1, FIRMLOG_TRIM_EXACT, NULL));
+    firmlog_info *info;
+    OK(firmlog_get_info(log, &info));
+    CHECK(info->stopped != NULL);
+    firmlog_info_free(info);
+    GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_close(log));
+
+    log = open_log(dir);
+    uint64_t recovered = next_position(log);
+    CHECK(recovered == 50 || recovered == 51);
+    fill(log, 60 - recovered, 100);
+    OK(firmlog_close(log));
+}
+
+int main(int argc, char **argv) {
+    CASE(recovers);
+    return 2;
+}

@@ -1,0 +1,87 @@
+// The C++ layer. This is built with exceptions and without.
+#include <firmlog.hpp>
+#include <thread>
+
+#include "check.h"
+
+using namespace std::chrono_literals;
+
+static_assert(!std::is_copy_constructible_v<firm::log> && std::is_nothrow_move_constructible_v<firm::log>);
+static_assert(!std::is_copy_constructible_v<firm::reader> && std::is_nothrow_move_constructible_v<firm::reader>);
+
+template <class Reader>
+static std::string joined(Reader &&reader) {
+    std::string text;
+    for (const auto &record : reader) {
+        text += record ? std::string(record->data) : firmlog_status_name(record.status());
+    }
+    return text;
+}
+
+static void calls(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    CHECK(*log.append("a") == 0 && *log.append_batch({"b", "c"}) == 1);
+    CHECK(*log.submit("d") == 3 && log.wait(3));
+    firm::batch_options options;
+    std::int64_t timestamps[] = {5, 6};
+    options.mark_source = "orders", options.mark_value = 7, options.timestamps_ns = timestamps;
+    CHECK(*log.submit_batch(std::vector<std::string>{"e", "f"}, options) == 4 && log.sync());
+    CHECK(*log.mark("orders") == 7u && !*log.mark("other") && log.append_batch({}, {}));
+    CHECK(log.append_batch({"g", "h"}, options).error().stored() == 7u);
+
+    CHECK(joined(log.read().value()) == "abcdef" && joined(*log.read(1, 3)) == "bc");
+    auto reader = log.read(3).value();
+    CHECK(!reader.next()->value().timestamp_ns && reader.next()->value().timestamp_ns == 5);
+    firmlog_record records[4];
+    CHECK(*reader.next_batch(records, 4) == 1 && firm::record(records[0]).data == "f");
+    CHECK(*reader.next_batch(records, 4) == 0 && !reader.next(1ms) && *reader.fd() != *log.fd());
+
+    firm::trim_options trim;
+    trim.flags = FIRMLOG_TRIM_EXACT, trim.bounds = FIRMLOG_BOUND_MAX_RECORDS, trim.max_records = 3;
+    CHECK(*log.trim(1, FIRMLOG_TRIM_EXACT) == 1 && log.trim(trim)->removed_records == 2);
+    CHECK(*log.earliest_position() == 3 && *log.next_position() == 6 && *log.position_at(0) == 3);
+    CHECK(log.info().value()->mark_count == 1 && log.scrub().value()->finding_count == 0);
+    CHECK(log.accept_loss({3, 6}).status() == FIRMLOG_INVALID_ARGUMENT);
+}
+
+static void lifetimes(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    std::thread follower([reader = log.read(0, 2).value()]() mutable { CHECK(joined(reader.follow()) == "ab"); });
+    CHECK(log.append("a") && log.append("b"));
+    follower.join();
+
+    auto reader = log.read().value();
+    {
+        firm::log moved = std::move(log);
+        CHECK(log.append("x").status() == FIRMLOG_INVALID_ARGUMENT && moved.submit("c"));
+    }
+    CHECK(joined(reader) == "FIRMLOG_CLOSED");
+    log = firm::log::open(dir).value();
+    CHECK(joined(log.read().value().follow(1ms)) == "abc" && log.shutdown() && log.close() && log.close());
+}
+
+static void errors(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    auto second = firm::log::open(dir);
+    auto overtaken = log.read().value();
+    CHECK(log.append_batch({"a", "b"}) && log.trim(1, FIRMLOG_TRIM_EXACT));
+    CHECK(joined(overtaken) == "FIRMLOG_TRIMMED");
+    // An error keeps its details past later failures.
+    CHECK(!second && second.status() == FIRMLOG_LOCKED && second.error().holder_pid() != 0);
+    CHECK(second.error().path() == dir && strstr(second.error().what(), "locked"));
+#ifdef __cpp_exceptions
+    try {
+        for (const auto &record : overtaken) CHECK(record->data.empty());
+        CHECK(!"it throws");
+    } catch (const firm::trimmed_error &error) {
+        CHECK(error.positions().first == 0 && error.positions().end == 1);
+    }
+#endif
+}
+
+int main(int argc, char **argv) {
+    CASE(calls);
+    CASE(lifetimes);
+    CASE(errors);
+    return 2;
+}

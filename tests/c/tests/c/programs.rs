@@ -1,0 +1,78 @@
+//! Runs the cases in `programs/`, under the sanitizers and with both back ends.
+
+use std::fs;
+use std::path::Path;
+
+use firmlog::Log;
+use firmlog_tests::scratch;
+
+use crate::prefix::{Prefix, SANITIZED, checkout};
+
+fn run_cases(file: &str, flags: &str) {
+    let Some(prefix) = Prefix::or_skip() else { return };
+    let source = checkout().join("tests/c/programs").join(file);
+    let program = prefix.build(&source, &format!("{SANITIZED} -pthread {flags}"));
+    let text = fs::read_to_string(source).unwrap();
+    let cases: Vec<_> =
+        text.lines().filter_map(|line| line.trim().strip_prefix("CASE(")?.strip_suffix(");")).collect();
+    assert!(!cases.is_empty());
+    let mut failures = Vec::new();
+    for (case, io) in cases.iter().flat_map(|case| [(case, "auto"), (case, "sync")]) {
+        let folder = scratch();
+        let log = folder.path().join("log");
+        if *case == "damage" {
+            make_damaged_log(&log);
+        }
+        let output = program.command().arg(case).arg(log).env("FIRMLOG_IO", io).output().unwrap();
+        // The library prints nothing, and neither does a case that passes.
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        if !output.status.success() || !said.is_empty() {
+            failures.push(format!("{case} with io={io} ended with {}: {said}", output.status));
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// 1000 records, each filled with the low byte of its position. Record 500 has a flipped bit.
+fn make_damaged_log(path: &Path) {
+    let log = Log::open(path).unwrap();
+    for position in 0..1000 {
+        log.submit(&vec![position as u8; if position == 500 { 2000 } else { 500 }]).unwrap();
+    }
+    log.close().unwrap();
+    for file in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
+        let mut bytes = fs::read(&file).unwrap();
+        if let Some(at) =
+            bytes.windows(1000).position(|run| run.iter().all(|&byte| byte == (500 % 256) as u8))
+        {
+            bytes[at + 500] ^= 1;
+            return fs::write(file, bytes).unwrap();
+        }
+    }
+    panic!("no file holds record 500");
+}
+
+#[test]
+fn every_call_does_what_the_header_says() {
+    run_cases("calls.c", "");
+}
+
+#[test]
+fn bad_input_gets_a_status_and_a_message() {
+    run_cases("bad_input.c", "");
+}
+
+#[test]
+fn sixty_four_threads_share_a_handle() {
+    run_cases("threads.c", "");
+}
+
+#[test]
+fn the_cpp_layer_works_with_exceptions() {
+    run_cases("wrapper.cpp", "");
+}
+
+#[test]
+fn the_cpp_layer_works_without_exceptions() {
+    run_cases("wrapper.cpp", "-fno-exceptions -fno-rtti");
+}
