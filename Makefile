@@ -9,11 +9,13 @@ PROFILE ?= release
 test:
 	scripts/install-test-tools
 	cargo test --workspace --locked --no-fail-fast
+	$(MAKE) test-python
 
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --lib --all-features --no-deps --locked
+	$(MAKE) lint-python
 
 # The shell takes the name from the environment, so any character may be in it.
 demo: export DEMO_FILE := $(value FILE)
@@ -48,3 +50,27 @@ soak:
 	scripts/install-test-tools
 	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1000000
 	cargo run --release --locked -p firmlog-drive --bin drive-soak -- 5000
+
+VENV := $(abspath $(TARGET))/python/venv/bin
+.PHONY: test-python lint-python test-packages bench-python
+
+test-python: export PYTHONPATH := $(abspath $(TARGET))/python/dev
+test-python:
+	scripts/python-env dev
+	$(VENV)/python -m pytest
+	cd $(PYTHONPATH) && $(VENV)/python -m mypy.stubtest firmlog._firmlog
+
+lint-python:
+	scripts/python-env
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/python -m mypy
+
+test-packages:
+	scripts/python-env
+	scripts/test-packages $(PROFILE)
+
+# For example: make bench-python ARGS='--rows single polars --dir /mnt/nvme'
+bench-python:
+	scripts/python-env release
+	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_sqlite.py $(ARGS)

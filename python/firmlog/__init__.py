@@ -1,0 +1,65 @@
+"""An append-only log that programs embed. When `append` returns, the record survives a power cut.
+
+with firmlog.open("payments") as log:
+    position = log.append(b"order 812 paid")
+    for record in log.read(position):
+        print(record.position, record.data)
+"""
+
+import warnings as _warnings
+
+from . import _firmlog
+from ._errors import (
+    ClosedError,
+    ConflictError,
+    CorruptError,
+    Error,
+    ForkedError,
+    GapError,
+    LockedError,
+    NoSpaceError,
+    OutcomeUnknownError,
+    StoppedError,
+    TooLargeError,
+    TrimmedError,
+)
+from ._firmlog import Batch, Record
+from ._log import Log, open
+from ._reader import Batches, Reader
+from ._reports import IoStatus, RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
+
+__all__ = [
+    "Batch",
+    "Batches",
+    "ClosedError",
+    "ConflictError",
+    "CorruptError",
+    "Error",
+    "ForkedError",
+    "GapError",
+    "IoStatus",
+    "LockedError",
+    "Log",
+    "NoSpaceError",
+    "OutcomeUnknownError",
+    "Reader",
+    "Record",
+    "RepairReport",
+    "ScrubProgress",
+    "ScrubReport",
+    "Status",
+    "StoppedError",
+    "TooLargeError",
+    "TrimReport",
+    "TrimmedError",
+    "open",
+]
+__version__: str = _firmlog.VERSION
+
+# Tracebacks and pickles then use the public names, which outlive the private modules.
+for _name in __all__:
+    globals()[_name].__module__ = __name__
+del _name
+
+if _firmlog.DEBUG_BUILD:
+    _warnings.warn("firmlog is a debug build, and slower than a release", RuntimeWarning, stacklevel=2)

@@ -1,0 +1,77 @@
+"""The exceptions. The native module sets their attributes, and pickling keeps them."""
+
+from pathlib import Path
+
+
+class Error(Exception):
+    """The base of firmlog's own exceptions. Only `OutcomeUnknownError` leaves a write in doubt."""
+
+
+class TrimmedError(Error):
+    """`position` has been trimmed away, and the log now starts at `earliest_position`."""
+
+    position: int
+    earliest_position: int
+
+
+class CorruptError(Error):
+    """The file at `path` is damaged or missing. Records outside `positions` stay readable."""
+
+    path: Path
+    positions: range
+
+
+class GapError(Error):
+    """The loss of `positions` was accepted. A reader raises this once, and then goes on behind them."""
+
+    positions: range
+
+
+class LockedError(Error):
+    """Another handle, which `holder` describes, has the lock on the log at `path`."""
+
+    path: Path
+    holder: str
+    pid: int | None
+
+
+class OutcomeUnknownError(Error):
+    """A write or sync failed while `positions` were on their way, and the handle has stopped.
+
+    This is no `OSError`, because it must not be retried blindly: open the log again, and look at
+    its next position or its marks.
+    """
+
+    positions: range
+    errno: int | None
+
+
+class StoppedError(Error):
+    """An earlier write or sync failed. This call wrote nothing; open the log again to recover."""
+
+    errno: int | None
+
+
+class NoSpaceError(Error, OSError):
+    """The disk or the quota is full. Nothing was written, and the handle still works."""
+
+
+class TooLargeError(Error, ValueError):
+    """A `size` is above its `limit`. Nothing was written."""
+
+    size: int
+    limit: int
+
+
+class ConflictError(Error):
+    """A batch's condition does not hold. `stored` is the mark, or the next position. Nothing was written."""
+
+    stored: int | None
+
+
+class ForkedError(Error):
+    """The handle was inherited through `fork`. Open the log again in the child."""
+
+
+class ClosedError(Error, ValueError):
+    """The log or the reader has been closed."""

@@ -1,0 +1,277 @@
+"""Opening a log, and the handle that programs hold."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NoReturn, Self
+
+from ._async_appends import AsyncAppends
+from ._errors import ForkedError
+from ._firmlog import Handle, Request
+from ._reader import Reader
+from ._reports import RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
+from ._types import BytesLike, Duration, ExpectedMark, Instant, Mark, PathLike, Records, Timestamps
+
+
+def open(
+    path: PathLike,
+    mode: Literal["a", "r+", "r"] = "a",
+    *,
+    create: bool = True,
+    segment_bytes: int | None = None,
+    io: Literal["auto", "uring", "sync"] = "auto",
+    read_unproven: bool = False,
+) -> "Log":
+    """Opens the log in the folder `path`, and recovers it if its last writer did not close it.
+
+    Args:
+        path: The log's folder.
+        mode: "a" appends, and takes the writer's lock. "r+" does everything but append, beside a
+            live writer. "r" reads and follows, and needs no write access.
+        create: Whether mode "a" creates a missing log. The other modes never do.
+        segment_bytes: The size of segments from now on, from 64 KiB to 2 GiB. It is stored in the
+            log, and a new one has 64 MiB.
+        io: "auto" takes what FIRMLOG_IO says, else io_uring where the system allows it.
+        read_unproven: Lets a handle without write access read the last commit of a crashed writer.
+            After a power cut those positions may go to other records.
+
+    Raises:
+        FileNotFoundError: There is no log, and none was to be created.
+        LockedError: Another handle has the log open in mode "a".
+    """
+    folder = os.fsdecode(path)
+    if not folder or "\0" in folder:
+        raise ValueError(f"{folder!r} is not a path; name the log's folder")
+    return Log(Handle(folder, mode, create, segment_bytes, io, read_unproven), Path(folder))
+
+
+class Log:
+    """An open log, from `firmlog.open`. Share it between threads and tasks: their appends share syncs.
+
+    Any write or sync error stops the handle for good. Appends in flight then raise
+    `OutcomeUnknownError` and later ones `StoppedError`; open the log again to recover.
+    """
+
+    def __init__(self, handle: Handle, path: Path) -> None:
+        if not isinstance(handle, Handle):
+            raise TypeError("a Log comes from firmlog.open(path)")
+        self._handle = handle
+        self._path = path
+        self._async_appends = AsyncAppends(handle)
+
+    @property
+    def id(self) -> str:
+        """The log's identity: 32 hexadecimal digits, fixed when it was created."""
+        return self._handle.id
+
+    @property
+    def path(self) -> Path:
+        """The log's folder, as it was given."""
+        return self._path
+
+    @property
+    def mode(self) -> str:
+        """The mode that the log was opened in."""
+        return self._handle.mode
+
+    @property
+    def closed(self) -> bool:
+        """Whether this handle has been closed."""
+        return self._handle.closed
+
+    def append(self, data: BytesLike, *, timestamp: Instant | None = None) -> int:
+        """Appends one record and returns its position. The record is durable when this returns.
+
+        `timestamp` is an aware datetime or integer nanoseconds. Ctrl-C ends the wait, but does not
+        withdraw a record that has been queued: call `sync`, and then look at `next_position`.
+        """
+        return self._handle.append(Request.one(data, timestamp)).start
+
+    def append_batch(
+        self,
+        records: Records,
+        *,
+        timestamps: Timestamps | None = None,
+        mark: Mark | None = None,
+        expect_mark: ExpectedMark | None = None,
+        expect_position: int | None = None,
+    ) -> range:
+        """Appends records atomically and returns their positions. They are durable when this returns.
+
+        Args:
+            records: Bytes-like objects, or an Arrow binary or string column. There may be none.
+            timestamps: An instant or None for each record, or an Arrow column of them.
+            mark: `("orders", 812)` commits "orders is applied up to 812" with the records. The value
+                must be above the stored one, so a retried batch is never applied twice.
+            expect_mark: What the stored mark must be: a value for the source that `mark` names, or
+                `(source, value)`. `(source, None)` means that it has no mark yet.
+            expect_position: The position that the first record must get.
+
+        Raises:
+            ConflictError: A condition does not hold. Nothing was written.
+        """
+        return self._handle.append(Request.many(records, timestamps, mark, expect_mark, expect_position))
+
+    def submit(self, data: BytesLike, *, timestamp: Instant | None = None) -> int:
+        """Queues one record, which the log's own thread commits at once. Blocks while the queue is full.
+
+        The position is provisional until `wait` or `sync` returns.
+        """
+        return self._handle.submit(Request.one(data, timestamp)).start
+
+    def submit_batch(
+        self,
+        records: Records,
+        *,
+        timestamps: Timestamps | None = None,
+        mark: Mark | None = None,
+        expect_mark: ExpectedMark | None = None,
+        expect_position: int | None = None,
+    ) -> range:
+        """Like `submit`, with the arguments of `append_batch`."""
+        return self._handle.submit(Request.many(records, timestamps, mark, expect_mark, expect_position))
+
+    def wait(self, position: int, timeout: Duration | None = None) -> None:
+        """Waits until the submitted record at `position` is durable, or raises `TimeoutError`."""
+        self._handle.wait(position, timeout)
+
+    def sync(self) -> None:
+        """Waits until everything that was submitted or begun before the call is durable."""
+        self._handle.sync()
+
+    async def append_async(self, data: BytesLike, *, timestamp: Instant | None = None) -> int:
+        """Like `append`, without blocking the loop. Records go in in the order in which the calls start.
+
+        Cancelling a call that has started does not withdraw its record.
+        """
+        return (await self._async_appends.start(Request.one(data, timestamp))).start
+
+    async def append_batch_async(
+        self,
+        records: Records,
+        *,
+        timestamps: Timestamps | None = None,
+        mark: Mark | None = None,
+        expect_mark: ExpectedMark | None = None,
+        expect_position: int | None = None,
+    ) -> range:
+        """Like `append_async`, with the arguments of `append_batch`."""
+        request = Request.many(records, timestamps, mark, expect_mark, expect_position)
+        return await self._async_appends.start(request)
+
+    def mark(self, source: str) -> int | None:
+        """The durable mark of `source`, if it has one."""
+        return self._handle.mark(source)
+
+    def read(
+        self,
+        position: int | None = None,
+        *,
+        end: int | None = None,
+        follow: bool = False,
+        timeout: Duration | None = None,
+    ) -> Reader:
+        """A reader of durable records, which may come from another process.
+
+        Args:
+            position: Where to start. None is the earliest record.
+            end: The position to stop before. Only a follower's may lie in the future.
+            follow: Waits for new records. Otherwise reading ends at the next position as of this call.
+            timeout: A follower's iteration ends after this long without a record.
+
+        Raises:
+            TrimmedError: `position` lies below the earliest one.
+        """
+        return Reader(self._handle, position, end, follow, timeout)
+
+    def earliest_position(self) -> int:
+        """The first position that has not been trimmed."""
+        return self._handle.earliest_position()
+
+    def next_position(self) -> int:
+        """One past the last durable record."""
+        return self._handle.next_position()
+
+    def position_at(self, when: Instant, *, clock: Literal["arrival", "writer"] = "arrival") -> int:
+        """The first record whose time is at or after `when`, or else the next position.
+
+        The clock "writer" is a record's timestamp, or its arrival where it has none.
+        """
+        return self._handle.position_at(when, clock)
+
+    def trim(
+        self,
+        *,
+        before: int | None = None,
+        max_records: int | None = None,
+        max_bytes: int | None = None,
+        max_age: Duration | None = None,
+        exact: bool = False,
+        dry_run: bool = False,
+    ) -> TrimReport:
+        """Removes the oldest records, durably. Going past any one bound makes a record eligible.
+
+        Only whole segments go, unless `exact`. With `dry_run` it only reports.
+        """
+        return self._handle.trim(before, max_records, max_bytes, max_age, exact, dry_run)
+
+    def scrub(
+        self,
+        *,
+        max_bytes_per_second: int | None = None,
+        progress: Callable[[ScrubProgress], object] | None = None,
+    ) -> ScrubReport:
+        """Verifies every stored byte from the drive, also beside a live writer.
+
+        `progress` is called about every 256 KiB. An exception from it ends the scrub.
+        """
+        if progress is not None and not callable(progress):
+            raise TypeError(f"progress must be a function, not {type(progress).__name__}")
+        return self._handle.scrub(max_bytes_per_second, progress)
+
+    def accept_loss(self, positions: range, *, dry_run: bool = False) -> RepairReport:
+        """Gives up those records within `positions` that cannot be read, and no others.
+
+        They become a gap: readers raise `GapError` once and go on, and trims pass. Positions do not
+        shift, and the damaged bytes are copied aside. With `dry_run` it only reports.
+        """
+        if not isinstance(positions, range):
+            raise TypeError(f"positions must be a range, not {type(positions).__name__}")
+        if positions.step != 1 or positions.start > positions.stop:
+            raise ValueError(f"positions must count upwards in steps of 1, and {positions} does not")
+        return self._handle.accept_loss(positions.start, positions.stop, dry_run)
+
+    def status(self) -> Status:
+        """What the log holds, who writes to it and how."""
+        return self._handle.status()
+
+    def close(self) -> None:
+        """Commits what was submitted, and raises if that fails. Then it lets go of the log.
+
+        Readers that wait get `ClosedError`. Any thread may call it, more than once.
+        """
+        try:
+            self._handle.close()
+        except ForkedError:
+            # The loops are the parent's too.
+            self._async_appends.lanes.clear()
+            raise
+        finally:
+            self._async_appends.nudge()
+
+    def __enter__(self) -> Self:
+        if self.closed:
+            self._handle.next_position()  # Raises `ClosedError`.
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # A child that leaves its parent's `with` block has nothing to close.
+        with suppress(ForkedError):
+            self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a log's handle cannot be pickled; pass its path, and open it in the other process")
+
+    def __repr__(self) -> str:
+        return f"<firmlog.Log {str(self.path)!r} mode={self.mode!r}{' closed' if self.closed else ''}>"

@@ -1,0 +1,140 @@
+"""Readers: iterators over records or batches, blocking or under asyncio, and tables for Arrow."""
+
+import asyncio
+import os
+import time
+from contextlib import suppress
+from typing import NoReturn, Self, cast
+
+from ._firmlog import Batch, Cursor, Demand, Handle, Record
+from ._types import Duration
+
+# Some loops cannot time a longer sleep.
+_LONGEST_SLEEP_SECONDS = 86_400.0
+
+
+class Reader(Cursor):
+    """Durable records in order, from `Log.read`. Iterate over it with `for` or `async for`.
+
+    An exception comes after the records before it. After `TrimmedError` or `CorruptError` the reader
+    stays where it is; after `GapError` it goes on behind the gap. Threads or tasks that share a
+    reader get each record once.
+    """
+
+    def __init__(
+        self, handle: Handle, position: int | None, end: int | None, follow: bool, timeout: Duration | None
+    ) -> None:
+        self._follow = follow
+        self._sleepers: set[asyncio.Future[None]] = set()
+
+    def batches(
+        self, max_records: int = 65_536, max_bytes: int = 8 << 20, max_wait: Duration = 0
+    ) -> "Batches":
+        """Iterates over the same records in batches, none of them empty.
+
+        A record larger than `max_bytes` comes alone. A follower holds back a batch that is not full
+        for up to `max_wait` after its first record, but no longer than its `timeout`.
+        """
+        return Batches(self, Demand(max_records, max_bytes, max_wait))
+
+    def close(self) -> None:
+        """Frees the reader's descriptor and buffers now, and ends any wait on it with `ClosedError`."""
+        self._close()
+        self._wake_sleepers()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Exports what is left to read as an Arrow stream. The reader itself does not move."""
+        return self._stream(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Record:
+        return self._next_held() or cast("Record", await self._next_async(None))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a reader cannot be pickled; pass the log's path and the reader's position instead")
+
+    def __repr__(self) -> str:
+        state = " closed" if self.closed else " following" if self._follow else ""
+        return f"<firmlog.Reader position={self.position}{state}>"
+
+    async def _next_async(self, demand: Demand | None) -> Record | Batch:
+        # Without this, a long replay would never let another task run.
+        await asyncio.sleep(0)
+        started = time.monotonic()
+        while isinstance(polled := self._poll(demand, time.monotonic() - started), float):
+            await self._sleep(polled)
+        # The poll has reset the descriptor, and may have left records for them.
+        self._wake_sleepers()
+        if polled is None:
+            raise StopAsyncIteration
+        return polled
+
+    async def _sleep(self, seconds: float) -> None:
+        """Sleeps until records may have come, or for `seconds`."""
+        loop = asyncio.get_running_loop()
+        woken: asyncio.Future[None] = loop.create_future()
+        self._sleepers.add(woken)
+        timer = loop.call_later(min(seconds, _LONGEST_SLEEP_SECONDS), _wake, woken)
+        try:
+            shared_fd = self._fd()
+            if shared_fd is None:
+                return
+            # A loop has one callback for a descriptor, and `close` may free the reader's own.
+            fd = os.dup(shared_fd)
+            try:
+                loop.add_reader(fd, _wake, woken)
+                await woken
+            finally:
+                loop.remove_reader(fd)
+                os.close(fd)
+        finally:
+            timer.cancel()
+            self._sleepers.discard(woken)
+
+    def _wake_sleepers(self) -> None:
+        for woken in self._sleepers.copy():
+            with suppress(RuntimeError):  # Its loop has been closed.
+                woken.get_loop().call_soon_threadsafe(_wake, woken)
+
+
+def _wake(woken: asyncio.Future[None]) -> None:
+    if not woken.done():
+        woken.set_result(None)
+
+
+class Batches:
+    """A reader's records in batches, from `Reader.batches`. Iterate over it with `for` or `async for`."""
+
+    def __init__(self, reader: Reader, demand: Demand) -> None:
+        self._reader = reader
+        self._demand = demand
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Exports the batches that are left as an Arrow stream. The reader itself does not move."""
+        return self._reader._stream(self._demand)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Batch:
+        batch = self._reader._next_batch(self._demand)
+        if batch is None:
+            raise StopIteration
+        return batch
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Batch:
+        return cast("Batch", await self._reader._next_async(self._demand))
+
+    def __repr__(self) -> str:
+        return f"<firmlog.Batches of {self._reader!r}>"

@@ -1,0 +1,30 @@
+"""What arguments may be, for type checkers."""
+
+import os
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+else:
+    # `collections.abc` has it from Python 3.12 on.
+    Buffer = bytes | bytearray | memoryview
+
+
+class ArrowArray(Protocol):
+    def __arrow_c_array__(self) -> object: ...
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self) -> object: ...
+
+
+BytesLike: TypeAlias = Buffer
+PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Duration: TypeAlias = float | timedelta
+Instant: TypeAlias = int | datetime
+Records: TypeAlias = Iterable[BytesLike] | ArrowArray | ArrowStream
+Timestamps: TypeAlias = Iterable[Instant | None] | ArrowArray | ArrowStream
+Mark: TypeAlias = tuple[str, int]
+ExpectedMark: TypeAlias = int | tuple[str, int | None]

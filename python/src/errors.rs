@@ -1,0 +1,94 @@
+//! The one place where the engine's errors become exceptions.
+
+use std::ops::Range;
+use std::path::Path;
+
+use firmlog::Error;
+use pyo3::exceptions::{PyFileNotFoundError, PyOSError, PyTimeoutError, PyValueError};
+use pyo3::prelude::*;
+
+/// Raises the engine's error in Python.
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for firmlog::Result<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+        self.map_err(|error| to_python(py, &error))
+    }
+}
+
+#[cold]
+pub fn to_python(py: Python<'_>, error: &Error) -> PyErr {
+    translate(py, error).unwrap_or_else(|failure| failure)
+}
+
+pub fn closed(py: Python<'_>, what: &str) -> PyErr {
+    class(py, "ClosedError")
+        .and_then(|class| class.call1((format!("{what} is closed"),)))
+        .map_or_else(|failure| failure, PyErr::from_value)
+}
+
+/// Refuses a size before anything is copied, in the engine's words.
+pub fn check_limit(py: Python<'_>, what: &'static str, size: usize, limit: usize) -> PyResult<()> {
+    if size > limit {
+        return Err(to_python(py, &Error::TooLarge { what, size: size as u64, limit: limit as u64 }));
+    }
+    Ok(())
+}
+
+fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
+    let message = error.to_string();
+    let filename = |path: &Path| path.as_os_str().to_owned();
+    macro_rules! exception {
+        ($class:literal $(, $attribute:ident = $value:expr)*) => {{
+            let exception = class(py, $class)?.call1((message,))?;
+            $(exception.setattr(stringify!($attribute), $value)?;)*
+            PyErr::from_value(exception)
+        }};
+    }
+    Ok(match error {
+        Error::Trimmed { position, earliest_position } => {
+            exception!("TrimmedError", position = position, earliest_position = earliest_position)
+        }
+        Error::Corrupt { path, positions, .. } => {
+            exception!("CorruptError", path = path, positions = range(py, positions)?)
+        }
+        Error::Gap { positions } => exception!("GapError", positions = range(py, positions)?),
+        Error::Locked { path, holder, pid } => {
+            exception!("LockedError", path = path, holder = holder, pid = pid)
+        }
+        Error::OutcomeUnknown { positions, .. } => {
+            exception!("OutcomeUnknownError", positions = range(py, positions)?, errno = error.errno())
+        }
+        Error::Stopped { .. } => exception!("StoppedError", errno = error.errno()),
+        Error::TooLarge { size, limit, .. } => exception!("TooLargeError", size = size, limit = limit),
+        Error::Conflict { stored, .. } => exception!("ConflictError", stored = stored),
+        Error::Forked => exception!("ForkedError"),
+        Error::Closed => exception!("ClosedError"),
+        Error::NoSpace { .. } => {
+            PyErr::from_value(class(py, "NoSpaceError")?.call1((error.errno(), message))?)
+        }
+        Error::NotFound { path } => PyFileNotFoundError::new_err((libc::ENOENT, message, filename(path))),
+        Error::InvalidArgument(_) => PyValueError::new_err(message),
+        Error::Timeout => PyTimeoutError::new_err(message),
+        Error::Io { action, path, error: cause } => match cause.raw_os_error() {
+            // `OSError` picks the subclass, and adds the number and the name to the message.
+            Some(errno) => {
+                let reason = py.import("os")?.call_method1("strerror", (errno,))?;
+                PyOSError::new_err((errno, format!("{reason}; cannot {action}"), filename(path)))
+            }
+            None => PyOSError::new_err(message),
+        },
+        _ => exception!("Error"),
+    })
+}
+
+fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    py.import("firmlog._errors")?.getattr(name)
+}
+
+/// Positions as a Python `range`.
+pub fn range<'py>(py: Python<'py>, positions: &Range<u64>) -> PyResult<Bound<'py, PyAny>> {
+    py.get_type::<pyo3::types::PyRange>().call1((positions.start, positions.end))
+}

@@ -1,0 +1,207 @@
+//! The engine's `Log`, call for call. `firmlog.Log` wraps it.
+
+use std::ops::ControlFlow;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use firmlog::{Error, Log, Options, Trim};
+use pyo3::prelude::*;
+
+use crate::arguments::{Object, duration, instant_ns, natural, optional, text};
+use crate::errors::{OrRaise, range, to_python};
+use crate::read::cursor;
+use crate::waiting::blocking;
+use crate::write::backlog::{Backlog, Ticket};
+use crate::write::request::Request;
+use crate::{process, reports};
+
+type Optional<'a, 'py> = Option<&'a Object<'py>>;
+
+#[pyclass(frozen, weakref, module = "firmlog._firmlog")]
+pub struct Handle {
+    /// Readers and Arrow streams share it, so the log stays open while one of them lives.
+    pub log: Arc<Log>,
+    backlog: Backlog,
+    #[pyo3(get)]
+    mode: String,
+}
+
+#[pymethods]
+impl Handle {
+    #[new]
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        mode: &Object<'_>,
+        create: bool,
+        segment_bytes: Optional<'_, '_>,
+        io: &Object<'_>,
+        read_unproven: bool,
+    ) -> PyResult<Self> {
+        let mode: firmlog::Mode = text("mode", mode)?.parse().or_raise(py)?;
+        let io = text("io", io)?.parse().or_raise(py)?;
+        let mut options = Options::new().mode(mode).create(create).io(io).read_unproven(read_unproven);
+        if let Some(bytes) = optional("segment_bytes", segment_bytes, natural)? {
+            options = options.segment_bytes(bytes);
+        }
+        let log = Arc::new(blocking(py, || options.open(path))?);
+        process::close_at_exit(py, &log);
+        Ok(Self { backlog: Backlog::new(log.clone()), log, mode: mode.to_string() })
+    }
+
+    #[getter]
+    fn id(&self) -> String {
+        self.log.id().to_string()
+    }
+
+    #[getter]
+    fn closed(&self) -> bool {
+        self.backlog.is_closed()
+    }
+
+    fn append<'py>(&self, py: Python<'py>, request: &Request) -> PyResult<Object<'py>> {
+        self.backlog.drain(py)?;
+        range(py, &blocking(py, || request.with_batch(|batch| self.log.append_batch(batch)))?)
+    }
+
+    fn submit<'py>(&self, py: Python<'py>, request: &Request) -> PyResult<Object<'py>> {
+        self.backlog.drain(py)?;
+        range(py, &blocking(py, || request.with_batch(|batch| self.log.submit_batch(batch)))?)
+    }
+
+    fn wait(&self, py: Python<'_>, position: &Object<'_>, timeout: Optional<'_, '_>) -> PyResult<()> {
+        let (position, timeout) = (natural("position", position)?, optional("timeout", timeout, duration)?);
+        blocking(py, || self.log.wait(position, timeout))
+    }
+
+    fn sync(&self, py: Python<'_>) -> PyResult<()> {
+        self.backlog.drain(py)?;
+        blocking(py, || self.log.sync())
+    }
+
+    /// Takes a request in its turn, without ever waiting.
+    fn enqueue(&self, py: Python<'_>, request: Py<Request>) -> Ticket {
+        self.backlog.push(py, request)
+    }
+
+    /// Hands the engine as many waiting requests as it takes now.
+    fn admit(&self, py: Python<'_>) {
+        self.backlog.admit(py);
+    }
+
+    /// Waits until the engine has taken every request that waits.
+    fn drain(&self, py: Python<'_>) -> PyResult<()> {
+        self.backlog.drain(py)
+    }
+
+    /// The ticket's positions once they are durable, and `None` until then.
+    fn outcome<'py>(&self, py: Python<'py>, ticket: &Ticket) -> PyResult<Option<Object<'py>>> {
+        self.backlog.outcome(ticket).map(|outcome| range(py, &outcome.or_raise(py)?)).transpose()
+    }
+
+    fn fd(&self, py: Python<'_>) -> PyResult<i32> {
+        Ok(self.log.fd().or_raise(py)?.as_raw_fd())
+    }
+
+    fn mark(&self, py: Python<'_>, source: &Object<'_>) -> PyResult<Option<u64>> {
+        let source = text("source", source)?;
+        blocking(py, || self.log.mark(&source))
+    }
+
+    fn earliest_position(&self, py: Python<'_>) -> PyResult<u64> {
+        blocking(py, || self.log.earliest_position())
+    }
+
+    fn next_position(&self, py: Python<'_>) -> PyResult<u64> {
+        blocking(py, || self.log.next_position())
+    }
+
+    fn position_at(&self, py: Python<'_>, when: &Object<'_>, clock: &Object<'_>) -> PyResult<u64> {
+        let (when_ns, clock) = (instant_ns("when", when)?, text("clock", clock)?);
+        blocking(py, || self.log.position_at(when_ns, clock.parse()?))
+    }
+
+    #[allow(clippy::too_many_arguments)]
+    fn trim<'py>(
+        &self,
+        py: Python<'py>,
+        before: Optional<'_, 'py>,
+        max_records: Optional<'_, 'py>,
+        max_bytes: Optional<'_, 'py>,
+        max_age: Optional<'_, 'py>,
+        exact: bool,
+        dry_run: bool,
+    ) -> PyResult<Object<'py>> {
+        let mut trim = Trim::new().exact(exact).dry_run(dry_run);
+        trim = optional("before", before, natural)?.into_iter().fold(trim, Trim::before);
+        trim = optional("max_records", max_records, natural)?.into_iter().fold(trim, Trim::max_records);
+        trim = optional("max_bytes", max_bytes, natural)?.into_iter().fold(trim, Trim::max_bytes);
+        trim = optional("max_age", max_age, duration)?.into_iter().fold(trim, Trim::max_age);
+        let report = blocking(py, || self.log.trim(trim));
+        cursor::doubt_records_read_ahead();
+        reports::trim(py, report?)
+    }
+
+    fn scrub<'py>(
+        &self,
+        py: Python<'py>,
+        max_bytes_per_second: Optional<'_, 'py>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Object<'py>> {
+        let rate = optional("max_bytes_per_second", max_bytes_per_second, natural)?;
+        let tell = |py: Python<'_>, done| {
+            py.check_signals()?;
+            let Some(progress) = &progress else { return Ok(()) };
+            progress.call1(py, (reports::scrub_progress(py, done)?,)).map(drop)
+        };
+        let mut raised: Option<PyErr> = None;
+        let report = blocking(py, || {
+            self.log.scrub_with(rate, |done| {
+                raised = Python::try_attach(|py| tell(py, done)).and_then(Result::err);
+                if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })
+        });
+        reports::scrub(py, raised.map_or(report, Err)?)
+    }
+
+    fn accept_loss<'py>(
+        &self,
+        py: Python<'py>,
+        start: &Object<'py>,
+        end: &Object<'py>,
+        dry_run: bool,
+    ) -> PyResult<Object<'py>> {
+        let positions = natural("the first position", start)?..natural("the end of the positions", end)?;
+        reports::repair(py, blocking(py, || self.log.accept_loss(positions, dry_run))?)
+    }
+
+    fn status<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        reports::status(py, blocking(py, || self.log.status())?)
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self.backlog.drain(py)?;
+        let closed = py.detach(|| self.backlog.close_log());
+        cursor::doubt_records_read_ahead();
+        closed.or_raise(py)
+    }
+}
+
+impl Drop for Handle {
+    /// The engine would close by itself, but with the GIL held and without a word if that failed.
+    fn drop(&mut self) {
+        Python::try_attach(|py| {
+            let drained = self.backlog.drain(py);
+            // The other owner is the backlog. A third would be an Arrow stream that still reads.
+            let is_last = Arc::strong_count(&self.log) == 2;
+            let closed = match if is_last { py.detach(|| self.log.close()) } else { Ok(()) } {
+                Ok(()) | Err(Error::Forked) => Ok(()),
+                Err(error) => Err(to_python(py, &error)),
+            };
+            if let Err(error) = drained.and(closed) {
+                error.write_unraisable(py, None);
+            }
+        });
+    }
+}

@@ -1,0 +1,36 @@
+//! The native half of the Python package. It translates arguments, results and errors, and
+//! releases the GIL around every wait. The public classes and their docstrings are in `firmlog/`.
+
+mod arguments;
+mod arrow;
+mod errors;
+mod handle;
+mod process;
+mod read;
+mod reports;
+mod waiting;
+mod write;
+
+#[pyo3::pymodule(gil_used = true)]
+mod _firmlog {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::handle::Handle;
+    #[pymodule_export]
+    use crate::process::run_command;
+    #[pymodule_export]
+    use crate::read::{batch::Batch, cursor::Cursor, feed::Demand, record::Record};
+    #[pymodule_export]
+    use crate::write::{backlog::Ticket, request::Request};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const DEBUG_BUILD: bool = cfg!(debug_assertions);
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::process::install_hooks(module)
+    }
+}

@@ -1,0 +1,83 @@
+//! Consecutive records as one Python object.
+
+use std::sync::Arc;
+
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PySlice};
+
+use super::chunk::Chunk;
+use super::record::Record;
+use crate::arguments::Object;
+use crate::arrow::export;
+use crate::errors::range;
+
+/// Consecutive records from `Reader.batches`: a sequence of `Record`, and a table for Arrow.
+#[pyclass(frozen, sequence, module = "firmlog")]
+pub struct Batch(pub Arc<Chunk>);
+
+#[pymethods]
+impl Batch {
+    /// The records' positions.
+    #[getter]
+    fn positions<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        range(py, &self.0.positions())
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __getitem__<'py>(&self, py: Python<'py>, index: &Object<'py>) -> PyResult<Object<'py>> {
+        let len = self.0.len() as isize;
+        let record = |index: isize| Record::of(py, &self.0, index as usize);
+        if let Ok(slice) = index.cast::<PySlice>() {
+            let slice = slice.indices(len)?;
+            let records = (0..slice.slicelength as isize).map(|nth| record(slice.start + nth * slice.step));
+            return records.collect::<Vec<_>>().into_bound_py_any(py);
+        }
+        match index.extract::<isize>()? {
+            index if (-len..len).contains(&index) => record(index.rem_euclid(len)).into_bound_py_any(py),
+            index => Err(PyIndexError::new_err(format!("index {index} is outside a batch of {len} records"))),
+        }
+    }
+
+    fn __iter__(&self) -> BatchIterator {
+        BatchIterator { chunk: self.0.clone(), indices: 0..self.0.len() }
+    }
+
+    /// Exports the records as an Arrow stream, without a copy.
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_stream__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<&Object<'py>>,
+    ) -> PyResult<Bound<'py, PyCapsule>> {
+        // The protocol lets a producer keep to its own schema.
+        let _ = requested_schema;
+        let mut chunk = Some(self.0.clone());
+        export::stream(py, move || Ok(chunk.take()))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<firmlog.Batch positions {:?}, {} bytes>", self.0.positions(), self.0.data.len())
+    }
+}
+
+#[pyclass(module = "firmlog._firmlog")]
+struct BatchIterator {
+    chunk: Arc<Chunk>,
+    indices: std::ops::Range<usize>,
+}
+
+#[pymethods]
+impl BatchIterator {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&mut self, py: Python<'_>) -> Option<Record> {
+        self.indices.next().map(|index| Record::of(py, &self.chunk, index))
+    }
+}

@@ -1,0 +1,68 @@
+//! Consecutive records, in the layout that Arrow takes without a copy.
+
+use std::ops::Range;
+
+use firmlog::NO_TIMESTAMP;
+
+pub struct Chunk {
+    pub first_position: u64,
+    pub arrivals_ns: Vec<i64>,
+    /// [`NO_TIMESTAMP`] where a record has none.
+    pub timestamps_ns: Vec<i64>,
+    /// Where each record starts in `data`, and where the last one ends.
+    pub offsets: Vec<i32>,
+    pub data: Vec<u8>,
+}
+
+impl Chunk {
+    pub fn new(first_position: u64) -> Self {
+        Self { first_position, arrivals_ns: vec![], timestamps_ns: vec![], offsets: vec![0], data: vec![] }
+    }
+
+    pub fn len(&self) -> usize {
+        self.arrivals_ns.len()
+    }
+
+    pub fn positions(&self) -> Range<u64> {
+        self.first_position..self.first_position + self.len() as u64
+    }
+
+    #[inline]
+    pub fn bytes_of(&self, records: Range<usize>) -> &[u8] {
+        &self.data[self.offsets[records.start] as usize..self.offsets[records.end] as usize]
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: firmlog::Record<'_>) {
+        self.arrivals_ns.push(record.arrival_ns);
+        self.timestamps_ns.push(record.timestamp_ns.unwrap_or(NO_TIMESTAMP));
+        self.data.extend_from_slice(record.data);
+        self.offsets.push(self.data.len().try_into().expect("a chunk ends one record past a batch's limit"));
+    }
+
+    /// Makes room for about as much as `other` holds, so that filling it moves nothing.
+    pub fn reserve_like(&mut self, other: &Self) {
+        self.arrivals_ns.reserve_exact(other.len());
+        self.timestamps_ns.reserve_exact(other.len());
+        self.offsets.reserve_exact(other.len());
+        self.data.reserve_exact(other.data.len());
+    }
+
+    pub fn copy_of(&self, records: Range<usize>) -> Self {
+        let base = self.offsets[records.start];
+        Self {
+            first_position: self.first_position + records.start as u64,
+            arrivals_ns: self.arrivals_ns[records.clone()].to_vec(),
+            timestamps_ns: self.timestamps_ns[records.clone()].to_vec(),
+            offsets: self.offsets[records.start..=records.end].iter().map(|offset| offset - base).collect(),
+            data: self.bytes_of(records).to_vec(),
+        }
+    }
+
+    pub fn truncate(&mut self, records: usize) {
+        self.arrivals_ns.truncate(records);
+        self.timestamps_ns.truncate(records);
+        self.offsets.truncate(records + 1);
+        self.data.truncate(self.offsets[records] as usize);
+    }
+}

@@ -1,0 +1,255 @@
+//! The native base of `firmlog.Reader`. Threads that share one take turns at its feed.
+
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::time::{Duration, Instant};
+
+use firmlog::Log;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use super::batch::Batch;
+use super::feed::{Demand, Extent, Feed, Step};
+use super::record::Record;
+use crate::arguments::{Object, duration, natural, optional};
+use crate::arrow::export;
+use crate::errors::{self, OrRaise};
+use crate::handle::Handle;
+use crate::waiting::{blocking, pause};
+
+/// How often a thread that waits for its turn looks.
+const TURN_TIME: Duration = Duration::from_millis(1);
+
+/// Counts the events after which the engine might refuse a record that it gave out earlier.
+static DOUBTS: AtomicU64 = AtomicU64::new(0);
+
+/// After a close, a trim or a fork: makes every cursor ask the engine before its next record.
+pub fn doubt_records_read_ahead() {
+    DOUBTS.fetch_add(1, Relaxed);
+}
+
+#[pyclass(frozen, subclass, module = "firmlog._firmlog")]
+pub struct Cursor {
+    /// Absent after `close`.
+    feed: Mutex<Option<Feed>>,
+    handle: Py<Handle>,
+    extent: Extent,
+    /// The feed's position, for those who do not have the turn.
+    position: AtomicU64,
+    settled_doubts: AtomicU64,
+    turn_wanted: AtomicBool,
+    closed: AtomicBool,
+}
+
+#[pymethods]
+impl Cursor {
+    #[new]
+    fn new<'py>(
+        py: Python<'py>,
+        handle: Py<Handle>,
+        position: Option<&Object<'py>>,
+        end: Option<&Object<'py>>,
+        follow: bool,
+        timeout: Option<&Object<'py>>,
+    ) -> PyResult<Self> {
+        let (position, end) = (optional("position", position, natural)?, optional("end", end, natural)?);
+        let timeout = optional("timeout", timeout, duration)?.unwrap_or(Duration::MAX);
+        let log = &handle.get().log;
+        let (reader, next_position) = blocking(py, || Ok((log.read(position)?, log.next_position()?)))?;
+        let extent = match end {
+            Some(end) if position > Some(end) => {
+                return Err(PyValueError::new_err(format!(
+                    "end is {end}, below position {}",
+                    reader.position()
+                )));
+            }
+            _ if follow => Extent { end: end.unwrap_or(u64::MAX), timeout },
+            Some(end) if end > next_position => {
+                return Err(PyValueError::new_err(format!(
+                    "end is {end}, but the log's next position is {next_position}; follow=True waits for more"
+                )));
+            }
+            _ => Extent { end: end.unwrap_or(next_position), timeout: Duration::ZERO },
+        };
+        Ok(Self {
+            position: reader.position().into(),
+            feed: Mutex::new(Some(Feed::new(reader, extent))),
+            handle,
+            extent,
+            settled_doubts: DOUBTS.load(Relaxed).into(),
+            turn_wanted: false.into(),
+            closed: false.into(),
+        })
+    }
+
+    /// The position of the next record that this reader will give.
+    #[getter]
+    fn position(&self) -> u64 {
+        self.position.load(Relaxed)
+    }
+
+    /// Whether `close` was called on this reader.
+    #[getter]
+    fn closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Record>> {
+        match self._next_held(py) {
+            Some(record) => Ok(Some(record)),
+            None => self.when_ready(py, Demand::READ_AHEAD, |feed| take_record(py, feed)),
+        }
+    }
+
+    /// The next record, if that takes neither the drive nor a wait.
+    #[inline]
+    fn _next_held(&self, py: Python<'_>) -> Option<Record> {
+        let mut turn = self.try_turn()?;
+        let feed = turn.as_mut().filter(|feed| feed.held() > 0 && !self.has_doubts() && !self.closed())?;
+        let record = take_record(py, feed);
+        self.position.store(feed.position(), Relaxed);
+        Some(record)
+    }
+
+    fn _next_batch(&self, py: Python<'_>, demand: &Demand) -> PyResult<Option<Batch>> {
+        self.when_ready(py, *demand, |feed| take_batch(feed, *demand))
+    }
+
+    /// For an event loop that has `waited` so far: a batch (a record if there is no demand), `None`
+    /// at the end, or for how many seconds to watch `_fd` before it asks again.
+    fn _poll<'py>(&self, py: Python<'py>, demand: Option<&Demand>, waited: f64) -> PyResult<Object<'py>> {
+        let waited = Duration::try_from_secs_f64(waited).unwrap_or_default();
+        let stepped = self.in_turn(py, |feed| {
+            let wanted = demand.copied().unwrap_or(Demand::READ_AHEAD);
+            match (py.detach(|| feed.step(wanted, waited)).or_raise(py)?, demand) {
+                (Step::Ready, None) => take_record(py, feed).into_bound_py_any(py),
+                (Step::Ready, Some(demand)) => take_batch(feed, *demand).into_bound_py_any(py),
+                (Step::Wait(left), _) => left.as_secs_f64().into_bound_py_any(py),
+                (Step::Ended, _) => Ok(py.None().into_bound(py)),
+            }
+        })?;
+        stepped.map_or_else(|| TURN_TIME.as_secs_f64().into_bound_py_any(py), Ok)
+    }
+
+    /// Readable when records may have come. `None` while another thread has the turn.
+    fn _fd(&self, py: Python<'_>) -> PyResult<Option<i32>> {
+        self.in_turn(py, |feed| Ok(feed.reader.fd().or_raise(py)?.as_raw_fd()))
+    }
+
+    /// A stream of what is left to read, with a place of its own. DuckDB takes several for one query.
+    fn _stream<'py>(&self, py: Python<'py>, demand: Option<&Demand>) -> PyResult<Bound<'py, PyCapsule>> {
+        self.check_open(py)?;
+        let (log, demand) = (self.log().clone(), demand.copied().unwrap_or(Demand::ARROW));
+        let mut feed = blocking(py, || Feed::at(&log, self.position(), self.extent))?;
+        export::stream(py, move || {
+            let (_keeps_the_log_open, started) = (&log, Instant::now());
+            loop {
+                match export::outside_python(|| feed.step_or_sleep(demand, started))? {
+                    Step::Ready => return Ok(Some(Arc::new(feed.take(demand)))),
+                    Step::Ended => return Ok(None),
+                    Step::Wait(_) => {}
+                }
+            }
+        })
+    }
+
+    fn _close(&self, py: Python<'_>) {
+        self.closed.store(true, Relaxed);
+        // A thread that has the turn frees the feed when it looks up.
+        let feed = self.try_turn().and_then(|mut turn| turn.take());
+        py.detach(|| drop(feed));
+    }
+}
+
+impl Cursor {
+    fn log(&self) -> &Arc<Log> {
+        &self.handle.get().log
+    }
+
+    #[inline]
+    fn has_doubts(&self) -> bool {
+        self.settled_doubts.load(Relaxed) != DOUBTS.load(Relaxed)
+    }
+
+    fn check_open(&self, py: Python<'_>) -> PyResult<()> {
+        if self.closed() {
+            self._close(py);
+            return Err(errors::closed(py, "the reader"));
+        }
+        Ok(())
+    }
+
+    /// Never blocks: the holder may need the GIL, or may have been left behind by a fork.
+    #[inline]
+    fn try_turn(&self) -> Option<MutexGuard<'_, Option<Feed>>> {
+        match self.feed.try_lock() {
+            Ok(turn) => Some(turn),
+            Err(TryLockError::Poisoned(turn)) => Some(turn.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    /// Runs `work` on the feed, unless another thread has the turn.
+    fn in_turn<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Feed) -> PyResult<T>) -> PyResult<Option<T>> {
+        self.check_open(py)?;
+        let doubts = DOUBTS.load(Relaxed);
+        if self.has_doubts() {
+            let (log, position) = (self.log(), self.position());
+            let ask = || if position < self.extent.end { log.read(Some(position)).map(drop) } else { Ok(()) };
+            blocking(py, ask)?;
+            self.settled_doubts.store(doubts, Relaxed);
+        }
+        let mut turn = self.try_turn();
+        let Some(feed) = turn.as_mut().and_then(|turn| turn.as_mut()) else {
+            self.turn_wanted.store(true, Relaxed);
+            return Ok(None);
+        };
+        let result = work(feed);
+        self.position.store(feed.position(), Relaxed);
+        result.map(Some)
+    }
+
+    /// Waits until records are due and takes them. `None` is the end.
+    fn when_ready<T>(
+        &self,
+        py: Python<'_>,
+        demand: Demand,
+        take: impl Fn(&mut Feed) -> T,
+    ) -> PyResult<Option<T>> {
+        let started = Instant::now();
+        loop {
+            // Handlers run between turns, so they may use the reader too.
+            py.check_signals()?;
+            let stepped = self.in_turn(py, |feed| {
+                Ok(match py.detach(|| feed.step_or_sleep(demand, started)).or_raise(py)? {
+                    Step::Ready => Some(Some(take(feed))),
+                    Step::Ended => Some(None),
+                    Step::Wait(_) => None,
+                })
+            })?;
+            match stepped {
+                Some(Some(taken)) => return Ok(taken),
+                Some(None) if self.turn_wanted.swap(false, Relaxed) => pause(py, 3 * TURN_TIME)?,
+                Some(None) => {}
+                None => pause(py, TURN_TIME)?,
+            }
+        }
+    }
+}
+
+#[inline]
+fn take_record(py: Python<'_>, feed: &mut Feed) -> Record {
+    let (chunk, index) = feed.take_one();
+    Record::of(py, chunk, index)
+}
+
+fn take_batch(feed: &mut Feed, demand: Demand) -> Batch {
+    Batch(Arc::new(feed.take(demand)))
+}

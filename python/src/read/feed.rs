@@ -1,0 +1,193 @@
+//! Reading ahead, and deciding when records are due. Nothing here needs the GIL.
+//!
+//! Records stay in the feed until they are handed over, so an interrupted or cancelled wait loses
+//! none, and an error comes only after the records before it.
+
+use std::time::{Duration, Instant};
+
+use firmlog::{Error, Log, Result, limits};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::chunk::Chunk;
+use crate::arguments::{Object, duration, natural};
+
+/// The longest sleep, and so how soon Ctrl-C or the reader's `close` is noticed.
+const SLEEP_TIME: Duration = Duration::from_millis(50);
+/// A buffer that one huge record has stretched past this is not used again.
+const KEPT_BYTES: usize = 16 << 20;
+
+/// How much to hand over at once, and how long a follower holds back less than that.
+#[pyclass(frozen, module = "firmlog._firmlog")]
+#[derive(Clone, Copy)]
+pub struct Demand {
+    records: usize,
+    bytes: usize,
+    max_wait: Duration,
+}
+
+impl Demand {
+    /// For iterating records: enough to make the GIL's release cheap, little enough to stay in cache.
+    pub const READ_AHEAD: Self = Self { records: 4096, bytes: 256 << 10, max_wait: Duration::ZERO };
+    pub const ARROW: Self = Self { records: 1 << 17, bytes: 8 << 20, max_wait: Duration::ZERO };
+}
+
+#[pymethods]
+impl Demand {
+    #[new]
+    fn new(max_records: &Object<'_>, max_bytes: &Object<'_>, max_wait: &Object<'_>) -> PyResult<Self> {
+        // These are upper bounds, so a batch within the log's own limits meets any larger one.
+        let bound = |name, value, limit: usize| match natural(name, value)? {
+            0 => Err(PyValueError::new_err(format!("{name} is 0, but must be at least 1"))),
+            bound => Ok(bound.min(limit as u64) as usize),
+        };
+        Ok(Self {
+            records: bound("max_records", max_records, limits::BATCH_RECORDS)?,
+            bytes: bound("max_bytes", max_bytes, limits::BATCH_BYTES)?,
+            max_wait: duration("max_wait", max_wait)?,
+        })
+    }
+}
+
+/// Where reading stops.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub end: u64,
+    /// How long to wait for a record: zero unless following.
+    pub timeout: Duration,
+}
+
+pub enum Step {
+    Ready,
+    Ended,
+    /// Look again when records have come, or after this long.
+    Wait(Duration),
+}
+
+pub struct Feed {
+    pub reader: firmlog::Reader,
+    extent: Extent,
+    chunk: Chunk,
+    /// How many of the chunk's records have been handed over.
+    taken: usize,
+    held_since: Instant,
+    /// What ended the reading behind the chunk.
+    failure: Option<Error>,
+}
+
+impl Feed {
+    pub fn new(reader: firmlog::Reader, extent: Extent) -> Self {
+        let chunk = Chunk::new(reader.position());
+        Self {
+            reader: reader.until(extent.end),
+            extent,
+            chunk,
+            taken: 0,
+            held_since: Instant::now(),
+            failure: None,
+        }
+    }
+
+    pub fn at(log: &Log, position: u64, extent: Extent) -> Result<Self> {
+        Ok(Self::new(log.read(Some(position))?, extent))
+    }
+
+    /// The position of the next record to hand over.
+    #[inline]
+    pub fn position(&self) -> u64 {
+        self.chunk.first_position + self.taken as u64
+    }
+
+    #[inline]
+    pub fn held(&self) -> usize {
+        self.chunk.len() - self.taken
+    }
+
+    /// Reads what is there, for a caller who has `waited` so far. It never waits for an append.
+    pub fn step(&mut self, demand: Demand, waited: Duration) -> Result<Step> {
+        if self.held() == 0 {
+            self.restart(self.position());
+            self.held_since = Instant::now();
+        }
+        if self.failure.is_none() && !self.meets(demand) {
+            self.failure = self.fill(demand).err();
+        }
+        let is_over = self.failure.is_some() || self.reader.position() >= self.extent.end;
+        if self.held() > 0 {
+            let left = demand.max_wait.min(self.extent.timeout).saturating_sub(self.held_since.elapsed());
+            return Ok(if is_over || self.meets(demand) || left.is_zero() {
+                Step::Ready
+            } else {
+                Step::Wait(left)
+            });
+        }
+        if let Some(error) = self.failure.take() {
+            // After a gap the reader is behind it.
+            self.restart(self.reader.position());
+            return Err(error);
+        }
+        let left = self.extent.timeout.saturating_sub(waited);
+        Ok(if is_over || left.is_zero() { Step::Ended } else { Step::Wait(left) })
+    }
+
+    /// Like [`Feed::step`], but spends a short part of a wait asleep.
+    pub fn step_or_sleep(&mut self, demand: Demand, started: Instant) -> Result<Step> {
+        let step = self.step(demand, started.elapsed())?;
+        if let Step::Wait(left) = step {
+            self.failure = self.reader.wait(Some(left.min(SLEEP_TIME))).err();
+        }
+        Ok(step)
+    }
+
+    /// Hands over one record, as its chunk and its index there.
+    #[inline]
+    pub fn take_one(&mut self) -> (&Chunk, usize) {
+        self.taken += 1;
+        (&self.chunk, self.taken - 1)
+    }
+
+    /// Hands over as many records as the demand allows, and at least one.
+    pub fn take(&mut self, demand: Demand) -> Chunk {
+        let (start, len) = (self.taken, self.chunk.len());
+        let base = self.chunk.offsets[start];
+        let fitting =
+            self.chunk.offsets[start + 1..].partition_point(|end| (end - base) as usize <= demand.bytes);
+        let end = start + fitting.clamp(1, demand.records);
+        if start > 0 || len - end > 1 {
+            self.taken = end;
+            return self.chunk.copy_of(start..end);
+        }
+        // At most the record that went past the bytes stays, so the buffers themselves can go.
+        let mut rest = self.chunk.copy_of(end..len);
+        if self.meets(demand) && self.chunk.data.len() <= KEPT_BYTES {
+            rest.reserve_like(&self.chunk);
+        }
+        self.held_since = Instant::now();
+        self.chunk.truncate(end);
+        std::mem::replace(&mut self.chunk, rest)
+    }
+
+    fn meets(&self, demand: Demand) -> bool {
+        self.held() >= demand.records
+            || self.chunk.bytes_of(self.taken..self.chunk.len()).len() >= demand.bytes
+    }
+
+    fn fill(&mut self, demand: Demand) -> Result<()> {
+        if self.taken > 0 {
+            self.chunk = self.chunk.copy_of(std::mem::take(&mut self.taken)..self.chunk.len());
+        }
+        while self.chunk.len() < demand.records && self.chunk.data.len() < demand.bytes {
+            let Some(record) = self.reader.next_record()? else { break };
+            self.chunk.push(record);
+        }
+        Ok(())
+    }
+
+    fn restart(&mut self, position: u64) {
+        if self.chunk.data.len() > KEPT_BYTES {
+            self.chunk = Chunk::new(position);
+        }
+        self.chunk.truncate(0);
+        (self.chunk.first_position, self.taken) = (position, 0);
+    }
+}

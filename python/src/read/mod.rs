@@ -1,0 +1,7 @@
+//! From the engine's reader to Python's iterators. Records are read in bulk without the GIL.
+
+pub mod batch;
+pub mod chunk;
+pub mod cursor;
+pub mod feed;
+pub mod record;

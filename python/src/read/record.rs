@@ -1,0 +1,76 @@
+//! One record as a Python object.
+
+use firmlog::NO_TIMESTAMP;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PySlice, PyTuple, PyType};
+
+use super::chunk::Chunk;
+
+/// How much of the data a repr shows.
+const SHOWN_BYTES: isize = 60;
+
+/// One record of a log. Times are nanoseconds since the Unix epoch.
+#[pyclass(frozen, module = "firmlog")]
+pub struct Record {
+    /// Its number in the log.
+    #[pyo3(get)]
+    position: u64,
+    /// The bytes that were appended.
+    #[pyo3(get)]
+    data: Py<PyBytes>,
+    /// When the log took it. This never decreases from one record to the next.
+    #[pyo3(get)]
+    arrival_ns: i64,
+    /// The writer's own timestamp, if it gave one.
+    #[pyo3(get)]
+    timestamp_ns: Option<i64>,
+}
+
+impl Record {
+    #[inline]
+    pub fn of(py: Python<'_>, chunk: &Chunk, index: usize) -> Self {
+        Self {
+            position: chunk.first_position + index as u64,
+            data: PyBytes::new(py, chunk.bytes_of(index..index + 1)).unbind(),
+            arrival_ns: chunk.arrivals_ns[index],
+            timestamp_ns: Some(chunk.timestamps_ns[index]).filter(|&ns| ns != NO_TIMESTAMP),
+        }
+    }
+
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        (self.position, &self.data, self.arrival_ns, self.timestamp_ns).into_pyobject(py)
+    }
+}
+
+#[pymethods]
+impl Record {
+    #[new]
+    #[pyo3(signature = (position, data, arrival_ns, timestamp_ns=None))]
+    fn new(position: u64, data: Py<PyBytes>, arrival_ns: i64, timestamp_ns: Option<i64>) -> Self {
+        Self { position, data, arrival_ns, timestamp_ns }
+    }
+
+    fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
+        self.fields(py)?.eq(other.fields(py)?)
+    }
+
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        self.fields(py)?.hash()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
+        Ok((py.get_type::<Self>(), self.fields(py)?))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (data, bytes) = (self.data.bind(py), self.data.as_bytes(py).len());
+        let shown = data.as_any().get_item(PySlice::new(py, 0, SHOWN_BYTES, 1))?.repr()?;
+        let rest = if bytes > SHOWN_BYTES as usize { format!("... ({bytes} bytes)") } else { String::new() };
+        Ok(format!(
+            "Record(position={}, data={shown}{rest}, arrival_ns={}, timestamp_ns={})",
+            self.position,
+            self.arrival_ns,
+            self.timestamp_ns.into_pyobject(py)?
+        ))
+    }
+}

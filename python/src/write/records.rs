@@ -1,0 +1,147 @@
+//! Records as bytes that cannot change while the GIL is released.
+
+use firmlog::limits;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PyList, PyMemoryView, PySet, PyString, PyTuple};
+
+use crate::arguments::{Object, wrong_type};
+use crate::arrow::import::Column;
+use crate::errors::check_limit;
+
+pub enum Records {
+    One(PyBackedBytes),
+    Objects(Vec<PyBackedBytes>),
+    /// Copied from Arrow arrays. Each record ends where the next begins.
+    Packed {
+        data: Vec<u8>,
+        ends: Vec<usize>,
+    },
+}
+
+impl Records {
+    pub fn one(data: &Object<'_>) -> PyResult<Self> {
+        immutable_bytes(data, || "data".to_owned()).map(Self::One)
+    }
+
+    pub fn many(records: &Object<'_>) -> PyResult<Self> {
+        if !records.is_instance_of::<PyList>() && !records.is_instance_of::<PyTuple>() {
+            if let Some(column) = Column::of("records", records)? {
+                return Self::packed(records.py(), column);
+            }
+            check_is_collection(records)?;
+        }
+        let items =
+            records.try_iter().map_err(|_| wrong_type("records", "a list of records", records, ""))?;
+        let (mut objects, mut bytes) = (Vec::new(), 0);
+        for item in items {
+            let record = immutable_bytes(&item?, || format!("records[{}]", objects.len()))?;
+            bytes += record.len();
+            check_batch(records.py(), objects.len() + 1, bytes)?;
+            objects.push(record);
+        }
+        Ok(Self::Objects(objects))
+    }
+
+    fn packed(py: Python<'_>, column: Column) -> PyResult<Self> {
+        let (mut data, mut ends) = (Vec::new(), Vec::new());
+        column.each_binary(|record| {
+            let record = record.ok_or_else(|| {
+                PyValueError::new_err(format!(
+                    "records[{}] is null; drop or fill the nulls first",
+                    ends.len()
+                ))
+            })?;
+            check_batch(py, ends.len() + 1, data.len() + record.len())?;
+            data.extend_from_slice(record);
+            ends.push(data.len());
+            Ok(())
+        })?;
+        Ok(Self::Packed { data, ends })
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::One(_) => 1,
+            Self::Objects(objects) => objects.len(),
+            Self::Packed { ends, .. } => ends.len(),
+        }
+    }
+
+    pub fn with_slices<T>(&self, work: impl FnOnce(&[&[u8]]) -> T) -> T {
+        match self {
+            Self::One(record) => work(&[&record[..]]),
+            Self::Objects(objects) => work(&objects.iter().map(|record| &record[..]).collect::<Vec<_>>()),
+            Self::Packed { data, ends } => {
+                let mut start = 0;
+                let slices = ends.iter().map(|&end| &data[std::mem::replace(&mut start, end)..end]);
+                work(&slices.collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+/// The engine checks these too, but an endless generator would never get that far.
+#[inline]
+fn check_batch(py: Python<'_>, count: usize, bytes: usize) -> PyResult<()> {
+    check_limit(py, "the batch's record count", count, limits::BATCH_RECORDS)?;
+    check_limit(py, "the batch's size in bytes", bytes, limits::BATCH_BYTES)
+}
+
+/// Refuses what can be iterated, but would not give the records that were meant.
+fn check_is_collection(records: &Object<'_>) -> PyResult<()> {
+    let is_one_buffer = PyMemoryView::from(records).is_ok_and(|view| {
+        let is_flat = view.getattr("ndim").and_then(|ndim| ndim.le(1)).unwrap_or(true);
+        // NumPy's arrays of objects and of byte strings do hold records.
+        is_flat && !item_format(&view).is_ok_and(|format| format.ends_with(['O', 's']))
+    });
+    let advice = if records.is_instance_of::<PyString>() {
+        "encode it and put it in a list: [text.encode()]"
+    } else if is_one_buffer {
+        "put it in a list, or use append for one record"
+    } else if records.is_instance_of::<PyDict>() {
+        "say whether its keys or its values are meant"
+    } else if records.is_instance_of::<PySet>() || records.is_instance_of::<PyFrozenSet>() {
+        "a set has no order"
+    } else {
+        return Ok(());
+    };
+    Err(wrong_type("records", "a list of records", records, advice))
+}
+
+#[inline]
+fn immutable_bytes(data: &Object<'_>, name: impl FnOnce() -> String) -> PyResult<PyBackedBytes> {
+    match data.cast::<PyBytes>() {
+        Ok(bytes) => Ok(bytes.clone().into()),
+        Err(_) => copy_of_buffer(data, name),
+    }
+}
+
+fn copy_of_buffer(data: &Object<'_>, name: impl FnOnce() -> String) -> PyResult<PyBackedBytes> {
+    let py = data.py();
+    if data.is_instance_of::<PyString>() {
+        return Err(wrong_type(&name(), "bytes-like", data, "encode it first: text.encode()"));
+    }
+    let view = match PyMemoryView::from(data) {
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => {
+            return Err(wrong_type(&name(), "bytes-like", data, ""));
+        }
+        view => view?,
+    };
+    if item_format(&view)? == "O" {
+        return Err(wrong_type(
+            &name(),
+            "bytes-like",
+            data,
+            "an array of objects holds only their addresses",
+        ));
+    }
+    let bytes = view.getattr(pyo3::intern!(py, "nbytes"))?.extract()?;
+    check_limit(py, "the record's size in bytes", bytes, limits::RECORD_BYTES)?;
+    Ok(view.call_method0(pyo3::intern!(py, "tobytes"))?.cast_into::<PyBytes>()?.into())
+}
+
+fn item_format(view: &Bound<'_, PyMemoryView>) -> PyResult<String> {
+    view.getattr(pyo3::intern!(view.py(), "format"))?.extract()
+}

@@ -1,0 +1,131 @@
+//! One call's records and conditions, checked and ready for the engine.
+
+use firmlog::{Batch, NO_TIMESTAMP};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+
+use super::records::Records;
+use crate::arguments::{Object, instant_ns, natural, optional, text, wrong_type};
+use crate::arrow::import::Column;
+
+#[pyclass(frozen, module = "firmlog._firmlog")]
+pub struct Request {
+    records: Records,
+    timestamps_ns: Option<Vec<i64>>,
+    conditions: Conditions,
+}
+
+#[derive(Clone, Default)]
+pub struct Conditions {
+    mark: Option<(String, u64)>,
+    expect_mark: Option<(String, Option<u64>)>,
+    expect_position: Option<u64>,
+}
+
+#[pymethods]
+impl Request {
+    #[staticmethod]
+    fn one(data: &Object<'_>, timestamp: Option<&Object<'_>>) -> PyResult<Self> {
+        Ok(Self {
+            records: Records::one(data)?,
+            timestamps_ns: optional("timestamp", timestamp, instant_ns)?.map(|ns| vec![ns]),
+            conditions: Conditions::default(),
+        })
+    }
+
+    #[staticmethod]
+    fn many<'py>(
+        records: &Object<'py>,
+        timestamps: Option<&Object<'py>>,
+        mark: Option<&Object<'py>>,
+        expect_mark: Option<&Object<'py>>,
+        expect_position: Option<&Object<'py>>,
+    ) -> PyResult<Self> {
+        // These come first, so that a mistake in them does not use up a generator of records.
+        let mark = mark.map(new_mark).transpose()?;
+        let conditions = Conditions {
+            expect_mark: expect_mark.map(|expected| expected_mark(expected, mark.as_ref())).transpose()?,
+            expect_position: optional("expect_position", expect_position, natural)?,
+            mark,
+        };
+        let records = Records::many(records)?;
+        let timestamps_ns = timestamps.map(|instants| timestamps_ns(instants, records.len())).transpose()?;
+        Ok(Self { records, timestamps_ns, conditions })
+    }
+}
+
+impl Request {
+    pub fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> T) -> T {
+        self.records.with_slices(|records| {
+            let batch = self.conditions.on(records);
+            work(self.timestamps_ns.as_deref().into_iter().fold(batch, Batch::timestamps))
+        })
+    }
+
+    /// The conditions, if they are all there is to this request.
+    pub fn without_records(&self) -> Option<&Conditions> {
+        (self.records.len() == 0).then_some(&self.conditions)
+    }
+}
+
+impl Conditions {
+    pub fn on<'a>(&'a self, records: &'a [&'a [u8]]) -> Batch<'a, &'a [u8]> {
+        let mut batch = Batch::new(records);
+        if let Some((source, value)) = &self.mark {
+            batch = batch.mark(source, *value);
+        }
+        if let Some((source, value)) = &self.expect_mark {
+            batch = batch.expect_mark(source, *value);
+        }
+        self.expect_position.into_iter().fold(batch, Batch::expect_position)
+    }
+}
+
+fn pair<'py>(value: &Object<'py>) -> Option<[Object<'py>; 2]> {
+    let is_sequence = value.is_instance_of::<PyTuple>() || value.is_instance_of::<PyList>();
+    is_sequence.then(|| value.extract().ok()).flatten()
+}
+
+fn new_mark(mark: &Object<'_>) -> PyResult<(String, u64)> {
+    let [source, value] =
+        pair(mark).ok_or_else(|| wrong_type("mark", "a pair like (\"orders\", 812)", mark, ""))?;
+    Ok((text("the mark's source", &source)?, natural("the mark's value", &value)?))
+}
+
+fn expected_mark(expected: &Object<'_>, mark: Option<&(String, u64)>) -> PyResult<(String, Option<u64>)> {
+    if let Some([source, value]) = pair(expected) {
+        let source = text("the source in expect_mark", &source)?;
+        return Ok((source, optional("the value in expect_mark", Some(&value), natural)?));
+    }
+    let value = natural("expect_mark", expected)?;
+    let (source, _) = mark.ok_or_else(|| {
+        PyTypeError::new_err("expect_mark names no source; give mark too, or a pair like (\"orders\", 811)")
+    })?;
+    Ok((source.clone(), Some(value)))
+}
+
+fn timestamps_ns(instants: &Object<'_>, records: usize) -> PyResult<Vec<i64>> {
+    let mismatch = |count: &str| {
+        PyValueError::new_err(format!(
+            "there are {count} timestamps for {records} records; give one for each"
+        ))
+    };
+    let mut all_ns = Vec::with_capacity(records);
+    let mut push = |ns: Option<i64>| {
+        if all_ns.len() == records {
+            return Err(mismatch("too many"));
+        }
+        all_ns.push(ns.unwrap_or(NO_TIMESTAMP));
+        Ok(())
+    };
+    if let Some(column) = Column::of("timestamps", instants)? {
+        column.each_instant_ns(push)?;
+    } else {
+        let wanted = "a list with an instant or None for each record";
+        for instant in instants.try_iter().map_err(|_| wrong_type("timestamps", wanted, instants, ""))? {
+            push(optional("a timestamp", Some(&instant?), instant_ns)?)?;
+        }
+    }
+    if all_ns.len() < records { Err(mismatch(&all_ns.len().to_string())) } else { Ok(all_ns) }
+}
