@@ -13,7 +13,8 @@ pub struct Record<'a> {
     pub position: u64,
     /// The bytes that were appended.
     pub data: &'a [u8],
-    /// When the log took it. This never decreases from one record to the next.
+    /// When the log took it: between the call that appended it and its commit. This never decreases
+    /// from one record to the next.
     pub arrival_ns: i64,
     /// The writer's own timestamp, if it gave one.
     pub timestamp_ns: Option<i64>,

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use io_uring::{IoUring, Probe, opcode, types};
 
@@ -15,6 +15,9 @@ use super::{Buffer, File, Queue, Write};
 use crate::Io;
 
 const DEPTH: usize = 32;
+/// Where a small write takes less than this, watching for its completion beats sleeping and being
+/// woken. It is the most CPU that one wait can cost, and the sync that follows always sleeps.
+const SPIN: Duration = Duration::from_micros(100);
 
 pub struct RingQueue {
     /// `None` once the kernel has refused a submission; `pwrite` takes over from there.
@@ -24,6 +27,8 @@ pub struct RingQueue {
     popped: u64,
     /// How many requests are in the ring, submitted or not, without a completion.
     in_ring: usize,
+    /// How many waits in a row have outlasted `SPIN`.
+    slow_waits: u32,
 }
 
 struct Request {
@@ -43,7 +48,7 @@ impl RingQueue {
             return Err(io::Error::from_raw_os_error(libc::ENOSYS));
         }
         ring.submit()?;
-        Ok(Self { ring: Some(ring), requests: VecDeque::new(), popped: 0, in_ring: 0 })
+        Ok(Self { ring: Some(ring), requests: VecDeque::new(), popped: 0, in_ring: 0, slow_waits: 0 })
     }
 
     /// Submits what waits in the ring, sleeps for `completions`, and collects those that are there.
@@ -55,6 +60,22 @@ impl RingQueue {
         if refused {
             self.abandon_ring();
         }
+    }
+
+    fn wait_for_oldest(&mut self) {
+        let started = Instant::now();
+        let is_pending = |queue: &Self| queue.requests[0].outcome.is_none();
+        if self.slow_waits < 2 {
+            self.enter(0);
+            while is_pending(self) && started.elapsed() < SPIN {
+                std::hint::spin_loop();
+                self.collect();
+            }
+        }
+        while is_pending(self) {
+            self.enter(1);
+        }
+        self.slow_waits = if started.elapsed() < SPIN { 0 } else { self.slow_waits.saturating_add(1) };
     }
 
     fn collect(&mut self) {
@@ -112,7 +133,7 @@ impl Queue for RingQueue {
         let outcome = loop {
             match self.requests.front()?.outcome {
                 Some(outcome) => break outcome,
-                None => self.enter(1),
+                None => self.wait_for_oldest(),
             }
         };
         let Request { file, write, .. } = self.requests.pop_front()?;

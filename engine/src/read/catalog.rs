@@ -120,7 +120,7 @@ impl Catalog {
         let cached = lock(&self.seals).get(&first).cloned();
         let commit = match cached {
             Some(commit) => commit,
-            None => self.remember(slots::read_final(&self.folder, &file, control.log_id, first, bound)?),
+            None => self.remember(slots::read_final(&file, control.log_id, first, bound)?),
         };
         if position >= commit.end.position {
             return Err(self.missing(commit.end.position, bound));

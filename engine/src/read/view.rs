@@ -207,7 +207,7 @@ impl Loader<'_> {
 
     fn resting_head(&self, view: &mut View, head: Head) -> Result<()> {
         view.patch = read_patch(self.folder, view.control())?.map(Arc::new);
-        let findings = examine(self.folder, view.control(), head, view.open_head(self.folder)?.as_ref())?;
+        let findings = examine(view.control(), head, view.open_head(self.folder)?.as_ref())?;
         let found = findings.last.end.position;
         // Whatever was trimmed, acknowledged or seen was durable, whether or not a slot says so.
         let known = [

@@ -9,7 +9,6 @@ use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START};
 use crate::format::control::{Control, Head};
 use crate::segment::window::Window;
 use crate::segment::{Segment, slots};
-use crate::store::folder::Folder;
 use crate::store::named::Named;
 
 pub struct Findings {
@@ -22,24 +21,24 @@ pub struct Findings {
 }
 
 /// The head's readable commits, newest first.
-pub fn last_commits(folder: &Folder, head: Head, file: &Named) -> Result<Vec<Commit>> {
+pub fn last_commits(head: Head, file: &Named) -> Result<Vec<Commit>> {
     let segment = head.segment;
     let mut commits = match head.open {
-        true => slots::read_abandoned(folder, file, segment.log_id, segment.start.position)?,
-        false => slots::read_pair(folder, file, COMMIT_SLOTS, segment.log_id, segment.start.position)?,
+        true => slots::read_abandoned(file, segment.log_id, segment.start.position)?,
+        false => slots::read_pair(file, COMMIT_SLOTS, segment.log_id, segment.start.position)?,
     };
     commits.retain(|commit| commit.segment == segment);
     Ok(commits)
 }
 
-pub fn examine(folder: &Folder, control: &Control, head: Head, file: Option<&Named>) -> Result<Findings> {
+pub fn examine(control: &Control, head: Head, file: Option<&Named>) -> Result<Findings> {
     let Some(file) = file else { return Ok(salvage(control, head, 0)) };
     let file_bytes = file.metadata()?.bytes;
     if file_bytes < FRAMES_START.0 {
         // No crash cuts into the slots, and the one that is left may be the older.
         return Ok(salvage(control, head, file_bytes));
     }
-    let mut commits = last_commits(folder, head, file)?.into_iter();
+    let mut commits = last_commits(head, file)?.into_iter();
     // A commit from before the control file's own end is not the last, whatever became of that one.
     let newest = commits.next().filter(|newest| newest.end.position >= control.end.position);
     let predecessor =

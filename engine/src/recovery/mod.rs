@@ -35,7 +35,7 @@ pub fn recover(maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
         locks::acquire(file, Lock::Fence)?;
         rewrite::finish_patch(maintenance, file)?;
     }
-    let findings = examine(folder, &maintenance.control, head, file.as_ref())?;
+    let findings = examine(&maintenance.control, head, file.as_ref())?;
     let mut marks_complete = findings.is_certain || !head.open;
     let last = match file {
         Some(file) => {

@@ -122,13 +122,8 @@ impl<'a> Inspection<'a> {
             // A busy writer always has one slot in flight, so each is looked for by itself.
             let mut seen = [false; 2];
             let both_readable = holds_at_last(|| {
-                let commits = slots::read_pair(
-                    &self.catalog.folder,
-                    &segment.file,
-                    pair,
-                    identity.log_id,
-                    identity.start.position,
-                )?;
+                let commits =
+                    slots::read_pair(&segment.file, pair, identity.log_id, identity.start.position)?;
                 commits.iter().for_each(|commit| seen[commit.sequence as usize % 2] = true);
                 Ok(commits.len() == 2 || (pair == COMMIT_SLOTS && seen == [true; 2]))
             })?;

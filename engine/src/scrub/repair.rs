@@ -73,7 +73,7 @@ pub(crate) fn accept_loss(catalog: &Catalog, positions: Range<u64>, dry_run: boo
 fn seal_if_ruined(maintenance: &mut Maintenance<'_>) -> Result<()> {
     let Some(head) = maintenance.control.head.filter(|head| !head.open) else { return Ok(()) };
     let file = maintenance.folder.find_file(&names::segment(head.segment.start.position), Access::Read)?;
-    if examine(maintenance.folder, &maintenance.control, head, file.as_ref())?.is_certain {
+    if examine(&maintenance.control, head, file.as_ref())?.is_certain {
         return Ok(());
     }
     recovery::recover(maintenance, head)

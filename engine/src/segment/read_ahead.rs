@@ -13,8 +13,8 @@ use crate::sys::thread;
 
 pub const READ_BYTES: usize = 2 << 20;
 /// Room before the bytes that were read, for the start of a frame that the last read cut in two.
-pub const HEADROOM_BYTES: usize = READ_BYTES;
-/// The last block is for the commit's tail.
+pub const HEADROOM_BYTES: usize = READ_BYTES - BLOCK_BYTES;
+/// The last block is for the commit's tail, and the sum is a number of huge pages.
 pub const BUFFER_BYTES: usize = HEADROOM_BYTES + READ_BYTES + BLOCK_BYTES;
 /// With a second request waiting, the drive does not idle while the reader wakes up.
 const DEPTH: usize = 2;

@@ -7,25 +7,23 @@ use crate::store::folder::Folder;
 use crate::store::named::Named;
 use crate::{LogId, Result};
 
+/// On the stack, because mapping memory would cost a cold read a quarter as much again.
+#[repr(align(4096))]
+struct SlotPair([u8; 2 * SLOT_BYTES]);
+
 /// The readable commits in the two slots from `first`, newest first, that belong to this segment.
-pub fn read_pair(
-    folder: &Folder,
-    file: &Named,
-    first: Offset,
-    log_id: LogId,
-    position: u64,
-) -> Result<Vec<Commit>> {
-    let mut buffer = folder.buffer(2 * SLOT_BYTES)?;
-    file.read_what_remains(&mut buffer, first.0)?;
-    decode_pair(file, &buffer, first, log_id, position)
+pub fn read_pair(file: &Named, first: Offset, log_id: LogId, position: u64) -> Result<Vec<Commit>> {
+    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
+    file.read_what_remains(buffer, first.0)?;
+    decode_pair(file, buffer, first, log_id, position)
 }
 
 /// Like [`read_pair`], for the commit slots of an abandoned head. There a read error is passed on:
 /// if it were a passing one, taking the other slot would drop an acknowledged commit.
-pub fn read_abandoned(folder: &Folder, file: &Named, log_id: LogId, position: u64) -> Result<Vec<Commit>> {
-    let mut buffer = folder.buffer(2 * SLOT_BYTES)?;
-    file.read(&mut buffer, COMMIT_SLOTS.0)?;
-    decode_pair(file, &buffer, COMMIT_SLOTS, log_id, position)
+pub fn read_abandoned(file: &Named, log_id: LogId, position: u64) -> Result<Vec<Commit>> {
+    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
+    file.read(buffer, COMMIT_SLOTS.0)?;
+    decode_pair(file, buffer, COMMIT_SLOTS, log_id, position)
 }
 
 fn decode_pair(
@@ -50,12 +48,12 @@ fn decode_pair(
 }
 
 /// The last commit of a segment that no writer has open. The next segment starts at `bound`.
-pub fn read_final(folder: &Folder, file: &Named, log_id: LogId, position: u64, bound: u64) -> Result<Commit> {
-    let mut commits = read_pair(folder, file, SEAL_SLOTS, log_id, position)?;
+pub fn read_final(file: &Named, log_id: LogId, position: u64, bound: u64) -> Result<Commit> {
+    let mut commits = read_pair(file, SEAL_SLOTS, log_id, position)?;
     if let Some(at) = commits.iter().position(|commit| commit.sealed && commit.end.position <= bound) {
         return Ok(commits.swap_remove(at));
     }
-    commits.extend(read_pair(folder, file, COMMIT_SLOTS, log_id, position)?);
+    commits.extend(read_pair(file, COMMIT_SLOTS, log_id, position)?);
     if let Some(at) = commits.iter().position(|commit| commit.end.position == bound) {
         return Ok(commits.swap_remove(at));
     }

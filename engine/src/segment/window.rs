@@ -1,5 +1,8 @@
 //! A sliding view of a segment's bytes: home blocks from the drive, then the tail from the commit.
 
+use std::cell::Cell;
+use std::io;
+
 use super::Segment;
 use super::read_ahead::{self, ReadAhead};
 use crate::Result;
@@ -8,6 +11,11 @@ use crate::format::{BLOCK_BYTES, Offset};
 
 const FIRST_READ_BYTES: usize = 2 * BLOCK_BYTES;
 const SMALLEST_BUFFER_BYTES: usize = 128 << 10;
+
+thread_local! {
+    /// The last small buffer that this thread dropped. A new one costs a page fault for every block read.
+    static SMALL_BUFFER: Cell<Option<Buffer>> = const { Cell::new(None) };
+}
 
 pub struct Window {
     buffer: Option<Buffer>,
@@ -44,7 +52,9 @@ impl Window {
 
     /// For recovery, which must not take a passing read error for a torn write.
     pub fn strict() -> Self {
-        Self { strict: true, ..Self::new(false) }
+        let mut window = Self::new(false);
+        window.strict = true;
+        window
     }
 
     /// Forgets what it holds, which belongs to another segment.
@@ -156,13 +166,8 @@ impl Window {
                 buffer
             }
             old => {
-                let floor = if bytes > SMALLEST_BUFFER_BYTES {
-                    read_ahead::BUFFER_BYTES
-                } else {
-                    SMALLEST_BUFFER_BYTES
-                };
-                let mut buffer = Buffer::lendable(bytes.max(floor))
-                    .map_err(|error| segment.file.failed("get memory for", error))?;
+                let mut buffer =
+                    new_buffer(bytes).map_err(|error| segment.file.failed("get memory for", error))?;
                 if let Some(old) = old {
                     buffer[..kept].copy_from_slice(&old[kept_at..kept_at + kept]);
                 }
@@ -178,4 +183,23 @@ impl Window {
             segment.file.read_what_remains(blocks, (start + kept).0)?.map(Offset).or(self.unreadable);
         Ok(())
     }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        if let Some(buffer) = self.buffer.take_if(|buffer| buffer.len() == SMALLEST_BUFFER_BYTES) {
+            let _ = SMALL_BUFFER.try_with(|kept| kept.set(Some(buffer)));
+        }
+    }
+}
+
+fn new_buffer(bytes: usize) -> io::Result<Buffer> {
+    if bytes > SMALLEST_BUFFER_BYTES {
+        return Buffer::lendable(bytes.max(read_ahead::BUFFER_BYTES));
+    }
+    SMALL_BUFFER
+        .try_with(Cell::take)
+        .ok()
+        .flatten()
+        .map_or_else(|| Buffer::lendable(SMALLEST_BUFFER_BYTES), Ok)
 }

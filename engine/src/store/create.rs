@@ -16,8 +16,12 @@ pub fn open_control(disk: &dyn Disk, create: bool) -> Result<Named> {
         return Ok(control);
     }
     let has_segments = !list_segments(disk)?.is_empty();
-    if create && !has_segments {
-        let new = Named::open(disk, names::NEW_CONTROL, Access::Create, Caching::Direct)?;
+    // It can be gone again before it is open, if another process has just given it its name.
+    let new = || unless_missing(Named::open(disk, names::NEW_CONTROL, Access::Create, Caching::Direct));
+    if create
+        && !has_segments
+        && let Some(new) = new()?
+    {
         locks::acquire(&new, Lock::Maintenance)?;
         if find()?.is_some() {
             // Another process was first.
@@ -51,6 +55,8 @@ fn fill_and_name(disk: &dyn Disk, new: &Named) -> Result<()> {
     let mut value = Vec::new();
     Control::new(LogId(id.to_be_bytes())).encode(&mut value);
     Cell::blank(control::MAGIC, control::COPY_BYTES).store(new, &value)?;
+    // A board from an earlier attempt may look complete and not be durable.
+    let _ = disk.remove(names::BOARD);
     Publisher::open(disk)?.set_generation(disk.random(), true)?;
 
     disk.rename(names::NEW_CONTROL, names::CONTROL)

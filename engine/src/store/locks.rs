@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::named::Named;
 use crate::disk::Lock;
+use crate::sys::wait::check_interrupt;
 use crate::{Error, Result};
 
 /// Long enough for a writer that was just killed to be gone, short enough to feel like a refusal.
@@ -21,6 +22,9 @@ pub fn acquire(file: &Named, lock: Lock) -> Result<()> {
             && (waited > PATIENCE || !is_exiting(pid))
         {
             return Err(locked(file, lock, pid));
+        }
+        if lock != Lock::Fence {
+            check_interrupt()?;
         }
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(1));

@@ -11,6 +11,8 @@ use nix::sys::mman::{self, MapFlags, MmapAdvise, ProtFlags};
 
 use super::fork::Process;
 
+pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+
 /// Zeroed pages of their own. They take memory only once touched, and running out is an error
 /// where the allocator would abort the host.
 pub struct Buffer {
@@ -40,6 +42,11 @@ impl Buffer {
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: a new anonymous mapping at an address of the kernel's choice overlaps nothing.
         let start = unsafe { mman::mmap_anonymous(None, length, access, MapFlags::MAP_PRIVATE) }?;
+        if len.is_multiple_of(HUGE_PAGE_BYTES) {
+            // Contiguous memory makes a request of a few pieces instead of one for each 4 KiB.
+            // SAFETY: the advice is about our own mapping, and changes none of its bytes.
+            let _ = unsafe { mman::madvise(start, len, MmapAdvise::MADV_HUGEPAGE) };
+        }
         Ok(Self { start: start.cast(), len, owner: Process::current() })
     }
 }

@@ -12,20 +12,29 @@ thread_local! {
     static IS_INTERRUPTED: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
 }
 
-/// Runs `work` so that its waits, for durability, for room in the queue or for records, ask
-/// `is_interrupted` every 50 ms, on this thread and with no lock held. True ends the call with
+/// Runs `work` so that its waits, for durability, for room in the queue, for a lock or for records, ask
+/// `is_interrupted` every 50 ms, on this thread and while it holds up no other call. True ends the call with
 /// [`Error::Interrupted`]; the handle stays usable, and a batch that was queued is still committed.
 ///
 /// A sync cannot be interrupted, so on a drive that has been taking more than about 10 ms for one,
 /// this thread leaves them to the log's own. This is how a language binding honours Ctrl-C.
 pub fn interruptible<T>(is_interrupted: fn() -> bool, work: impl FnOnce() -> T) -> T {
+    with_hook(Some(is_interrupted), work)
+}
+
+/// For work that others wait on, which the host's code must not get in the middle of.
+pub fn uninterrupted<T>(work: impl FnOnce() -> T) -> T {
+    with_hook(None, work)
+}
+
+fn with_hook<T>(hook: Option<fn() -> bool>, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<fn() -> bool>);
     impl Drop for Restore {
         fn drop(&mut self) {
             IS_INTERRUPTED.set(self.0);
         }
     }
-    let _restore = Restore(IS_INTERRUPTED.replace(Some(is_interrupted)));
+    let _restore = Restore(IS_INTERRUPTED.replace(hook));
     work()
 }
 

@@ -3,18 +3,20 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
-use super::encoder::encoded_bound;
+use super::encoder::{SHARED_BOUND, encoded_bound};
 use super::head::Exclusive;
 use super::output::{Output, Stream};
-use super::stage::CHUNK_BYTES;
+use super::shared::lone_record;
+
 use super::{Background, Guard, State, Ticket, Writer};
 use crate::format::marks::Mark;
-use crate::sys::wait::{Deadline, check_interrupt};
+use crate::sys::wait::{Deadline, check_interrupt, uninterrupted};
 use crate::{Batch, Error, Result, limits};
 
 /// From this size on, a batch that has the drive to itself is written while it is being encoded.
-const STREAM_BYTES: usize = 2 * CHUNK_BYTES;
-const STREAM_CHUNKS: usize = 8;
+const STREAM_BYTES: usize = 512 << 10;
+/// How much of it may be on its way to the drive.
+const STREAM_AHEAD_BYTES: usize = 2 << 20;
 
 /// How long a caller is willing to be held up.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +37,32 @@ enum Obstacle {
 impl Writer {
     #[inline]
     pub fn admit<R: AsRef<[u8]>>(&self, batch: &Batch<'_, R>, patience: Patience) -> Result<Ticket> {
+        let lone = lone_record(batch).filter(|_| patience != Patience::UntilDurable);
+        match lone.and_then(|record| self.join_shared(record)) {
+            Some(ticket) => Ok(ticket),
+            None => self.admit_with_checks(batch, lone, patience),
+        }
+    }
+
+    /// The record that opened the shared frame has seen to room, and to someone who will commit it.
+    #[inline]
+    fn join_shared(&self, record: &[u8]) -> Option<Ticket> {
+        let state = &mut *self.lock();
+        let is_open = !state.exclusive && !state.closing && self.folder.failure().is_none();
+        if !(is_open && state.encoder.as_mut()?.join_shared(record)) {
+            return None;
+        }
+        state.queued_bytes += record.len() + 1;
+        state.next_position += 1;
+        Some(Ticket { positions: state.next_position - 1..state.next_position, group: state.group })
+    }
+
+    fn admit_with_checks<R: AsRef<[u8]>>(
+        &self,
+        batch: &Batch<'_, R>,
+        lone: Option<&[u8]>,
+        patience: Patience,
+    ) -> Result<Ticket> {
         let record_bytes = batch.measure()?;
         self.guarded(|| {
             let mut state = self.lock();
@@ -42,12 +70,15 @@ impl Writer {
             let patience =
                 if state.background == Background::Unavailable { Patience::UntilDurable } else { patience };
             let bound = loop {
-                let bound = encoded_bound(batch, record_bytes, state.encoder.as_deref());
+                let bound = lone.map_or_else(
+                    || encoded_bound(batch, record_bytes, state.encoder.as_deref()),
+                    |_| SHARED_BOUND,
+                );
                 let Some(obstacle) = self.obstacle(&state, batch, bound)? else { break bound };
                 state = self.overcome(state, obstacle, bound, patience)?;
             };
             if batch.records.is_empty() && batch.mark.is_none() {
-                let ticket = self.ticket_for_all(&state, state.end.position..state.end.position);
+                let ticket = self.ticket_for_all(&state, state.next_position..state.next_position);
                 return self.hand_out(state, ticket, patience);
             }
             let alone = state.output.is_some() && state.queued_bytes == 0;
@@ -57,7 +88,7 @@ impl Writer {
                 return self.stream(state, batch, bound);
             }
             let was_idle = state.queued_bytes == 0;
-            let ticket = self.enqueue(&mut state, batch, bound)?;
+            let ticket = self.enqueue(&mut state, batch, lone, bound)?;
             if patience == Patience::UntilDurable {
                 self.callers.fetch_add(1, Relaxed);
             } else if was_idle && state.output.is_some() {
@@ -103,7 +134,7 @@ impl Writer {
         }
         if let Err(error) = self.check_conditions(state, batch) {
             // A caller takes a conflict for "already applied", so what it lost to must be durable.
-            let queued = self.folder.acknowledged.load(Acquire)..state.end.position;
+            let queued = self.folder.acknowledged.load(Acquire)..state.next_position;
             let undecided =
                 |source| state.mark_groups.get(source).is_some_and(|&group| !self.is_durable(group));
             let waits = batch.sources().any(undecided)
@@ -146,7 +177,7 @@ impl Writer {
                 limits::MARKS_BYTES,
             )?;
         }
-        let next = state.end.position;
+        let next = state.next_position;
         match batch.expect_position {
             Some(expected) if expected != next => {
                 conflict(Some(next), format!("the next position is {next}, not {expected}"))
@@ -210,11 +241,8 @@ impl Writer {
         };
         let mut encoder = state.encoder.take();
         drop(state);
-        let made = Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder }.make_room(
-            bytes,
-            slack_bytes,
-            || self.lock().marks.clone(),
-        );
+        let mut head = Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder };
+        let made = uninterrupted(|| head.make_room(bytes, slack_bytes, || self.lock().marks.clone()));
         let mut state = self.lock();
         // A seal vouches for its segment's last commit.
         state.unstamped &= encoder.as_ref().is_some_and(|encoder| encoder.last_commit().sequence > 1);
@@ -257,13 +285,20 @@ impl Writer {
         &self,
         state: &mut State,
         batch: &Batch<'_, R>,
+        lone: Option<&[u8]>,
         bound: usize,
     ) -> Result<Ticket> {
-        state.backlog.reserve(&self.folder, bound)?;
+        state.backlog.reserve(&self.folder, bound + SHARED_BOUND)?;
         let encoder = state.encoder.as_mut().expect("there is room, so there is a head");
         let started = encoder.end_offset();
-        encoder.push(batch, bound, self.folder.disk.now_ns(), &mut state.backlog);
-        state.queued_bytes += encoder.end_offset() - started;
+        let now_ns = || self.folder.disk.now_ns();
+        state.queued_bytes += if let Some(record) = lone {
+            encoder.start_shared(record, now_ns, &mut state.backlog);
+            record.len() + 1
+        } else {
+            encoder.push(batch, bound, now_ns(), &mut state.backlog);
+            encoder.end_offset() - started
+        };
         Ok(state.record(batch))
     }
 
@@ -276,7 +311,7 @@ impl Writer {
         bound: usize,
     ) -> Result<Ticket> {
         let (mut state, mut output) = self.take_exclusive(state, false)?;
-        if let Err(error) = state.backlog.reserve(&self.folder, STREAM_CHUNKS * CHUNK_BYTES) {
+        if let Err(error) = state.backlog.reserve(&self.folder, STREAM_AHEAD_BYTES) {
             state.exclusive = false;
             self.release(state, output);
             return Err(error);
@@ -307,13 +342,12 @@ impl State {
     /// Takes note of a batch that the encoder has just taken.
     #[inline]
     fn record<R>(&mut self, batch: &Batch<'_, R>) -> Ticket {
-        let first = self.end.position;
-        self.last_group = self.group;
-        self.end = self.encoder.as_ref().expect("it has the batch").end();
+        let positions = self.next_position..self.next_position + batch.records.len() as u64;
+        (self.next_position, self.last_group) = (positions.end, self.group);
         if let Some((source, value)) = batch.mark {
-            self.marks.raise(source, Mark { value, position: self.end.position });
+            self.marks.raise(source, Mark { value, position: positions.end });
             self.mark_groups.insert(source.to_owned(), self.group);
         }
-        Ticket { positions: first..self.end.position, group: self.group }
+        Ticket { positions, group: self.group }
     }
 }

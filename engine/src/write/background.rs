@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Background, Guard, Writer};
+use super::{Background, Guard, State, Writer};
 use crate::limits;
 use crate::sys::{lock, thread};
 
@@ -77,8 +77,8 @@ impl Writer {
         let stamp = idle && state.unstamped && state.queued_bytes == 0 && !state.exclusive;
         let due = stamp || state.queued_bytes > 0;
         let Some(output) = state.output.take_if(|_| due) else { return Some(state) };
-        if stamp {
-            state.backlog.spare.clear();
+        if let (true, State { backlog, encoder: Some(encoder), .. }) = (stamp, &mut *state) {
+            backlog.rest(&self.folder, &mut encoder.stage);
         }
         self.commit(state, output);
         None

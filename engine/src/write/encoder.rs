@@ -1,5 +1,6 @@
 //! Turns batches into frames, and keeps the head's index and next commit record up to date.
 
+use super::shared::{self, SharedFrame};
 use super::stage::{Sink, Stage};
 use crate::disk::Buffer;
 use crate::format::commit::{Commit, FRAMES_START};
@@ -11,7 +12,7 @@ use crate::format::{Offset, Tally};
 use crate::{Batch, NO_TIMESTAMP, limits};
 
 /// A frame is what one flipped bit can take, and what reading one record must verify.
-const FRAME_BYTES: usize = 4096;
+pub const FRAME_BYTES: usize = 4096;
 /// From this count on, a batch puts at least `DENSE_FRAME_RECORDS` in a frame, whatever their size,
 /// which keeps its overhead within 8 bytes a record.
 const LARGE_BATCH_RECORDS: usize = 100;
@@ -26,10 +27,15 @@ const MIN_STRIDE_FRAMES: usize = 8;
 const STRIDES_PER_SEGMENT: usize = 2048;
 const INDEX_FRAME_BYTES: usize = frame::OVERHEAD_BYTES + index::FANOUT * index::ENTRY_BYTES;
 
+/// At most how many bytes a shared frame takes.
+pub const SHARED_BOUND: usize = shared::MAX_BODY_BYTES + frame::OVERHEAD_BYTES + INDEX_FRAME_BYTES;
+
 pub struct Encoder {
     /// The next commit record, complete but for its sequence number and its tail.
     commit: Commit,
-    stage: Stage,
+    pub stage: Stage,
+    /// Records that come after all that is staged.
+    shared: SharedFrame,
     /// The segment rolls rather than take more than this many bytes of frames.
     pub capacity_bytes: usize,
     /// The file has space up to here.
@@ -59,6 +65,7 @@ impl Encoder {
         Self {
             stage: Stage::new(chunk, last.end_offset, &last.tail),
             commit: Commit { marks_offset: None, ..last.proven() },
+            shared: SharedFrame::default(),
             capacity_bytes: capacity_bytes as usize,
             allocated,
             changed_marks: Marks::default(),
@@ -71,20 +78,21 @@ impl Encoder {
         self.stage.end()
     }
 
+    /// How far the frames may reach once an open shared frame is staged.
     #[inline]
-    pub fn end(&self) -> Tally {
-        self.commit.end
+    fn reach(&self) -> Offset {
+        self.end_offset() + if self.shared.is_open() { SHARED_BOUND } else { 0 }
     }
 
     /// Whether the segment takes that much more.
     #[inline]
     pub fn has_capacity(&self, bytes: usize) -> bool {
-        self.end_offset() - FRAMES_START + bytes <= self.capacity_bytes
+        self.reach() - FRAMES_START + bytes <= self.capacity_bytes
     }
 
     #[inline]
     pub fn has_room(&self, bytes: usize) -> bool {
-        self.has_capacity(bytes) && self.end_offset() + bytes <= self.allocated
+        self.has_capacity(bytes) && self.reach() + bytes <= self.allocated
     }
 
     /// Encodes a batch that has room for `bound` bytes.
@@ -96,12 +104,13 @@ impl Encoder {
         now_ns: i64,
         sink: &mut dyn Sink,
     ) {
+        self.close_shared(|| now_ns, sink);
         let (count, started) = (batch.records.len(), self.end_offset());
         let frame_records = if count >= LARGE_BATCH_RECORDS { DENSE_FRAME_RECORDS } else { 1 };
-        let stride_bytes = (self.capacity_bytes / STRIDES_PER_SEGMENT).max(MIN_STRIDE_BYTES);
+
         let arrival_ns = self.commit.end.arrival_ns.max(now_ns);
         if let Some((source, value)) = batch.mark {
-            self.keep_index(stride_bytes, MIN_STRIDE_FRAMES * frame_records, sink);
+            self.keep_index(MIN_STRIDE_FRAMES * frame_records, sink);
             self.push_mark(
                 source,
                 Mark { value, position: self.commit.end.position + count as u64 },
@@ -111,7 +120,7 @@ impl Encoder {
         }
         let mut next = 0;
         while next < count {
-            self.keep_index(stride_bytes, MIN_STRIDE_FRAMES * frame_records, sink);
+            self.keep_index(MIN_STRIDE_FRAMES * frame_records, sink);
             self.commit.end.arrival_ns = arrival_ns;
             let timestamps = batch.timestamps.map(|timestamps| &timestamps[next..]);
             next += self.push_records(&batch.records[next..], timestamps, frame_records, sink);
@@ -119,9 +128,40 @@ impl Encoder {
         assert!(self.end_offset() - started <= bound, "a batch outgrew the space reserved for it");
     }
 
+    /// Starts a shared frame, which has room for [`SHARED_BOUND`] bytes, with a lone record.
+    pub fn start_shared(&mut self, record: &[u8], now_ns: impl FnOnce() -> i64, sink: &mut dyn Sink) {
+        self.close_shared(now_ns, sink);
+        assert!(self.shared.push(record), "a lone record fits an empty frame");
+    }
+
+    /// Adds a lone record to the open shared frame. False if there is none, or it is full.
+    #[inline]
+    pub fn join_shared(&mut self, record: &[u8]) -> bool {
+        self.shared.is_open() && self.shared.push(record)
+    }
+
+    /// Stages the open shared frame. Its records arrive now: none before it was submitted, and all
+    /// before they are durable.
+    #[inline]
+    pub fn close_shared(&mut self, now_ns: impl FnOnce() -> i64, sink: &mut dyn Sink) {
+        if !self.shared.is_open() {
+            return;
+        }
+        self.keep_index(MIN_STRIDE_FRAMES, sink);
+        self.commit.end.arrival_ns = self.commit.end.arrival_ns.max(now_ns());
+        let body_bytes = self.shared.parts().iter().map(|part| part.len()).sum();
+        let header = Header { records: self.shared.records, ..self.header(Kind::Records, body_bytes, false) };
+        let binding = self.open_frame(&header, sink);
+        self.shared.parts().into_iter().for_each(|part| self.stage.put(part, sink));
+        self.close_frame(binding, sink);
+        self.count(header.records.into(), self.shared.record_bytes, header.arrival_ns);
+        self.shared.clear();
+    }
+
     /// Ends the commit: hands its whole blocks to `sink`, and encodes its record into `image`.
     /// Returns the record, vouching for itself, as it stands once that is durable.
     pub fn cut(&mut self, sink: &mut dyn Sink, image: &mut Vec<u8>) -> &Commit {
+        assert!(!self.shared.is_open());
         let commit = &mut self.commit;
         commit.sequence += 1;
         commit.end_offset = self.stage.end();
@@ -184,11 +224,17 @@ impl Encoder {
 
         let or_arrival = |&time_ns: &i64| if time_ns == NO_TIMESTAMP { header.arrival_ns } else { time_ns };
         let latest_ns = timestamps.and_then(|timestamps| timestamps[..count].iter().map(or_arrival).max());
-        let entry = self.commit.index.entries.last_mut().expect("a stride is open");
-        entry.latest_writer_ns = entry.latest_writer_ns.max(latest_ns.unwrap_or(header.arrival_ns));
-        self.commit.end.position += count as u64;
-        self.commit.end.record_bytes += record_bytes as u64;
+        self.count(count, record_bytes, latest_ns.unwrap_or(header.arrival_ns));
         count
+    }
+
+    /// Takes note of a frame's records.
+    #[inline]
+    fn count(&mut self, records: usize, record_bytes: usize, latest_writer_ns: i64) {
+        let entry = self.commit.index.entries.last_mut().expect("a stride is open");
+        entry.latest_writer_ns = entry.latest_writer_ns.max(latest_writer_ns);
+        self.commit.end.position += records as u64;
+        self.commit.end.record_bytes += record_bytes as u64;
     }
 
     /// Writes one change linked to the one before. When following the links would cost more than
@@ -210,7 +256,8 @@ impl Encoder {
 
     /// Starts a new stride here if the last one is long enough.
     #[inline]
-    fn keep_index(&mut self, stride_bytes: usize, stride_records: usize, sink: &mut dyn Sink) {
+    fn keep_index(&mut self, stride_records: usize, sink: &mut dyn Sink) {
+        let stride_bytes = (self.capacity_bytes / STRIDES_PER_SEGMENT).max(MIN_STRIDE_BYTES);
         let due = self.commit.index.entries.last().is_none_or(|last| {
             self.end_offset() - last.offset >= stride_bytes
                 && self.commit.end.position - last.start.position >= stride_records as u64

@@ -4,13 +4,12 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
+use super::crowd::{GATHER_PATIENCE, POLL_LIMIT, POLL_OVERRUN};
 use super::output::Output;
 use super::{Background, Guard, State, Ticket, Writer};
+use crate::sys::futex::Bell;
 use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Error, Result};
-
-/// A leader stops waiting for the callers it expects when none has come for this long.
-const GATHER_PATIENCE: Duration = Duration::from_micros(40);
 
 impl Writer {
     /// Waits until the record at `position` is durable.
@@ -20,10 +19,10 @@ impl Writer {
         }
         self.guarded(|| {
             let state = self.lock();
-            if position >= state.end.position {
+            if position >= state.next_position {
                 return Err(Error::InvalidArgument(format!(
                     "position {position} has not been submitted: the next one will be {}",
-                    state.end.position
+                    state.next_position
                 )));
             }
             let acknowledged = self.folder.acknowledged.load(Acquire);
@@ -31,7 +30,7 @@ impl Writer {
                 return Ok(());
             }
             let group = state.group - u64::from(position < state.group_start);
-            let ticket = Ticket { positions: acknowledged..state.end.position, group };
+            let ticket = Ticket { positions: acknowledged..state.next_position, group };
             self.wait_for_group(state, &ticket, deadline)
         })
     }
@@ -41,7 +40,7 @@ impl Writer {
         self.guarded(|| {
             let state = self.lock();
             let ticket =
-                self.ticket_for_all(&state, self.folder.acknowledged.load(Acquire)..state.end.position);
+                self.ticket_for_all(&state, self.folder.acknowledged.load(Acquire)..state.next_position);
             if self.is_durable(state.last_group) {
                 self.folder.check_running()?;
             }
@@ -85,11 +84,14 @@ impl Writer {
                 if state.output.is_some() {
                     self.background_bell.ring_one();
                 }
+                let polls = state.crowd.polls();
                 drop(state);
                 if slice == Some(Duration::ZERO) {
                     return Err(Error::Timeout);
                 }
-                bell.wait(rings, slice);
+                if !(polls && self.poll(bell, rings)) {
+                    bell.wait(rings, slice);
+                }
             }
             if self.is_durable(ticket.group) {
                 return Ok(());
@@ -99,6 +101,18 @@ impl Writer {
             }
             state = self.lock();
         }
+    }
+
+    /// Yields until the bell rings. False if that takes too long.
+    fn poll(&self, bell: &Bell, rings: u32) -> bool {
+        let started = Instant::now();
+        while bell.rings() == rings && started.elapsed() < POLL_LIMIT {
+            std::thread::yield_now();
+        }
+        if started.elapsed() > POLL_OVERRUN {
+            self.lock().crowd.note_overrun();
+        }
+        bell.rings() != rings
     }
 
     /// Moves the backlog along: commits the open group if nobody is committing, or else sleeps.
@@ -113,13 +127,12 @@ impl Writer {
         }
     }
 
-    /// Callers whom the last commit has just woken are about to append again. Starting without
-    /// them would split the threads into two halves that take turns, each with half a sync's worth.
+    /// Waits briefly for the callers who are on their way, and commits.
     fn lead<'a>(&'a self, mut state: Guard<'a>, output: Box<Output>) {
-        let expected = state.expected_callers;
+        let expected = state.crowd.callers_to_gather();
         let mut present = self.callers.load(Relaxed);
         if present < expected {
-            let (started, limit) = (Instant::now(), state.commit_time.max(Duration::from_millis(1)));
+            let (started, limit) = (Instant::now(), state.crowd.commit_time.max(Duration::from_millis(1)));
             let mut last_arrival = started;
             drop(state);
             while present < expected && last_arrival.elapsed() < GATHER_PATIENCE && started.elapsed() < limit
@@ -141,8 +154,10 @@ impl Writer {
         }
         let State { encoder, backlog, queued_bytes, .. } = &mut *state;
         let bytes = std::mem::take(queued_bytes);
-        let cut = output.cut(encoder.as_mut().expect("a group has a head"), backlog, bytes);
-        let (group, end, callers) = (state.group, state.end.position, self.callers.swap(0, Relaxed));
+        let encoder = encoder.as_mut().expect("a group has a head");
+        encoder.close_shared(|| self.folder.disk.now_ns(), backlog);
+        let cut = output.cut(encoder, backlog, bytes);
+        let (group, end, callers) = (state.group, state.next_position, self.callers.swap(0, Relaxed));
         (state.group, state.group_start) = (group + 1, end);
         drop(state);
         // The queue has room again. Futures hear of it later: a waker that closed the log would wait for us.
@@ -160,9 +175,8 @@ impl Writer {
             self.durable_group.store(group, Release);
             state.commits += u64::from(bytes > 0);
             state.unstamped = bytes > 0;
-            state.commit_time = took.max(state.commit_time * 3 / 4);
-            state.expected_callers = callers + self.callers.load(Relaxed);
-            state.backlog.recycle(&mut output.spent);
+            state.crowd.note_commit(started, took, callers + self.callers.load(Relaxed));
+            state.backlog.recycle(&mut output.spent, bytes);
         }
         self.release(state, output);
         self.bell_of(group).ring_all();
@@ -192,7 +206,7 @@ impl State {
     /// A commit cannot be interrupted, so a thread that must be back within `slice` leads only a quick one.
     pub(super) fn may_lead(&self, slice: Option<Duration>) -> bool {
         slice.is_none_or(|slice| match self.background {
-            Background::Awake | Background::Asleep => slice > 4 * self.commit_time,
+            Background::Awake | Background::Asleep => slice > 4 * self.crowd.commit_time,
             Background::Unavailable | Background::Manual => !slice.is_zero(),
         })
     }

@@ -2,7 +2,7 @@
 
 use super::encoder::Encoder;
 use super::output::{HeadFile, Output};
-use super::stage::CHUNK_BYTES;
+use super::stage::QUIET_CHUNK_BYTES;
 use crate::disk::{Access, Lock};
 use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START, Identity};
 use crate::format::control::Head;
@@ -55,11 +55,7 @@ impl Exclusive<'_> {
     /// Goes on in the head that the last writer closed, or seals it if its slots are not as that one left them.
     pub fn resume(&mut self, maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
         let file = self.folder.find_file(&names::segment(head.segment.start.position), Access::Write)?;
-        let last = file
-            .as_ref()
-            .map_or(Ok(Vec::new()), |file| last_commits(self.folder, head, file))?
-            .into_iter()
-            .next();
+        let last = file.as_ref().map_or(Ok(Vec::new()), |file| last_commits(head, file))?.into_iter().next();
         let Some((file, last)) = file.zip(last).filter(|(_, last)| last.end == maintenance.control.end)
         else {
             return recovery::recover(maintenance, head);
@@ -136,7 +132,7 @@ impl Exclusive<'_> {
 
     fn adopt(&mut self, file: HeadFile, last: Commit, capacity_bytes: u64, allocated: Offset) -> Result<()> {
         locks::acquire(&file.named, Lock::Fence)?;
-        let chunk = self.folder.buffer(CHUNK_BYTES)?;
+        let chunk = self.folder.buffer(QUIET_CHUNK_BYTES)?;
         self.output.image.clear();
         last.encode(&mut self.output.image);
         *self.encoder = Some(Box::new(Encoder::new(last, chunk, capacity_bytes, allocated)));
@@ -149,7 +145,7 @@ impl Exclusive<'_> {
     fn remove_orphan(&self, name: &str, segment: Identity) -> Result<()> {
         let Some(file) = self.folder.find_file(name, Access::Read)? else { return Ok(()) };
         let first = segment.start.position;
-        let commits = slots::read_pair(self.folder, &file, COMMIT_SLOTS, segment.log_id, first)?;
+        let commits = slots::read_pair(&file, COMMIT_SLOTS, segment.log_id, first)?;
         if let Some(commit) = commits.iter().find(|commit| commit.proven_position > first) {
             let cause =
                 "the control file does not know of its records; restore the whole folder from one backup";

@@ -7,6 +7,7 @@ use std::sync::atomic::{
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::crowd::Crowd;
 use super::encoder::Encoder;
 use super::head::Exclusive;
 use super::output::Output;
@@ -20,6 +21,7 @@ use crate::store::folder::Folder;
 use crate::store::locks;
 use crate::store::maintenance::Maintenance;
 use crate::sys::futex::Bell;
+use crate::sys::wait::uninterrupted;
 use crate::sys::{lock, thread};
 use crate::{Error, IoStatus, Options, Result, recovery, trim};
 
@@ -36,7 +38,9 @@ impl Writer {
         recovery::recover_if_abandoned(&mut maintenance)?;
         trim::remove_leftovers(&folder, maintenance.control.first_segment, false)?;
         // Whoever made or moved the folder may not have lived to sync it.
+        let started = Instant::now();
         folder.sync()?;
+        let sync_time = started.elapsed();
         folder.vital(
             folder
                 .disk
@@ -47,14 +51,14 @@ impl Writer {
         let io = IoStatus { backend: queue.backend(), reason, direct: folder.is_direct()? };
         let mut output = Box::new(Output::new(&folder, queue, Publisher::open(&*folder.disk)?, locks)?);
         let mut encoder = None;
-        options.apply_to(&mut maintenance.control);
+        let changed = options.apply_to(&mut maintenance.control) || maintenance.control.head.is_some();
         if let Some(head) = maintenance.control.head {
             Exclusive { folder: &folder, output: &mut output, encoder: &mut encoder }
                 .resume(&mut maintenance, head)?;
         }
-        let started = Instant::now();
-        maintenance.store()?;
-        let sync_time = started.elapsed() / 2;
+        if changed {
+            maintenance.store()?;
+        }
 
         // The board is true before the lock says to believe it. Followers that looked in between
         // need a second wake-up.
@@ -65,7 +69,7 @@ impl Writer {
 
         let state = State::new(&maintenance.control, output, encoder, sync_time);
         drop(maintenance);
-        folder.acknowledged.store(state.end.position, Release);
+        folder.acknowledged.store(state.next_position, Release);
         let writer = Arc::new(Self {
             folder,
             state: Mutex::new(state),
@@ -84,7 +88,7 @@ impl Writer {
 
     /// Commits what was admitted, marks the log as cleanly closed, and lets go of it. Called once.
     pub fn close(&self) -> Result<()> {
-        let closed = self.guarded(|| self.drain_and_rest());
+        let closed = self.guarded(|| uninterrupted(|| self.drain_and_rest()));
         self.let_go_if_stopped();
         self.background_bell.ring_one();
         self.announce();
@@ -92,7 +96,7 @@ impl Writer {
         background.into_iter().for_each(thread::join);
 
         let state = self.lock();
-        let positions = self.folder.acknowledged.load(Acquire)..state.end.position;
+        let positions = self.folder.acknowledged.load(Acquire)..state.next_position;
         match self.folder.failure().cloned() {
             Some(cause) if self.is_durable(state.last_group) => Err(Error::Stopped { cause }),
             Some(cause) => Err(Error::OutcomeUnknown { positions, cause }),
@@ -135,7 +139,7 @@ impl State {
             backlog: Backlog::default(),
             exclusive: false,
             closing: false,
-            end: control.end,
+            next_position: control.end.position,
             marks: control.marks.clone(),
             marks_lost: control.marks_lost,
             mark_groups: Default::default(),
@@ -143,9 +147,9 @@ impl State {
             group: 1,
             group_start: control.end.position,
             queued_bytes: 0,
-            expected_callers: 0,
+
             commits: 0,
-            commit_time,
+            crowd: Crowd::new(commit_time),
             unstamped: false,
             background: Background::Awake,
             wanted_room: None,

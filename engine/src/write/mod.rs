@@ -5,11 +5,13 @@
 
 mod admit;
 mod background;
+mod crowd;
 mod encoder;
 mod group;
 mod head;
 mod lifecycle;
 mod output;
+mod shared;
 mod stage;
 
 use std::collections::HashMap;
@@ -21,10 +23,11 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use self::admit::Patience;
+use self::crowd::Crowd;
 use self::encoder::Encoder;
 use self::output::Output;
 use self::stage::Backlog;
-use crate::format::Tally;
+
 use crate::format::marks::Marks;
 use crate::store::folder::Folder;
 use crate::sys::futex::Bell;
@@ -59,7 +62,7 @@ struct State {
     closing: bool,
 
     /// The end of all that was admitted, durable or not.
-    end: Tally,
+    next_position: u64,
     marks: Marks,
     marks_lost: bool,
     /// The group of the last batch.
@@ -71,11 +74,8 @@ struct State {
     group: u64,
     group_start: u64,
     queued_bytes: usize,
-    /// How many callers were in `append` when the last commit ended, and so are likely to come back.
-    expected_callers: usize,
     commits: u64,
-    /// A running estimate that rises at once and falls slowly.
-    commit_time: Duration,
+    crowd: Crowd,
     /// No later commit vouches for the last one yet.
     unstamped: bool,
 

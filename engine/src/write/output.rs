@@ -15,9 +15,11 @@ use crate::store::named::Named;
 /// Writing a block for the first time makes the sync commit file system metadata too, which doubles
 /// a small commit's time. So one in many writes zeros ahead for those that follow. For a commit
 /// of this size that would cost more than it saves.
-const BULK_COMMIT_BYTES: usize = 128 << 10;
+const BULK_COMMIT_BYTES: usize = 512 << 10;
+/// Longer steps would share that cost among more commits, and hold up the one that pays for longer.
+const COMMITS_PER_ZEROING: usize = 40;
 const MIN_ZEROS_BYTES: usize = 64 << 10;
-const MAX_ZEROS_BYTES: usize = 1 << 20;
+const MAX_ZEROS_BYTES: usize = 4 << 20;
 
 pub struct Output {
     queue: Box<dyn Queue>,
@@ -115,7 +117,8 @@ impl Output {
     fn zeros_ahead(&mut self, cut: &Cut) -> Option<Write> {
         let head = self.head.as_mut().filter(|head| cut.home_end > head.written)?;
         let wanted = if cut.bytes < BULK_COMMIT_BYTES {
-            self.committed_bytes.clamp(MIN_ZEROS_BYTES, MAX_ZEROS_BYTES)
+            let step = (COMMITS_PER_ZEROING * cut.bytes).clamp(BULK_COMMIT_BYTES, MAX_ZEROS_BYTES);
+            self.committed_bytes.clamp(MIN_ZEROS_BYTES, step)
         } else {
             0
         };

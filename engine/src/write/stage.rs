@@ -6,8 +6,12 @@ use crate::Result;
 use crate::disk::{Buffer, Write};
 use crate::format::{BLOCK_BYTES, Offset};
 use crate::store::folder::Folder;
+use crate::sys::buffer::HUGE_PAGE_BYTES;
 
-pub const CHUNK_BYTES: usize = 256 << 10;
+/// A quiet log touches a page or two of these.
+pub const QUIET_CHUNK_BYTES: usize = 256 << 10;
+/// After this much without a pause, each chunk is a huge page, which reaches the drive in one piece.
+const BUSY_BYTES: usize = 8 << 20;
 
 /// Takes whole blocks away to be written.
 pub trait Sink {
@@ -38,7 +42,7 @@ impl Stage {
 
     #[inline]
     pub fn put(&mut self, bytes: &[u8], sink: &mut dyn Sink) {
-        if bytes.len() < CHUNK_BYTES - self.len {
+        if bytes.len() < self.chunk.len() - self.len {
             self.chunk[self.len..self.len + bytes.len()].copy_from_slice(bytes);
             self.len += bytes.len();
         } else {
@@ -74,11 +78,11 @@ impl Stage {
 
     #[cold]
     fn put_across_chunks(&mut self, mut bytes: &[u8], sink: &mut dyn Sink) {
-        while let Some(part) = bytes.split_off(..CHUNK_BYTES - self.len) {
+        while let Some(part) = bytes.split_off(..self.chunk.len() - self.len) {
             self.chunk[self.len..].copy_from_slice(part);
-            self.len = CHUNK_BYTES;
+            self.len = self.chunk.len();
             self.checksum();
-            self.hand_over(CHUNK_BYTES, sink);
+            self.hand_over(self.len, sink);
         }
         self.put(bytes, sink);
     }
@@ -94,22 +98,43 @@ impl Stage {
 pub struct Backlog {
     pub full: Vec<Write>,
     pub spare: Vec<Buffer>,
+    /// How much has been committed since the log was last idle.
+    recent_bytes: usize,
 }
 
 impl Backlog {
     /// Gets the memory to encode `bytes` and cut them, while failing still leaves nothing half done.
     #[inline]
     pub fn reserve(&mut self, folder: &Folder, bytes: usize) -> Result<()> {
-        while self.spare.len() < bytes / CHUNK_BYTES + 2 {
-            self.spare.push(folder.buffer(CHUNK_BYTES)?);
+        let chunk_bytes = self.chunk_bytes();
+        if self.spare.first().is_some_and(|chunk| chunk.len() != chunk_bytes) {
+            // Swapped all at once, since what is queued already counts on two spare chunks.
+            self.spare = vec![folder.buffer(chunk_bytes)?, folder.buffer(chunk_bytes)?];
+        }
+        while self.spare.len() < bytes / chunk_bytes + 2 {
+            self.spare.push(folder.buffer(chunk_bytes)?);
         }
         Ok(())
     }
 
-    /// Takes written chunks back, up to what two full groups use.
-    pub fn recycle(&mut self, chunks: &mut Vec<Buffer>) {
-        let room = (2 * crate::limits::QUEUE_BYTES / CHUNK_BYTES).saturating_sub(self.spare.len());
-        self.spare.extend(chunks.drain(..).take(room));
+    /// Takes back the chunks of a commit of `bytes`, up to what two full groups use.
+    pub fn recycle(&mut self, chunks: &mut Vec<Buffer>, bytes: usize) {
+        self.recent_bytes = self.recent_bytes.saturating_add(bytes);
+        let chunk_bytes = self.chunk_bytes();
+        let room = (2 * crate::limits::QUEUE_BYTES / chunk_bytes).saturating_sub(self.spare.len());
+        self.spare.extend(chunks.drain(..).filter(|chunk| chunk.len() == chunk_bytes).take(room));
+    }
+
+    /// Gives up the memory of a busy spell. Nothing is queued.
+    pub fn rest(&mut self, folder: &Folder, stage: &mut Stage) {
+        *self = Self::default();
+        if let Ok(chunk) = folder.buffer(QUIET_CHUNK_BYTES) {
+            *stage = Stage::new(chunk, stage.end(), &stage.chunk[..stage.len]);
+        }
+    }
+
+    fn chunk_bytes(&self) -> usize {
+        if self.recent_bytes < BUSY_BYTES { QUIET_CHUNK_BYTES } else { HUGE_PAGE_BYTES }
     }
 }
 

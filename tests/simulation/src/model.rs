@@ -72,6 +72,13 @@ impl Model {
         last.map_or(now_ns, |last| last.arrival_ns.max(now_ns))
     }
 
+    pub fn ends_with_queued_lone_record(&self) -> bool {
+        self.batches[self.durable..]
+            .iter()
+            .rfind(|batch| !batch.records.is_empty())
+            .is_some_and(|batch| batch.records.len() == 1)
+    }
+
     pub fn submit(&mut self, batch: Arc<Batch>) {
         assert_eq!(batch.first, self.submitted_end());
         self.batches.push(batch);

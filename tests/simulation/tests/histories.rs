@@ -52,3 +52,9 @@ fn a_seed_reproduces_its_run() {
 fn a_guest_reads_through_the_patch_of_an_interrupted_recovery() {
     assert!(firmlog_simulation::run(1713).0.crashes() > 0);
 }
+
+/// The log's first creator dies before the board is durable, and much later the disk is full after a power cut.
+#[test]
+fn the_board_of_an_interrupted_creation_is_made_again() {
+    assert!(firmlog_simulation::run(4676).0.crashes() > 0);
+}

@@ -139,3 +139,26 @@ fn the_descriptor_is_quiet_until_a_commit_and_after_it_is_read() {
         log.wait(1, Some(Duration::ZERO)).unwrap();
     });
 }
+
+#[test]
+fn small_records_that_share_frames_keep_their_bytes_and_arrive_between_call_and_commit() {
+    each_backend(|site| {
+        let log = site.rolling_writer();
+        let record = |position: u64| vec![position as u8; (position * 37 % 1100) as usize];
+        let submitted_ns: Vec<i64> = (0..5000)
+            .map(|position| {
+                let before_ns = firmlog_tests::now_ns();
+                assert_eq!(log.submit(&record(position)).unwrap(), position);
+                before_ns
+            })
+            .collect();
+        log.sync().unwrap();
+        let durable_ns = firmlog_tests::now_ns();
+        let mut reader = log.read(None).unwrap();
+        for (position, before_ns) in (0..).zip(submitted_ns) {
+            let stored = reader.next_record().unwrap().unwrap();
+            assert_eq!(stored.data, record(position));
+            assert!((before_ns..=durable_ns).contains(&stored.arrival_ns), "position {position}");
+        }
+    });
+}

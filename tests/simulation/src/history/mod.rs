@@ -141,7 +141,8 @@ impl World {
             let is_drawn =
                 |operation: &&Operation| lot.checked_sub(operation.0).map(|rest| lot = rest).is_none();
             let (_, name, operation) = OPERATIONS.iter().find(is_drawn).expect("the lot is below the total");
-            self.machine.step_clock(self.rng.i64(0..2_000_000));
+            let by_ns = self.rng.i64(0..2_000_000);
+            self.move_clock(by_ns);
             self.note(*name);
             operation(self);
         }
@@ -149,7 +150,16 @@ impl World {
 
     fn step_clock(&mut self) {
         const HOUR_NS: i64 = 3_600_000_000_000;
-        self.machine.step_clock([-HOUR_NS, HOUR_NS, 24 * HOUR_NS, -24 * HOUR_NS][self.rng.usize(..4)]);
+        let by_ns = [-HOUR_NS, HOUR_NS, 24 * HOUR_NS, -24 * HOUR_NS][self.rng.usize(..4)];
+        self.move_clock(by_ns);
+    }
+
+    /// A small submitted record arrives at some time between its call and its commit. With the clock
+    /// standing still meanwhile, the model knows every arrival exactly.
+    fn move_clock(&self, by_ns: i64) {
+        if !self.model.ends_with_queued_lone_record() {
+            self.machine.step_clock(by_ns);
+        }
     }
 
     fn change_free_space(&mut self) {

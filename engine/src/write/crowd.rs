@@ -1,0 +1,60 @@
+//! How many callers a leader waits for, and whether they sleep. With many threads on few cores,
+//! waking them costs more than a quick drive's commit.
+
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+/// A leader stops waiting for the callers it expects when none has come for this long.
+pub const GATHER_PATIENCE: Duration = Duration::from_micros(100);
+/// Nobody polls for a commit that takes longer, so a slow drive burns no core.
+pub const POLL_LIMIT: Duration = Duration::from_micros(300);
+/// Beyond this many, one round of polling outlasts the commit.
+const MAX_POLLING_CALLERS: usize = 128;
+/// Yielding to other work costs a whole time slice, which shows as a round trip this long.
+pub const POLL_OVERRUN: Duration = Duration::from_millis(2);
+const POLL_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct Crowd {
+    cores: usize,
+    /// How many callers were in `append` when the last commit ended, and so are likely to come back.
+    callers: usize,
+    commit_ended: Instant,
+    /// An estimate that rises at once and falls quickly.
+    pub commit_time: Duration,
+    no_polling_until: Instant,
+}
+
+impl Crowd {
+    pub fn new(commit_time: Duration) -> Self {
+        let (cores, now) =
+            (std::thread::available_parallelism().map_or(1, NonZeroUsize::get), Instant::now());
+        Self { cores, callers: 0, commit_ended: now, commit_time, no_polling_until: now }
+    }
+
+    pub fn note_commit(&mut self, started: Instant, took: Duration, callers: usize) {
+        self.commit_time = took.max(self.commit_time / 2);
+        (self.commit_ended, self.callers) = (started + took, callers);
+    }
+
+    pub fn note_overrun(&mut self) {
+        self.no_polling_until = Instant::now() + POLL_PAUSE;
+    }
+
+    /// Callers whom the last commit has just woken are about to append again. Starting without them
+    /// would split the threads into two halves that take turns, each with half a sync's worth. That
+    /// is better only for so many that one half's commit can hide behind the other's waking.
+    pub fn callers_to_gather(&self) -> usize {
+        match self.callers {
+            callers if callers <= 1 || self.commit_ended.elapsed() > 2 * GATHER_PATIENCE => 0,
+            callers if callers > MAX_POLLING_CALLERS && self.commit_time < POLL_LIMIT => callers / 2,
+            callers => callers,
+        }
+    }
+
+    /// Whether a caller should yield in a loop before it sleeps. With a core for each, waking is cheap.
+    pub fn polls(&self) -> bool {
+        (2 * self.cores + 1..=MAX_POLLING_CALLERS).contains(&self.callers)
+            && self.commit_time < POLL_LIMIT
+            && self.commit_ended >= self.no_polling_until
+    }
+}
