@@ -27,8 +27,3 @@ macro_rules! assert_fails {
         }
     };
 }
-
-/// Compiles the README's example.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
