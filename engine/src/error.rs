@@ -112,6 +112,13 @@ pub enum Error {
         path: PathBuf,
     },
 
+    /// No consumer or group has this name.
+    #[error("there is no consumer or group named {name:?}; it was deleted, or never created")]
+    NoConsumer {
+        /// The name.
+        name: String,
+    },
+
     /// A file needs a later firmlog, or the system lacks something that was demanded.
     #[error("{0}")]
     Unsupported(String),

@@ -37,9 +37,14 @@ mod recovery;
 mod read;
 
 mod scrub;
-mod trim;
 
 mod write;
+
+mod retention;
+
+mod consume;
+
+mod report;
 
 mod log;
 
@@ -48,15 +53,23 @@ mod batch;
 mod error;
 pub mod limits;
 mod options;
+mod policy;
 mod status;
 
 pub use batch::{Batch, NO_TIMESTAMP, Record};
+pub use consume::ConsumerOptions;
+pub use consume::consumer::Consumer;
+pub use consume::group::{Claim, Group, Pending};
+pub use consume::lag::Lag;
 pub use error::{Error, Result};
 pub use log::Log;
 pub use options::{Clock, Io, Mode, Options};
+pub use policy::Retention;
 pub use read::reader::Reader;
+pub use report::check::MaxLag;
+pub use report::front::{KeptBecause, RetentionStatus};
+pub use retention::trim::{LimitedBy, Trim, TrimReport};
 pub use scrub::repair::RepairReport;
 pub use scrub::{ScrubProgress, ScrubReport};
-pub use status::{IoStatus, LogId, Status};
+pub use status::{ConsumerStatus, IoStatus, LogId, Status};
 pub use sys::wait::interruptible;
-pub use trim::{LimitedBy, Trim, TrimReport};

@@ -18,3 +18,18 @@ pub const MAX_SEGMENT_BYTES: u64 = 2 << 30;
 pub const QUEUE_BYTES: usize = 8 << 20;
 /// The most separate gaps that a log records. A trim past a gap frees its place.
 pub const GAPS: usize = 1024;
+/// The longest name of a consumer or a group. It has ASCII letters, digits, `_`, `-` and `.`, and
+/// starts with neither of the last two.
+pub const CONSUMER_NAME_BYTES: usize = 128;
+/// The most consumers and groups of one log.
+pub const CONSUMERS: usize = 100_000;
+/// The longest name of a group's worker, in bytes of UTF-8.
+pub const WORKER_NAME_BYTES: usize = 80;
+/// The most records that a group has handed out and not had acknowledged.
+pub const PENDING_RECORDS: usize = 10_000;
+/// A claim takes no further record once it has this many bytes.
+pub const CLAIM_BYTES: usize = 64 << 20;
+/// The shortest retention interval, segment age and lease.
+pub const MIN_PERIOD: std::time::Duration = std::time::Duration::from_millis(1);
+/// The longest stored duration: 200 years.
+pub const MAX_DURATION: std::time::Duration = std::time::Duration::from_secs(200 * 366 * 86_400);

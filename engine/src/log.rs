@@ -5,19 +5,23 @@ use std::ops::{ControlFlow, Range};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::consume::{self, Access};
 use crate::disk::Disk;
+use crate::format::bookmark::Kind;
 use crate::read::catalog::Catalog;
+use crate::retention::{keeper, pass, trim};
 use crate::segment::search::Goal;
 use crate::store::folder::Folder;
 use crate::store::maintenance::Maintenance;
-use crate::sys::lock;
 use crate::sys::wait::Deadline;
-use crate::write::{Patience, Writer};
+use crate::sys::{lock, thread};
+use crate::write::{self, Patience, Writer};
 use crate::{
-    Batch, Clock, Error, Io, LogId, Mode, Options, Reader, RepairReport, Result, ScrubProgress, ScrubReport,
-    Status, Trim, TrimReport, batch, scrub, trim,
+    Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Reader, RepairReport,
+    Result, Retention, ScrubProgress, ScrubReport, Status, Trim, TrimReport, batch, scrub,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -32,8 +36,8 @@ pub struct Log {
     io: Io,
     catalog: Arc<Catalog>,
     writer: Option<Arc<Writer>>,
-    /// Held while closing, so that a second closer returns only when the log is closed.
-    closing: Mutex<()>,
+    /// The thread that runs retention. Locked while closing, so that a second closer returns only when the log is closed.
+    keeper: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Log {
@@ -63,9 +67,10 @@ impl Log {
             io: options.io,
             catalog,
             writer,
-            closing: Mutex::new(()),
+            keeper: Mutex::new(None),
         };
         log.id = log.catalog.view()?.control().log_id;
+        log.keeper = Mutex::new(log.writer.as_ref().and_then(|writer| keeper::start(&log.catalog, writer)));
         Ok(log)
     }
 
@@ -170,6 +175,36 @@ impl Log {
         self.maintain("trim", || trim::trim(&self.catalog, trim))
     }
 
+    /// Stores the policy, in place of any other. Whichever process is the writer runs it on its interval.
+    pub fn set_retention(&self, policy: Retention) -> Result<()> {
+        self.maintain("set the retention", || pass::set_policy(&self.catalog, Some(policy)))
+    }
+
+    /// Removes the stored policy. From then on only [`Log::trim`] removes records.
+    pub fn clear_retention(&self) -> Result<()> {
+        self.maintain("clear the retention", || pass::set_policy(&self.catalog, None))
+    }
+
+    /// Runs one pass of the stored policy now. With `dry_run` it only reports, and seals no old segment first.
+    pub fn apply_retention(&self, dry_run: bool) -> Result<TrimReport> {
+        self.maintain("apply the retention", || pass::apply(&self.catalog, self.writer.as_deref(), dry_run))
+    }
+
+    /// The consumer of this name. Any mode will do, given write access to the log's `consumers` folder.
+    pub fn consumer(&self, name: &str, options: ConsumerOptions) -> Result<Consumer> {
+        Access::open(&self.catalog, self.writer.as_ref(), name, Kind::Consumer, options).map(Consumer)
+    }
+
+    /// The group of this name. Consumers and groups share one set of names.
+    pub fn group(&self, name: &str, options: ConsumerOptions) -> Result<Group> {
+        Access::open(&self.catalog, self.writer.as_ref(), name, Kind::Group, options).map(Group)
+    }
+
+    /// Removes the consumer or group of this name, even one that is too damaged to open.
+    pub fn delete_consumer(&self, name: &str) -> Result<()> {
+        self.writing(|| consume::delete(&self.catalog, name))
+    }
+
     /// Verifies every stored byte from the drive, also beside a live writer. In modes `a` and `r+`
     /// the time and the damage are stored for [`Log::status`].
     pub fn scrub(&self) -> Result<ScrubReport> {
@@ -208,20 +243,25 @@ impl Log {
     pub fn close(&self) -> Result<()> {
         let folder = &self.catalog.folder;
         folder.owner.check()?;
-        let _closing = lock(&self.closing);
+        let mut keeper = lock(&self.keeper);
         if folder.check_open().is_err() {
             return Ok(());
         }
         let closed = self.writer.as_ref().map_or(Ok(()), |writer| writer.close());
         folder.close();
         self.catalog.watcher.join();
+        keeper.take().into_iter().for_each(thread::join);
         closed
     }
 
     /// Does one piece of the work that a simulated disk allows no thread for.
     #[cfg(feature = "simulation")]
     pub fn step_background(&self) -> Result<()> {
-        self.writer().map(Writer::step)
+        let writer = self.writer()?;
+        writer.step();
+        // As in the thread, a failed pass shows in the status.
+        let _ = keeper::step(&self.catalog, writer);
+        Ok(())
     }
 
     fn path(&self) -> &Path {
@@ -234,15 +274,15 @@ impl Log {
         self.writer.as_deref().ok_or_else(|| self.wrong_mode("append", "a"))
     }
 
-    /// Runs something that changes the log beside the writer, and may stop the handle.
+    /// Runs something that changes the log beside the writer.
     fn maintain<T>(&self, action: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.catalog.folder.check_running()?;
-        if self.mode == Mode::Read {
-            return Err(self.wrong_mode(action, "a or r+"));
-        }
-        let result = work();
-        self.writer.iter().for_each(|writer| writer.let_go_if_stopped());
-        result
+        self.writing(
+            || if self.mode == Mode::Read { Err(self.wrong_mode(action, "a or r+")) } else { work() },
+        )
+    }
+
+    fn writing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        write::beside(&self.catalog.folder, self.writer.as_deref(), work)
     }
 
     fn wrong_mode(&self, action: &str, needed: &str) -> Error {
@@ -257,7 +297,7 @@ impl Drop for Log {
     fn drop(&mut self) {
         if let Err(Error::Forked) = self.close() {
             // The child has neither the threads nor the buffers, and the log is still the parent's.
-            std::mem::forget((self.catalog.clone(), self.writer.take()));
+            std::mem::forget((self.catalog.clone(), self.writer.take(), std::mem::take(&mut self.keeper)));
         }
     }
 }

@@ -3,9 +3,11 @@
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::disk::linux::LinuxDisk;
 use crate::format::control::Control;
+use crate::policy::check_duration;
 use crate::{Error, Log, Result, limits};
 
 /// Gives an enum the words that every language and the command line use for it.
@@ -86,13 +88,21 @@ pub struct Options {
     pub(crate) mode: Mode,
     pub(crate) create: bool,
     pub(crate) segment_bytes: Option<u64>,
+    pub(crate) segment_age: Option<Duration>,
     pub(crate) io: Io,
     pub(crate) read_unproven: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { mode: Mode::Append, create: true, segment_bytes: None, io: Io::Auto, read_unproven: false }
+        Self {
+            mode: Mode::Append,
+            create: true,
+            segment_bytes: None,
+            segment_age: None,
+            io: Io::Auto,
+            read_unproven: false,
+        }
     }
 }
 
@@ -115,6 +125,12 @@ impl Options {
     /// Sets the size of segments from now on, and stores it in the log. A new log has 64 MiB.
     pub fn segment_bytes(self, bytes: u64) -> Self {
         Self { segment_bytes: Some(bytes), ..self }
+    }
+
+    /// Seals a segment when its first record is this old, and stores that in the log. Zero goes back
+    /// to the default: a tenth of the retention's `max_age`, and without one never.
+    pub fn segment_age(self, age: Duration) -> Self {
+        Self { segment_age: Some(age), ..self }
     }
 
     /// Chooses the back end.
@@ -144,18 +160,23 @@ impl Options {
 
     /// Changes the stored settings that these options name. True if that made a difference.
     pub(crate) fn apply_to(&self, control: &mut Control) -> bool {
-        let segment_bytes = self.segment_bytes.unwrap_or(control.segment_bytes);
-        std::mem::replace(&mut control.segment_bytes, segment_bytes) != segment_bytes
+        let before = (control.segment_bytes, control.segment_age);
+        control.segment_bytes = self.segment_bytes.unwrap_or(control.segment_bytes);
+        control.segment_age = self.segment_age.or(control.segment_age).filter(|age| !age.is_zero());
+        before != (control.segment_bytes, control.segment_age)
     }
 
     fn check(&self) -> Result<()> {
-        let Some(bytes) = self.segment_bytes else { return Ok(()) };
-        let complaint = if !(limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(&bytes) {
-            format!("segment_bytes is {bytes}; it must lie between 64 KiB and 2 GiB")
-        } else if self.mode == Mode::Read {
-            "segment_bytes is stored in the log, so setting it needs mode a or r+".to_owned()
-        } else {
-            return Ok(());
+        check_duration("segment_age", self.segment_age.filter(|age| !age.is_zero()), limits::MIN_PERIOD)?;
+        let complaint = match self.segment_bytes {
+            Some(bytes) if !(limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(&bytes) => {
+                format!("segment_bytes is {bytes}; it must lie between 64 KiB and 2 GiB")
+            }
+            bytes if self.mode == Mode::Read && (bytes.is_some() || self.segment_age.is_some()) => {
+                "segment_bytes and segment_age are stored in the log, so setting them needs mode a or r+"
+                    .to_owned()
+            }
+            _ => return Ok(()),
         };
         Err(Error::InvalidArgument(complaint))
     }

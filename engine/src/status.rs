@@ -50,10 +50,36 @@ pub struct Status {
     pub gaps: Vec<std::ops::Range<u64>>,
     /// When the last scrub by a handle in mode `a` or `r+` ended.
     pub last_scrub_ns: Option<i64>,
+    /// When this snapshot was taken. Ages count from here.
+    pub now_ns: i64,
+    /// How old a segment's first record gets before the segment is sealed, if there is such a limit.
+    pub segment_age: Option<std::time::Duration>,
+    /// The retention policy and what it means for the oldest records. Without one, all are kept.
+    pub retention: Option<crate::RetentionStatus>,
+    /// Every consumer and group that can be read, sorted by name. Others show under `damage`.
+    pub consumers: Vec<ConsumerStatus>,
     /// Commits made through this handle, each behind one sync.
     pub commits: u64,
     /// Why this handle has stopped, if it has.
     pub stopped: Option<String>,
+}
+
+/// One consumer or group.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ConsumerStatus {
+    /// Its name.
+    pub name: String,
+    /// Whether workers share it.
+    pub is_group: bool,
+    /// The next position to read, or to hand out for the first time.
+    pub position: u64,
+    /// Whether no trim may pass it.
+    pub hold: bool,
+    /// How many records are claimed and not acknowledged.
+    pub pending: u64,
+    /// How far behind it is; `None` if damage hides that.
+    pub lag: Option<crate::Lag>,
 }
 
 /// Which way writes take to the drive.

@@ -63,15 +63,20 @@ impl LinuxDisk {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
             result => result?,
         };
-        let folder = self.folder.metadata()?;
-        // Only root may give a file away, only a member may set its group, and some file systems
-        // know neither. The file is usable all the same.
-        if fchown(&*file, Some(folder.uid()), Some(folder.gid())).is_err() {
-            let _ = fchown(&*file, None, Some(folder.gid()));
-        }
         // In a sticky folder, such as /tmp, others may add files but not touch ours.
-        let allowed = if folder.mode() & libc::S_ISVTX == 0 { 0o666 } else { 0o644 };
-        let _ = file.set_permissions(Permissions::from_mode(folder.mode() & allowed | 0o600));
+        self.pass_on_ownership(&file, |mode| {
+            mode & if mode & libc::S_ISVTX == 0 { 0o666 } else { 0o644 } | 0o600
+        })
+    }
+
+    /// Only root may give a file away, only a member may set its group, and some file systems know
+    /// neither. The file is usable all the same.
+    fn pass_on_ownership(&self, file: &fs::File, mode: impl FnOnce(u32) -> u32) -> io::Result<()> {
+        let folder = self.folder.metadata()?;
+        if fchown(file, Some(folder.uid()), Some(folder.gid())).is_err() {
+            let _ = fchown(file, None, Some(folder.gid()));
+        }
+        let _ = file.set_permissions(Permissions::from_mode(mode(folder.mode())));
         Ok(())
     }
 }
@@ -98,6 +103,23 @@ impl Disk for LinuxDisk {
             let _ = fcntl::posix_fadvise(&*file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
         }
         Ok(Arc::new(LinuxFile::new(file, false)))
+    }
+
+    fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>> {
+        let open = || {
+            fcntl::openat(&self.folder, name, FOLDER | OFlag::O_NOFOLLOW, Mode::empty()).map(fs::File::from)
+        };
+        let folder = match open() {
+            Err(Errno::ENOENT) if create => {
+                nix::sys::stat::mkdirat(&self.folder, name, Mode::S_IRWXU)
+                    .or_else(|errno| if errno == Errno::EEXIST { Ok(()) } else { Err(errno) })?;
+                let folder = open()?;
+                self.pass_on_ownership(&folder, |mode| mode & 0o7777)?;
+                folder
+            }
+            result => result?,
+        };
+        Ok(Box::new(Self { path: self.path.join(name), folder }))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

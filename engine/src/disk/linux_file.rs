@@ -51,7 +51,11 @@ fn byte_range(kind: i32, start: i64, len: i64) -> libc::flock {
 /// Each lock is a byte range of its own. Its length is the holder's process id, which the kernel
 /// does not report for locks that belong to an open file.
 fn lock_range(lock: Lock, len: u32) -> libc::flock {
-    byte_range(libc::F_WRLCK, (lock as i64) << 32, len.into())
+    let (kind, lock) = match lock {
+        Lock::NoMaintenance => (libc::F_RDLCK, Lock::Maintenance),
+        _ => (libc::F_WRLCK, lock),
+    };
+    byte_range(kind, (lock as i64) << 32, len.into())
 }
 
 impl File for LinuxFile {
@@ -113,7 +117,7 @@ impl File for LinuxFile {
     fn holder(&self, lock: Lock) -> io::Result<Option<u32>> {
         let mut range = lock_range(lock, 1);
         fcntl::fcntl(&*self.file, FcntlArg::F_OFD_GETLK(&mut range))?;
-        Ok((i32::from(range.l_type) == libc::F_WRLCK).then_some(range.l_len as u32))
+        Ok((i32::from(range.l_type) != libc::F_UNLCK).then_some(range.l_len as u32))
     }
 
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>) {

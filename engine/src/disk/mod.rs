@@ -21,6 +21,8 @@ pub trait Disk: Send + Sync {
     fn path(&self) -> &Path;
     /// Opens a file of the folder.
     fn open(&self, name: &str, access: Access, caching: Caching) -> io::Result<Arc<dyn File>>;
+    /// A folder within this one, made with the same owner and permissions if `create` asks for that.
+    fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>>;
     /// The names in the folder, in any order.
     fn list(&self) -> io::Result<Vec<String>>;
     /// Renames a file, replacing any that has the new name.
@@ -61,7 +63,7 @@ pub enum Caching {
     Cached,
 }
 
-/// Exclusive locks, each held until its file is dropped or its process is gone.
+/// Locks, each held until its file is dropped or its process is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lock {
     /// The right to append.
@@ -72,6 +74,8 @@ pub enum Lock {
     Maintenance,
     /// Writes to this segment may be in flight. It outlives a killed process until they have landed.
     Fence,
+    /// Keeps others from taking `Maintenance`. Unlike the rest it is shared, and needs no write access.
+    NoMaintenance,
 }
 
 /// What the file system knows about a file.

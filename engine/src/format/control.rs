@@ -1,9 +1,12 @@
 //! The control file: what the log is, where it starts, and which segment is its newest.
 
+use std::time::Duration;
+
 use super::commit::{Commit, FRAMES_START, Identity};
 use super::envelope::Magic;
 use super::fields::{Fields, narrow};
 use super::marks::{self, Marks};
+use super::policy::{self, StoredPolicy};
 use super::ranges::Ranges;
 use super::{BLOCK_BYTES, Offset, Tally};
 use crate::{LogId, NO_TIMESTAMP, limits};
@@ -35,6 +38,8 @@ pub struct Control {
     /// Positions that the last scrub could not read.
     pub known_damage: Ranges,
     pub last_scrub_ns: Option<i64>,
+    pub segment_age: Option<Duration>,
+    pub retention: Option<StoredPolicy>,
     /// Damage took changes to the marks, so some may be too low.
     pub marks_lost: bool,
     /// The marks as of `end`.
@@ -91,6 +96,8 @@ impl Control {
             gaps: Ranges::default(),
             known_damage: Ranges::default(),
             last_scrub_ns: None,
+            segment_age: None,
+            retention: None,
             marks_lost: false,
             marks: Marks::default(),
         }
@@ -98,6 +105,12 @@ impl Control {
 
     pub fn has_open_head(&self) -> bool {
         self.head.is_some_and(|head| head.open)
+    }
+
+    /// How old the head's first record may get before the head is sealed.
+    pub fn roll_age(&self) -> Option<Duration> {
+        let tenth = || Some(self.retention.as_ref()?.policy.max_age? / 10);
+        self.segment_age.or_else(tenth).map(|age| age.max(limits::MIN_PERIOD))
     }
 
     /// Every sealed segment starts before this position.
@@ -148,6 +161,9 @@ impl Control {
         self.gaps.encode(out);
         self.known_damage.encode(out);
         out.extend(self.last_scrub_ns.unwrap_or(NO_TIMESTAMP).to_le_bytes());
+        policy::encode_duration(self.segment_age, out);
+        out.push(self.retention.is_some().into());
+        self.retention.iter().for_each(|retention| retention.encode(out));
         out.push(self.marks_lost.into());
         marks::encode_entries(self.marks.iter(), out);
     }
@@ -165,7 +181,9 @@ impl Control {
             patch: if fields.flag()? { Some(Patch::decode(fields)?) } else { None },
             gaps: Ranges::decode(fields)?,
             known_damage: Ranges::decode(fields)?,
-            last_scrub_ns: Some(fields.i64()?).filter(|&time_ns| time_ns != NO_TIMESTAMP),
+            last_scrub_ns: fields.time()?,
+            segment_age: policy::decode_duration(fields)?,
+            retention: if fields.flag()? { Some(StoredPolicy::decode(fields)?) } else { None },
             marks_lost: fields.flag()?,
             marks: Marks::default(),
         };

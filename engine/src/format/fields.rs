@@ -42,6 +42,11 @@ impl<'a> Fields<'a> {
         self.array().map(i64::from_le_bytes)
     }
 
+    /// A time that may be absent.
+    pub fn time(&mut self) -> Option<Option<i64>> {
+        Some(Some(self.i64()?).filter(|&time_ns| time_ns != crate::NO_TIMESTAMP))
+    }
+
     /// A position, a byte count or a sequence number.
     pub fn count(&mut self) -> Option<u64> {
         self.u64().filter(|&count| count < super::COUNT_LIMIT)

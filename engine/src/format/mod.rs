@@ -1,6 +1,7 @@
 //! The bytes on disk, as docs/format.md describes them. Nothing here does I/O, and no decoder
 //! trusts what it is given.
 
+pub mod bookmark;
 pub mod commit;
 pub mod control;
 pub mod envelope;
@@ -9,6 +10,7 @@ pub mod frame;
 pub mod index;
 pub mod marks;
 pub mod names;
+pub mod policy;
 pub mod ranges;
 
 use std::ops::{Add, AddAssign, Sub};

@@ -1,5 +1,7 @@
 //! The files that are the log's own. Any other name in its folder is left alone.
 
+use super::bookmark::Kind;
+
 pub const CONTROL: &str = "firmlog.control";
 /// The control file until it is complete.
 pub const NEW_CONTROL: &str = "firmlog.control.new";
@@ -20,4 +22,29 @@ pub fn kept_aside(positions: &std::ops::Range<u64>) -> String {
 pub fn parse_segment(name: &str) -> Option<u64> {
     let digits = name.strip_suffix(".flog")?;
     (digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.parse().ok())?
+}
+
+/// The folder of the bookmarks.
+pub const CONSUMERS: &str = "consumers";
+
+pub fn bookmark(name: &str, kind: Kind) -> String {
+    format!("{name}.{}", kind.word())
+}
+
+/// A bookmark's file until it is complete.
+pub fn new_bookmark(name: &str) -> String {
+    format!(".{name}.new")
+}
+
+pub fn parse_bookmark(file_name: &str) -> Option<(&str, Kind)> {
+    let (name, word) = file_name.rsplit_once('.')?;
+    let kind = [Kind::Consumer, Kind::Group].into_iter().find(|kind| kind.word() == word)?;
+    is_bookmark_name(name).then_some((name, kind))
+}
+
+/// Such a name needs no quoting as a file name, a metrics label or a command's argument.
+pub fn is_bookmark_name(name: &str) -> bool {
+    (1..=crate::limits::CONSUMER_NAME_BYTES).contains(&name.len())
+        && !name.starts_with(['.', '-'])
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
 }

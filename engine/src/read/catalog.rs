@@ -24,7 +24,7 @@ pub struct Catalog {
     pub watcher: Watcher,
     /// The highest earliest position that this handle has seen.
     pub earliest_position: AtomicU64,
-    read_unproven: bool,
+    pub read_unproven: bool,
     latest: Mutex<Option<Arc<View>>>,
     seals: Mutex<BTreeMap<u64, Arc<Commit>>>,
 }

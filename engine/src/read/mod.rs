@@ -3,6 +3,6 @@
 pub mod catalog;
 mod follow;
 pub mod reader;
-mod report;
+
 mod seek;
 pub mod view;

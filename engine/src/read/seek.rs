@@ -63,6 +63,39 @@ impl Catalog {
         Ok(Tally { position, ..tally })
     }
 
+    /// Like `tally_at`, but where a gap hides the figures it takes them from just before that.
+    pub fn tally_near(&self, view: &View, position: u64) -> Result<Tally> {
+        let error = match self.tally_at(view, position) {
+            Err(error) if view.accepts(&error) => error,
+            result => return result,
+        };
+        let before = match (self.segment_at(view, position), error) {
+            (Ok(segment), _) => {
+                let stride = segment.find_stride(&mut Window::new(false), position, Goal::Any)?;
+                stride.map_or(segment.commit.segment.start, |stride| stride.entry.start)
+            }
+            (Err(_), Error::Corrupt { positions, .. }) => {
+                let neighbour = |position| self.segment_at(view, position).ok().map(|segment| segment.commit);
+                let earlier = positions.start.checked_sub(1).and_then(neighbour).map(|commit| commit.end);
+                earlier
+                    .or_else(|| neighbour(positions.end).map(|commit| commit.segment.start))
+                    .unwrap_or(view.end())
+            }
+            (Err(error), _) => return Err(error),
+        };
+        Ok(Tally { position, ..before })
+    }
+
+    /// The writer's timestamp of the record at `position`, if it has one and is not in a gap.
+    pub fn timestamp_at(&self, view: &View, position: u64) -> Result<Option<i64>> {
+        let read = self.segment_at(view, position).and_then(|segment| {
+            let mut cursor = Cursor::new(segment, Window::new(false));
+            cursor.seek(position, Goal::Any)?;
+            Ok(if cursor.advance()? { cursor.take()?.timestamp_ns } else { None })
+        });
+        read.or_else(|error| if view.accepts(&error) { Ok(None) } else { Err(error) })
+    }
+
     /// The start of the last segment before which nothing meets `goal`, but no less than `from`.
     /// A damaged segment is in the way only if the answer may lie in it.
     fn skip_segments(&self, view: &View, from: u64, goal: Goal) -> Result<u64> {

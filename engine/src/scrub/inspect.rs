@@ -13,6 +13,7 @@ use crate::read::view::View;
 use crate::segment::search::Goal;
 use crate::segment::{Segment, slots};
 use crate::store::cell::Cell;
+use crate::store::shelf::Shelf;
 use crate::{Error, Result, limits};
 
 /// A slot or a copy that is being written looks damaged, but not this often in a row.
@@ -71,6 +72,23 @@ impl<'a> Inspection<'a> {
             Err(error) => self.note(error, 0..0).map(drop),
             Ok(()) => Ok(()),
         }
+    }
+
+    pub fn check_bookmarks(&mut self) -> Result<()> {
+        let folder = &*self.catalog.folder;
+        let Some(shelf) = Shelf::open(folder, self.catalog.view()?.control().log_id, false)? else {
+            return Ok(());
+        };
+        for (name, kind) in shelf.list()? {
+            let path = folder.path(names::CONSUMERS).join(names::bookmark(&name, kind));
+            let cause = "one of its two copies is unreadable; the next change rewrites it".to_owned();
+            match shelf.read(&name, kind).and_then(|_| holds_at_last(|| shelf.has_both_copies(&name, kind))) {
+                Ok(true) => continue,
+                Ok(false) => self.note(Error::Corrupt { path, positions: 0..0, cause }, 0..0)?,
+                Err(error) => self.note(error, 0..0)?,
+            };
+        }
+        Ok(())
     }
 
     /// Returns the position after the segment.

@@ -76,6 +76,7 @@ pub(crate) fn scrub(
     };
     let mut inspection = Inspection::run(catalog, 0..u64::MAX, &mut pace)?;
     inspection.check_control()?;
+    inspection.check_bookmarks()?;
     Ok(ScrubReport {
         damaged: inspection.damaged.as_slice().to_vec(),
         progress: inspection.progress,

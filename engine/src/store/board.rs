@@ -43,6 +43,14 @@ impl Glance {
     }
 }
 
+/// The words that can be slept on.
+#[derive(Clone, Copy)]
+#[repr(usize)]
+pub enum Word {
+    Generation = GENERATION_AT,
+    Pulse = NOTICE_AT,
+}
+
 pub enum Notice {
     /// The writer's last durable commit, if it has a segment.
     Commit(Option<Box<Commit>>),
@@ -76,9 +84,9 @@ impl Board {
         Ok(decode_io_status(&bytes))
     }
 
-    pub fn wait(&self, disk: &dyn Disk, pulse: u32, timeout: Option<Duration>) {
+    pub fn wait(&self, disk: &dyn Disk, word: Word, seen: u32, timeout: Option<Duration>) {
         match self.file(disk) {
-            Ok(Some(Cow::Borrowed(board))) => board.file.wait(NOTICE_AT, pulse, timeout),
+            Ok(Some(Cow::Borrowed(board))) => board.file.wait(word as usize, seen, timeout),
             _ => std::thread::sleep(timeout.map_or(POLL, |timeout| timeout.min(POLL))),
         }
     }
@@ -86,6 +94,7 @@ impl Board {
     pub fn wake_all(&self) {
         if let Some(board) = self.file.get() {
             board.file.wake_all(NOTICE_AT);
+            board.file.wake_all(GENERATION_AT);
         }
     }
 
@@ -128,7 +137,11 @@ impl Publisher {
     }
 
     pub fn set_generation(&self, random: u64, settled: bool) -> Result<()> {
-        self.board.write(&(random << 1 | u64::from(settled)).to_le_bytes(), GENERATION_AT as u64)
+        self.board.write(&(random << 1 | u64::from(settled)).to_le_bytes(), GENERATION_AT as u64)?;
+        if settled {
+            self.board.file.wake_all(GENERATION_AT);
+        }
+        Ok(())
     }
 
     pub fn set_io_status(&self, io: &IoStatus) -> Result<()> {

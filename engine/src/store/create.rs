@@ -51,6 +51,9 @@ fn fill_and_name(disk: &dyn Disk, new: &Named) -> Result<()> {
     let mut value = Vec::new();
     Control::new(LogId(id.to_be_bytes())).encode(&mut value);
     Cell::blank(control::MAGIC, control::COPY_BYTES).store(new, &value)?;
+    // It is there from the start, so that an operator can open it to those who may only read the log.
+    disk.subfolder(names::CONSUMERS, true)
+        .map_err(|error| Error::allocating("create", &disk.path().join(names::CONSUMERS), error))?;
     Publisher::open(disk)?.set_generation(disk.random(), true)?;
 
     disk.rename(names::NEW_CONTROL, names::CONTROL)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use super::board::Board;
+use super::board::{Board, Glance, Word};
 use super::cell::Cell;
 use super::create;
 use super::named::{Named, unless_missing};
@@ -86,6 +86,11 @@ impl Folder {
         self.decode_control(cell.durable())
     }
 
+    /// The control file's value once an interrupted update is finished.
+    pub fn read_newest_control(&self) -> Result<Control> {
+        self.decode_control(Cell::load(&self.control, control::MAGIC, control::COPY_BYTES)?.newest())
+    }
+
     pub fn decode_control(&self, bytes: &[u8]) -> Result<Control> {
         Control::decode(bytes).ok_or_else(|| self.control.corrupt(0..0, "its contents make no sense"))
     }
@@ -138,10 +143,19 @@ impl Folder {
 
     /// Sleeps until the board's pulse is no longer `pulse`, or the handle ends. May return early.
     pub fn sleep(&self, pulse: u32, timeout: Option<Duration>) -> Result<()> {
+        self.sleep_on(Word::Pulse, pulse, timeout)
+    }
+
+    /// The same for the control file, which commits do not change.
+    pub fn sleep_until_control_changes(&self, since: Glance, timeout: Option<Duration>) -> Result<()> {
+        self.sleep_on(Word::Generation, since.generation as u32, timeout)
+    }
+
+    fn sleep_on(&self, word: Word, seen: u32, timeout: Option<Duration>) -> Result<()> {
         self.sleepers.fetch_add(1, SeqCst);
         let running = self.check_running();
         if running.is_ok() {
-            self.board.wait(&*self.disk, pulse, timeout);
+            self.board.wait(&*self.disk, word, seen, timeout);
         }
         self.sleepers.fetch_sub(1, SeqCst);
         running

@@ -31,7 +31,7 @@ pub fn acquire(file: &Named, lock: Lock) -> Result<()> {
 fn locked(file: &Named, lock: Lock, pid: u32) -> Error {
     let role = match lock {
         Lock::Writer | Lock::Live => "a writer",
-        Lock::Maintenance => "a trim or a recovery that is stuck",
+        Lock::Maintenance | Lock::NoMaintenance => "maintenance that is stuck",
         Lock::Fence => "unfinished writes",
     };
     let holder = match std::fs::read_to_string(format!("/proc/{pid}/comm")) {

@@ -4,6 +4,8 @@ pub mod board;
 pub mod cell;
 mod create;
 pub mod folder;
+pub mod leftovers;
 pub mod locks;
 pub mod maintenance;
 pub mod named;
+pub mod shelf;

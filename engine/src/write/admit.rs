@@ -8,6 +8,7 @@ use super::head::Exclusive;
 use super::output::{Output, Stream};
 use super::stage::CHUNK_BYTES;
 use super::{Background, Guard, State, Ticket, Writer};
+use crate::format::commit::Identity;
 use crate::format::marks::Mark;
 use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Batch, Error, Result, limits};
@@ -204,17 +205,44 @@ impl Writer {
         bytes: usize,
         slack_bytes: usize,
     ) -> (Guard<'a>, Result<()>) {
+        self.change_head(state, |head| head.make_room(bytes, slack_bytes, || self.lock().marks.clone()))
+    }
+
+    /// Seals the head, if it is still `segment`.
+    pub fn seal(&self, segment: Identity) -> Result<()> {
+        self.guarded(|| {
+            let mut state = self.lock();
+            while state.exclusive && !state.closing {
+                self.folder.check_running()?;
+                state = self.wait_for_room(state, None);
+            }
+            if state.closing {
+                return Err(Error::Closed);
+            }
+            let seal = |head: &mut Exclusive<'_>| match head.encoder.as_ref() {
+                Some(encoder) if encoder.last_commit().segment == segment => {
+                    head.close_head(|| self.lock().marks.clone()).map(drop)
+                }
+                _ => Ok(()),
+            };
+            self.change_head(state, seal).1
+        })
+    }
+
+    /// Runs `change` once all is durable, without the mutex and with other batches shut out.
+    fn change_head<'a>(
+        &'a self,
+        state: Guard<'a>,
+        change: impl FnOnce(&mut Exclusive<'_>) -> Result<()>,
+    ) -> (Guard<'a>, Result<()>) {
         let (mut state, mut output) = match self.take_exclusive(state, true) {
             Ok(taken) => taken,
             Err(error) => return (self.lock(), Err(error)),
         };
         let mut encoder = state.encoder.take();
         drop(state);
-        let made = Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder }.make_room(
-            bytes,
-            slack_bytes,
-            || self.lock().marks.clone(),
-        );
+        let made =
+            change(&mut Exclusive { folder: &self.folder, output: &mut output, encoder: &mut encoder });
         let mut state = self.lock();
         // A seal vouches for its segment's last commit.
         state.unstamped &= encoder.as_ref().is_some_and(|encoder| encoder.last_commit().sequence > 1);

@@ -25,7 +25,7 @@ pub struct Exclusive<'a> {
     pub encoder: &'a mut Option<Box<Encoder>>,
 }
 
-impl Exclusive<'_> {
+impl<'a> Exclusive<'a> {
     /// Makes the head take `bytes` more, and a new one `slack_bytes` on top. Space is reserved before
     /// a batch gets its positions, which is why "no space" can mean "not written".
     pub fn make_room(
@@ -43,13 +43,19 @@ impl Exclusive<'_> {
                 return grown;
             }
         }
+        let mut maintenance = self.close_head(marks)?;
+        let capacity_bytes = maintenance.control.segment_bytes.max((bytes + slack_bytes) as u64);
+        self.start(&mut maintenance, bytes, capacity_bytes)
+    }
+
+    /// Seals the head, if there is one. The next batch starts another.
+    pub fn close_head(&mut self, marks: impl FnOnce() -> Marks) -> Result<Maintenance<'a>> {
         let mut maintenance = Maintenance::begin(self.folder)?;
         if self.encoder.is_some() {
             maintenance.control.marks = marks();
             self.seal(&mut maintenance)?;
         }
-        let capacity_bytes = maintenance.control.segment_bytes.max((bytes + slack_bytes) as u64);
-        self.start(&mut maintenance, bytes, capacity_bytes)
+        Ok(maintenance)
     }
 
     /// Goes on in the head that the last writer closed, or seals it if its slots are not as that one left them.

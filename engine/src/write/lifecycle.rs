@@ -17,11 +17,12 @@ use crate::format::control::Control;
 use crate::format::names;
 use crate::store::board::Publisher;
 use crate::store::folder::Folder;
+use crate::store::leftovers::remove_leftovers;
 use crate::store::locks;
 use crate::store::maintenance::Maintenance;
 use crate::sys::futex::Bell;
 use crate::sys::{lock, thread};
-use crate::{Error, IoStatus, Options, Result, recovery, trim};
+use crate::{Error, IoStatus, Options, Result, recovery};
 
 impl Writer {
     pub fn open(
@@ -34,7 +35,7 @@ impl Writer {
         locks::acquire(&locks, Lock::Writer)?;
         let mut maintenance = Maintenance::begin(&folder)?;
         recovery::recover_if_abandoned(&mut maintenance)?;
-        trim::remove_leftovers(&folder, maintenance.control.first_segment, false)?;
+        remove_leftovers(&folder, maintenance.control.first_segment, false)?;
         // Whoever made or moved the folder may not have lived to sync it.
         folder.sync()?;
         folder.vital(

@@ -1,10 +1,18 @@
 //! Puts a log's [`Status`] together.
 
-use super::catalog::Catalog;
-use super::view::View;
+pub mod check;
+pub mod front;
+
+use self::front::RetentionStatus;
+use crate::consume::lag;
 use crate::disk::Access;
+use crate::format::bookmark::Kind;
 use crate::format::{envelope, names};
-use crate::{Error, Io, IoStatus, Result, Status};
+use crate::read::catalog::Catalog;
+use crate::read::view::View;
+use crate::retention::eligible::Floors;
+use crate::store::shelf::Shelf;
+use crate::{ConsumerStatus, Error, Io, IoStatus, Result, Status};
 
 /// A report stays readable, and bounded, however much is damaged.
 const MAX_DAMAGE_LINES: usize = 100;
@@ -28,6 +36,12 @@ impl Catalog {
         damage.extend(
             scrubbed.map(|positions| format!("the last scrub could not read positions {positions:?}")),
         );
+        let now_ns = self.folder.disk.now_ns();
+        let (consumers, floors) = self.survey_consumers(view, &mut damage)?;
+        let mut retention = control.retention.as_ref().map(|stored| RetentionStatus::new(stored, now_ns));
+        if let Some(retention) = &mut retention {
+            note_damage(retention.explain(self, view, &floors, now_ns), view, &mut damage)?;
+        }
         let has_records = control.earliest_position < view.next_position;
         Ok(Status {
             id: control.log_id,
@@ -53,6 +67,10 @@ impl Catalog {
             damage,
             gaps: control.gaps.as_slice().to_vec(),
             last_scrub_ns: control.last_scrub_ns,
+            now_ns,
+            segment_age: control.roll_age(),
+            retention,
+            consumers,
             commits,
             stopped: self.folder.failure().map(ToString::to_string),
         })
@@ -78,6 +96,32 @@ impl Catalog {
             }
         }
         Ok(total_bytes)
+    }
+
+    fn survey_consumers(
+        &self,
+        view: &View,
+        damage: &mut Vec<String>,
+    ) -> Result<(Vec<ConsumerStatus>, Floors)> {
+        let (mut consumers, mut floors) = (Vec::new(), Floors::default());
+        let Some(shelf) = Shelf::open(&self.folder, view.control().log_id, false)? else {
+            return Ok((consumers, floors));
+        };
+        for (name, kind) in shelf.list()? {
+            let Some([bookmark, _]) = note_damage(shelf.read(&name, kind), view, damage)?.flatten() else {
+                continue;
+            };
+            floors.add(&name, bookmark.floor(), bookmark.hold);
+            consumers.push(ConsumerStatus {
+                name,
+                is_group: kind == Kind::Group,
+                position: bookmark.position,
+                hold: bookmark.hold,
+                pending: bookmark.pending.len() as u64,
+                lag: note_damage(lag::measure(self, view, &bookmark), view, damage)?,
+            });
+        }
+        Ok((consumers, floors))
     }
 
     fn other_file_bytes(&self) -> Result<u64> {

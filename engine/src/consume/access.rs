@@ -1,0 +1,159 @@
+//! What consumers and groups share: finding, changing and removing a bookmark.
+
+use std::sync::Arc;
+
+use super::ConsumerOptions;
+use super::lag::{self, Lag};
+use crate::disk::{self, Lock};
+use crate::format::bookmark::{Bookmark, Kind};
+use crate::format::names;
+use crate::read::catalog::Catalog;
+use crate::read::view::View;
+use crate::store::locks;
+use crate::store::named::Named;
+use crate::store::shelf::Shelf;
+use crate::write::{self, Writer};
+use crate::{Error, LogId, Result, limits};
+
+/// It holds no descriptor: each call opens the bookmark by its name.
+#[derive(Clone)]
+pub struct Access {
+    pub catalog: Arc<Catalog>,
+    pub name: String,
+    /// A failed write of a bookmark stops the whole handle, and its writer must then let go.
+    writer: Option<Arc<Writer>>,
+    log_id: LogId,
+    kind: Kind,
+}
+
+impl Access {
+    pub fn open(
+        catalog: &Arc<Catalog>,
+        writer: Option<&Arc<Writer>>,
+        name: &str,
+        kind: Kind,
+        options: ConsumerOptions,
+    ) -> Result<Self> {
+        check_name(name)?;
+        let log_id = catalog.view()?.control().log_id;
+        let access =
+            Self { catalog: catalog.clone(), name: name.to_owned(), writer: writer.cloned(), log_id, kind };
+        access.writing(|| access.find_or_create(options))?;
+        Ok(access)
+    }
+
+    pub fn read(&self) -> Result<Bookmark> {
+        self.catalog.folder.check_open()?;
+        let [bookmark, _] = self.shelf(false)?.read(&self.name, self.kind)?.ok_or_else(|| self.missing())?;
+        Ok(bookmark)
+    }
+
+    /// Runs `change` under the bookmark's lock, and makes the result durable unless that fails.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Bookmark) -> Result<T>) -> Result<T> {
+        self.writing(|| {
+            let mut opened = self.shelf(false)?.lock(&self.name, self.kind)?.ok_or_else(|| self.missing())?;
+            let result = change(&mut opened.bookmark)?;
+            opened.store().map(|()| result)
+        })
+    }
+
+    /// Moves the bookmark anywhere in the log, and forgets what was pending.
+    pub fn seek(&self, position: u64) -> Result<()> {
+        let pinned = self.update(|bookmark| {
+            (bookmark.position, bookmark.pending) = (position, Default::default());
+            self.pin(Some(position))
+        });
+        pinned.map(drop)
+    }
+
+    pub fn lag(&self) -> Result<Lag> {
+        let bookmark = self.read()?;
+        self.catalog.with_view(|view| lag::measure(&self.catalog, view, &bookmark))
+    }
+
+    pub fn delete(&self) -> Result<()> {
+        self.writing(|| delete(&self.catalog, &self.name))
+    }
+
+    /// A view for moving bookmarks, which must never pass the durable end.
+    pub fn durable_view(&self) -> Result<Arc<View>> {
+        let view = self.catalog.view()?;
+        if self.catalog.read_unproven && view.is_abandoned() {
+            return Err(Error::InvalidArgument(
+                "a handle that reads unproven records cannot move bookmarks".to_owned(),
+            ));
+        }
+        Ok(view)
+    }
+
+    fn find_or_create(&self, options: ConsumerOptions) -> Result<()> {
+        let shelf = self.shelf(options.create)?;
+        if shelf.kind_of(&self.name)?.is_none() && options.create {
+            let (_no_trim, position) = self.pin(options.start)?;
+            shelf.create(&self.name, self.kind, position, options.hold == Some(true))?;
+        }
+        if let Some(other) = shelf.kind_of(&self.name)?.filter(|&kind| kind != self.kind) {
+            let (name, wanted) = (&self.name, self.kind.word());
+            return Err(Error::InvalidArgument(format!(
+                "{name:?} is a {}, not a {wanted}; choose another name",
+                other.word()
+            )));
+        }
+        let stored = self.read()?;
+        // Its maker may not have lived to do this.
+        shelf.sync()?;
+        let Some(hold) = options.hold.filter(|&hold| hold != stored.hold) else { return Ok(()) };
+        let pinned = self.update(|bookmark| {
+            bookmark.hold = hold;
+            self.pin(None)
+        });
+        pinned.map(drop)
+    }
+
+    /// Keeps trims out while the returned file lives, and checks that the log has `position`,
+    /// which is by default its earliest. A bookmark's own lock is always taken before this one.
+    fn pin(&self, position: Option<u64>) -> Result<(Named, u64)> {
+        // First, because taking a view may mean recovering under the lock that is shared below.
+        let next_position = self.durable_view()?.next_position;
+        let control = self.catalog.folder.open_file(names::CONTROL, disk::Access::Read)?;
+        locks::acquire(&control, Lock::NoMaintenance)?;
+        let earliest_position = self.catalog.folder.read_newest_control()?.earliest_position;
+        match position.unwrap_or(earliest_position) {
+            position if position < earliest_position => Err(Error::Trimmed { position, earliest_position }),
+            position if position > next_position.max(earliest_position) => {
+                Err(Error::beyond_end(position, next_position))
+            }
+            position => Ok((control, position)),
+        }
+    }
+
+    fn writing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        write::beside(&self.catalog.folder, self.writer.as_deref(), work)
+    }
+
+    fn shelf(&self, create: bool) -> Result<Shelf<'_>> {
+        Shelf::open(&self.catalog.folder, self.log_id, create)?.ok_or_else(|| self.missing())
+    }
+
+    fn missing(&self) -> Error {
+        Error::NoConsumer { name: self.name.clone() }
+    }
+}
+
+pub fn delete(catalog: &Catalog, name: &str) -> Result<()> {
+    check_name(name)?;
+    match Shelf::open(&catalog.folder, catalog.view()?.control().log_id, false)? {
+        Some(shelf) if shelf.delete(name)? => Ok(()),
+        _ => Err(Error::NoConsumer { name: name.to_owned() }),
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if names::is_bookmark_name(name) {
+        return Ok(());
+    }
+    let (shown, limit): (String, _) = (name.chars().take(40).collect(), limits::CONSUMER_NAME_BYTES);
+    Err(Error::InvalidArgument(format!(
+        "{shown:?} cannot name a consumer: use 1 to {limit} ASCII letters, digits, '_', '-' and '.', and neither of the last two first"
+    )))
+}

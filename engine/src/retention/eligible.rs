@@ -1,0 +1,88 @@
+//! Which records the bounds let go, and which the consumers still need.
+
+use super::cut::{self, Cut, Front};
+use crate::format::Tally;
+use crate::policy::nanoseconds;
+use crate::read::catalog::Catalog;
+use crate::read::view::View;
+use crate::segment::search::Goal;
+use crate::store::shelf::Shelf;
+use crate::{Clock, Result, Retention};
+
+/// What the bookmarks say about the front of the log.
+#[derive(Default)]
+pub struct Floors {
+    /// The first record that any consumer or group has not finished. `None` if there are none of those.
+    pub unfinished: Option<u64>,
+    /// The same among those with a hold, and whose it is.
+    pub held: Option<(u64, String)>,
+}
+
+impl Floors {
+    /// A bookmark that cannot be read is an error, because it may have a hold.
+    pub fn read(catalog: &Catalog, view: &View) -> Result<Self> {
+        let mut floors = Self::default();
+        let Some(shelf) = Shelf::open(&catalog.folder, view.control().log_id, false)? else {
+            return Ok(floors);
+        };
+        for (name, kind) in shelf.list()? {
+            for bookmark in shelf.read(&name, kind)?.into_iter().flatten() {
+                floors.add(&name, bookmark.floor(), bookmark.hold);
+            }
+        }
+        Ok(floors)
+    }
+
+    pub fn add(&mut self, name: &str, floor: u64, hold: bool) {
+        self.unfinished = Some(self.unfinished.map_or(floor, |lowest| lowest.min(floor)));
+        if hold && self.held.as_ref().is_none_or(|(lowest, _)| floor < *lowest) {
+            self.held = Some((floor, name.to_owned()));
+        }
+    }
+}
+
+/// The first record from `from` on that no bound lets go.
+pub fn eligible_end(
+    catalog: &Catalog,
+    view: &View,
+    from: u64,
+    bounds: &Retention,
+    floors: &Floors,
+) -> Result<u64> {
+    let by_count = bounds.max_records.map(|records| view.next_position.saturating_sub(records));
+    let by_consumers =
+        floors.unfinished.filter(|_| bounds.consumed).map(|floor| floor.min(view.next_position));
+    let mut end = from.max(view.earliest_position()).max(by_count.max(by_consumers).unwrap_or(0));
+    if let Some(bytes) = bounds.max_bytes {
+        end = end.max(catalog.find(
+            view,
+            end,
+            Goal::BytesBefore(view.end().record_bytes.saturating_sub(bytes)),
+        )?);
+    }
+    if let Some(age) = bounds.max_age {
+        let oldest_ns = catalog.folder.disk.now_ns().saturating_sub(nanoseconds(age));
+        // By the writer's clock a record must be young on both counts, which is what capping its timestamp means.
+        end = end.max(catalog.find(view, end, Goal::ArrivedFrom(oldest_ns))?);
+        if bounds.clock == Clock::Writer {
+            end = end.max(catalog.find(view, end, Goal::WrittenFrom(oldest_ns))?);
+        }
+    }
+    Ok(end)
+}
+
+pub fn cut(catalog: &Catalog, view: &View, eligible_end: u64, exact: bool, floors: &Floors) -> Result<Cut> {
+    let control = view.control();
+    let segment_starts = [&[control.first_segment], catalog.sealed(view)?, &[control.sealed_end()]].concat();
+    let holder = floors.held.as_ref().map(|(floor, name)| (name.as_str(), *floor));
+    let front =
+        Front { earliest_position: control.earliest_position, segment_starts: &segment_starts, holder };
+    Ok(cut::cut(&front, eligible_end, exact))
+}
+
+/// The time from which the age of the record at `tally` counts.
+pub fn retention_time_ns(catalog: &Catalog, view: &View, tally: &Tally, clock: Clock) -> Result<i64> {
+    let timestamp_ns =
+        if clock == Clock::Writer { catalog.timestamp_at(view, tally.position)? } else { None };
+    Ok(timestamp_ns.map_or(tally.arrival_ns, |timestamp_ns| timestamp_ns.min(tally.arrival_ns)))
+}

@@ -1,0 +1,86 @@
+//! The stored policy: setting it, applying it, and closing a head that has grown old.
+
+use super::trim;
+use crate::format::commit::Identity;
+use crate::format::policy::StoredPolicy;
+use crate::policy::nanoseconds;
+use crate::read::catalog::Catalog;
+use crate::read::view::View;
+use crate::store::maintenance::Maintenance;
+use crate::write::Writer;
+use crate::{Error, Result, Retention, TrimReport, recovery};
+
+pub fn set_policy(catalog: &Catalog, policy: Option<Retention>) -> Result<()> {
+    policy.iter().try_for_each(Retention::check)?;
+    let mut maintenance = Maintenance::begin(&catalog.folder)?;
+    let stored = &mut maintenance.control.retention;
+    // A service that declares its policy at every start must not put the next pass off each time.
+    if stored.as_ref().map(|stored| stored.policy) == policy {
+        return Ok(());
+    }
+    let set_ns = catalog.folder.disk.now_ns();
+    *stored =
+        policy.map(|policy| StoredPolicy { policy, set_ns, last_pass_ns: None, last_error: String::new() });
+    maintenance.store()
+}
+
+/// Runs one pass, and stores how it went.
+pub fn apply(catalog: &Catalog, writer: Option<&Writer>, dry_run: bool) -> Result<TrimReport> {
+    let rolled = if dry_run { Ok(()) } else { roll_if_old(catalog, writer) };
+    let (mut maintenance, view) = trim::begin(catalog)?;
+    let Some(stored) = &mut maintenance.control.retention else {
+        return Err(Error::InvalidArgument(
+            "the log has no retention policy to apply; set one first".to_owned(),
+        ));
+    };
+    let planned = rolled.and_then(|()| trim::plan(catalog, &view, 0, &stored.policy));
+    if dry_run {
+        return planned.map(|cut| cut.report);
+    }
+    stored.last_pass_ns = Some(catalog.folder.disk.now_ns());
+    stored.last_error = planned.as_ref().err().map(ToString::to_string).unwrap_or_default();
+    match planned {
+        Ok(cut) => trim::carry_out(catalog, maintenance, &view, cut)
+            .inspect_err(|error| note_failure(catalog, error)),
+        Err(error) => maintenance.store().and(Err(error)),
+    }
+}
+
+/// The head, and when its first record is old enough for it to be sealed.
+pub fn roll_time(catalog: &Catalog, view: &View) -> Result<Option<(Identity, i64)>> {
+    let control = view.control();
+    let Some((head, age)) = control.head.zip(control.roll_age()) else { return Ok(None) };
+    let first = head.segment.start.position;
+    let first_ns = match catalog.tally_at(view, first) {
+        // Its first record is on the way.
+        _ if view.next_position == first => catalog.folder.disk.now_ns(),
+        Err(Error::Corrupt { .. }) => head.segment.start.arrival_ns,
+        tally => tally?.arrival_ns,
+    };
+    Ok(Some((head.segment, first_ns.saturating_add(nanoseconds(age)))))
+}
+
+/// Seals an old head, so that a quiet log expires too. A writer elsewhere does that for itself.
+pub fn roll_if_old(catalog: &Catalog, writer: Option<&Writer>) -> Result<()> {
+    let due =
+        roll_time(catalog, &*catalog.view()?)?.filter(|&(_, due_ns)| due_ns <= catalog.folder.disk.now_ns());
+    let Some((segment, _)) = due else { return Ok(()) };
+    if let Some(writer) = writer {
+        return writer.seal(segment);
+    }
+    let mut maintenance = Maintenance::begin(&catalog.folder)?;
+    match maintenance.control.head {
+        Some(head) if head.segment == segment && !head.open => recovery::recover(&mut maintenance, head),
+        _ => Ok(()),
+    }
+}
+
+/// For a failure after the pass was stored as a success. If this fails too, the first error is the one to report.
+fn note_failure(catalog: &Catalog, error: &Error) {
+    if let Ok(mut maintenance) = Maintenance::begin(&catalog.folder)
+        && let Some(stored) = &mut maintenance.control.retention
+    {
+        stored.last_error = error.to_string();
+        let _ = maintenance.store();
+    }
+}
