@@ -61,9 +61,10 @@ impl Site {
         self.options().segment_bytes(limits::MIN_SEGMENT_BYTES).open(&self.path).unwrap()
     }
 
-    /// Everything in the log's folder.
+    /// Every file in the log's folder, without the bookmarks.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files: Vec<_> = fs::read_dir(&self.path).unwrap().map(|file| file.unwrap().path()).collect();
+        files.retain(|file| !file.is_dir());
         files.sort();
         files
     }

@@ -118,7 +118,9 @@ impl File for OpenFile {
     }
 
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {
-        self.opening.assert_writable();
+        if lock != Lock::NoMaintenance {
+            self.opening.assert_writable();
+        }
         Ok(self.machine.enter(self.opening.pid)?.try_lock(self.opening, lock))
     }
 

@@ -51,6 +51,8 @@ pub struct Kernel {
     pub call_budget: Option<u64>,
     pub alive: BTreeSet<Pid>,
     locks: BTreeMap<(Inode, Lock), Opening>,
+    /// The holders of [`Lock::NoMaintenance`].
+    sharers: Vec<Opening>,
     pub flights: Vec<Flight>,
     last_id: u64,
 }
@@ -69,6 +71,7 @@ impl Kernel {
             call_budget: None,
             alive: BTreeSet::new(),
             locks: BTreeMap::new(),
+            sharers: Vec::new(),
             flights: Vec::new(),
             last_id: 0,
         }
@@ -121,11 +124,13 @@ impl Kernel {
         self.drive.cut_power(loss, &mut self.rng);
         self.alive.clear();
         self.locks.clear();
+        self.sharers.clear();
     }
 
     /// The process's locks go at once, but for a fence that writes in flight still hold.
     pub fn kill(&mut self, pid: Pid) {
         if self.alive.remove(&pid) {
+            self.sharers.retain(|sharer| sharer.pid != pid);
             self.flights.retain(|flight| flight.opening.pid != pid || self.rng.u8(..4) > 0);
             self.locks.retain(|&(_, lock), holder| {
                 holder.pid != pid
@@ -137,10 +142,18 @@ impl Kernel {
     pub fn close(&mut self, opening: Opening) {
         if self.alive.contains(&opening.pid) {
             self.locks.retain(|_, holder| *holder != opening);
+            self.sharers.retain(|sharer| *sharer != opening);
         }
     }
 
     pub fn try_lock(&mut self, opening: Opening, lock: Lock) -> bool {
+        if matches!(lock, Lock::Maintenance | Lock::NoMaintenance) && self.holder(opening, lock).is_some() {
+            return false;
+        }
+        if lock == Lock::NoMaintenance {
+            self.sharers.push(opening);
+            return true;
+        }
         let holder = *self.locks.entry((opening.inode, lock)).or_insert(opening);
         if !self.alive.contains(&holder.pid) {
             // Time passes for one who waits.
@@ -150,7 +163,11 @@ impl Kernel {
     }
 
     pub fn holder(&self, opening: Opening, lock: Lock) -> Option<Pid> {
-        self.locks.get(&(opening.inode, lock)).filter(|&&holder| holder != opening).map(|holder| holder.pid)
+        let exclusive = if lock == Lock::NoMaintenance { Lock::Maintenance } else { lock };
+        let sharers =
+            self.sharers.iter().filter(|sharer| lock == Lock::Maintenance && sharer.inode == opening.inode);
+        let mut holders = self.locks.get(&(opening.inode, exclusive)).into_iter().chain(sharers);
+        holders.find(|&&holder| holder != opening).map(|holder| holder.pid)
     }
 
     pub fn launch(&mut self, opening: Opening, first_block: usize, blocks: Vec<Block>) -> u64 {
@@ -189,8 +206,8 @@ impl Kernel {
     /// Lands a write for good on data in some file, most often its own.
     fn misdirect(&mut self, mut flight: Flight) {
         if self.rng.u8(..4) == 0 {
-            flight.opening.inode =
-                *self.rng.choice(self.drive.folder.names().values()).expect("it has a file");
+            let files: Vec<Inode> = self.drive.folder.files().map(|(_, inode)| inode).collect();
+            flight.opening.inode = self.rng.choice(files).expect("it has a file");
         }
         let content = self.drive.content(flight.opening.inode);
         flight.first_block = self.rng.choice(content.used_blocks().collect::<Vec<_>>()).unwrap_or(0);

@@ -102,12 +102,17 @@ impl Machine {
 
     /// A process of the folder's owner.
     pub fn spawn(&self) -> Process {
-        Process::new(self.clone(), true)
+        Process::new(self.clone(), Some(""))
     }
 
     /// A process of a user who may only read.
     pub fn spawn_guest(&self) -> Process {
-        Process::new(self.clone(), false)
+        Process::new(self.clone(), None)
+    }
+
+    /// A process of a user who may read, and write in `consumers/` alone.
+    pub fn spawn_subscriber(&self) -> Process {
+        Process::new(self.clone(), Some("consumers/"))
     }
 
     /// Cuts the power with [`Loss::Random`], and starts again. Every process is dead.
@@ -183,9 +188,9 @@ impl Machine {
         self.kernel().bytes_read
     }
 
-    /// In order.
+    /// In order, with those in subfolders.
     pub fn file_names(&self) -> Vec<String> {
-        self.kernel().drive.folder.names().keys().cloned().collect()
+        self.kernel().drive.folder.files().map(|(name, _)| name.clone()).collect()
     }
 
     /// A whole file, as reads see it.
@@ -202,7 +207,7 @@ impl Machine {
         let drive = &mut self.kernel().drive;
         let inode = drive.find(name).unwrap_or_else(|_| drive.create(name));
         *drive.content_mut(inode) = Content::durable(bytes);
-        drive.folder.sync();
+        drive.folder.sync_all();
         drive.folder.is_anchored = true;
     }
 
@@ -210,13 +215,13 @@ impl Machine {
     pub fn remove_file(&self, name: &str) {
         let drive = &mut self.kernel().drive;
         drive.relink(name, None).expect("the file exists");
-        drive.folder.sync();
+        drive.folder.sync_all();
     }
 
     /// Flips a bit in some block that is not all zeros. Returns the file and the byte's offset.
     pub fn flip_random_bit(&self) -> (String, usize) {
         let Kernel { drive, rng, .. } = &mut *self.kernel();
-        let blocks = drive.folder.names().iter().flat_map(|(name, &inode)| {
+        let blocks = drive.folder.files().flat_map(|(name, inode)| {
             drive.content(inode).used_blocks().map(move |block| (name.clone(), inode, block))
         });
         let (name, inode, block) = rng.choice(blocks.collect::<Vec<_>>()).expect("some file has data");

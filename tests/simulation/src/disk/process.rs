@@ -1,13 +1,14 @@
 //! The machine as one process sees it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use firmlog::disk::{Access, Caching, Disk, File, Queue};
 use firmlog::{Io, Log, Options};
 
 use super::file::OpenFile;
+use super::folder::Inode;
 use super::kernel::{Kernel, Opening, Pid};
 use super::queue::{PlainQueue, Ring};
 use super::{Fault, Machine, Step, errno};
@@ -17,13 +18,17 @@ use super::{Fault, Machine, Step, errno};
 pub struct Process {
     machine: Machine,
     pid: Pid,
-    may_write: bool,
+    /// It may write in the folders whose names start with this.
+    writable: Option<&'static str>,
+    /// The folder that it is a [`Disk`] for: empty, or a subfolder's name with its slash.
+    folder: String,
+    path: PathBuf,
 }
 
 impl Process {
-    pub(super) fn new(machine: Machine, may_write: bool) -> Self {
+    pub(super) fn new(machine: Machine, writable: Option<&'static str>) -> Self {
         let pid = machine.kernel().spawn();
-        Self { machine, pid, may_write }
+        Self { machine, pid, writable, folder: String::new(), path: "/simulated".into() }
     }
 
     /// Opens the machine's log. [`Io::Sync`] writes at once, and the other back ends queue.
@@ -35,8 +40,13 @@ impl Process {
         self.pid
     }
 
+    /// Whether it may write the whole log.
     pub fn may_write(&self) -> bool {
-        self.may_write
+        self.writable == Some("")
+    }
+
+    pub fn may_keep_bookmarks(&self) -> bool {
+        self.writable.is_some()
     }
 
     pub fn is_alive(&self) -> bool {
@@ -48,17 +58,34 @@ impl Process {
     }
 
     fn check_access(&self) -> io::Result<()> {
-        if self.may_write { Ok(()) } else { Err(errno(libc::EACCES)) }
+        let may_write = self.writable.is_some_and(|writable| self.folder.starts_with(writable));
+        if may_write { Ok(()) } else { Err(errno(libc::EACCES)) }
+    }
+
+    fn full_name(&self, name: &str) -> String {
+        format!("{}{name}", self.folder)
+    }
+
+    fn find(&self, name: &str, create: bool) -> io::Result<Inode> {
+        let name = &self.full_name(name);
+        let found = self.machine.enter(self.pid)?.drive.find(name);
+        if found.is_ok() || !create {
+            return found;
+        }
+        self.check_access()?;
+        let (mut kernel, _) = self.machine.step(self.pid, Step::Name)?;
+        find_room_for_name(&mut kernel)?;
+        Ok(kernel.drive.find(name).unwrap_or_else(|_| kernel.drive.create(name)))
     }
 
     fn relink(&self, from: &str, to: Option<&str>) -> io::Result<()> {
-        self.machine.enter(self.pid)?.drive.find(from)?;
+        self.find(from, false)?;
         self.check_access()?;
         let (mut kernel, _) = self.machine.step(self.pid, Step::Name)?;
         if to.is_some() {
             find_room_for_name(&mut kernel)?;
         }
-        kernel.drive.relink(from, to)
+        kernel.drive.relink(&self.full_name(from), to.map(|to| self.full_name(to)).as_deref())
     }
 
     fn sync_with(&self, sync: impl FnOnce(&mut Kernel)) -> io::Result<()> {
@@ -77,20 +104,11 @@ fn find_room_for_name(kernel: &mut Kernel) -> io::Result<()> {
 
 impl Disk for Process {
     fn path(&self) -> &Path {
-        Path::new("/simulated")
+        &self.path
     }
 
     fn open(&self, name: &str, access: Access, caching: Caching) -> io::Result<Arc<dyn File>> {
-        let found = self.machine.enter(self.pid)?.drive.find(name);
-        let inode = match found {
-            Err(_) if access == Access::Create => {
-                self.check_access()?;
-                let (mut kernel, _) = self.machine.step(self.pid, Step::Name)?;
-                find_room_for_name(&mut kernel)?;
-                kernel.drive.find(name).unwrap_or_else(|_| kernel.drive.create(name))
-            }
-            found => found?,
-        };
+        let inode = self.find(name, access == Access::Create)?;
         let writable = access != Access::Read;
         if writable {
             self.check_access()?;
@@ -100,9 +118,15 @@ impl Disk for Process {
         Ok(OpenFile::open(self.machine.clone(), opening))
     }
 
+    fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>> {
+        let entry = format!("{name}/");
+        self.find(&entry, create)?;
+        Ok(Box::new(Self { folder: self.full_name(&entry), path: self.path.join(name), ..self.clone() }))
+    }
+
     fn list(&self) -> io::Result<Vec<String>> {
         let mut kernel = self.machine.enter(self.pid)?;
-        let mut names: Vec<String> = kernel.drive.folder.names().keys().cloned().collect();
+        let mut names = kernel.drive.folder.list(&self.folder);
         kernel.rng.shuffle(&mut names);
         Ok(names)
     }
@@ -116,7 +140,7 @@ impl Disk for Process {
     }
 
     fn sync_folder(&self) -> io::Result<()> {
-        self.sync_with(|kernel| kernel.drive.folder.sync())
+        self.sync_with(|kernel| kernel.drive.folder.sync(&self.folder))
     }
 
     fn sync_ancestors(&self) -> io::Result<()> {
