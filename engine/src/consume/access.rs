@@ -43,9 +43,9 @@ impl Access {
     }
 
     pub fn read(&self) -> Result<Bookmark> {
-        self.catalog.folder.check_open()?;
-        let [bookmark, _] = self.shelf(false)?.read(&self.name, self.kind)?.ok_or_else(|| self.missing())?;
-        Ok(bookmark)
+        // After a failed sync it may show a value that the drive does not have.
+        self.catalog.folder.check_running()?;
+        self.read_copies().map(|[newest, _]| newest)
     }
 
     /// Runs `change` under the bookmark's lock, and makes the result durable unless that fails.
@@ -63,16 +63,21 @@ impl Access {
             (bookmark.position, bookmark.pending) = (position, Default::default());
             self.pin(Some(position))
         });
-        pinned.map(drop)
+        pinned.map(|_| self.wake_claimers())
     }
 
     pub fn lag(&self) -> Result<Lag> {
-        let bookmark = self.read()?;
-        self.catalog.with_view(|view| lag::measure(&self.catalog, view, &bookmark))
+        // The view comes first, or a commit and a trim in between would look like a loss.
+        self.catalog.with_view(|view| lag::measure(&self.catalog, view, &self.read()?))
     }
 
     pub fn delete(&self) -> Result<()> {
         self.writing(|| delete(&self.catalog, &self.name))
+    }
+
+    /// Makes workers that wait for a record, in any process, look at their group again.
+    pub fn wake_claimers(&self) {
+        self.catalog.folder.board.wake_all();
     }
 
     /// A view for moving bookmarks, which must never pass the durable end.
@@ -99,10 +104,12 @@ impl Access {
                 other.word()
             )));
         }
-        let stored = self.read()?;
+        let copies = self.read_copies()?;
         // Its maker may not have lived to do this.
         shelf.sync()?;
-        let Some(hold) = options.hold.filter(|&hold| hold != stored.hold) else { return Ok(()) };
+        // A setting that only one copy has may not be durable.
+        let is_new = |&hold: &bool| copies.iter().any(|copy| copy.hold != hold);
+        let Some(hold) = options.hold.filter(is_new) else { return Ok(()) };
         let pinned = self.update(|bookmark| {
             bookmark.hold = hold;
             self.pin(None)
@@ -127,6 +134,10 @@ impl Access {
         }
     }
 
+    fn read_copies(&self) -> Result<[Bookmark; 2]> {
+        self.shelf(false)?.read(&self.name, self.kind)?.ok_or_else(|| self.missing())
+    }
+
     fn writing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         write::beside(&self.catalog.folder, self.writer.as_deref(), work)
     }
@@ -143,7 +154,10 @@ impl Access {
 pub fn delete(catalog: &Catalog, name: &str) -> Result<()> {
     check_name(name)?;
     match Shelf::open(&catalog.folder, catalog.view()?.control().log_id, false)? {
-        Some(shelf) if shelf.delete(name)? => Ok(()),
+        Some(shelf) if shelf.delete(name)? => {
+            catalog.folder.board.wake_all();
+            Ok(())
+        }
         _ => Err(Error::NoConsumer { name: name.to_owned() }),
     }
 }

@@ -37,10 +37,11 @@ impl Consumer {
     pub fn commit(&self, next_position: u64) -> Result<()> {
         self.0.catalog.folder.check_running()?;
         let end = self.0.durable_view()?.next_position;
-        if next_position > end {
-            return Err(Error::beyond_end(next_position, end));
-        }
         self.0.update(|bookmark| {
+            // After a writer's crash, a handle that cannot recover the log may see less than it did before.
+            if next_position > end.max(bookmark.position) {
+                return Err(Error::beyond_end(next_position, end));
+            }
             bookmark.position = bookmark.position.max(next_position);
             Ok(())
         })

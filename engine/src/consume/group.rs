@@ -118,19 +118,24 @@ impl Group {
     /// Makes `worker`'s leases on these records end `lease` from now. Returns those that it still has.
     pub fn extend(&self, worker: &str, positions: &[u64], lease: Duration) -> Result<Vec<u64>> {
         check_lease(worker, lease)?;
-        self.0.update(|bookmark| {
+        let mut ends_sooner = false;
+        let kept = self.0.update(|bookmark| {
             let expires_ns = self.0.catalog.folder.disk.now_ns().saturating_add(nanoseconds(lease));
             let mut renew = |position: &u64| {
                 let held = bookmark.pending.get_mut(position).filter(|held| held.worker == worker);
-                held.map(|held| held.expires_ns = expires_ns).is_some()
+                held.map(|held| ends_sooner |= std::mem::replace(&mut held.expires_ns, expires_ns) > expires_ns).is_some()
             };
             Ok(positions.iter().copied().filter(&mut renew).collect())
-        })
+        })?;
+        if ends_sooner {
+            self.0.wake_claimers();
+        }
+        Ok(kept)
     }
 
     /// The claimed records that are not yet acknowledged, oldest first.
     pub fn pending(&self) -> Result<Vec<Pending>> {
-        let (bookmark, earliest_position) = (self.0.read()?, self.0.catalog.view()?.earliest_position());
+        let (earliest_position, bookmark) = (self.0.catalog.view()?.earliest_position(), self.0.read()?);
         let describe = |(position, Lease { worker, expires_ns, deliveries })| Pending {
             position,
             worker,
@@ -164,7 +169,9 @@ impl Group {
         lease: Duration,
     ) -> Result<Attempt> {
         let now_ns = self.0.catalog.folder.disk.now_ns();
-        let expired = bookmark.pending.iter().filter(|(_, lease)| lease.expires_ns <= now_ns);
+        // A handle that cannot recover a crashed writer's log may not see every pending record.
+        let next_position = self.0.catalog.view()?.next_position;
+        let expired = bookmark.pending.range(..next_position).filter(|(_, lease)| lease.expires_ns <= now_ns);
         let expired: Vec<u64> = expired.map(|(&position, _)| position).take(count).collect();
         let room = (limits::PENDING_RECORDS - bookmark.pending.len()) as u64;
         if room == 0 && expired.is_empty() {
@@ -174,7 +181,7 @@ impl Group {
                 limits::PENDING_RECORDS,
             )?;
         }
-        let end = self.0.catalog.view()?.next_position.min(bookmark.position + room);
+        let end = next_position.min(bookmark.position + room);
 
         let (mut claims, mut bytes, mut reader) = (Vec::new(), 0, None);
         for position in expired.into_iter().chain(bookmark.position..end).take(count) {
@@ -195,7 +202,7 @@ impl Group {
                 break;
             }
         }
-        let next_lease_end_ns = bookmark.pending.values().map(|lease| lease.expires_ns).min();
+        let next_lease_end_ns = bookmark.pending.range(..next_position).map(|(_, lease)| lease.expires_ns).min();
         Ok(if claims.is_empty() { Attempt::Nothing(next_lease_end_ns) } else { Attempt::Claimed(claims) })
     }
 

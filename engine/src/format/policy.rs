@@ -14,11 +14,17 @@ pub struct StoredPolicy {
     pub policy: Retention,
     pub set_ns: i64,
     pub last_pass_ns: Option<i64>,
+    /// The newest record that any pass has seen was past the age bound as it arrived.
+    pub expired_on_arrival: bool,
     /// Why the last pass failed. Empty if it did not.
     pub last_error: String,
 }
 
 impl StoredPolicy {
+    pub fn new(policy: Retention, set_ns: i64) -> Self {
+        Self { policy, set_ns, last_pass_ns: None, expired_on_arrival: false, last_error: String::new() }
+    }
+
     /// When the writer should run the next pass. A clock that has stepped back delays none.
     pub fn next_pass_ns(&self, now_ns: i64) -> Option<i64> {
         let last_ns = self.last_pass_ns.unwrap_or(self.set_ns);
@@ -36,6 +42,7 @@ impl StoredPolicy {
         out.extend([policy.consumed, policy.clock == Clock::Writer, policy.exact].map(u8::from));
         out.extend(self.set_ns.to_le_bytes());
         out.extend(self.last_pass_ns.unwrap_or(crate::NO_TIMESTAMP).to_le_bytes());
+        out.push(self.expired_on_arrival.into());
         let error = &self.last_error.as_bytes()[..self.last_error.len().min(ERROR_BYTES)];
         out.extend((error.len() as u16).to_le_bytes());
         out.extend_from_slice(error);
@@ -51,9 +58,10 @@ impl StoredPolicy {
             clock: if fields.flag()? { Clock::Writer } else { Clock::Arrival },
             exact: fields.flag()?,
         };
-        let (set_ns, last_pass_ns, error_bytes) = (fields.i64()?, fields.time()?, fields.u16()?);
+        let (set_ns, last_pass_ns, expired_on_arrival) = (fields.i64()?, fields.time()?, fields.flag()?);
+        let error_bytes = fields.u16()?;
         let last_error = String::from_utf8_lossy(fields.bytes(error_bytes.into())?).into_owned();
-        policy.check().is_ok().then_some(Self { policy, set_ns, last_pass_ns, last_error })
+        policy.check().is_ok().then_some(Self { policy, set_ns, last_pass_ns, expired_on_arrival, last_error })
     }
 }
 

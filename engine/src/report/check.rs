@@ -8,6 +8,9 @@ use crate::{ConsumerStatus, Retention, Status};
 /// A pass counts as overdue after one more interval and this.
 const PASS_GRACE: Duration = Duration::from_secs(1);
 
+/// A clock that is set back by less than this, or than the age bound, is not worth a word.
+const CLOCK_GRACE: Duration = Duration::from_secs(60);
+
 /// How far behind a consumer may be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MaxLag {
@@ -25,7 +28,8 @@ impl Default for MaxLag {
 
 impl Status {
     /// Everything that is wrong, in words: known damage, lost records, a consumer past `max_lag`,
-    /// a pass that failed or is overdue, and no scrub within `max_scrub_age`.
+    /// a pass that failed or is overdue, an age bound that a step of the clock has put off, and no
+    /// scrub within `max_scrub_age`.
     pub fn problems(&self, max_lag: MaxLag, max_scrub_age: Option<Duration>) -> Vec<String> {
         let mut problems = self.damage.clone();
         problems.extend(self.stopped.iter().map(|cause| format!("this handle has stopped: {cause}")));
@@ -41,6 +45,13 @@ impl Status {
             {
                 let hint = if self.writer_pid.is_none() { ": no writer is there to run it" } else { "" };
                 problems.push(format!("the retention pass is overdue by {}{hint}", roughly(late)));
+            }
+            let ahead = between(self.now_ns, self.newest_arrival_ns.unwrap_or(self.now_ns));
+            if retention.policy.max_age.is_some_and(|age| ahead > age.max(CLOCK_GRACE)) {
+                problems.push(format!(
+                    "the newest record arrived {} ahead of the clock, so it will be kept that much longer",
+                    roughly(ahead)
+                ));
             }
         }
         match (max_scrub_age, self.last_scrub_ns.map(|scrub_ns| between(scrub_ns, self.now_ns))) {

@@ -9,7 +9,7 @@ use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::retention::eligible::{self, Floors, eligible_end, retention_time_ns};
 use crate::retention::pass;
-use crate::{Clock, LimitedBy, Result, Retention};
+use crate::{Clock, Result, Retention};
 
 /// The stored policy, how its passes go, and what it means for the oldest records.
 #[derive(Clone, Debug)]
@@ -29,9 +29,11 @@ pub struct RetentionStatus {
     pub kept_because: Option<KeptBecause>,
     /// Where the earliest position goes next, as far as the records so far decide that.
     pub next_earliest_position: Option<u64>,
-    /// When it gets there. `None` if that depends on appends, consumers or a call.
+    /// When it gets there. `None` if that depends on appends, consumers or a call. By the writer's
+    /// clock it can be sooner, where the oldest segment has timestamps from the future.
     pub next_jump_ns: Option<i64>,
-    /// The newest record was past `max_age` by the writer's clock when it arrived.
+    /// The newest record was past `max_age` by the writer's clock when it arrived. This stays
+    /// true once a pass has emptied the log.
     pub expires_on_arrival: bool,
 }
 
@@ -71,86 +73,29 @@ impl RetentionStatus {
             kept_because: None,
             next_earliest_position: None,
             next_jump_ns: None,
-            expires_on_arrival: false,
+            expires_on_arrival: stored.expired_on_arrival,
         }
     }
 
     /// Fills in what takes reading the log.
-    pub(super) fn explain(
-        &mut self,
-        catalog: &Catalog,
-        view: &View,
-        floors: &Floors,
-        now_ns: i64,
-    ) -> Result<()> {
-        let policy = self.policy;
+    pub(super) fn explain(&mut self, front: &Front<'_>) -> Result<()> {
+        let Front { catalog, view, policy, now_ns, .. } = *front;
+        self.expires_on_arrival =
+            eligible::expires_on_arrival(catalog, view, policy)?.unwrap_or(self.expires_on_arrival);
         if view.earliest_position() >= view.next_position {
             return Ok(());
         }
-        if let Some(age) = policy.max_age {
-            let newest = catalog.tally_near(view, view.next_position - 1)?;
-            let lateness =
-                between(retention_time_ns(catalog, view, &newest, policy.clock)?, newest.arrival_ns);
-            self.expires_on_arrival = lateness > age;
-        }
-        let by_size = Retention { max_age: None, consumed: false, ..policy };
-        let size_end = eligible_end(catalog, view, 0, &by_size, floors)?;
-        let over_count = policy.max_records.is_some_and(|records| view.next_position > records);
-        let over_bytes = policy.max_bytes.is_some_and(|bytes| view.end().record_bytes > bytes);
-        if over_count || over_bytes {
-            let reach = between(catalog.tally_near(view, size_end)?.arrival_ns, now_ns);
-            self.window = Some(self.window.map_or(reach, |age| age.min(reach)));
-        }
+        self.window = policy.max_age.into_iter().chain(front.window_by_size()?).min();
 
-        let eligible_end = eligible_end(catalog, view, size_end, &policy, floors)?;
-        let report = eligible::cut(catalog, view, eligible_end, policy.exact, floors)?.report;
-        if report.removed_records > 0 {
-            self.kept_because = Some(KeptBecause::NextPass);
-            self.next_earliest_position = Some(report.earliest_position);
-            self.next_jump_ns = self.next_pass_ns.map(|due_ns| due_ns.max(now_ns));
-            return Ok(());
-        }
-        self.explain_waiting(catalog, view, eligible_end, report.limited_by, now_ns)
-    }
-
-    /// No pass would remove anything now.
-    fn explain_waiting(
-        &mut self,
-        catalog: &Catalog,
-        view: &View,
-        eligible_end: u64,
-        limit: Option<LimitedBy>,
-        now_ns: i64,
-    ) -> Result<()> {
-        let (policy, earliest_position) = (self.policy, view.earliest_position());
-        let (end, youngest_ns) = if policy.exact {
-            let oldest = catalog.tally_near(view, earliest_position)?;
-            (earliest_position + 1, retention_time_ns(catalog, view, &oldest, policy.clock)?)
-        } else {
-            let commit = catalog.segment_at(view, earliest_position)?.commit;
-            let latest_ns = commit.index.entries.iter().map(|entry| entry.latest_writer_ns).max();
-            let capped_ns = latest_ns.filter(|_| policy.clock == Clock::Writer).unwrap_or(i64::MAX);
-            (commit.end.position.min(view.next_position), capped_ns.min(commit.end.arrival_ns))
-        };
-        let is_active = !policy.exact && earliest_position >= view.control().sealed_end();
+        let (reason, end, free_ns) = front.why_kept()?;
+        self.kept_because = Some(reason);
         self.next_earliest_position = Some(end);
-        self.kept_because = Some(match limit {
-            Some(LimitedBy::Consumer(name)) if eligible_end >= end => KeptBecause::Consumer(name),
-            _ if is_active => KeptBecause::Active,
-            _ => KeptBecause::WithinBounds,
-        });
-        if matches!(self.kept_because, Some(KeptBecause::Consumer(_))) {
-            return Ok(());
+        // By the time of that pass, more may be eligible than the oldest segment.
+        if let Some(pass_ns) = free_ns.and_then(|free_ns| self.first_pass_from(free_ns)) {
+            let pass_ns = pass_ns.max(now_ns);
+            self.next_jump_ns = Some(pass_ns);
+            self.next_earliest_position = Some(end.max(front.earliest_after_pass(pass_ns)?));
         }
-        let expiry_ns = match eligible_end >= end {
-            true => Some(now_ns),
-            false => policy.max_age.map(|age| youngest_ns.saturating_add(nanoseconds(age))),
-        };
-        let sealed_ns =
-            if is_active { pass::roll_time(catalog, view)?.map(|(_, due_ns)| due_ns) } else { Some(now_ns) };
-        self.next_jump_ns = expiry_ns
-            .zip(sealed_ns)
-            .and_then(|(expiry_ns, sealed_ns)| self.first_pass_from(expiry_ns.max(sealed_ns)));
         Ok(())
     }
 
@@ -158,5 +103,87 @@ impl RetentionStatus {
         let (next_ns, interval_ns) = (self.next_pass_ns?, nanoseconds(self.policy.interval?) as u64);
         let wait_ns = (between(next_ns, when_ns).as_nanos() as u64).next_multiple_of(interval_ns);
         Some(next_ns.saturating_add_unsigned(wait_ns))
+    }
+}
+
+/// A log's oldest records, and all that decides when they go.
+#[derive(Clone, Copy)]
+pub(super) struct Front<'a> {
+    pub catalog: &'a Catalog,
+    pub view: &'a View,
+    pub policy: &'a Retention,
+    pub floors: &'a Floors,
+    pub now_ns: i64,
+}
+
+impl Front<'_> {
+    /// The age of the youngest record that is past a size bound, if any ever was.
+    fn window_by_size(&self) -> Result<Option<Duration>> {
+        let Self { catalog, view, policy, floors, now_ns } = *self;
+        let over_count = policy.max_records.is_some_and(|records| view.next_position > records);
+        let over_bytes = policy.max_bytes.is_some_and(|bytes| view.end().record_bytes > bytes);
+        if !over_count && !over_bytes {
+            return Ok(None);
+        }
+        let by_size = Retention { max_age: None, consumed: false, ..*policy };
+        let end = eligible_end(catalog, view, 0, &by_size, floors, now_ns)?;
+        // A segment starts with the arrival of the record before it.
+        let youngest = match end > view.control().first_segment {
+            true => catalog.tally_near(view, end - 1)?,
+            false => catalog.segment_at(view, end)?.commit.segment.start,
+        };
+        Ok(Some(between(youngest.arrival_ns, now_ns)))
+    }
+
+    /// The reason, the end of what it keeps, and when time alone will have removed it.
+    fn why_kept(&self) -> Result<(KeptBecause, u64, Option<i64>)> {
+        let Self { catalog, view, policy, floors, now_ns } = *self;
+        let eligible_end = eligible_end(catalog, view, 0, policy, floors, now_ns)?;
+        let report = eligible::cut(catalog, view, eligible_end, policy.exact, floors)?.report;
+        if report.removed_records > 0 {
+            return Ok((KeptBecause::NextPass, report.earliest_position, Some(now_ns)));
+        }
+        let (end, youngest_ns) = self.oldest_unit()?;
+        let is_active = !policy.exact && view.earliest_position() >= view.control().sealed_end();
+        let holder = floors.held.as_ref().filter(|(held, _)| *held < end);
+        let reason = match holder {
+            Some((_, name)) if eligible_end >= end => KeptBecause::Consumer(name.clone()),
+            _ if is_active => KeptBecause::Active,
+            _ => KeptBecause::WithinBounds,
+        };
+        // A record of exactly the bound's age stays.
+        let expiry = |age| youngest_ns.saturating_add(nanoseconds(age)).saturating_add(1);
+        let expiry_ns = if eligible_end >= end { Some(now_ns) } else { policy.max_age.map(expiry) };
+        let sealed_ns = if is_active { self.roll_ns()? } else { Some(now_ns) };
+        let free_ns = expiry_ns.zip(sealed_ns).filter(|_| holder.is_none());
+        Ok((reason, end, free_ns.map(|(expiry_ns, sealed_ns)| expiry_ns.max(sealed_ns))))
+    }
+
+    /// The end of the least that a pass can remove, and the latest time from which its age may count.
+    fn oldest_unit(&self) -> Result<(u64, i64)> {
+        let Self { catalog, view, policy, .. } = *self;
+        let earliest_position = view.earliest_position();
+        if policy.exact {
+            let oldest = catalog.tally_near(view, earliest_position)?;
+            return Ok((earliest_position + 1, retention_time_ns(catalog, view, &oldest, policy.clock)?));
+        }
+        let commit = catalog.segment_at(view, earliest_position)?.commit;
+        let latest_ns = commit.index.entries.iter().map(|entry| entry.latest_writer_ns).max();
+        let capped_ns = latest_ns.filter(|_| policy.clock == Clock::Writer).unwrap_or(i64::MAX);
+        Ok((commit.end.position.min(view.next_position), capped_ns.min(commit.end.arrival_ns)))
+    }
+
+    /// Where a pass at `pass_ns` would leave the log, if nothing else happened until then.
+    fn earliest_after_pass(&self, pass_ns: i64) -> Result<u64> {
+        let Self { catalog, view, policy, floors, .. } = *self;
+        let end = eligible_end(catalog, view, 0, policy, floors, pass_ns)?;
+        let is_sealed = self.roll_ns()?.is_some_and(|roll_ns| roll_ns <= pass_ns);
+        let is_held = floors.held.as_ref().is_some_and(|(held, _)| *held < end);
+        let takes_head = end == view.next_position && is_sealed && !is_held;
+        Ok(eligible::cut(catalog, view, end, policy.exact || takes_head, floors)?.report.earliest_position)
+    }
+
+    fn roll_ns(&self) -> Result<Option<i64>> {
+        Ok(pass::roll_time(self.catalog, self.view)?.map(|(_, due_ns)| due_ns))
     }
 }

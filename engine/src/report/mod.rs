@@ -3,7 +3,7 @@
 pub mod check;
 pub mod front;
 
-use self::front::RetentionStatus;
+use self::front::{Front, RetentionStatus};
 use crate::consume::lag;
 use crate::disk::Access;
 use crate::format::bookmark::Kind;
@@ -40,7 +40,9 @@ impl Catalog {
         let (consumers, floors) = self.survey_consumers(view, &mut damage)?;
         let mut retention = control.retention.as_ref().map(|stored| RetentionStatus::new(stored, now_ns));
         if let Some(retention) = &mut retention {
-            note_damage(retention.explain(self, view, &floors, now_ns), view, &mut damage)?;
+            let policy = retention.policy;
+            let front = Front { catalog: self, view, policy: &policy, floors: &floors, now_ns };
+            note_damage(retention.explain(&front), view, &mut damage)?;
         }
         let has_records = control.earliest_position < view.next_position;
         Ok(Status {
@@ -108,10 +110,13 @@ impl Catalog {
             return Ok((consumers, floors));
         };
         for (name, kind) in shelf.list()? {
-            let Some([bookmark, _]) = note_damage(shelf.read(&name, kind), view, damage)?.flatten() else {
+            let Some(found) = note_damage(shelf.read(&name, kind), view, damage)? else {
+                // No trim gets past a bookmark that it cannot read.
+                floors.add(&name, 0, true);
                 continue;
             };
-            floors.add(&name, bookmark.floor(), bookmark.hold);
+            found.iter().flatten().for_each(|bookmark| floors.add(&name, bookmark.floor(), bookmark.hold));
+            let Some([bookmark, _]) = found else { continue };
             consumers.push(ConsumerStatus {
                 name,
                 is_group: kind == Kind::Group,

@@ -2,7 +2,7 @@
 
 use super::cut::{self, Cut, Front};
 use crate::format::Tally;
-use crate::policy::nanoseconds;
+use crate::policy::{between, nanoseconds};
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::segment::search::Goal;
@@ -26,7 +26,7 @@ impl Floors {
             return Ok(floors);
         };
         for (name, kind) in shelf.list()? {
-            for bookmark in shelf.read(&name, kind)?.into_iter().flatten() {
+            for bookmark in shelf.read(&name, kind)?.iter().flatten() {
                 floors.add(&name, bookmark.floor(), bookmark.hold);
             }
         }
@@ -41,13 +41,14 @@ impl Floors {
     }
 }
 
-/// The first record from `from` on that no bound lets go.
+/// The first record from `from` on that no bound lets go at the time `now_ns`.
 pub fn eligible_end(
     catalog: &Catalog,
     view: &View,
     from: u64,
     bounds: &Retention,
     floors: &Floors,
+    now_ns: i64,
 ) -> Result<u64> {
     let by_count = bounds.max_records.map(|records| view.next_position.saturating_sub(records));
     let by_consumers =
@@ -61,7 +62,7 @@ pub fn eligible_end(
         )?);
     }
     if let Some(age) = bounds.max_age {
-        let oldest_ns = catalog.folder.disk.now_ns().saturating_sub(nanoseconds(age));
+        let oldest_ns = now_ns.saturating_sub(nanoseconds(age));
         // By the writer's clock a record must be young on both counts, which is what capping its timestamp means.
         end = end.max(catalog.find(view, end, Goal::ArrivedFrom(oldest_ns))?);
         if bounds.clock == Clock::Writer {
@@ -78,6 +79,16 @@ pub fn cut(catalog: &Catalog, view: &View, eligible_end: u64, exact: bool, floor
     let front =
         Front { earliest_position: control.earliest_position, segment_starts: &segment_starts, holder };
     Ok(cut::cut(&front, eligible_end, exact))
+}
+
+/// Whether the newest record was past the age bound as it arrived. `None` if the log is empty.
+pub fn expires_on_arrival(catalog: &Catalog, view: &View, policy: &Retention) -> Result<Option<bool>> {
+    let Some(age) = policy.max_age.filter(|_| policy.clock == Clock::Writer) else { return Ok(Some(false)) };
+    if view.earliest_position() >= view.next_position {
+        return Ok(None);
+    }
+    let newest = catalog.tally_near(view, view.next_position - 1)?;
+    Ok(Some(between(retention_time_ns(catalog, view, &newest, policy.clock)?, newest.arrival_ns) > age))
 }
 
 /// The time from which the age of the record at `tally` counts.

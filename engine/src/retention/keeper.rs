@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::pass;
 use crate::Result;
+use crate::format::policy::StoredPolicy;
 use crate::policy::between;
 use crate::read::catalog::Catalog;
 use crate::sys::thread;
@@ -30,8 +31,12 @@ pub fn step(catalog: &Catalog, writer: &Writer) -> Result<Option<Duration>> {
     let (view, now_ns) = (catalog.view()?, catalog.folder.disk.now_ns());
     let pass_ns = view.control().retention.as_ref().and_then(|stored| stored.next_pass_ns(now_ns));
     let roll_ns = pass::roll_time(catalog, &view)?.map(|(_, due_ns)| due_ns);
+    let is_due = |stored: &StoredPolicy| {
+        let now_ns = catalog.folder.disk.now_ns();
+        stored.next_pass_ns(now_ns).is_some_and(|due_ns| due_ns <= now_ns)
+    };
     let done = match (pass_ns, roll_ns) {
-        (Some(due_ns), _) if due_ns <= now_ns => pass::apply(catalog, Some(writer), false).map(drop),
+        (Some(due_ns), _) if due_ns <= now_ns => pass::apply_if(catalog, Some(writer), is_due).map(drop),
         (_, Some(due_ns)) if due_ns <= now_ns => pass::roll_if_old(catalog, Some(writer)),
         _ => return Ok(pass_ns.into_iter().chain(roll_ns).min().map(|due_ns| between(now_ns, due_ns))),
     };

@@ -1,6 +1,6 @@
 //! The stored policy: setting it, applying it, and closing a head that has grown old.
 
-use super::trim;
+use super::{eligible, trim};
 use crate::format::commit::Identity;
 use crate::format::policy::StoredPolicy;
 use crate::policy::nanoseconds;
@@ -19,31 +19,53 @@ pub fn set_policy(catalog: &Catalog, policy: Option<Retention>) -> Result<()> {
         return Ok(());
     }
     let set_ns = catalog.folder.disk.now_ns();
-    *stored =
-        policy.map(|policy| StoredPolicy { policy, set_ns, last_pass_ns: None, last_error: String::new() });
+    *stored = policy.map(|policy| StoredPolicy::new(policy, set_ns));
     maintenance.store()
 }
 
 /// Runs one pass, and stores how it went.
 pub fn apply(catalog: &Catalog, writer: Option<&Writer>, dry_run: bool) -> Result<TrimReport> {
-    let rolled = if dry_run { Ok(()) } else { roll_if_old(catalog, writer) };
-    let (mut maintenance, view) = trim::begin(catalog)?;
-    let Some(stored) = &mut maintenance.control.retention else {
-        return Err(Error::InvalidArgument(
-            "the log has no retention policy to apply; set one first".to_owned(),
-        ));
-    };
-    let planned = rolled.and_then(|()| trim::plan(catalog, &view, 0, &stored.policy));
-    if dry_run {
-        return planned.map(|cut| cut.report);
+    let report = if dry_run { rehearse(catalog) } else { apply_if(catalog, writer, |_| true) };
+    report?.ok_or_else(|| {
+        Error::InvalidArgument("the log has no retention policy to apply; set one first".to_owned())
+    })
+}
+
+/// `None` unless there is a policy that `is_due`. That is judged under the lock, since another
+/// process may replace the policy at any time.
+pub fn apply_if(
+    catalog: &Catalog,
+    writer: Option<&Writer>,
+    is_due: impl Fn(&StoredPolicy) -> bool,
+) -> Result<Option<TrimReport>> {
+    let rolled = roll_if_old(catalog, writer);
+    // A writer that is closing is no failure to put on record.
+    if let Err(Error::Closed) = rolled {
+        return Err(Error::Closed);
     }
+    let (mut maintenance, view) = trim::begin(catalog)?;
+    let Some(stored) = maintenance.control.retention.as_mut().filter(|stored| is_due(stored)) else {
+        return Ok(None);
+    };
     stored.last_pass_ns = Some(catalog.folder.disk.now_ns());
+    // This pass may remove the evidence. Damage to the newest record is no reason to stop it.
+    if let Ok(Some(expires)) = eligible::expires_on_arrival(catalog, &view, &stored.policy) {
+        stored.expired_on_arrival = expires;
+    }
+    let planned = rolled.and_then(|()| trim::plan(catalog, &view, 0, &stored.policy));
     stored.last_error = planned.as_ref().err().map(ToString::to_string).unwrap_or_default();
     match planned {
         Ok(cut) => trim::carry_out(catalog, maintenance, &view, cut)
+            .map(Some)
             .inspect_err(|error| note_failure(catalog, error)),
         Err(error) => maintenance.store().and(Err(error)),
     }
+}
+
+fn rehearse(catalog: &Catalog) -> Result<Option<TrimReport>> {
+    let (maintenance, view) = trim::begin(catalog)?;
+    let stored = maintenance.control.retention.as_ref();
+    stored.map(|stored| Ok(trim::plan(catalog, &view, 0, &stored.policy)?.report)).transpose()
 }
 
 /// The head, and when its first record is old enough for it to be sealed.

@@ -118,7 +118,8 @@ pub(super) fn begin(catalog: &Catalog) -> Result<(Maintenance<'_>, Arc<View>)> {
 
 pub(super) fn plan(catalog: &Catalog, view: &View, before: u64, bounds: &Retention) -> Result<Cut> {
     let floors = Floors::read(catalog, view)?;
-    eligible::cut(catalog, view, eligible_end(catalog, view, before, bounds, &floors)?, bounds.exact, &floors)
+    let end = eligible_end(catalog, view, before, bounds, &floors, catalog.folder.disk.now_ns())?;
+    eligible::cut(catalog, view, end, bounds.exact, &floors)
 }
 
 /// The new earliest position is durable before any file goes.

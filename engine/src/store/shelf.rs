@@ -10,6 +10,10 @@ use crate::format::bookmark::{self, Bookmark, Kind};
 use crate::format::names;
 use crate::{Error, LogId, Result, limits};
 
+const REMEDY: &str = "no trim can run until this bookmark is deleted";
+/// Each further one takes a rival that has made the same bookmark and deleted it again.
+const CREATION_ATTEMPTS: usize = 8;
+
 pub struct Shelf<'a> {
     folder: &'a Folder,
     disk: Box<dyn Disk>,
@@ -47,7 +51,7 @@ impl<'a> Shelf<'a> {
     /// A bookmark without its lock, and the value that a power cut could still bring back.
     pub fn read(&self, name: &str, kind: Kind) -> Result<Option<[Bookmark; 2]>> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(None) };
-        let cell = Cell::load(&file, bookmark::MAGIC, kind.copy_bytes())?;
+        let cell = load(&file, kind)?;
         let decode = |bytes| self.decode(&file, bytes, name, kind);
         Ok(Some([decode(cell.newest())?, decode(cell.durable())?]))
     }
@@ -55,14 +59,14 @@ impl<'a> Shelf<'a> {
     /// Whether both copies of a bookmark are readable, or it is gone.
     pub fn has_both_copies(&self, name: &str, kind: Kind) -> Result<bool> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(true) };
-        Ok(Cell::load(&file, bookmark::MAGIC, kind.copy_bytes())?.has_both_copies())
+        Ok(load(&file, kind)?.has_both_copies())
     }
 
     pub fn lock(&self, name: &'a str, kind: Kind) -> Result<Option<Opened<'a>>> {
         let Some(file) = self.find(name, kind, Access::Write)? else { return Ok(None) };
         locks::acquire(&file, Lock::Maintenance)?;
         self.folder.check_running()?;
-        let cell = Cell::load(&file, bookmark::MAGIC, kind.copy_bytes())?;
+        let cell = load(&file, kind)?;
         let bookmark = self.decode(&file, cell.newest(), name, kind)?;
         Ok(Some(Opened { bookmark, folder: self.folder, name, file, cell }))
     }
@@ -70,28 +74,20 @@ impl<'a> Shelf<'a> {
     /// Makes a bookmark, unless someone else just has. The caller syncs the folder.
     pub fn create(&self, name: &str, kind: Kind, position: u64, hold: bool) -> Result<()> {
         Error::check_limit("the number of consumers and groups", self.list()?.len() + 1, limits::CONSUMERS)?;
-        let new_name = names::new_bookmark(name);
-        let new = Named::open(&*self.disk, &new_name, Access::Create, Caching::Direct)?;
-        locks::acquire(&new, Lock::Maintenance)?;
-        if self.kind_of(name)?.is_some() {
-            let _ = self.disk.remove(&new_name);
-            return Ok(());
-        }
-        // Every block is written now, so that a bookmark can move on a full disk.
-        let zeros = self.folder.buffer(2 * kind.copy_bytes())?;
-        new.allocate(zeros.len() as u64)?;
-        new.write_new(&zeros, 0)?;
+        let Some(new) = self.lock_new(name)? else { return Ok(()) };
         let bookmark = Bookmark { log_id: self.log_id, position, hold, pending: Default::default() };
-        self.folder
-            .vital(Cell::blank(bookmark::MAGIC, kind.copy_bytes()).store(&new, &bookmark.encode(name)))?;
-        self.disk
-            .rename(&new_name, &names::bookmark(name, kind))
-            .map_err(|error| Error::allocating("rename", &new.path, error))
+        let made = self.fill_and_name(&new, name, kind, &bookmark);
+        if let Err(Error::NoSpace { .. }) = made {
+            // Whatever it got of the space is needed elsewhere.
+            new.shrink(0)?;
+        }
+        made
     }
 
     /// Works on a damaged bookmark too. False if there was none.
     pub fn delete(&self, name: &str) -> Result<bool> {
-        let Some(kind) = self.kind_of(name)? else { return Ok(false) };
+        // Whoever removed it may not have lived to sync that.
+        let Some(kind) = self.kind_of(name)? else { return self.sync().map(|()| false) };
         let file_name = names::bookmark(name, kind);
         let removed = self
             .disk
@@ -117,13 +113,47 @@ impl<'a> Shelf<'a> {
         self.folder.sync()
     }
 
+    /// The file in which a bookmark is made, for this thread alone. `None` if the bookmark exists by then.
+    fn lock_new(&self, name: &str) -> Result<Option<Named>> {
+        let new_name = names::new_bookmark(name);
+        // Until it is locked, another maker may rename or remove it.
+        for _ in 0..CREATION_ATTEMPTS {
+            let new = unless_missing(Named::open(&*self.disk, &new_name, Access::Create, Caching::Direct))?;
+            new.iter().try_for_each(|new| locks::acquire(new, Lock::Maintenance))?;
+            if self.kind_of(name)?.is_some() {
+                let _ = self.disk.remove(&new_name);
+                break;
+            }
+            if let Some(new) = new
+                && new.metadata()?.links > 0
+            {
+                return Ok(Some(new));
+            }
+        }
+        Ok(None)
+    }
+
+    fn fill_and_name(&self, new: &Named, name: &str, kind: Kind, bookmark: &Bookmark) -> Result<()> {
+        // Every block is written now, so that a bookmark can move on a full disk.
+        let zeros = self.folder.buffer(2 * kind.copy_bytes())?;
+        new.allocate(zeros.len() as u64)?;
+        match new.write_new(&zeros, 0) {
+            Err(error @ Error::NoSpace { .. }) => return Err(error),
+            written => self.folder.vital(written)?,
+        }
+        self.folder.vital(Cell::blank(bookmark::MAGIC, kind.copy_bytes()).store(new, &bookmark.encode(name)))?;
+        self.disk
+            .rename(&names::new_bookmark(name), &names::bookmark(name, kind))
+            .map_err(|error| Error::allocating("rename", &new.path, error))
+    }
+
     fn find(&self, name: &str, kind: Kind, access: Access) -> Result<Option<Named>> {
         unless_missing(Named::open(&*self.disk, &names::bookmark(name, kind), access, Caching::Direct))
     }
 
     fn decode(&self, file: &Named, bytes: &[u8], name: &str, kind: Kind) -> Result<Bookmark> {
-        let cause = "it belongs to another log or name, or makes no sense; delete it and create it again";
-        Bookmark::decode(bytes, self.log_id, name, kind).ok_or_else(|| file.corrupt(0..0, cause))
+        let cause = || format!("it belongs to another log or name, or makes no sense; {REMEDY}");
+        Bookmark::decode(bytes, self.log_id, name, kind).ok_or_else(|| file.corrupt(0..0, cause()))
     }
 }
 
@@ -136,4 +166,11 @@ impl Opened<'_> {
         }
         self.folder.vital(self.cell.store(&self.file, &value))
     }
+}
+
+fn load(file: &Named, kind: Kind) -> Result<Cell> {
+    Cell::load(file, bookmark::MAGIC, kind.copy_bytes()).map_err(|error| match error {
+        Error::Corrupt { .. } => file.corrupt(0..0, format!("both of its copies are unreadable; {REMEDY}")),
+        error => error,
+    })
 }
