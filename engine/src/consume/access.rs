@@ -72,7 +72,11 @@ impl Access {
     }
 
     pub fn delete(&self) -> Result<()> {
-        self.writing(|| delete(&self.catalog, &self.name))
+        // Its name may have gone to one of the other kind.
+        self.writing(|| match self.shelf(false)?.kind_of(&self.name)? {
+            Some(kind) if kind != self.kind => Err(self.missing()),
+            _ => delete(&self.catalog, &self.name),
+        })
     }
 
     /// Makes workers that wait for a record, in any process, look at their group again.

@@ -123,7 +123,10 @@ impl Group {
             let expires_ns = self.0.catalog.folder.disk.now_ns().saturating_add(nanoseconds(lease));
             let mut renew = |position: &u64| {
                 let held = bookmark.pending.get_mut(position).filter(|held| held.worker == worker);
-                held.map(|held| ends_sooner |= std::mem::replace(&mut held.expires_ns, expires_ns) > expires_ns).is_some()
+                held.map(|held| {
+                    ends_sooner |= std::mem::replace(&mut held.expires_ns, expires_ns) > expires_ns
+                })
+                .is_some()
             };
             Ok(positions.iter().copied().filter(&mut renew).collect())
         })?;
@@ -202,7 +205,8 @@ impl Group {
                 break;
             }
         }
-        let next_lease_end_ns = bookmark.pending.range(..next_position).map(|(_, lease)| lease.expires_ns).min();
+        let next_lease_end_ns =
+            bookmark.pending.range(..next_position).map(|(_, lease)| lease.expires_ns).min();
         Ok(if claims.is_empty() { Attempt::Nothing(next_lease_end_ns) } else { Attempt::Claimed(claims) })
     }
 

@@ -55,7 +55,8 @@ pub(crate) fn measure(catalog: &Catalog, view: &View, bookmark: &Bookmark) -> Re
     if let Some(Retention { max_age, max_bytes, max_records, clock, .. }) =
         policy.filter(|_| !bookmark.hold && lag.lost_records == 0)
     {
-        let past_size = max_records.is_some_and(|records| next_position.saturating_sub(oldest.position) > records)
+        let past_size = max_records
+            .is_some_and(|records| next_position.saturating_sub(oldest.position) > records)
             || max_bytes
                 .is_some_and(|bytes| view.end().record_bytes.saturating_sub(oldest.record_bytes) > bytes);
         lag.until_loss = match max_age {

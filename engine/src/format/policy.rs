@@ -61,7 +61,13 @@ impl StoredPolicy {
         let (set_ns, last_pass_ns, expired_on_arrival) = (fields.i64()?, fields.time()?, fields.flag()?);
         let error_bytes = fields.u16()?;
         let last_error = String::from_utf8_lossy(fields.bytes(error_bytes.into())?).into_owned();
-        policy.check().is_ok().then_some(Self { policy, set_ns, last_pass_ns, expired_on_arrival, last_error })
+        policy.check().is_ok().then_some(Self {
+            policy,
+            set_ns,
+            last_pass_ns,
+            expired_on_arrival,
+            last_error,
+        })
     }
 }
 

@@ -141,7 +141,8 @@ impl<'a> Shelf<'a> {
             Err(error @ Error::NoSpace { .. }) => return Err(error),
             written => self.folder.vital(written)?,
         }
-        self.folder.vital(Cell::blank(bookmark::MAGIC, kind.copy_bytes()).store(new, &bookmark.encode(name)))?;
+        self.folder
+            .vital(Cell::blank(bookmark::MAGIC, kind.copy_bytes()).store(new, &bookmark.encode(name)))?;
         self.disk
             .rename(&names::new_bookmark(name), &names::bookmark(name, kind))
             .map_err(|error| Error::allocating("rename", &new.path, error))

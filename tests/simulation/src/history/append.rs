@@ -70,14 +70,16 @@ impl World {
 
     pub fn step_background(&mut self) {
         let Some(writer) = self.writer.clone() else { return };
-        self.ask(&writer, 8, |log| {
+        let step = |log: &Log| {
             log.step_background()?;
             // The background has nobody to tell of a failure but the next caller.
             match log.try_submit_batch(firmlog::Batch::<&[u8]>::new(&[])) {
                 Err(Error::Again) => Ok(()),
                 result => result.map(drop),
             }
-        });
+        };
+        let steps = if self.model.keeping.policies == [None] { 8 } else { 24 };
+        self.with_background_pass(&writer, |world| world.ask(&writer, steps, step).is_some());
     }
 
     fn offer(&mut self, way: Way) {

@@ -71,6 +71,7 @@ impl World {
         self.model.settle(log.next_position().expect("the log has an end"), &marks);
         self.model.settle_earliest(log.earliest_position().expect("the log has a start"));
         self.writer = Some(writer.clone());
+        self.settle_policy(&writer);
         self.read_through(&writer);
     }
 
@@ -79,6 +80,7 @@ impl World {
             return;
         }
         let (process, mode) = match self.rng.u8(..3) {
+            0 if self.has_keeping && self.rng.bool() => (self.machine.spawn_subscriber(), Mode::Read),
             0 => (self.machine.spawn_guest(), Mode::Read),
             1 => (self.machine.spawn(), Mode::Read),
             _ => (self.machine.spawn(), Mode::Maintain),

@@ -3,10 +3,12 @@
 //! failures at each of its steps then come by themselves.
 
 mod append;
+mod bookmarks;
 mod crash;
 mod damage;
 mod handles;
 mod read;
+mod retention;
 mod trim;
 mod workload;
 mod world;
@@ -38,6 +40,16 @@ const OPERATIONS: &[Operation] = &[
     (2, "step the clock", World::step_clock),
     (2, "fill or free the disk", World::change_free_space),
     (2, "crash", World::crash),
+];
+
+/// Half of all histories have these too.
+const KEEPING: &[Operation] = &[
+    (4, "set the retention", World::set_retention),
+    (4, "apply the retention", World::apply_retention),
+    (4, "background step", World::step_background),
+    (12, "use a consumer", World::use_consumer),
+    (12, "use the group", World::use_group),
+    (2, "delete a bookmark", World::delete_bookmark),
 ];
 
 /// What a seed does.
@@ -135,12 +147,13 @@ pub fn run(seed: u64) -> (Counts, Machine) {
 
 impl World {
     fn operate(&mut self, operations: usize) {
-        let total: u32 = OPERATIONS.iter().map(|operation| operation.0).sum();
+        let choice = OPERATIONS.iter().chain(if self.has_keeping { KEEPING } else { &[] });
+        let total: u32 = choice.clone().map(|operation| operation.0).sum();
         for _ in 0..operations {
             let mut lot = self.rng.u32(..total);
             let is_drawn =
                 |operation: &&Operation| lot.checked_sub(operation.0).map(|rest| lot = rest).is_none();
-            let (_, name, operation) = OPERATIONS.iter().find(is_drawn).expect("the lot is below the total");
+            let (_, name, operation) = choice.clone().find(is_drawn).expect("the lot is below the total");
             self.machine.step_clock(self.rng.i64(0..2_000_000));
             self.note(*name);
             operation(self);

@@ -21,7 +21,7 @@ impl World {
         }
     }
 
-    /// Checks the ends and the marks.
+    /// Checks the ends, the marks, the policy and the bookmarks.
     pub fn look_through(&mut self, handle: &Handle) {
         let Some(status) = self.ask(handle, RECOVERY_STEPS, Log::status) else { return };
         assert!(status.damage.is_empty(), "an undamaged log reports {:?}", status.damage);
@@ -30,6 +30,8 @@ impl World {
         self.check_nothing_lost(end);
         self.model.saw_end(status.next_position);
         self.model.saw_earliest(status.earliest_position);
+        self.check_policy(&status);
+        self.check_bookmarks(&status, sees_everything);
         for source in SOURCES {
             let value = status.marks.iter().find(|mark| mark.0 == source).map(|mark| mark.1);
             assert!(
@@ -98,7 +100,16 @@ impl World {
             );
             // Without a writer, what a crash tore may not have been mended yet.
             let is_mended = self.writer.as_ref().is_some_and(|writer| !writer.stopped.get());
-            assert!(report.ok() || !is_mended, "scrub takes a crash for damage: {:?}", report.findings);
+            // A bookmark's torn copy waits for its next change.
+            let is_torn_bookmark = |finding: &_| {
+                let mut doubtful = self.model.keeping.bookmarks.iter().filter(|(_, values)| values.len() > 1);
+                doubtful.any(|(name, _)| ToString::to_string(finding).contains(name))
+            };
+            assert!(
+                !is_mended || report.findings.iter().all(is_torn_bookmark),
+                "scrub takes a crash for damage: {:?}",
+                report.findings
+            );
         }
     }
 

@@ -1,8 +1,9 @@
 //! Trims by every bound.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use firmlog::{Clock, Log, Mode, Trim};
+use firmlog::{Clock, LimitedBy, Log, Mode, Trim};
 
 use super::handles::{Handle, RECOVERY_STEPS};
 use super::world::World;
@@ -16,24 +17,36 @@ impl World {
         self.note(format!("  {trim:?}"));
 
         let before = self.model.earliest_at_least()..=self.model.earliest_at_most();
-        let segment_start = self.segment_start(eligible_end);
-        let least = if exact { eligible_end } else { segment_start };
+        let (cuts, held) = (self.cuts(eligible_end, exact), self.model.keeping.held());
         if !dry_run {
-            self.model.may_trim_to(least);
-            // At the log's end, the last segment goes too if it is sealed.
-            if eligible_end >= self.model.durable_end() {
-                self.model.may_trim_to(eligible_end);
-            }
+            cuts.iter().for_each(|&cut| self.model.may_trim_to(cut));
         }
         let Some(report) = self.ask(&handle, 12, |log| log.trim(trim)) else { return };
         assert!(!handle.stopped.get(), "a stopped handle trimmed");
         let earliest = report.earliest_position;
-        assert!((least..=eligible_end.max(*before.end())).contains(&earliest), "{report:?}, not {least}");
+        assert!(cuts.contains(&earliest), "{report:?}, not one of {cuts:?}");
         assert!(before.contains(&(earliest - report.removed_records)), "{report:?} from {before:?}");
         assert_eq!(report.limited_by.is_some(), earliest < eligible_end);
+        let blames_holder = matches!(report.limited_by, Some(LimitedBy::Consumer(_)));
+        assert!(
+            held.iter().any(|&held| blames_holder == (held.max(earliest) < eligible_end)),
+            "{report:?}, {held:?}"
+        );
         if !dry_run {
             self.model.settle_earliest(earliest);
         }
+    }
+
+    /// Where the log may start after a trim that lets the records before `eligible_end` go.
+    pub fn cuts(&self, eligible_end: u64, exact: bool) -> BTreeSet<u64> {
+        let mut cuts = BTreeSet::new();
+        for free_end in self.model.keeping.held().into_iter().map(|held| held.min(eligible_end)) {
+            cuts.insert(if exact { free_end } else { self.segment_start(free_end) });
+            // At the log's end, the last segment goes too if it is sealed.
+            cuts.extend((free_end >= self.model.durable_end()).then_some(free_end));
+        }
+        let starts = &self.model.earliest;
+        cuts.into_iter().flat_map(|cut| starts.iter().map(move |&earliest| cut.max(earliest))).collect()
     }
 
     /// A bound, and the first record that it lets stay.

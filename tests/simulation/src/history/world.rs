@@ -28,6 +28,8 @@ pub struct World {
     pub fault_percent: u8,
     pub crash_at_every_step: bool,
     pub has_been_full: bool,
+    /// Whether the history has policies and bookmarks.
+    pub has_keeping: bool,
     pub counts: Counts,
     /// Whether another user looks at the log between any two steps of a call.
     has_onlooker: bool,
@@ -61,6 +63,7 @@ impl World {
         let workload = Workload::choose(&mut rng);
         let mut world = Self::on(machine, Model::default(), workload, rng, seed);
         world.has_onlooker = world.rng.u8(..3) == 0;
+        world.has_keeping = world.rng.bool();
         world.note(format!("{workload:?}"));
         world
     }
@@ -76,6 +79,7 @@ impl World {
             others: Vec::new(),
             fault_percent: 0,
             crash_at_every_step: false,
+            has_keeping: false,
             counts: Counts::default(),
             has_onlooker: false,
             onlooker: Arc::default(),

@@ -3,11 +3,15 @@
 //! A call is entered here before it is made, since a crash may or may not let it take effect. What
 //! the log then acknowledges or shows narrows the doubt, and must never contradict it.
 
+pub mod keeping;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use firmlog::{Clock, LogId, NO_TIMESTAMP, Record};
+
+use self::keeping::Keeping;
 
 pub const SOURCES: [&str; 3] = ["orders", "payments", "refunds"];
 
@@ -38,14 +42,22 @@ pub struct Model {
     /// How many of them were acknowledged or seen. Any prefix of the others may survive too.
     durable: usize,
     /// The earliest position is one of these.
-    earliest: BTreeSet<u64>,
+    pub earliest: BTreeSet<u64>,
     /// A trim that anyone saw takes effect. Until it is finished, readers may still get the old value.
     seen_earliest: u64,
+    pub keeping: Keeping,
 }
 
 impl Default for Model {
     fn default() -> Self {
-        Self { id: None, batches: Vec::new(), durable: 0, earliest: [0].into(), seen_earliest: 0 }
+        Self {
+            id: None,
+            batches: Vec::new(),
+            durable: 0,
+            earliest: [0].into(),
+            seen_earliest: 0,
+            keeping: Keeping::default(),
+        }
     }
 }
 
@@ -136,11 +148,19 @@ impl Model {
         }
     }
 
+    pub fn saw_data(&mut self, position: u64, data: &[u8]) {
+        let batch = self.confirm(position);
+        assert!(
+            data == batch.records[(position - batch.first) as usize],
+            "position {position} holds the wrong bytes"
+        );
+    }
+
     pub fn saw_record(&mut self, record: &Record<'_>) {
         let position = record.position;
+        self.saw_data(position, record.data);
         let batch = self.confirm(position);
         let index = (position - batch.first) as usize;
-        assert!(record.data == batch.records[index], "position {position} holds the wrong bytes");
         assert_eq!(record.timestamp_ns, batch.timestamp_ns(index), "the timestamp of position {position}");
         assert_eq!(record.arrival_ns, batch.arrival_ns, "the arrival of position {position}");
     }

@@ -1,0 +1,110 @@
+//! The policy and the bookmarks. Each is one of a few values while a change to it is in doubt.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use firmlog::{Clock, Retention};
+
+use super::Model;
+
+pub const CONSUMERS: [&str; 2] = ["audit", "billing"];
+pub const GROUP: &str = "workers";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bookmark {
+    pub position: u64,
+    pub hold: bool,
+    /// When each lease ends, and how many there have been.
+    pub pending: BTreeMap<u64, (i64, u32)>,
+}
+
+impl Bookmark {
+    fn floor(&self) -> u64 {
+        self.pending.keys().next().copied().unwrap_or(self.position)
+    }
+}
+
+#[derive(Clone)]
+pub struct Keeping {
+    pub policies: Vec<Option<Retention>>,
+    pub bookmarks: BTreeMap<&'static str, Vec<Option<Bookmark>>>,
+}
+
+impl Default for Keeping {
+    fn default() -> Self {
+        let absent = CONSUMERS.into_iter().chain([GROUP]).map(|name| (name, vec![None]));
+        Self { policies: vec![None], bookmarks: absent.collect() }
+    }
+}
+
+impl Keeping {
+    pub fn bookmark(&mut self, name: &str) -> &mut Vec<Option<Bookmark>> {
+        self.bookmarks.get_mut(name).expect("the name is one of the model's")
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.policies == [None] && self.bookmarks.values().all(|values| *values == [None])
+    }
+
+    /// Where the holds may stop a trim. `u64::MAX` is nowhere.
+    pub fn held(&self) -> BTreeSet<u64> {
+        self.lowest_floors(|bookmark| bookmark.hold)
+    }
+
+    /// Up to where all may have finished.
+    fn consumed(&self) -> impl Iterator<Item = u64> {
+        self.lowest_floors(|_| true).into_iter().map(|floor| if floor == u64::MAX { 0 } else { floor })
+    }
+
+    fn lowest_floors(&self, counts: fn(&Bookmark) -> bool) -> BTreeSet<u64> {
+        let floor =
+            |value: &Option<Bookmark>| value.as_ref().filter(|value| counts(value)).map(Bookmark::floor);
+        self.bookmarks.values().fold([u64::MAX].into(), |lowest, values| {
+            let floors = values.iter().map(|value| floor(value).unwrap_or(u64::MAX));
+            floors.flat_map(|floor| lowest.iter().map(move |&lowest| floor.min(lowest))).collect()
+        })
+    }
+}
+
+impl Model {
+    /// Where the records that `policy` lets go may end.
+    pub fn eligible_ends(&self, policy: &Retention, now_ns: i64) -> BTreeSet<u64> {
+        let consumed: Vec<u64> = if policy.consumed { self.keeping.consumed().collect() } else { vec![0] };
+        let mut found = BTreeSet::new();
+        for end in (self.durable..=self.batches.len()).map(|count| self.end_after(count)) {
+            let by_count = policy.max_records.map_or(0, |records| end.saturating_sub(records));
+            let by_size = by_count.max(policy.max_bytes.map_or(0, |bytes| self.newest_within(end, bytes)));
+            for (&earliest, &consumed) in
+                self.earliest.iter().flat_map(|a| consumed.iter().map(move |b| (a, b)))
+            {
+                let from = by_size.max(earliest).max(consumed).min(end);
+                found.insert(self.first_young(from..end, policy, now_ns));
+            }
+        }
+        found
+    }
+
+    fn first_young(&self, positions: std::ops::Range<u64>, policy: &Retention, now_ns: i64) -> u64 {
+        let Some(age) = policy.max_age else { return positions.start };
+        let young = self.records(positions.clone()).find(|&(_, batch, index)| {
+            let timestamp_ns = batch.timestamp_ns(index).filter(|_| policy.clock == Clock::Writer);
+            now_ns - batch.arrival_ns.min(timestamp_ns.unwrap_or(i64::MAX)) <= age.as_nanos() as i64
+        });
+        young.map_or(positions.end, |(position, ..)| position)
+    }
+
+    /// A bookmark was put at `position`, so no unfinished trim can have gone past that.
+    pub fn saw_pinned(&mut self, position: u64) {
+        self.earliest.retain(|&earliest| earliest <= position);
+        assert!(!self.earliest.is_empty(), "a bookmark was put at {position}, which was trimmed");
+    }
+
+    /// How many records of `bookmark` are lost, how many are left, and the bytes of those.
+    pub fn lag(&self, bookmark: &Bookmark, earliest: u64, end: u64) -> (u64, u64, u64) {
+        let unfinished = bookmark.pending.keys().copied().chain(bookmark.position..end);
+        let (lost, left): (BTreeSet<u64>, BTreeSet<u64>) =
+            unfinished.partition(|&position| position < earliest);
+        let records = self.records(earliest..end).filter(|(position, ..)| left.contains(position));
+        let bytes = records.map(|(_, batch, index)| batch.records[index].len() as u64).sum();
+        (lost.len() as u64, left.len() as u64, bytes)
+    }
+}
