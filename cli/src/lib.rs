@@ -3,6 +3,7 @@
 mod commands;
 mod failure;
 mod formats;
+mod report;
 mod terminal;
 mod values;
 

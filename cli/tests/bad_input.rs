@@ -12,7 +12,16 @@ use firmlog::limits::RECORD_BYTES;
 fn a_folder_without_a_log_is_named_and_left_as_it_is() {
     let scratch = Scratch::new();
     fs::create_dir(scratch.path("empty")).unwrap();
-    for args in ["read", "read --follow", "status", "status --check", "trim --before 0"] {
+    for args in [
+        "read",
+        "read --follow",
+        "status",
+        "status --check",
+        "trim --before 0",
+        "retention show",
+        "retention set --interval 1h --consumed",
+        "consumer list",
+    ] {
         for dir in ["empty", "absent"] {
             scratch.run(&format!("{args} {dir}")).ends(3, &["no log", dir]);
         }
@@ -55,6 +64,20 @@ fn wrong_arguments_are_usage_errors() {
         ("trim log --exact", "--max-records"),
         ("trim log --exact --max-age 1M", "minutes or months"),
         ("trim log --exact --max-bytes -1MiB", "negative"),
+        ("retention set log --max-age 7d", "--interval"),
+        ("retention set log --interval manual", "--max-records"),
+        ("retention set log --interval never --max-age 7d", "the word manual"),
+        ("retention set log --interval 0 --max-age 7d", "must lie between"),
+        ("retention set log --interval 1h --max-records 5 --clock writer", "--max-age"),
+        ("retention apply log", "no retention policy"),
+        ("status log --max-lag 50%", "--check"),
+        ("status log --check --max-lag 0.5", "50%"),
+        ("status log --check --max-lag -5%", "negative"),
+        ("read log --consumer billing --from 1", "cannot be used with"),
+        ("read log --consumer billing --unproven", "cannot be used with"),
+        ("consumer create log billing --start 3", "next position is 2"),
+        ("consumer seek log billing", "--since"),
+        ("consumer seek log billing last", "earliest, or next"),
         ("append new --segment-bytes 1KiB", "64 KiB"),
         ("append new --io fast", "auto, uring, sync"),
         ("", "Usage"),
@@ -63,6 +86,7 @@ fn wrong_arguments_are_usage_errors() {
     }
     assert_eq!(scratch.run("read log").text(), "a\nb\n");
     assert!(!scratch.path("new").exists());
+    assert!(scratch.status()["retention"].is_null() && scratch.run("consumer list log").text().is_empty());
 }
 
 #[test]

@@ -7,7 +7,11 @@ use std::{env, fs};
 
 use common::{FIRMLOG, Scratch, run};
 
-const MANUAL: &str = concat!(include_str!("../../docs/cli.md"), include_str!("../../docs/damage.md"));
+const MANUAL: &str = concat!(
+    include_str!("../../docs/cli.md"),
+    include_str!("../../docs/damage.md"),
+    include_str!("../../docs/retention.md")
+);
 
 /// The `sh` blocks run in order in one folder. Their lines that start with `# ` are what they print.
 #[test]
@@ -31,8 +35,17 @@ fn every_option_is_in_the_manual_the_man_pages_and_the_completions() {
     scratch.run("generate man pages").success();
     let completions =
         ["bash", "zsh"].map(|shell| scratch.run(&format!("generate completions {shell}")).text());
-    for subcommand in ["append", "read", "status", "trim", "scrub", "repair"] {
-        let page = fs::read_to_string(scratch.path(&format!("pages/firmlog-{subcommand}.1"))).unwrap();
+    let nested = [
+        ("retention", &["set", "show", "clear", "apply", "segment-age"][..]),
+        ("consumer", &["list", "create", "seek", "hold", "delete", "pending", "ack"]),
+    ];
+    let nested =
+        nested.iter().flat_map(|(outer, inner)| inner.iter().map(move |inner| format!("{outer} {inner}")));
+    for subcommand in
+        ["append", "read", "status", "trim", "scrub", "repair"].map(String::from).into_iter().chain(nested)
+    {
+        let name = subcommand.replace(' ', "-");
+        let page = fs::read_to_string(scratch.path(&format!("pages/firmlog-{name}.1"))).unwrap();
         let page = page.replace("\\-", "-");
         let help = scratch.run(&format!("{subcommand} -h")).text();
         let words = help.split(|c: char| !c.is_alphanumeric() && c != '-');

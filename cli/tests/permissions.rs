@@ -69,3 +69,19 @@ fn a_crashed_writers_unproven_records_are_left_out_with_a_note() {
     assert_eq!(all, proven + "b\n");
     assert_eq!(scratch.run("read log").text(), all);
 }
+
+#[test]
+fn a_consumer_needs_write_access_to_the_consumers_folder_alone() {
+    let scratch = public_log();
+    scratch.run("consumer create log billing").success();
+    publish(&scratch);
+    let Some(mut read) = scratch.as_nobody("read log --consumer billing") else { return };
+    run(&mut read, "").ends(3, &["Permission denied"]);
+    assert_eq!(scratch.consumer("billing")["position"], 0);
+
+    run(scratch.program("chmod").args(["-R", "a+w", "log/consumers"]), "").success();
+    assert_eq!(run(&mut read, "").text(), "a\n");
+    run(&mut scratch.as_nobody("consumer create log audit --hold").unwrap(), "").success();
+    assert_eq!(scratch.consumer("billing")["position"], 1);
+    run(&mut scratch.as_nobody("retention clear log").unwrap(), "").ends(3, &["Permission denied"]);
+}

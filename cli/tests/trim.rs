@@ -52,3 +52,16 @@ fn a_running_append_goes_on_after_a_trim_to_empty() {
     assert_eq!(append.finish().text(), "1\n");
     assert_eq!(scratch.run("read log").text(), "b\n");
 }
+
+#[test]
+fn the_holder_that_stops_a_trim_is_named() {
+    let scratch = Scratch::with_lines("a\nb\nc\n");
+    scratch.run("consumer create log billing --hold --start 1").success();
+    let report = scratch.run("trim log --before 3 --exact --json").json();
+    assert_eq!(
+        (&report["earliest_position"], &report["limited_by"]),
+        (&json!(1), &json!("consumer:billing"))
+    );
+    scratch.follow_advice(&scratch.run("trim log --before 3 --exact").text());
+    assert!(scratch.run("trim log --before 3 --exact").text().starts_with("Removed 2 records"));
+}

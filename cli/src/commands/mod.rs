@@ -1,11 +1,13 @@
 //! The one definition behind parsing, help, the manual and completions. Each subcommand has a module.
 
 mod append;
+mod consumer;
 mod doctor;
 mod generate;
 mod plug;
 mod read;
 mod repair;
+mod retention;
 mod scrub;
 mod status;
 mod trim;
@@ -15,7 +17,7 @@ use clap::{Parser, Subcommand};
 use crate::failure::Result;
 
 const EXIT_STATUSES: &str =
-    "Exit status: 0 fine, 1 damage or lost records were found, 2 wrong usage, 3 any other failure.";
+    "Exit status: 0 fine, 1 damage, lag or lost records were found, 2 wrong usage, 3 any other failure.";
 
 /// Append to, read, inspect and trim a durable append-only log
 #[derive(Parser)]
@@ -31,6 +33,10 @@ enum Command {
     Read(read::Read),
     Status(status::Status),
     Trim(trim::Trim),
+    #[command(subcommand)]
+    Retention(retention::Retention),
+    #[command(subcommand)]
+    Consumer(consumer::Consumer),
     Scrub(scrub::Scrub),
     Repair(repair::Repair),
     Doctor(doctor::Doctor),
@@ -47,6 +53,8 @@ impl Cli {
             Command::Read(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Trim(command) => command.run(),
+            Command::Retention(command) => command.run(),
+            Command::Consumer(command) => command.run(),
             Command::Scrub(command) => command.run(),
             Command::Repair(command) => command.run(),
             Command::Doctor(command) => command.run(),

@@ -4,17 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueHint};
-use firmlog::{LimitedBy, Mode, Options, TrimReport};
-use serde_json::json;
+use firmlog::{Mode, Options};
 
 use crate::failure::Result;
-use crate::terminal::{self, counted};
-use crate::values;
+use crate::{report, terminal, values};
 
 /// Remove the oldest records
 ///
 /// A record may go as soon as any one bound allows it. Only whole segments go unless --exact is
-/// given. This works beside a running writer.
+/// given, and no trim passes a consumer with a hold. This works beside a running writer.
 #[derive(Args)]
 #[command(group = ArgGroup::new("bound").required(true).multiple(true))]
 pub struct Trim {
@@ -58,17 +56,12 @@ pub struct Trim {
 impl Trim {
     pub fn run(self) -> Result<()> {
         let log = Options::new().mode(Mode::Maintain).open(&self.dir)?;
-        let report = log.trim(self.request())?;
+        let outcome = log.trim(self.request())?;
         log.close()?;
-        if !self.json {
-            return terminal::print(self.describe(&report));
+        if self.json {
+            return terminal::print_json(&report::trim::json(&outcome, self.dry_run));
         }
-        terminal::print_json(&json!({
-            "earliest_position": report.earliest_position,
-            "removed_records": report.removed_records,
-            "limited_by": report.limited_by.as_ref().map(ToString::to_string),
-            "dry_run": self.dry_run,
-        }))
+        terminal::print(report::trim::text(&outcome, self.dry_run, &self.dir, "--exact cuts inside it"))
     }
 
     fn request(&self) -> firmlog::Trim {
@@ -86,22 +79,5 @@ impl Trim {
             trim = trim.max_age(age);
         }
         trim
-    }
-
-    fn describe(&self, report: &TrimReport) -> String {
-        let (removed, starts) =
-            if self.dry_run { ("Would remove", "would start") } else { ("Removed", "starts") };
-        let limit = match &report.limited_by {
-            None => String::new(),
-            Some(LimitedBy::Segment) => {
-                " The rest share a segment with records that stay; --exact cuts inside it.".into()
-            }
-            Some(other) => format!(" Limited by {}.", terminal::printable(&other.to_string())),
-        };
-        format!(
-            "{removed} {}; the log {starts} at position {}.{limit}\n",
-            counted(report.removed_records, "record"),
-            report.earliest_position
-        )
     }
 }

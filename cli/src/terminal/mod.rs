@@ -3,6 +3,7 @@
 mod interrupt;
 mod output;
 mod progress;
+mod words;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -15,6 +16,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 pub use self::interrupt::Interrupt;
 pub use self::output::{Output, print, print_json};
 pub use self::progress::Progress;
+pub use self::words::{duration, exact_instant, instant, quoted, relative, roughly};
 use crate::failure::{Failure, Result};
 
 /// Prints one line on standard error. If that fails there is nowhere left to say so.

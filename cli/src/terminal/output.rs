@@ -16,11 +16,13 @@ const BUFFER_BYTES: usize = 128 << 10;
 pub struct Output {
     stdout: Stdout,
     buffer: Vec<u8>,
+    /// `None` once a write has failed.
+    written_bytes: Option<u64>,
 }
 
 impl Output {
     pub fn new() -> Self {
-        Self { stdout: io::stdout(), buffer: Vec::new() }
+        Self { stdout: io::stdout(), buffer: Vec::new(), written_bytes: Some(0) }
     }
 
     /// Lets `render` add to the buffer, and writes the buffer out once it is full.
@@ -31,8 +33,15 @@ impl Output {
 
     pub fn flush(&mut self) -> Result<()> {
         let outcome = self.write_all(&self.buffer);
+        self.written_bytes =
+            self.written_bytes.filter(|_| outcome.is_ok()).map(|bytes| bytes + self.buffer.len() as u64);
         self.buffer.clear();
         outcome
+    }
+
+    /// How much has been put, if all of that has been written.
+    pub fn flushed_bytes(&self) -> Option<u64> {
+        self.written_bytes.filter(|_| self.buffer.is_empty())
     }
 
     fn write_all(&self, mut bytes: &[u8]) -> Result<()> {

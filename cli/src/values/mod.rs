@@ -1,10 +1,12 @@
 //! Arguments as people type them. A complaint says what to type instead.
 
+mod choices;
 mod duration;
 mod instant;
 mod number;
 mod size;
 
+pub use self::choices::{Cadence, Place, cadence, max_lag, place, segment_age};
 pub use self::duration::duration;
 pub use self::instant::instant_ns;
 pub use self::number::whole_number;

@@ -97,6 +97,26 @@ impl Scratch {
         self.run("status log --json").json()
     }
 
+    /// Pastes the command that ends a message into a shell.
+    #[track_caller]
+    pub fn follow_advice(&self, message: &str) -> String {
+        let (_, args) = message.rsplit_once(": firmlog ").expect(message);
+        run(self.program("bash").args(["-c", &format!("\"$0\" {args}"), FIRMLOG]), "").text()
+    }
+
+    /// One entry of `consumer list`.
+    pub fn consumer(&self, name: &str) -> Value {
+        let list = self.run("consumer list log --json").json();
+        list.as_array().unwrap().iter().find(|consumer| consumer["name"] == name).expect(name).clone()
+    }
+
+    /// The value of the status's row `name`.
+    #[track_caller]
+    pub fn row(&self, name: &str) -> String {
+        let text = self.run("status log").text();
+        text.lines().find_map(|line| line.strip_prefix(&format!("{name:<19}"))).expect(&text).into()
+    }
+
     /// The segment files with their first positions, oldest first.
     pub fn segments(&self) -> Vec<(u64, PathBuf)> {
         let position = |name: &str| name.strip_suffix(".flog")?.parse().ok();
@@ -108,6 +128,7 @@ impl Scratch {
     pub fn files(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
         let entries = fs::read_dir(self.path(dir)).unwrap().map(Result::unwrap);
         entries
+            .filter(|entry| entry.path().is_file())
             .map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap()))
             .collect()
     }

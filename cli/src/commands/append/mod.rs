@@ -52,6 +52,10 @@ pub struct Append {
     #[arg(long, value_name = "SIZE", value_parser = values::size_bytes, allow_hyphen_values = true)]
     segment_bytes: Option<u64>,
 
+    /// The age at which a segment is sealed from now on, or "default" for a tenth of the retention's
+    #[arg(long, value_name = "DURATION", value_parser = values::segment_age, allow_hyphen_values = true)]
+    segment_age: Option<Duration>,
+
     /// How to write: uring, sync (no io_uring call at all), or auto, which obeys FIRMLOG_IO
     #[arg(long, default_value_t = Io::Auto)]
     io: Io,
@@ -113,6 +117,9 @@ impl Append {
         let mut options = Options::new().io(self.io);
         if let Some(bytes) = self.segment_bytes {
             options = options.segment_bytes(bytes);
+        }
+        if let Some(age) = self.segment_age {
+            options = options.segment_age(age);
         }
         Ok(writer.insert(Writer::open(&self.dir, &options, self.print_positions)?))
     }

@@ -5,11 +5,12 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::time::Duration;
 
-use firmlog::{Batch, Error, Log, Options};
+use firmlog::{Batch, Clock, Error, Log, Options};
+use jiff::Timestamp;
 
 use crate::failure::{Failure, Result};
 use crate::formats::Records;
-use crate::terminal::{Output, counted};
+use crate::terminal::{self, Output, counted};
 
 /// Large enough to hide the cost of a batch, and small enough to stay in the processor's cache.
 const MAX_READ_BYTES: u64 = 256 << 10;
@@ -24,12 +25,15 @@ pub struct Writer {
     /// Where positions are printed, if they are.
     output: Option<Output>,
     output_closed: bool,
+    /// The age bound on timestamps, until a warning about it has been given.
+    max_timestamp_age: Option<Duration>,
 }
 
 impl Writer {
     pub fn open(dir: &Path, options: &Options, print_positions: bool) -> Result<Self> {
         let log = options.open(dir)?;
         let status = log.status()?;
+        let policy = status.retention.map(|retention| retention.policy);
         Ok(Self {
             log,
             first_position: status.next_position,
@@ -38,6 +42,9 @@ impl Writer {
             read_bytes: read_bytes_for(status.segment_bytes),
             output: print_positions.then(Output::new),
             output_closed: false,
+            max_timestamp_age: policy
+                .filter(|policy| policy.clock == Clock::Writer)
+                .and_then(|policy| policy.max_age),
         })
     }
 
@@ -65,6 +72,7 @@ impl Writer {
         let mut batch = Batch::new(&records.data);
         if records.timestamps.iter().any(|&ns| ns != firmlog::NO_TIMESTAMP) {
             batch = batch.timestamps(&records.timestamps);
+            self.warn_of_expired(&records.timestamps);
         }
         self.submitted_end = self.log.submit_batch(batch)?.end;
         Ok(())
@@ -107,6 +115,20 @@ impl Writer {
         match self.submitted_end - self.durable_end {
             0 => appended,
             records => format!("{appended}, and the next {} may be in the log", counted(records, "record")),
+        }
+    }
+
+    /// Whoever backfills is at this terminal, and may never look at the status.
+    fn warn_of_expired(&mut self, timestamps: &[i64]) {
+        let Some(age) = self.max_timestamp_age else { return };
+        let oldest_ns = Timestamp::now().as_nanosecond() - age.as_nanos() as i128;
+        if timestamps.iter().any(|&ns| ns != firmlog::NO_TIMESTAMP && i128::from(ns) < oldest_ns) {
+            self.max_timestamp_age = None;
+            terminal::note(format!(
+                "records expire as they land: their timestamps are more than {} old, so any pass may remove \
+                 them; to keep a backfill, set the retention with --clock arrival",
+                terminal::duration(age)
+            ));
         }
     }
 

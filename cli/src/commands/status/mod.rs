@@ -4,15 +4,16 @@ mod prometheus;
 mod text;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueHint};
-use firmlog::{Mode, Options};
+use firmlog::{MaxLag, Mode, Options};
 use serde_json::{Map, Value, json};
 
 use crate::failure::{Failure, Result};
-use crate::terminal;
+use crate::{report, terminal, values};
 
-/// Show what a log holds and how it is written
+/// Show what a log holds, why its oldest records are still there, and how far behind its consumers are
 ///
 /// It reads only the start of each segment, and needs no write access.
 #[derive(Args)]
@@ -29,30 +30,53 @@ pub struct Status {
     #[arg(long, conflicts_with = "json")]
     prometheus: bool,
 
-    /// Exit with 1 if the report shows damage, such as a missing segment
+    /// Exit with 1, naming every cause, on damage, lost records, lag, or a failed or overdue pass
     #[arg(long)]
     check: bool,
+
+    /// How far behind a consumer may be: a duration such as 15d, or a share of the retention (50% by default)
+    #[arg(long, requires = "check", value_name = "DURATION|PERCENT")]
+    #[arg(value_parser = values::max_lag, allow_hyphen_values = true)]
+    max_lag: Option<MaxLag>,
+
+    /// Also fail the check if no scrub has ended within this time
+    #[arg(long, requires = "check", value_name = "DURATION")]
+    #[arg(value_parser = values::duration, allow_hyphen_values = true)]
+    max_scrub_age: Option<Duration>,
 }
 
 impl Status {
     pub fn run(self) -> Result<()> {
         let status = Options::new().mode(Mode::Read).open(&self.dir)?.status()?;
+        let problems = status.problems(self.max_lag.unwrap_or_default(), self.max_scrub_age);
         let printed = if self.json {
-            terminal::print_json(&to_json(&status))
+            terminal::print_json(&to_json(&status, &problems))
         } else if self.prometheus {
-            terminal::print(prometheus::render(&status, &self.dir))
+            terminal::print(prometheus::render(&status, &problems, &self.dir))
         } else {
-            terminal::print(text::render(&status))
+            terminal::print(text::render(&status, &self.dir))
         };
+        if matches!(self.max_lag, Some(MaxLag::Share(_))) && !has_measurable_bound(&status) {
+            terminal::note(
+                "no lag was checked: the retention has no bound to take a share of; give --max-lag a duration",
+            );
+        }
         // The verdict stands whether or not anyone read the report.
-        if self.check && !status.damage.is_empty() {
-            return Err(Failure::found(format!("the check failed: {}", status.damage[0])));
+        if self.check && !problems.is_empty() {
+            problems.iter().for_each(terminal::note);
+            let count = terminal::counted(problems.len() as u64, "problem");
+            return Err(Failure::found(format!("the check failed with {count}")));
         }
         printed
     }
 }
 
-fn to_json(status: &firmlog::Status) -> Value {
+fn has_measurable_bound(status: &firmlog::Status) -> bool {
+    let policy = status.retention.as_ref().map(|retention| retention.policy);
+    policy.is_some_and(|policy| policy.max_age.is_some() || policy.max_bytes.or(policy.max_records).is_some())
+}
+
+fn to_json(status: &firmlog::Status, problems: &[String]) -> Value {
     let marks: Map<_, _> =
         status.marks.iter().map(|(source, value)| (source.clone(), json!(value))).collect();
     json!({
@@ -74,6 +98,11 @@ fn to_json(status: &firmlog::Status) -> Value {
         "damage": status.damage,
         "gaps": super::scrub::ranges_json(&status.gaps),
         "last_scrub_ns": status.last_scrub_ns,
+        "now_ns": status.now_ns,
+        "segment_age_seconds": report::seconds(status.segment_age),
+        "retention": report::retention::json(status),
+        "consumers": report::consumer::json(status),
+        "problems": problems,
     })
 }
 

@@ -3,15 +3,27 @@
 use std::fmt::Display;
 use std::path::{self, Path};
 
-use firmlog::Status;
+use firmlog::{Clock, ConsumerStatus, KeptBecause, RetentionStatus, Status};
 
+use crate::report::seconds;
 use crate::terminal::printable;
 
-pub fn render(status: &Status, dir: &Path) -> String {
+pub fn render(status: &Status, problems: &[String], dir: &Path) -> String {
     // The label must not depend on how the folder was spelt, or one log would make several series.
     let dir: path::PathBuf = path::absolute(dir).as_deref().unwrap_or(dir).components().collect();
     let mut page = Page { text: String::new(), log_label: label("log", &dir.to_string_lossy()) };
+    add_log(&mut page, status);
+    page.gauge("problems", "Causes for which the check fails.", Some(problems.len()));
+    page.gauge("segment_age_seconds", "The age at which a segment is sealed.", seconds(status.segment_age));
+    if let Some(retention) = &status.retention {
+        add_policy(&mut page, retention);
+        add_front(&mut page, retention);
+    }
+    add_consumers(&mut page, &status.consumers);
+    page.text
+}
 
+fn add_log(page: &mut Page, status: &Status) {
     let identity = [
         label("id", &status.id.to_string()),
         label("format_version", &status.format_version.to_string()),
@@ -47,11 +59,94 @@ pub fn render(status: &Status, dir: &Path) -> String {
         ("newest_arrival_timestamp_seconds", "When the last record arrived.", status.newest_arrival_ns),
         ("last_scrub_timestamp_seconds", "When the last scrub ended.", status.last_scrub_ns),
     ] {
-        page.gauge(name, help, ns.map(|ns| ns as f64 / 1e9));
+        page.gauge(name, help, ns.map(timestamp_seconds));
     }
     let marks = status.marks.iter().map(|(source, value)| (label("source", source), value));
     page.family("mark", "How far a source has been applied.", marks);
-    page.text
+}
+
+fn add_policy(page: &mut Page, retention: &RetentionStatus) {
+    let policy = &retention.policy;
+    for (name, help, value) in [
+        ("max_bytes", "The bound on the records' own bytes.", policy.max_bytes),
+        ("max_records", "The bound on the number of records.", policy.max_records),
+        ("consumed", "1 if what every consumer has finished may go.", Some(policy.consumed.into())),
+        (
+            "writer_clock",
+            "1 if age goes by the writer's timestamps.",
+            Some((policy.clock == Clock::Writer).into()),
+        ),
+        ("exact", "1 if passes cut inside segments.", Some(policy.exact.into())),
+    ] {
+        page.gauge(&format!("retention_{name}"), help, value);
+    }
+    page.gauge("retention_max_age_seconds", "The bound on age.", seconds(policy.max_age));
+    page.gauge("retention_interval_seconds", "How often the writer runs a pass.", seconds(policy.interval));
+}
+
+fn add_front(page: &mut Page, retention: &RetentionStatus) {
+    for (name, help, ns) in [
+        ("last_pass", "When the last pass ran.", retention.last_pass_ns),
+        ("next_pass", "When the next pass is due.", retention.next_pass_ns),
+        ("next_jump", "When the earliest position moves next.", retention.next_jump_ns),
+    ] {
+        page.gauge(&format!("retention_{name}_timestamp_seconds"), help, ns.map(timestamp_seconds));
+    }
+    for (name, help, value) in [
+        (
+            "next_earliest_position",
+            "Where the earliest position goes next.",
+            retention.next_earliest_position,
+        ),
+        ("last_pass_failed", "1 if the last pass failed.", Some(retention.last_error.is_some().into())),
+        (
+            "expires_on_arrival",
+            "1 if records expire as they land.",
+            Some(retention.expires_on_arrival.into()),
+        ),
+    ] {
+        page.gauge(&format!("retention_{name}"), help, value);
+    }
+    page.gauge(
+        "retention_window_seconds",
+        "How far back records can be relied on.",
+        seconds(retention.window),
+    );
+    let reason = retention.kept_because.as_ref().map(|reason| match reason {
+        KeptBecause::Consumer(name) => [label("reason", "consumer"), label("consumer", name)].join(","),
+        other => label("reason", &other.to_string()),
+    });
+    page.family(
+        "retention_kept_because",
+        "Why the oldest segment is still there.",
+        reason.map(|labels| (labels, 1)),
+    );
+}
+
+fn add_consumers(page: &mut Page, consumers: &[ConsumerStatus]) {
+    let mut add = |name: &str, help: &str, value: fn(&ConsumerStatus) -> Option<String>| {
+        let samples = consumers.iter().filter_map(|each| Some((label("consumer", &each.name), value(each)?)));
+        page.family(&format!("consumer_{name}"), help, samples);
+    };
+    add("position", "The next position to read or to hand out.", |each| Some(each.position.to_string()));
+    add("group", "1 if workers share it.", |each| Some(u8::from(each.is_group).to_string()));
+    add("hold", "1 if no trim may pass it.", |each| Some(u8::from(each.hold).to_string()));
+    add("pending_records", "Claimed and not acknowledged.", |each| Some(each.pending.to_string()));
+    add("lag_records", "Unfinished records in the log.", |each| Some(each.lag?.records.to_string()));
+    add("lag_bytes", "Their own bytes.", |each| Some(each.lag?.bytes.to_string()));
+    add("lag_seconds", "The age of the oldest of them.", |each| {
+        Some(each.lag?.age.as_secs_f64().to_string())
+    });
+    add("lost_records", "Unfinished records that a trim removed.", |each| {
+        Some(each.lag?.lost_records.to_string())
+    });
+    add("until_loss_seconds", "The time until a pass may remove an unfinished record.", |each| {
+        Some(seconds(each.lag?.until_loss)?.to_string())
+    });
+}
+
+fn timestamp_seconds(ns: i64) -> f64 {
+    ns as f64 / 1e9
 }
 
 struct Page {

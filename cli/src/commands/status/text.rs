@@ -1,11 +1,14 @@
 //! The status for people.
 
+use std::path::Path;
+
 use firmlog::Status;
-use jiff::Timestamp;
 
-use crate::terminal::{counted, printable, size};
+use crate::report;
+use crate::terminal::{self, counted, size};
 
-pub fn render(status: &Status) -> String {
+pub fn render(status: &Status, dir: &Path) -> String {
+    let time = |ns| terminal::exact_instant(ns, status.now_ns);
     let record_size = status.record_bytes.map_or("size unknown".into(), size);
     let segments = format!("{} of up to {}", counted(status.segments, "segment"), size(status.segment_bytes));
     let cache =
@@ -28,12 +31,13 @@ pub fn render(status: &Status) -> String {
         let records = counted(status.unproven_records, "record");
         rows.push(("unproven", format!("{records} of a crashed writer; recovery needs write access")));
     }
-    rows.push(("last scrub", status.last_scrub_ns.map_or("never".into(), time)));
+    rows.push((
+        "last scrub",
+        status.last_scrub_ns.map_or("never".into(), |ns| terminal::instant(ns, status.now_ns)),
+    ));
+    rows.extend(report::retention::rows(status, dir));
+    rows.extend(report::consumer::rows(status, dir));
     rows.extend(status.gaps.iter().map(|gap| ("gap", format!("{gap:?}"))));
     rows.extend(status.damage.iter().map(|finding| ("damage", finding.clone())));
-    rows.iter().map(|(name, value)| format!("{name:<19}{}\n", printable(value))).collect()
-}
-
-fn time(ns: i64) -> String {
-    Timestamp::from_nanosecond(ns.into()).expect("64 bits of nanoseconds are in range").to_string()
+    terminal::table(&rows)
 }

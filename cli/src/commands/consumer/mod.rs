@@ -1,0 +1,179 @@
+//! `firmlog consumer`.
+//!
+//! The log is opened in mode `r`, so write access to its `consumers` folder is enough.
+
+mod bookmark;
+mod pending;
+mod seek;
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, Subcommand, ValueHint};
+use firmlog::{ConsumerOptions, Error, Log, Mode, Options};
+use serde_json::{Value, json};
+
+use self::bookmark::Bookmark;
+use crate::failure::{Failure, Result};
+use crate::report::{self, consumer::kind};
+use crate::terminal;
+use crate::values::{self, Place};
+
+/// List and change consumers and groups, the log's named bookmarks
+#[derive(Subcommand)]
+pub enum Consumer {
+    /// Show where each consumer and group stands, and how far behind it is
+    List {
+        /// The log's folder
+        #[arg(value_hint = ValueHint::DirPath)]
+        dir: PathBuf,
+
+        /// Print the report as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    Create(Create),
+    Seek(seek::Seek),
+    /// Turn on or off the hold that keeps every trim from unfinished records
+    Hold {
+        #[command(flatten)]
+        target: Target,
+
+        /// on or off
+        #[arg(value_name = "on|off", action = ArgAction::Set, hide_possible_values = true)]
+        #[arg(value_parser = BoolishValueParser::new())]
+        hold: bool,
+    },
+    /// Remove a consumer or a group with its hold, even a damaged one
+    Delete(Target),
+    /// List the records that a group's workers have claimed and not acknowledged
+    Pending(Target),
+    /// Acknowledge a group's pending records, such as lost ones or one that no worker can finish
+    Ack {
+        #[command(flatten)]
+        target: Target,
+
+        /// The records' positions
+        #[arg(required = true, value_name = "POSITION", value_parser = values::whole_number)]
+        positions: Vec<u64>,
+    },
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The log's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+
+    /// The consumer's or group's name
+    name: String,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Create a consumer or a group
+///
+/// One that exists stays where it is. A name has up to 128 ASCII letters, digits, '_', '-' and '.',
+/// and starts with neither of the last two.
+#[derive(Args)]
+pub struct Create {
+    #[command(flatten)]
+    target: Target,
+
+    /// Where it starts: a position, earliest (the default), or next for new records only
+    #[arg(long, value_name = "POSITION", value_parser = values::place, allow_hyphen_values = true)]
+    start: Option<Place>,
+
+    /// Keep every trim from the records that it has not finished
+    #[arg(long)]
+    hold: bool,
+
+    /// Create a group, which workers share
+    #[arg(long = "group")]
+    is_group: bool,
+}
+
+impl Consumer {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::List { dir, json } => list(&dir, json),
+            Self::Create(create) => create.run(),
+            Self::Seek(seek) => seek.run(),
+            Self::Hold { target, hold } => set_hold(&target, hold),
+            Self::Delete(target) => delete(&target),
+            Self::Pending(target) => pending::list(&target),
+            Self::Ack { target, positions } => pending::ack(&target, &positions),
+        }
+    }
+}
+
+impl Target {
+    fn print(&self, text: String, json: &Value) -> Result<()> {
+        if self.json { terminal::print_json(json) } else { terminal::print(text + "\n") }
+    }
+
+    /// "consumer billing at position 5, with a hold", and the same in JSON.
+    fn describe(&self, bookmark: &Bookmark) -> Result<(String, Value)> {
+        let (name, position, hold) = (&self.name, bookmark.position()?, bookmark.hold()?);
+        let with = if hold { "with" } else { "without" };
+        Ok((
+            format!("{} {name} at position {position}, {with} a hold", kind(bookmark.is_group())),
+            json!({"name": name, "group": bookmark.is_group(), "position": position, "hold": hold}),
+        ))
+    }
+}
+
+impl Create {
+    fn run(self) -> Result<()> {
+        let (log, name) = (open(&self.target.dir)?, &self.target.name);
+        let mut options = ConsumerOptions::new();
+        let is_new = matches!(Bookmark::find(&log, name, options), Err(Error::NoConsumer { .. }));
+        if self.hold {
+            options = options.hold(true);
+        }
+        // The engine finds the earliest position itself, while no trim can move it.
+        if let Some(place) = self.start.filter(|place| !matches!(place, Place::Earliest)) {
+            options = options.start(place.position(&log)?);
+        }
+        let bookmark = Bookmark::open(&log, name, self.is_group, options).map_err(seek::with_way_on)?;
+        let (text, mut json) = self.target.describe(&bookmark)?;
+        json["created"] = is_new.into();
+        self.target.print(format!("{} {text}.", if is_new { "Created" } else { "Kept the existing" }), &json)
+    }
+}
+
+fn open(dir: &Path) -> Result<Log> {
+    Ok(Options::new().mode(Mode::Read).open(dir)?)
+}
+
+fn list(dir: &Path, json: bool) -> Result<()> {
+    let status = open(dir)?.status()?;
+    let printed = if json {
+        terminal::print_json(&report::consumer::json(&status))
+    } else {
+        terminal::print(terminal::table(&report::consumer::rows(&status, dir)))
+    };
+    if status.damage.is_empty() {
+        return printed;
+    }
+    status.damage.iter().for_each(terminal::note);
+    Err(Failure::found("the log has damage; a consumer whose own file is damaged is not listed"))
+}
+
+fn set_hold(target: &Target, hold: bool) -> Result<()> {
+    let log = open(&target.dir)?;
+    let bookmark = Bookmark::find(&log, &target.name, ConsumerOptions::new().hold(hold))?;
+    if hold && let Some(lag) = bookmark.lag().ok().filter(|lag| lag.lost_records > 0) {
+        let lost = terminal::counted(lag.lost_records, "record");
+        terminal::note(format!("the hold does not bring back the {lost} that {} has lost", target.name));
+    }
+    let (text, json) = target.describe(&bookmark)?;
+    target.print(format!("Left {text}."), &json)
+}
+
+fn delete(target: &Target) -> Result<()> {
+    open(&target.dir)?.delete_consumer(&target.name)?;
+    target.print(format!("Deleted {}.", target.name), &json!({"name": target.name, "deleted": true}))
+}

@@ -1,0 +1,155 @@
+//! `firmlog retention`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, Subcommand, ValueHint};
+use firmlog::{Clock, Log, Mode, Options};
+use serde_json::json;
+
+use crate::failure::Result;
+use crate::values::{self, Cadence};
+use crate::{report, terminal};
+
+/// Set, show and apply the policy that says which records the log keeps
+#[derive(Subcommand)]
+pub enum Retention {
+    Set(Set),
+    /// Show the policy, and what it means for the oldest records
+    Show(Target),
+    /// Remove the policy, so that records stay until they are trimmed
+    Clear(Target),
+    /// Run one pass of the policy now, with or without a running writer
+    Apply {
+        #[command(flatten)]
+        target: Target,
+
+        /// Say what would be removed, and remove nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Set the age at which the active segment is sealed, so that it can expire
+    SegmentAge {
+        #[command(flatten)]
+        target: Target,
+
+        /// A duration, or "default" for a tenth of the policy's maximum age
+        #[arg(value_parser = values::segment_age)]
+        age: Duration,
+    },
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The log's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Store a policy in the log, in place of any other
+///
+/// A record may go as soon as any one bound allows it. Only whole segments go unless --exact is
+/// given. Passes remove records; this command does not, and a running writer obeys it at once.
+#[derive(Args)]
+#[command(group = ArgGroup::new("bound").required(true).multiple(true))]
+pub struct Set {
+    #[command(flatten)]
+    target: Target,
+
+    /// How often the writer runs a pass, or "manual" if only `firmlog retention apply` does
+    #[arg(long, value_name = "DURATION|manual", value_parser = values::cadence, allow_hyphen_values = true)]
+    interval: Cadence,
+
+    /// Keep the records of this much time, such as 7d or "90 min"
+    #[arg(long, group = "bound", value_name = "DURATION")]
+    #[arg(value_parser = values::duration, allow_hyphen_values = true)]
+    max_age: Option<Duration>,
+
+    /// Keep the newest records whose own bytes fit in this size, such as 64MiB or "1.5 GB"
+    #[arg(long, group = "bound", value_name = "SIZE")]
+    #[arg(value_parser = values::size_bytes, allow_hyphen_values = true)]
+    max_bytes: Option<u64>,
+
+    /// Keep the newest N records
+    #[arg(long, group = "bound", value_name = "N")]
+    #[arg(value_parser = values::whole_number, allow_hyphen_values = true)]
+    max_records: Option<u64>,
+
+    /// Remove what every consumer and group has finished; with none of those, nothing
+    #[arg(long, group = "bound")]
+    consumed: bool,
+
+    /// Which time --max-age looks at: arrival (the default) or writer
+    #[arg(long, requires = "max_age")]
+    clock: Option<Clock>,
+
+    /// Cut at the very record, even inside a segment
+    #[arg(long)]
+    exact: bool,
+}
+
+impl Retention {
+    pub fn run(self) -> Result<()> {
+        let maintain = Options::new().mode(Mode::Maintain);
+        match self {
+            Self::Set(set) => set.target.change(&maintain, |log| log.set_retention(set.policy())),
+            Self::Show(target) => target.show(&Options::new().mode(Mode::Read).open(&target.dir)?),
+            Self::Clear(target) => target.change(&maintain, Log::clear_retention),
+            Self::Apply { target, dry_run } => target.apply(&maintain, dry_run),
+            Self::SegmentAge { target, age } => target.change(&maintain.segment_age(age), |_| Ok(())),
+        }
+    }
+}
+
+impl Set {
+    fn policy(&self) -> firmlog::Retention {
+        let mut policy = firmlog::Retention::new(self.interval.0);
+        policy.max_age = self.max_age;
+        policy.max_bytes = self.max_bytes;
+        policy.max_records = self.max_records;
+        policy.consumed = self.consumed;
+        policy.clock = self.clock.unwrap_or_default();
+        policy.exact = self.exact;
+        policy
+    }
+}
+
+impl Target {
+    /// Every change shows its consequences, while there may be time to think again.
+    fn change(&self, options: &Options, change: impl FnOnce(&Log) -> firmlog::Result<()>) -> Result<()> {
+        let log = options.open(&self.dir)?;
+        change(&log)?;
+        self.show(&log).map_err(|failure| failure.and("the change itself is stored"))?;
+        Ok(log.close()?)
+    }
+
+    fn show(&self, log: &Log) -> Result<()> {
+        let status = log.status()?;
+        if !self.json {
+            return terminal::print(terminal::table(&report::retention::rows(&status, &self.dir)));
+        }
+        terminal::print_json(&json!({
+            "retention": report::retention::json(&status),
+            "segment_age_seconds": report::seconds(status.segment_age),
+        }))
+    }
+
+    fn apply(&self, options: &Options, dry_run: bool) -> Result<()> {
+        let log = options.open(&self.dir)?;
+        let outcome = log.apply_retention(dry_run)?;
+        log.close()?;
+        if self.json {
+            return terminal::print_json(&report::trim::json(&outcome, dry_run));
+        }
+        let advice = if dry_run {
+            "a real pass first seals an active segment that is past its age, and may then remove more"
+        } else {
+            "`firmlog retention show` says when they go"
+        };
+        terminal::print(report::trim::text(&outcome, dry_run, &self.dir, advice))
+    }
+}

@@ -1,0 +1,14 @@
+//! What several commands say alike, in words and in JSON.
+
+pub mod consumer;
+pub mod retention;
+pub mod trim;
+
+use std::time::Duration;
+
+/// A line of a [`table`](crate::terminal::table).
+pub type Row = (&'static str, String);
+
+pub fn seconds(duration: Option<Duration>) -> Option<f64> {
+    duration.as_ref().map(Duration::as_secs_f64)
+}
