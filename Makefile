@@ -23,6 +23,11 @@ bench:
 	benches/install-peers
 	cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-comparison -- $(ARGS)
 
+# Status, passes and appends on a log of 10,000 segments and 1,000 consumers. It needs about 1 GiB.
+.PHONY: bench-retention
+bench-retention:
+	cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-retention-bench -- $(ARGS)
+
 # The long run: about half an hour. Its second half needs root.
 .PHONY: soak
 soak:
