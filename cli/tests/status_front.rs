@@ -17,24 +17,21 @@ fn gauge(metrics: &str, name: &str, labels: &str) -> f64 {
 #[test]
 fn a_young_segment_is_explained_with_the_time_and_place_of_the_next_jump() {
     let scratch = Scratch::with_segments();
-    let boundary = scratch.segments()[1].0;
     scratch.run("retention set log --interval 1h --max-age 1d").success();
     assert_eq!(scratch.row("reliable window"), "the last 24 hours");
     assert_eq!(scratch.row("segment age"), "2 hours 24 minutes");
     assert_eq!(scratch.row("oldest segment"), "stays because its youngest record is not yet 24 hours old");
     assert!(scratch.row("oldest arrival").ends_with(" ago)"));
     assert!(scratch.row("passes").contains("no writer"));
+    // All the segments are of one age, so one pass takes them.
     let jump = scratch.row("next jump");
-    assert!(
-        jump.starts_with(&format!("from position 0 to {boundary}, ")) && jump.contains("(in 2"),
-        "{jump}"
-    );
+    assert!(jump.starts_with("from position 0 to 3000, ") && jump.contains("(in 2"), "{jump}");
 
     let (status, metrics) = (scratch.status(), scratch.run("status log --prometheus").text());
     let retention = &status["retention"];
     assert_eq!(retention["kept_because"], "within_bounds");
     assert_eq!(gauge(&metrics, "retention_kept_because", "reason=\"within_bounds\""), 1.0);
-    for (key, value) in [("next_earliest_position", boundary as f64), ("window_seconds", 86_400.0)] {
+    for (key, value) in [("next_earliest_position", 3000.0), ("window_seconds", 86_400.0)] {
         assert_eq!(retention[key].as_f64(), Some(value));
         assert_eq!(gauge(&metrics, &format!("retention_{key}"), ""), value);
     }
@@ -83,6 +80,7 @@ fn a_backfill_stays_by_arrival_and_draws_warnings_by_the_writers_clock() {
     let set = scratch.run("retention set log --interval manual --max-age 7d --exact --clock writer").text();
     assert!(set.contains("expire as they land"), "{set}");
     scratch.feed("append log --format json", old).ends(0, &["expire as they land", "7 days"]);
+    assert_eq!(scratch.run("retention apply log --json").json()["removed_records"], 2);
     assert!(scratch.row("WARNING").contains("--clock arrival"));
     assert_eq!(scratch.status()["retention"]["expires_on_arrival"], true);
     assert_eq!(
