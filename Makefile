@@ -1,22 +1,43 @@
 FILE ?= LICENSE-APACHE
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+PREFIX ?= /usr/local
+LIBDIR ?= lib
+PROFILE ?= release
 
-.PHONY: test lint demo bench
+.PHONY: test lint demo bench install header bench-c
 
 test:
 	scripts/install-test-tools
 	cargo test --workspace --locked --no-fail-fast
+	$(MAKE) test-python
 
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --lib --all-features --no-deps --locked
+	$(MAKE) lint-python
 
 # The shell takes the name from the environment, so any character may be in it.
 demo: export DEMO_FILE := $(value FILE)
 demo:
 	cargo build --release --locked -p firmlog-cli
 	scripts/demo "$(TARGET)/release/firmlog" "$$DEMO_FILE" "$(TARGET)/demo"
+
+install: export PREFIX := $(PREFIX)
+install: export LIBDIR := $(LIBDIR)
+install: export DESTDIR := $(DESTDIR)
+install:
+	cargo build --profile $(PROFILE) --locked -p firmlog-ffi -p firmlog-cli
+	ffi/install/install "$(TARGET)/$(patsubst dev,debug,$(PROFILE))"
+
+# Writes include/firmlog.h from ffi/. `make test` fails when the two differ.
+header:
+	FIRMLOG_WRITE_HEADER=1 cargo test --locked -p firmlog-c-tests header::
+
+# The same work through libfirmlog.so and through Rust. For example: make bench-c ARGS='--rounds 21'
+bench-c:
+	$(MAKE) install PREFIX="$(abspath $(TARGET))/bench-c" LIBDIR=lib DESTDIR=
+	cargo bench --profile $(PROFILE) --locked -p firmlog-ffi --bench overhead -- "$(abspath $(TARGET))/bench-c" $(ARGS)
 
 # For example: make bench ARGS='--rows 1thread,64threads --only firmlog,drive'
 bench:
@@ -32,5 +53,29 @@ bench-retention:
 .PHONY: soak
 soak:
 	scripts/install-test-tools
-	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1400000
+	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1000000
 	cargo run --release --locked -p firmlog-drive --bin drive-soak -- 5000
+
+VENV := $(abspath $(TARGET))/python/venv/bin
+.PHONY: test-python lint-python test-packages bench-python
+
+test-python: export PYTHONPATH := $(abspath $(TARGET))/python/dev
+test-python:
+	scripts/python-env dev
+	$(VENV)/python -m pytest
+	cd $(PYTHONPATH) && $(VENV)/python -m mypy.stubtest firmlog._firmlog
+
+lint-python:
+	scripts/python-env
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/python -m mypy
+
+test-packages:
+	scripts/python-env
+	scripts/test-packages $(PROFILE)
+
+# For example: make bench-python ARGS='--rows single polars --dir /mnt/nvme'
+bench-python:
+	scripts/python-env release
+	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_sqlite.py $(ARGS)

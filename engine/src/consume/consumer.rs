@@ -29,7 +29,7 @@ impl Consumer {
     /// A reader from the bookmark on. If a trim has passed it, this is [`Error::Trimmed`] with the
     /// exact loss, until [`Consumer::seek`] accepts that.
     pub fn read(&self) -> Result<Reader> {
-        Reader::new(self.0.catalog.clone(), Some(self.position()?))
+        Reader::resume(self.0.catalog.clone(), self.position()?)
     }
 
     /// Says that every record before `next_position` is finished. It is durable when this returns.

@@ -120,7 +120,7 @@ impl Catalog {
         let cached = lock(&self.seals).get(&first).cloned();
         let commit = match cached {
             Some(commit) => commit,
-            None => self.remember(slots::read_final(&self.folder, &file, control.log_id, first, bound)?),
+            None => self.remember(slots::read_final(&file, control.log_id, first, bound)?),
         };
         if position >= commit.end.position {
             return Err(self.missing(commit.end.position, bound));
@@ -153,7 +153,7 @@ impl Catalog {
 
     fn head(&self, view: &View) -> Result<Segment> {
         let first = view.control().sealed_end();
-        match (self.folder.find_file(&names::segment(first), Access::Read)?, &view.head) {
+        match (view.open_head(&self.folder)?, &view.head) {
             (Some(file), Some(commit)) => Ok(Segment { file, commit: commit.clone() }),
             _ => Err(self.missing(first, view.next_position)),
         }

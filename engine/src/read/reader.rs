@@ -34,7 +34,21 @@ impl Reader {
         let view = catalog.view()?;
         let position = position.unwrap_or(view.earliest_position());
         view.check(position)?;
-        Ok(Self {
+        Ok(Self::at(catalog, view, position))
+    }
+
+    /// Like `new`, from a bookmark. That may lie among records that were acknowledged before a crash
+    /// and that only recovery can vouch for now, and the reader waits for it.
+    pub(crate) fn resume(catalog: Arc<Catalog>, position: u64) -> Result<Self> {
+        let view = catalog.view()?;
+        if !(view.next_position..=view.next_position + view.unproven_records).contains(&position) {
+            view.check(position)?;
+        }
+        Ok(Self::at(catalog, view, position))
+    }
+
+    fn at(catalog: Arc<Catalog>, view: Arc<View>, position: u64) -> Self {
+        Self {
             catalog,
             view,
             cursor: None,
@@ -43,7 +57,7 @@ impl Reader {
             limit: 0,
             checked_fills: 0,
             signal: None,
-        })
+        }
     }
 
     /// Stops before `end`. Without this, a reader takes whatever is durable when it gets there.

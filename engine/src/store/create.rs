@@ -16,8 +16,12 @@ pub fn open_control(disk: &dyn Disk, create: bool) -> Result<Named> {
         return Ok(control);
     }
     let has_segments = !list_segments(disk)?.is_empty();
-    if create && !has_segments {
-        let new = Named::open(disk, names::NEW_CONTROL, Access::Create, Caching::Direct)?;
+    // It can be gone again before it is open, if another process has just given it its name.
+    let new = || unless_missing(Named::open(disk, names::NEW_CONTROL, Access::Create, Caching::Direct));
+    if create
+        && !has_segments
+        && let Some(new) = new()?
+    {
         locks::acquire(&new, Lock::Maintenance)?;
         if find()?.is_some() {
             // Another process was first.
@@ -54,6 +58,8 @@ fn fill_and_name(disk: &dyn Disk, new: &Named) -> Result<()> {
     // It is there from the start, so that an operator can open it to those who may only read the log.
     disk.subfolder(names::CONSUMERS, true)
         .map_err(|error| Error::allocating("create", &disk.path().join(names::CONSUMERS), error))?;
+    // A board from an earlier attempt may look complete and not be durable.
+    let _ = disk.remove(names::BOARD);
     Publisher::open(disk)?.set_generation(disk.random(), true)?;
 
     disk.rename(names::NEW_CONTROL, names::CONTROL)
