@@ -2,8 +2,9 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use firmlog::{Error, Log, Mode, Trim};
+use firmlog::{ConsumerOptions, Error, Log, Mode, Retention, Trim};
 use firmlog_drive::{Drive, FileSystem, Spec};
 use firmlog_tests::{Site, assert_fails, assert_holds, fill, payload, role};
 
@@ -102,6 +103,41 @@ fn an_empty_next_segment_left_by_a_full_volume_is_replaced() {
         fill(&log, 30, 1, RECORD_BYTES);
         log.close().unwrap();
         assert_holds(&site.writer(), 0..60);
+    });
+}
+
+#[test]
+fn bookmarks_move_and_a_pass_runs_on_a_full_volume() {
+    on_ext4_and_xfs(|drive, site| {
+        let (log, holding) = (site.rolling_writer(), ConsumerOptions::new().hold(true));
+        fill(&log, 30, 100, 50);
+        log.consumer("billing", holding).unwrap();
+        log.group("workers", holding).unwrap();
+        drive.power_on().unwrap();
+        fill_up(drive);
+
+        let log = site.open(Mode::Maintain);
+        fill_up(drive);
+        assert_fails!(log.group("late", holding), Error::NoSpace { .. });
+        fill_up(drive);
+        let (consumer, group) =
+            (log.consumer("billing", holding).unwrap(), log.group("workers", holding).unwrap());
+        consumer.commit(3000).unwrap();
+        consumer.seek(2500).unwrap();
+        // The list grows into blocks that it has never used.
+        assert_eq!(group.claim("one", 3000, Duration::from_secs(60), None).unwrap().len(), 3000);
+        group.ack(&Vec::from_iter(0..2000)).unwrap();
+        let mut policy = Retention::new(None);
+        (policy.consumed, policy.exact) = (true, true);
+        log.set_retention(policy).unwrap();
+        assert_eq!(log.apply_retention(false).unwrap().earliest_position, 2000);
+
+        drive.power_on().unwrap();
+        let log = site.open(Mode::Read);
+        let consumers = log.status().unwrap().consumers;
+        let kept = Vec::from_iter(consumers.iter().map(|consumer| (consumer.position, consumer.pending)));
+        assert_eq!(kept, [(2500, 0), (3000, 1000)]);
+        assert_holds(&log, 2000..3000);
     });
 }
 
