@@ -9,5 +9,5 @@ mod logs;
 mod visit;
 
 pub use input::{Edit, Input};
-pub use logs::{any_log, closed_log, segment_names};
-pub use visit::{Visit, assert_no_large_allocation};
+pub use logs::{any_kept_log, any_log, closed_log, segment_names};
+pub use visit::{Visit, answer, assert_no_large_allocation};

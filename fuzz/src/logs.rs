@@ -1,8 +1,9 @@
 //! The valid logs that every input starts from.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use firmlog::{Batch, Log, Mode, NO_TIMESTAMP, Options, Trim, limits};
+use firmlog::{Batch, ConsumerOptions, Log, Mode, NO_TIMESTAMP, Options, Retention, Trim, limits};
 use firmlog_simulation::{Fault, Machine};
 
 use crate::Input;
@@ -13,6 +14,12 @@ static LOGS: LazyLock<[Machine; 5]> =
 
 pub fn any_log(input: &mut Input<'_>) -> Machine {
     LOGS[input.below(LOGS.len())].fork(0)
+}
+
+/// The same logs, each with a policy, a consumer and a group that has claims.
+pub fn any_kept_log(input: &mut Input<'_>) -> Machine {
+    static KEPT_LOGS: LazyLock<[Machine; 5]> = LazyLock::new(|| LOGS.each_ref().map(kept));
+    KEPT_LOGS[input.below(KEPT_LOGS.len())].fork(0)
 }
 
 pub fn closed_log() -> Machine {
@@ -88,6 +95,19 @@ fn with_gap() -> Machine {
     assert_eq!(log.scrub().unwrap().damaged.len(), 2);
     log.accept_loss(0..first_positions[1], false).unwrap();
     machine
+}
+
+fn kept(machine: &Machine) -> Machine {
+    let (machine, period) = (machine.fork(4), Duration::from_millis(2));
+    let log = machine.spawn().open(&Options::new().segment_age(period)).unwrap();
+    let mut policy = Retention::new(Some(period));
+    (policy.max_age, policy.max_bytes, policy.max_records) = (Some(period), Some(9000), Some(200));
+    log.set_retention(policy).unwrap();
+    log.consumer("billing", ConsumerOptions::new().hold(true)).unwrap().commit(50).unwrap();
+    let group = log.group("workers", ConsumerOptions::new()).unwrap();
+    group.claim("one", 4, period, None).unwrap();
+    append_variety(&log);
+    machine.fork(5)
 }
 
 /// The smallest log that has an index frame.

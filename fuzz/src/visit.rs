@@ -111,7 +111,8 @@ pub fn assert_no_large_allocation() {
     assert!(peak.trim().parse::<u64>().unwrap() < ADDRESS_SPACE_KIB, "the address space grew to {peak} KiB");
 }
 
-fn answer<T>(result: Result<T>) {
+/// Any will do, if it can be put into words.
+pub fn answer<T>(result: Result<T>) {
     if let Err(error) = black_box(result) {
         black_box(error.to_string());
     }
