@@ -127,7 +127,7 @@ fn consumed_drops_what_every_consumer_and_group_has_finished() {
     assert_eq!(pass(), 8);
 }
 
-/// Twelve records, an hour apart and three to a segment, and what limits a cut of them.
+/// Twelve records, an hour apart and three to a segment. The last three are in the active one.
 fn twelve_records() -> Machine {
     let service = Service::on(Machine::new(1), Options::new().segment_age(YEAR));
     service.work(12, THIRD_BYTES);
