@@ -185,7 +185,7 @@ impl Log {
         self.maintain("clear the retention", || pass::set_policy(&self.catalog, None))
     }
 
-    /// Runs one pass of the stored policy now. With `dry_run` it only reports, and seals no old segment first.
+    /// Runs one pass of the stored policy now. With `dry_run` it only reports.
     pub fn apply_retention(&self, dry_run: bool) -> Result<TrimReport> {
         self.maintain("apply the retention", || pass::apply(&self.catalog, self.writer.as_deref(), dry_run))
     }

@@ -67,8 +67,9 @@ impl Status {
 
 fn lag_problem(consumer: &ConsumerStatus, max_lag: MaxLag, policy: Option<&Retention>) -> Option<String> {
     let (name, lag) = (&consumer.name, consumer.lag?);
+    let kind = if consumer.is_group { "group" } else { "consumer" };
     if lag.lost_records > 0 {
-        return Some(format!("consumer {name} has lost {} records to a trim", lag.lost_records));
+        return Some(format!("{kind} {name} has lost {} to a trim", counted(lag.lost_records, "record")));
     }
     let behind = match max_lag {
         MaxLag::Age(limit) => {
@@ -86,13 +87,13 @@ fn lag_problem(consumer: &ConsumerStatus, max_lag: MaxLag, policy: Option<&Reten
                 (
                     lag.bytes as f64,
                     policy.max_bytes.map(|bytes| bytes as f64),
-                    format!("{} bytes", lag.bytes),
+                    counted(lag.bytes, "byte"),
                     "max_bytes",
                 ),
                 (
                     lag.records as f64,
                     policy.max_records.map(|records| records as f64),
-                    format!("{} records", lag.records),
+                    counted(lag.records, "record"),
                     "max_records",
                 ),
             ];
@@ -102,7 +103,11 @@ fn lag_problem(consumer: &ConsumerStatus, max_lag: MaxLag, policy: Option<&Reten
             format!("{amount} behind, more than {:.0}% of the retention's {bound}", share * 100.0)
         }
     };
-    Some(format!("consumer {name} lags: it is {behind}"))
+    Some(format!("{kind} {name} lags: it is {behind}"))
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn roughly(duration: Duration) -> String {

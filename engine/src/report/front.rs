@@ -29,8 +29,8 @@ pub struct RetentionStatus {
     pub kept_because: Option<KeptBecause>,
     /// Where the earliest position goes next, as far as the records so far decide that.
     pub next_earliest_position: Option<u64>,
-    /// When it gets there. `None` if that depends on appends, consumers or a call. By the writer's
-    /// clock it can be sooner, where the oldest segment has timestamps from the future.
+    /// When it gets there, or without an interval, from when a call takes it there. `None` if that depends
+    /// on appends or consumers. By the writer's clock it can be sooner, where timestamps lie in the future.
     pub next_jump_ns: Option<i64>,
     /// The newest record was past `max_age` by the writer's clock when it arrived. This stays
     /// true once a pass has emptied the log.
@@ -91,8 +91,8 @@ impl RetentionStatus {
         self.kept_because = Some(reason);
         self.next_earliest_position = Some(end);
         // By the time of that pass, more may be eligible than the oldest segment.
-        if let Some(pass_ns) = free_ns.and_then(|free_ns| self.first_pass_from(free_ns)) {
-            let pass_ns = pass_ns.max(now_ns);
+        if let Some(free_ns) = free_ns {
+            let pass_ns = self.first_pass_from(free_ns).unwrap_or(free_ns).max(now_ns);
             self.next_jump_ns = Some(pass_ns);
             self.next_earliest_position = Some(end.max(front.earliest_after_pass(pass_ns)?));
         }
@@ -138,11 +138,11 @@ impl Front<'_> {
     /// The reason, the end of what it keeps, and when time alone will have removed it.
     fn why_kept(&self) -> Result<(KeptBecause, u64, Option<i64>)> {
         let Self { catalog, view, policy, floors, now_ns } = *self;
-        let eligible_end = eligible_end(catalog, view, 0, policy, floors, now_ns)?;
-        let report = eligible::cut(catalog, view, eligible_end, policy.exact, floors)?.report;
-        if report.removed_records > 0 {
-            return Ok((KeptBecause::NextPass, report.earliest_position, Some(now_ns)));
+        let cut = self.earliest_after_pass(now_ns)?;
+        if cut > view.earliest_position() {
+            return Ok((KeptBecause::NextPass, cut, Some(now_ns)));
         }
+        let eligible_end = eligible_end(catalog, view, 0, policy, floors, now_ns)?;
         let (end, youngest_ns) = self.oldest_unit()?;
         let is_active = !policy.exact && view.earliest_position() >= view.control().sealed_end();
         let holder = floors.held.as_ref().filter(|(held, _)| *held < end);
@@ -177,10 +177,8 @@ impl Front<'_> {
     fn earliest_after_pass(&self, pass_ns: i64) -> Result<u64> {
         let Self { catalog, view, policy, floors, .. } = *self;
         let end = eligible_end(catalog, view, 0, policy, floors, pass_ns)?;
-        let is_sealed = self.roll_ns()?.is_some_and(|roll_ns| roll_ns <= pass_ns);
-        let is_held = floors.held.as_ref().is_some_and(|(held, _)| *held < end);
-        let takes_head = end == view.next_position && is_sealed && !is_held;
-        Ok(eligible::cut(catalog, view, end, policy.exact || takes_head, floors)?.report.earliest_position)
+        let seals_head = self.roll_ns()?.is_some_and(|roll_ns| roll_ns <= pass_ns);
+        Ok(eligible::cut(catalog, view, end, policy.exact, floors, seals_head)?.report.earliest_position)
     }
 
     fn roll_ns(&self) -> Result<Option<i64>> {

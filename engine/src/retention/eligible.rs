@@ -72,9 +72,19 @@ pub fn eligible_end(
     Ok(end)
 }
 
-pub fn cut(catalog: &Catalog, view: &View, eligible_end: u64, exact: bool, floors: &Floors) -> Result<Cut> {
+/// With `seals_head` it counts on the head being sealed first.
+pub fn cut(
+    catalog: &Catalog,
+    view: &View,
+    eligible_end: u64,
+    exact: bool,
+    floors: &Floors,
+    seals_head: bool,
+) -> Result<Cut> {
     let control = view.control();
-    let segment_starts = [&[control.first_segment], catalog.sealed(view)?, &[control.sealed_end()]].concat();
+    let mut segment_starts =
+        [&[control.first_segment], catalog.sealed(view)?, &[control.sealed_end()]].concat();
+    segment_starts.extend(seals_head.then_some(view.next_position));
     let holder = floors.held.as_ref().map(|(floor, name)| (name.as_str(), *floor));
     let front =
         Front { earliest_position: control.earliest_position, segment_starts: &segment_starts, holder };

@@ -52,7 +52,7 @@ pub fn apply_if(
     if let Ok(Some(expires)) = eligible::expires_on_arrival(catalog, &view, &stored.policy) {
         stored.expired_on_arrival = expires;
     }
-    let planned = rolled.and_then(|()| trim::plan(catalog, &view, 0, &stored.policy));
+    let planned = rolled.and_then(|()| trim::plan(catalog, &view, 0, &stored.policy, false));
     stored.last_error = planned.as_ref().err().map(ToString::to_string).unwrap_or_default();
     match planned {
         Ok(cut) => trim::carry_out(catalog, maintenance, &view, cut)
@@ -64,8 +64,10 @@ pub fn apply_if(
 
 fn rehearse(catalog: &Catalog) -> Result<Option<TrimReport>> {
     let (maintenance, view) = trim::begin(catalog)?;
-    let stored = maintenance.control.retention.as_ref();
-    stored.map(|stored| Ok(trim::plan(catalog, &view, 0, &stored.policy)?.report)).transpose()
+    let Some(stored) = &maintenance.control.retention else { return Ok(None) };
+    let seals_head =
+        roll_time(catalog, &view)?.is_some_and(|(_, due_ns)| due_ns <= catalog.folder.disk.now_ns());
+    Ok(Some(trim::plan(catalog, &view, 0, &stored.policy, seals_head)?.report))
 }
 
 /// The head, and when its first record is old enough for it to be sealed.

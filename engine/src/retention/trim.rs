@@ -105,7 +105,7 @@ pub(crate) fn trim(catalog: &Catalog, trim: Trim) -> Result<TrimReport> {
     if let Some(before) = before.filter(|&before| before > view.next_position) {
         return Err(Error::beyond_end(before, view.next_position));
     }
-    let cut = plan(catalog, &view, before.unwrap_or(0), &bounds)?;
+    let cut = plan(catalog, &view, before.unwrap_or(0), &bounds, false)?;
     if dry_run { Ok(cut.report) } else { carry_out(catalog, maintenance, &view, cut) }
 }
 
@@ -116,10 +116,16 @@ pub(super) fn begin(catalog: &Catalog) -> Result<(Maintenance<'_>, Arc<View>)> {
     Ok((maintenance, catalog.view_with(Abandoned::StopAtProvenEnd)?))
 }
 
-pub(super) fn plan(catalog: &Catalog, view: &View, before: u64, bounds: &Retention) -> Result<Cut> {
+pub(super) fn plan(
+    catalog: &Catalog,
+    view: &View,
+    before: u64,
+    bounds: &Retention,
+    seals_head: bool,
+) -> Result<Cut> {
     let floors = Floors::read(catalog, view)?;
     let end = eligible_end(catalog, view, before, bounds, &floors, catalog.folder.disk.now_ns())?;
-    eligible::cut(catalog, view, end, bounds.exact, &floors)
+    eligible::cut(catalog, view, end, bounds.exact, &floors, seals_head)
 }
 
 /// The new earliest position is durable before any file goes.

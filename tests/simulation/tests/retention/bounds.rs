@@ -38,6 +38,8 @@ fn a_quiet_log_expires_with_no_writer_alive() {
         let operator = service.operator();
         assert_eq!(operator.apply_retention(false).unwrap().removed_records, 0);
         service.machine.step_clock(ns(2 * DAY));
+        assert_eq!(operator.status().unwrap().retention.unwrap().kept_because, Some(KeptBecause::NextPass));
+        assert_eq!(operator.apply_retention(true).unwrap().removed_records, 2);
         assert_eq!(operator.apply_retention(false).unwrap().removed_records, 2);
         service.machine.cut_power();
         assert_eq!(Service::on(service.machine.clone(), Options::new()).append(b"next").unwrap(), 2);
@@ -48,6 +50,7 @@ fn a_quiet_log_expires_with_no_writer_alive() {
 fn without_an_interval_only_a_call_removes_anything() {
     let service = Service::with(policy(None, |policy| policy.max_age = Some(HOUR)));
     service.add(4, THIRD_BYTES);
+    assert_eq!(service.explanation().next_jump_ns, Some(service.now_ns() + ns(HOUR) + 1));
     service.idle(DAY);
     assert_eq!(service.apply_retention(true).unwrap().removed_records, 4);
     assert_eq!(

@@ -76,7 +76,7 @@ fn pending_and_unclaimed_records_that_a_trim_took_are_reported_until_that_is_acc
     service.machine.step_clock(ns(MINUTE));
 
     assert!(group.pending().unwrap()[0].lost);
-    assert_one_problem(&problems(&service), "workers has lost 3 records");
+    assert_one_problem(&problems(&service), "group workers has lost 3 records");
     assert_fails!(claim(&group, "two", 9, MINUTE), Error::Trimmed { position: 1, earliest_position: 4 });
     group.ack(&[1]).unwrap();
     assert_fails!(claim(&group, "two", 9, MINUTE), Error::Trimmed { position: 2, earliest_position: 4 });

@@ -40,7 +40,7 @@ fn where_a_record_of_40_hours_outlives_a_bound_of_24_the_status_says_why() {
     }
     for interval in [Some(2 * DAY), None] {
         let service = Service::with(policy(interval, |policy| policy.max_age = Some(DAY)));
-        assert_eq!(after_40_hours(&service), (KeptBecause::NextPass, interval.is_some()));
+        assert_eq!(after_40_hours(&service), (KeptBecause::NextPass, true));
         interval.into_iter().for_each(|_| _ = service.await_jump());
     }
     let service = Service::with(hourly_by_age(DAY));
