@@ -41,6 +41,8 @@ pub struct Ledger {
     pub trimmed_to: u64,
     /// The highest position that a trim was asked for.
     pub trim_limit: u64,
+    /// The follower's last commit of its bookmark that returned.
+    pub committed: Option<u64>,
     given_out_twice: Option<u64>,
 }
 
@@ -105,6 +107,10 @@ impl Ledger {
             let right = self.records.get(&position).is_some_and(|entry| entry.digest == digest);
             ensure!(right, "position {position} was read with bytes that were not appended there");
         }
+
+        let bookmark = log.status()?.consumers.first().map(|consumer| consumer.position);
+        let allowed = self.committed..=Some(next);
+        ensure!(allowed.contains(&bookmark), "the bookmark is at {bookmark:?}, outside {allowed:?}");
 
         let marks: BTreeMap<_, _> = self.records.values().filter_map(|entry| entry.mark).collect();
         for source in super::workload::SOURCES {

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use fastrand::Rng;
-use firmlog::{Batch, Error, Log, Result, Trim};
+use firmlog::{Batch, ConsumerOptions, Error, Log, Result, Trim};
 
 use super::ledger::Ledger;
 
@@ -34,7 +34,9 @@ impl Workload<'_> {
                 .map(|source| (source, rng.fork()))
                 .map(|(source, mut rng)| scope.spawn(move || self.append(source, &mut rng)))
                 .collect();
-            let mut others = vec![scope.spawn(|| self.follow(done))];
+            // A bookmark's syncs flush the whole drive, which could hide one that the writer forgot.
+            let keeps_bookmark = rng.u8(..4) == 0;
+            let mut others = vec![scope.spawn(move || self.follow(done, keeps_bookmark))];
             if self.trims {
                 let mut rng = rng.fork();
                 others.push(scope.spawn(move || self.keep_trimming(done, &mut rng)));
@@ -84,12 +86,20 @@ impl Workload<'_> {
         Ok(())
     }
 
-    fn follow(&self, done: &AtomicBool) -> Result<()> {
+    fn follow(&self, done: &AtomicBool, keeps_bookmark: bool) -> Result<()> {
+        let consumer =
+            keeps_bookmark.then(|| self.log.consumer("follower", ConsumerOptions::new())).transpose()?;
         let mut reader = self.log.read(None)?;
         while !done.load(Relaxed) {
             match reader.next_record() {
                 Ok(Some(record)) => self.ledger().saw(&record),
-                Ok(None) => drop(reader.wait(Some(Duration::from_millis(5)))),
+                Ok(None) => {
+                    if let Some(consumer) = &consumer {
+                        consumer.commit(reader.position())?;
+                        self.ledger().committed = Some(reader.position());
+                    }
+                    drop(reader.wait(Some(Duration::from_millis(5))));
+                }
                 Err(Error::Trimmed { .. }) => reader = self.log.read(None)?,
                 Err(error) => return Err(error),
             }
