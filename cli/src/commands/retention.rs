@@ -145,11 +145,7 @@ impl Target {
         if self.json {
             return terminal::print_json(&report::trim::json(&outcome, dry_run));
         }
-        let advice = if dry_run {
-            "a real pass first seals an active segment that is past its age, and may then remove more"
-        } else {
-            "`firmlog retention show` says when they go"
-        };
+        let advice = "`firmlog retention show` says when they go";
         terminal::print(report::trim::text(&outcome, dry_run, &self.dir, advice))
     }
 }
