@@ -103,7 +103,8 @@ pub fn expires_on_arrival(catalog: &Catalog, view: &View, policy: &Retention) ->
 
 /// The time from which the age of the record at `tally` counts.
 pub fn retention_time_ns(catalog: &Catalog, view: &View, tally: &Tally, clock: Clock) -> Result<i64> {
-    let timestamp_ns =
-        if clock == Clock::Writer { catalog.timestamp_at(view, tally.position)? } else { None };
+    // A group's pending record can lie past the view's end.
+    let has_timestamp = clock == Clock::Writer && tally.position < view.next_position;
+    let timestamp_ns = if has_timestamp { catalog.timestamp_at(view, tally.position)? } else { None };
     Ok(timestamp_ns.map_or(tally.arrival_ns, |timestamp_ns| timestamp_ns.min(tally.arrival_ns)))
 }

@@ -62,7 +62,7 @@ impl World {
             Some(Err(Error::Stopped { .. })) | None => return,
             Some(Err(error)) => panic!("a bookmark cannot be deleted: {error}"),
         }
-        *self.model.keeping.bookmark(name) = vec![None];
+        self.model.keeping.settle(name, vec![None], None);
     }
 
     pub fn check_bookmarks(&self, status: &Status, sees_everything: bool) {
@@ -105,7 +105,7 @@ impl World {
 
         let outcomes = self.outcomes_of_opening(name, hold, start);
         let values = self.model.keeping.bookmark(name);
-        let may_be_new = values.contains(&None);
+        let (may_be_new, doubt) = (values.contains(&None), values.clone());
         values.extend(outcomes.iter().filter(|value| !values.contains(value)).cloned().collect::<Vec<_>>());
         let opened = match self.call_on(&handle, 12, |log| open(log, name, options))? {
             Ok(opened) => opened,
@@ -120,7 +120,7 @@ impl World {
         };
         let value = value_of(&opened).expect("an open bookmark is readable");
         assert!(outcomes.contains(&Some(value.clone())), "{value:?} is none of {outcomes:?}");
-        *self.model.keeping.bookmark(name) = outcomes;
+        self.model.keeping.settle(name, outcomes, Some(doubt));
         Some((opened, Visit { handle, name, value, positions }))
     }
 
@@ -148,11 +148,14 @@ impl World {
         self.note(format!("  to {next:?}"));
         self.model.keeping.bookmark(visit.name).push(Some(next.clone()));
         let result = self.call_on(&visit.handle, 4, |_| call())?;
+        if let Err(Error::Stopped { .. }) = result {
+            return None;
+        }
         let values = self.model.keeping.bookmark(visit.name);
-        match result {
-            Ok(_) => *values = vec![Some(next)],
-            Err(Error::Stopped { .. }) => return None,
-            Err(_) => drop(values.pop()),
+        values.pop();
+        if result.is_ok() {
+            let doubt = (next == visit.value).then(|| values.clone());
+            self.model.keeping.settle(visit.name, vec![Some(next)], doubt);
         }
         Some(result)
     }

@@ -101,10 +101,7 @@ impl World {
             // Without a writer, what a crash tore may not have been mended yet.
             let is_mended = self.writer.as_ref().is_some_and(|writer| !writer.stopped.get());
             // A bookmark's torn copy waits for its next change.
-            let is_torn_bookmark = |finding: &_| {
-                let mut doubtful = self.model.keeping.bookmarks.iter().filter(|(_, values)| values.len() > 1);
-                doubtful.any(|(name, _)| ToString::to_string(finding).contains(name))
-            };
+            let is_torn_bookmark = |finding: &Error| self.model.keeping.may_be_torn(&finding.to_string());
             assert!(
                 !is_mended || report.findings.iter().all(is_torn_bookmark),
                 "scrub takes a crash for damage: {:?}",

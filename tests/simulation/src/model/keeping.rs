@@ -27,18 +27,42 @@ impl Bookmark {
 pub struct Keeping {
     pub policies: Vec<Option<Retention>>,
     pub bookmarks: BTreeMap<&'static str, Vec<Option<Bookmark>>>,
+    /// A call that finds both copies as it wants them writes nothing. If the second was never synced,
+    /// a power cut may tear it or leave one of these there, which trims respect until the next change.
+    second_copies: BTreeMap<&'static str, Vec<Option<Bookmark>>>,
 }
 
 impl Default for Keeping {
     fn default() -> Self {
         let absent = CONSUMERS.into_iter().chain([GROUP]).map(|name| (name, vec![None]));
-        Self { policies: vec![None], bookmarks: absent.collect() }
+        Self { policies: vec![None], bookmarks: absent.collect(), second_copies: BTreeMap::new() }
     }
 }
 
 impl Keeping {
     pub fn bookmark(&mut self, name: &str) -> &mut Vec<Option<Bookmark>> {
         self.bookmarks.get_mut(name).expect("the name is one of the model's")
+    }
+
+    /// A call has returned. `doubt` is what the bookmark may have been, if the call may have written nothing.
+    pub fn settle(
+        &mut self,
+        name: &'static str,
+        values: Vec<Option<Bookmark>>,
+        doubt: Option<Vec<Option<Bookmark>>>,
+    ) {
+        *self.bookmark(name) = values;
+        match doubt {
+            Some(doubt) if doubt.len() > 1 => self.second_copies.entry(name).or_default().extend(doubt),
+            Some(_) => {}
+            None => drop(self.second_copies.remove(name)),
+        }
+    }
+
+    /// Whether `message` names a bookmark of which a crash may have torn a copy.
+    pub fn may_be_torn(&self, message: &str) -> bool {
+        let mut named = self.bookmarks.iter().filter(|(name, _)| message.contains(*name));
+        named.any(|(name, values)| values.len() > 1 || self.second_copies.contains_key(name))
     }
 
     pub fn is_unused(&self) -> bool {
@@ -58,9 +82,13 @@ impl Keeping {
     fn lowest_floors(&self, counts: fn(&Bookmark) -> bool) -> BTreeSet<u64> {
         let floor =
             |value: &Option<Bookmark>| value.as_ref().filter(|value| counts(value)).map(Bookmark::floor);
-        self.bookmarks.values().fold([u64::MAX].into(), |lowest, values| {
-            let floors = values.iter().map(|value| floor(value).unwrap_or(u64::MAX));
-            floors.flat_map(|floor| lowest.iter().map(move |&lowest| floor.min(lowest))).collect()
+        let floors = |values: &[Option<Bookmark>]| {
+            BTreeSet::from_iter(values.iter().map(|value| floor(value).unwrap_or(u64::MAX)))
+        };
+        let seconds = self.second_copies.values().map(|values| &floors(values) | &[u64::MAX].into());
+        let choices = self.bookmarks.values().map(|values| floors(values)).chain(seconds);
+        choices.fold([u64::MAX].into(), |lowest, floors| {
+            floors.into_iter().flat_map(|floor| lowest.iter().map(move |&lowest| floor.min(lowest))).collect()
         })
     }
 }

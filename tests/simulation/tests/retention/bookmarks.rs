@@ -1,6 +1,6 @@
 //! Bookmarks against trims, time, crashes and failures.
 
-use firmlog::{Error, KeptBecause, Mode, Options, Trim};
+use firmlog::{Clock, Error, KeptBecause, Mode, Options, Trim};
 use firmlog_simulation::{Fault, Loss, Machine};
 use firmlog_tests::assert_fails;
 
@@ -141,7 +141,8 @@ fn a_failed_sync_of_a_bookmark_stops_the_handle_and_lets_go_of_the_log() {
 
 #[test]
 fn a_user_who_cannot_recover_the_log_keeps_a_bookmark_past_its_proven_end() {
-    let service = Service::new();
+    let service =
+        Service::with(policy(None, |policy| (policy.max_age, policy.clock) = (Some(DAY), Clock::Writer)));
     service.add(3, 10);
     service.consumer("billing", plain()).unwrap().commit(3).unwrap();
     service.group("workers", plain()).unwrap().claim("one", 3, MINUTE, None).unwrap();
@@ -155,6 +156,8 @@ fn a_user_who_cannot_recover_the_log_keeps_a_bookmark_past_its_proven_end() {
     consumer.commit(3).unwrap();
     let claim = || group.claim("two", 3, MINUTE, Some(std::time::Duration::ZERO)).unwrap().len();
     assert_eq!([claim(), claim()], [2, 0]);
+    group.ack(&[0, 1]).unwrap();
+    assert_eq!(group.lag().unwrap().records, 1);
     let _successor = Service::on(machine, Options::new());
     assert_eq!(claim(), 1);
 }
