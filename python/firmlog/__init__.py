@@ -9,6 +9,7 @@ with firmlog.open("payments") as log:
 import warnings as _warnings
 
 from . import _firmlog
+from ._consumers import Consumer, Group
 from ._errors import (
     ClosedError,
     ConflictError,
@@ -17,6 +18,7 @@ from ._errors import (
     ForkedError,
     GapError,
     LockedError,
+    NoConsumerError,
     NoSpaceError,
     OutcomeUnknownError,
     StoppedError,
@@ -26,25 +28,43 @@ from ._errors import (
 from ._firmlog import Batch, Record
 from ._log import Log, open
 from ._reader import Batches, Reader
-from ._reports import IoStatus, RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
+from ._reports import (
+    ConsumerStatus,
+    IoStatus,
+    Lag,
+    Pending,
+    RepairReport,
+    RetentionStatus,
+    ScrubProgress,
+    ScrubReport,
+    Status,
+    TrimReport,
+)
 
 __all__ = [
     "Batch",
     "Batches",
     "ClosedError",
     "ConflictError",
+    "Consumer",
+    "ConsumerStatus",
     "CorruptError",
     "Error",
     "ForkedError",
     "GapError",
+    "Group",
     "IoStatus",
+    "Lag",
     "LockedError",
     "Log",
+    "NoConsumerError",
     "NoSpaceError",
     "OutcomeUnknownError",
+    "Pending",
     "Reader",
     "Record",
     "RepairReport",
+    "RetentionStatus",
     "ScrubProgress",
     "ScrubReport",
     "Status",

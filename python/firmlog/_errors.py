@@ -69,6 +69,12 @@ class ConflictError(Error):
     stored: int | None
 
 
+class NoConsumerError(Error, FileNotFoundError, KeyError):
+    """No consumer or group has this `name`. It was deleted, or never created."""
+
+    name: str
+
+
 class ForkedError(Error):
     """The handle was inherited through `fork`. Open the log again in the child."""
 

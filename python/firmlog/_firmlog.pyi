@@ -1,17 +1,19 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Self, SupportsIndex, final, overload
 
 from typing_extensions import disjoint_base
 
-from ._reports import RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
+from ._reports import Lag, Pending, RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
 from ._types import BytesLike, Duration, ExpectedMark, Instant, Mark, Records, Timestamps
 
 __all__ = [
     "DEBUG_BUILD",
     "VERSION",
     "Batch",
+    "ConsumerHandle",
     "Cursor",
     "Demand",
+    "GroupHandle",
     "Handle",
     "Record",
     "Request",
@@ -29,7 +31,12 @@ class Record:
     """One record of a log. Times are nanoseconds since the Unix epoch."""
 
     def __new__(
-        cls, position: int, data: bytes, arrival_ns: int, timestamp_ns: int | None = None
+        cls,
+        position: int,
+        data: bytes,
+        arrival_ns: int,
+        timestamp_ns: int | None = None,
+        deliveries: int | None = None,
     ) -> Self: ...
     @property
     def position(self) -> int:
@@ -43,6 +50,9 @@ class Record:
     @property
     def timestamp_ns(self) -> int | None:
         """The writer's own timestamp, if it gave one."""
+    @property
+    def deliveries(self) -> int | None:
+        """How often a group has handed it out, this time included; None from a reader. `==` ignores it."""
     def __eq__(self, other: object, /) -> bool: ...
     def __hash__(self) -> int: ...
 
@@ -69,7 +79,12 @@ class Demand:
 @disjoint_base
 class Cursor:
     def __new__(
-        cls, handle: Handle, position: int | None, end: int | None, follow: bool, timeout: Duration | None
+        cls,
+        handle: Handle,
+        start: int | ConsumerHandle | None,
+        end: int | None,
+        follow: bool,
+        timeout: Duration | None,
     ) -> Self: ...
     @property
     def position(self) -> int:
@@ -106,7 +121,14 @@ class Ticket:
 @final
 class Handle:
     def __new__(
-        cls, path: str, mode: str, create: bool, segment_bytes: int | None, io: str, read_unproven: bool
+        cls,
+        path: str,
+        mode: str,
+        create: bool,
+        segment_bytes: int | None,
+        segment_age: Duration | None,
+        io: str,
+        read_unproven: bool,
     ) -> Self: ...
     @property
     def id(self) -> str: ...
@@ -136,9 +158,56 @@ class Handle:
         exact: bool,
         dry_run: bool,
     ) -> TrimReport: ...
+    def set_retention(
+        self,
+        interval: Duration | None,
+        max_age: Duration | None,
+        max_bytes: int | None,
+        max_records: int | None,
+        consumed: bool,
+        clock: str,
+        exact: bool,
+    ) -> None: ...
+    def apply_retention(self, dry_run: bool) -> TrimReport: ...
+    def clear_retention(self) -> None: ...
+    def delete_consumer(self, name: str) -> None: ...
     def scrub(
         self, max_bytes_per_second: int | None, progress: Callable[[ScrubProgress], object] | None
     ) -> ScrubReport: ...
     def accept_loss(self, start: int, end: int, dry_run: bool) -> RepairReport: ...
     def status(self) -> Status: ...
+    def problems(
+        self, max_lag: Duration | None, max_lag_share: float | None, max_scrub_age: Duration | None
+    ) -> list[str]: ...
     def close(self) -> None: ...
+
+@final
+class ConsumerHandle:
+    def __new__(
+        cls, handle: Handle, name: str, create: bool, hold: bool | None, start: int | None
+    ) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    def position(self) -> int: ...
+    def hold(self) -> bool: ...
+    def seek(self, position: int) -> None: ...
+    def lag(self) -> Lag: ...
+    def delete(self) -> None: ...
+    def commit(self, next_position: int) -> None: ...
+
+@final
+class GroupHandle:
+    def __new__(
+        cls, handle: Handle, name: str, create: bool, hold: bool | None, start: int | None
+    ) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    def position(self) -> int: ...
+    def hold(self) -> bool: ...
+    def seek(self, position: int) -> None: ...
+    def lag(self) -> Lag: ...
+    def delete(self) -> None: ...
+    def claim(self, worker: str, count: int, lease: Duration, timeout: Duration | None) -> list[Record]: ...
+    def ack(self, positions: Iterable[int]) -> int: ...
+    def extend(self, worker: str, positions: Iterable[int], lease: Duration) -> list[int]: ...
+    def pending(self) -> list[Pending]: ...

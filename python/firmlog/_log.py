@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal, NoReturn, Self
 
 from ._async_appends import AsyncAppends
+from ._consumers import Consumer, Group
 from ._errors import ForkedError
-from ._firmlog import Handle, Request
+from ._firmlog import ConsumerHandle, GroupHandle, Handle, Request
 from ._reader import Reader
 from ._reports import RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
 from ._types import BytesLike, Duration, ExpectedMark, Instant, Mark, PathLike, Records, Timestamps
@@ -20,6 +21,7 @@ def open(
     *,
     create: bool = True,
     segment_bytes: int | None = None,
+    segment_age: Duration | None = None,
     io: Literal["auto", "uring", "sync"] = "auto",
     read_unproven: bool = False,
 ) -> "Log":
@@ -32,6 +34,8 @@ def open(
         create: Whether mode "a" creates a missing log. The other modes never do.
         segment_bytes: The size of segments from now on, from 64 KiB to 2 GiB. It is stored in the
             log, and a new one has 64 MiB.
+        segment_age: Seals a segment when its first record is this old. It is stored in the log. 0 goes
+            back to the default: a tenth of the retention's `max_age`, and without one never.
         io: "auto" takes what FIRMLOG_IO says, else io_uring where the system allows it.
         read_unproven: Lets a handle without write access read the last commit of a crashed writer.
             After a power cut those positions may go to other records.
@@ -43,7 +47,7 @@ def open(
     folder = os.fsdecode(path)
     if not folder or "\0" in folder:
         raise ValueError(f"{folder!r} is not a path; name the log's folder")
-    return Log(Handle(folder, mode, create, segment_bytes, io, read_unproven), Path(folder))
+    return Log(Handle(folder, mode, create, segment_bytes, segment_age, io, read_unproven), Path(folder))
 
 
 class Log:
@@ -212,9 +216,66 @@ class Log:
     ) -> TrimReport:
         """Removes the oldest records, durably. Going past any one bound makes a record eligible.
 
-        Only whole segments go, unless `exact`. With `dry_run` it only reports.
+        Only whole segments go, unless `exact`, and nothing that a consumer holds.
+        With `dry_run` it only reports.
         """
         return self._handle.trim(before, max_records, max_bytes, max_age, exact, dry_run)
+
+    def set_retention(
+        self,
+        *,
+        interval: Duration | None,
+        max_age: Duration | None = None,
+        max_bytes: int | None = None,
+        max_records: int | None = None,
+        consumed: bool = False,
+        clock: Literal["arrival", "writer"] = "arrival",
+        exact: bool = False,
+    ) -> None:
+        """Stores a policy in the log, in place of any other. Past any one bound, a record is eligible.
+
+        Args:
+            interval: How often the writer, in whichever process, removes what is eligible. With None,
+                only `apply_retention` does.
+            max_age: Older records are eligible.
+            max_bytes: All but the newest records whose own bytes fit in this are eligible.
+            max_records: All but this many of the newest records are eligible.
+            consumed: What every consumer and group has finished is eligible. With none, nothing is.
+            clock: What an age counts from. "writer" is a record's timestamp, capped at its arrival.
+            exact: Removes every eligible record, not just whole segments of them.
+        """
+        self._handle.set_retention(interval, max_age, max_bytes, max_records, consumed, clock, exact)
+
+    def apply_retention(self, *, dry_run: bool = False) -> TrimReport:
+        """Runs one pass of the stored policy now. With `dry_run` it only reports."""
+        return self._handle.apply_retention(dry_run)
+
+    def clear_retention(self) -> None:
+        """Removes the stored policy. From then on only `trim` removes records."""
+        self._handle.clear_retention()
+
+    def consumer(
+        self, name: str, *, create: bool = True, hold: bool | None = None, start: int | None = None
+    ) -> Consumer:
+        """The consumer of this name. Any mode will do, given write access to the `consumers` folder.
+
+        Args:
+            name: Up to 128 ASCII letters, digits, "_", "-" and ".", with neither of the last two first.
+            create: Whether a missing one is created. Otherwise that raises `NoConsumerError`.
+            hold: Sets whether no trim may pass it. None keeps its setting, and a new one has no hold.
+            start: Where a new one starts; None is the earliest position. An existing one stays put.
+        """
+        return Consumer(self._handle, ConsumerHandle(self._handle, name, create, hold, start))
+
+    def group(
+        self, name: str, *, create: bool = True, hold: bool | None = None, start: int | None = None
+    ) -> Group:
+        """The group of this name, with the arguments of `consumer`. The two share one set of names."""
+        return Group(self._handle, GroupHandle(self._handle, name, create, hold, start))
+
+    def delete_consumer(self, name: str) -> None:
+        """Removes the consumer or group of this name, even one that is too damaged to open."""
+        self._handle.delete_consumer(name)
 
     def scrub(
         self,
@@ -243,8 +304,24 @@ class Log:
         return self._handle.accept_loss(positions.start, positions.stop, dry_run)
 
     def status(self) -> Status:
-        """What the log holds, who writes to it and how."""
+        """What the log holds and why, who writes to it and how, and how far behind its consumers are."""
         return self._handle.status()
+
+    def problems(
+        self,
+        *,
+        max_lag: Duration | None = None,
+        max_lag_share: float | None = None,
+        max_scrub_age: Duration | None = None,
+    ) -> list[str]:
+        """What `firmlog status --check` would name: damage, loss, lag, and failed or overdue passes.
+
+        Args:
+            max_lag: How old a consumer's oldest unfinished record may be.
+            max_lag_share: Or which share of the retention's bounds its lag may reach; by default 0.5.
+            max_scrub_age: How long ago the last scrub may be. None asks for no scrub.
+        """
+        return self._handle.problems(max_lag, max_lag_share, max_scrub_age)
 
     def close(self) -> None:
         """Commits what was submitted, and raises if that fails. Then it lets go of the log.

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn, Self, cast
 
-from ._firmlog import Batch, Cursor, Demand, Handle, Record
+from ._firmlog import Batch, ConsumerHandle, Cursor, Demand, Handle, Record
 from ._types import Duration
 
 # Some loops cannot time a longer sleep.
@@ -14,7 +14,7 @@ _LONGEST_SLEEP_SECONDS = 86_400.0
 
 
 class Reader(Cursor):
-    """Durable records in order, from `Log.read`. Iterate over it with `for` or `async for`.
+    """Durable records in order, from `Log.read` or `Consumer.read`. Iterate with `for` or `async for`.
 
     An exception comes after the records before it. After `TrimmedError` or `CorruptError` the reader
     stays where it is; after `GapError` it goes on behind the gap. Threads or tasks that share a
@@ -22,7 +22,12 @@ class Reader(Cursor):
     """
 
     def __init__(
-        self, handle: Handle, position: int | None, end: int | None, follow: bool, timeout: Duration | None
+        self,
+        handle: Handle,
+        start: int | ConsumerHandle | None,
+        end: int | None,
+        follow: bool,
+        timeout: Duration | None,
     ) -> None:
         self._follow = follow
         self._sleepers: set[asyncio.Future[None]] = set()

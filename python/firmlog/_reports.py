@@ -1,6 +1,7 @@
 """What calls report. Times are nanoseconds since the Unix epoch."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from ._errors import CorruptError
@@ -14,7 +15,8 @@ class TrimReport:
     """Where the log starts now."""
     removed_records: int
     limited_by: str | None
-    """Why some eligible records stayed: "segment" if they share one with records that must."""
+    """Why some eligible records stayed: "segment" if they share one with records that must, or
+    "consumer:NAME" if that consumer or group holds them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,80 @@ class IoStatus:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Lag:
+    """What a consumer or a group has not finished."""
+
+    records: int
+    """Unfinished records that the log still has."""
+    bytes: int
+    """Their own bytes."""
+    seconds: float
+    """The time since the oldest of them arrived; 0 if there is none."""
+    lost_records: int
+    """Unfinished records that a trim has removed."""
+    seconds_until_loss: float | None
+    """The time until the policy may remove the oldest of them: 0 if it may now, or if some are lost.
+    None if no time will bring that about: there is a hold, no lag, or no age bound."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pending:
+    """A record that a group's worker has claimed, and nobody has acknowledged."""
+
+    position: int
+    worker: str
+    """Who claimed it last."""
+    expires_ns: int
+    """When that lease ends, or ended."""
+    deliveries: int
+    """How often it has been handed out."""
+    lost: bool
+    """A trim has removed it. Acknowledging it accepts that."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsumerStatus:
+    """One consumer or group."""
+
+    name: str
+    is_group: bool
+    position: int
+    hold: bool
+    pending: int
+    """How many records are claimed and not acknowledged."""
+    lag: Lag | None
+    """None if damage hides it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetentionStatus:
+    """The arguments of `Log.set_retention`, how passes go, and what that means for the oldest records."""
+
+    interval: timedelta | None
+    max_age: timedelta | None
+    max_bytes: int | None
+    max_records: int | None
+    consumed: bool
+    clock: str
+    exact: bool
+    last_pass_ns: int | None
+    last_error: str | None
+    """Why the last pass failed, if it did."""
+    next_pass_ns: int | None
+    """In the past if no writer is there to run it."""
+    window: timedelta | None
+    """How far back records can be relied on: `max_age`, or less while a size bound cuts deeper."""
+    kept_because: str | None
+    """Why the oldest segment is still there: "active", "within_bounds", "consumer:NAME" or "next_pass"."""
+    next_earliest_position: int | None
+    """Where the earliest position goes next, as far as the records so far decide that."""
+    next_jump_ns: int | None
+    """When it can get there. None if that depends on more than time."""
+    expires_on_arrival: bool
+    """The newest record was past `max_age` by the writer's clock when it arrived."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Status:
     """A snapshot of a log."""
 
@@ -91,6 +167,14 @@ class Status:
     gaps: list[range]
     """Positions whose loss was accepted."""
     last_scrub_ns: int | None
+    now_ns: int
+    """When this snapshot was taken."""
+    segment_age: timedelta | None
+    """How old a segment's first record gets before the segment is sealed, if there is such a limit."""
+    retention: RetentionStatus | None
+    """None without a policy: all records are kept."""
+    consumers: list[ConsumerStatus]
+    """Every consumer and group, sorted by name. One that cannot be read shows under `damage` instead."""
     commits: int
     """Commits made through this handle, each behind one sync."""
     stopped: str | None

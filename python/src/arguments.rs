@@ -57,6 +57,15 @@ pub fn duration(name: &str, value: &Object<'_>) -> PyResult<Duration> {
     Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
 }
 
+/// A part of a whole: 0.5 is half.
+pub fn share(name: &str, value: &Object<'_>) -> PyResult<f64> {
+    match value.extract() {
+        Ok(share) if (0.0..=1.0).contains(&share) => Ok(share),
+        Ok(_) => Err(PyValueError::new_err(format!("{name} is {value}, but must lie between 0 and 1"))),
+        Err(_) => Err(wrong_type(name, "a number between 0 and 1", value, "")),
+    }
+}
+
 /// An aware `datetime` or integer nanoseconds since the Unix epoch.
 pub fn instant_ns(name: &str, value: &Object<'_>) -> PyResult<i64> {
     const WANTED: &str = "an aware datetime or integer nanoseconds";

@@ -70,6 +70,11 @@ fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
             PyErr::from_value(class(py, "NoSpaceError")?.call1((error.errno(), message))?)
         }
         Error::NotFound { path } => PyFileNotFoundError::new_err((libc::ENOENT, message, filename(path))),
+        Error::NoConsumer { name } => {
+            let exception = class(py, "NoConsumerError")?.call1((libc::ENOENT, message))?;
+            exception.setattr("name", name)?;
+            PyErr::from_value(exception)
+        }
         Error::InvalidArgument(_) => PyValueError::new_err(message),
         Error::Timeout => PyTimeoutError::new_err(message),
         Error::Io { action, path, error: cause } => match cause.raw_os_error() {

@@ -5,10 +5,11 @@ use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use firmlog::{Error, Log, Options, Trim};
+use firmlog::{Error, Log, MaxLag, Options, Retention, Trim};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arguments::{Object, duration, instant_ns, natural, optional, text};
+use crate::arguments::{Object, duration, instant_ns, natural, optional, share, text};
 use crate::errors::{OrRaise, range, to_python};
 use crate::read::cursor;
 use crate::waiting::blocking;
@@ -30,12 +31,14 @@ pub struct Handle {
 #[pymethods]
 impl Handle {
     #[new]
+    #[allow(clippy::too_many_arguments)]
     fn open(
         py: Python<'_>,
         path: PathBuf,
         mode: &Object<'_>,
         create: bool,
         segment_bytes: Optional<'_, '_>,
+        segment_age: Optional<'_, '_>,
         io: &Object<'_>,
         read_unproven: bool,
     ) -> PyResult<Self> {
@@ -44,6 +47,9 @@ impl Handle {
         let mut options = Options::new().mode(mode).create(create).io(io).read_unproven(read_unproven);
         if let Some(bytes) = optional("segment_bytes", segment_bytes, natural)? {
             options = options.segment_bytes(bytes);
+        }
+        if let Some(age) = optional("segment_age", segment_age, duration)? {
+            options = options.segment_age(age);
         }
         let log = Arc::new(blocking(py, || options.open(path))?);
         process::close_at_exit(py, &log);
@@ -143,6 +149,43 @@ impl Handle {
         reports::trim(py, report?)
     }
 
+    #[allow(clippy::too_many_arguments)]
+    fn set_retention<'py>(
+        &self,
+        py: Python<'py>,
+        interval: Optional<'_, 'py>,
+        max_age: Optional<'_, 'py>,
+        max_bytes: Optional<'_, 'py>,
+        max_records: Optional<'_, 'py>,
+        consumed: bool,
+        clock: &Object<'py>,
+        exact: bool,
+    ) -> PyResult<()> {
+        let mut policy = Retention::new(optional("interval", interval, duration)?);
+        policy.max_age = optional("max_age", max_age, duration)?;
+        policy.max_bytes = optional("max_bytes", max_bytes, natural)?;
+        policy.max_records = optional("max_records", max_records, natural)?;
+        policy.consumed = consumed;
+        policy.clock = text("clock", clock)?.parse().or_raise(py)?;
+        policy.exact = exact;
+        blocking(py, || self.log.set_retention(policy))
+    }
+
+    fn apply_retention<'py>(&self, py: Python<'py>, dry_run: bool) -> PyResult<Object<'py>> {
+        let report = blocking(py, || self.log.apply_retention(dry_run));
+        cursor::doubt_records_read_ahead();
+        reports::trim(py, report?)
+    }
+
+    fn clear_retention(&self, py: Python<'_>) -> PyResult<()> {
+        blocking(py, || self.log.clear_retention())
+    }
+
+    fn delete_consumer(&self, py: Python<'_>, name: &Object<'_>) -> PyResult<()> {
+        let name = text("name", name)?;
+        blocking(py, || self.log.delete_consumer(&name))
+    }
+
     fn scrub<'py>(
         &self,
         py: Python<'py>,
@@ -178,6 +221,22 @@ impl Handle {
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         reports::status(py, blocking(py, || self.log.status())?)
+    }
+
+    fn problems<'py>(
+        &self,
+        py: Python<'py>,
+        max_lag: Optional<'_, 'py>,
+        max_lag_share: Optional<'_, 'py>,
+        max_scrub_age: Optional<'_, 'py>,
+    ) -> PyResult<Vec<String>> {
+        let age = optional("max_lag", max_lag, duration)?.map(MaxLag::Age);
+        let share = optional("max_lag_share", max_lag_share, share)?.map(MaxLag::Share);
+        if age.is_some() && share.is_some() {
+            return Err(PyValueError::new_err("give max_lag or max_lag_share, not both"));
+        }
+        let max_scrub_age = optional("max_scrub_age", max_scrub_age, duration)?;
+        blocking(py, || Ok(self.log.status()?.problems(age.or(share).unwrap_or_default(), max_scrub_age)))
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

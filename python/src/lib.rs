@@ -3,6 +3,7 @@
 
 mod arguments;
 mod arrow;
+mod consume;
 mod errors;
 mod handle;
 mod process;
@@ -15,6 +16,8 @@ mod write;
 mod _firmlog {
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::consume::{ConsumerHandle, GroupHandle};
     #[pymodule_export]
     use crate::handle::Handle;
     #[pymodule_export]

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use firmlog::{RepairReport, ScrubProgress, ScrubReport, Status, TrimReport};
+use firmlog::{
+    ConsumerStatus, Lag, Pending, RepairReport, RetentionStatus, ScrubProgress, ScrubReport, Status,
+    TrimReport,
+};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
@@ -64,6 +67,7 @@ pub fn status(py: Python<'_>, status: Status) -> PyResult<Object<'_>> {
     let io = status.io;
     let io =
         report!(py, "IoStatus", backend = io.backend.to_string(), reason = io.reason, direct = io.direct)?;
+    let consumers = status.consumers.into_iter().map(|status| consumer(py, status));
     report!(
         py,
         "Status",
@@ -84,8 +88,72 @@ pub fn status(py: Python<'_>, status: Status) -> PyResult<Object<'_>> {
         damage = status.damage,
         gaps = ranges(py, &status.gaps)?,
         last_scrub_ns = status.last_scrub_ns,
+        now_ns = status.now_ns,
+        segment_age = status.segment_age,
+        retention = status.retention.map(|status| retention(py, status)).transpose()?,
+        consumers = consumers.collect::<PyResult<Vec<_>>>()?,
         commits = status.commits,
         stopped = status.stopped,
+    )
+}
+
+pub fn lag(py: Python<'_>, lag: Lag) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "Lag",
+        records = lag.records,
+        bytes = lag.bytes,
+        seconds = lag.age.as_secs_f64(),
+        lost_records = lag.lost_records,
+        seconds_until_loss = lag.until_loss.map(|time| time.as_secs_f64()),
+    )
+}
+
+pub fn pending(py: Python<'_>, pending: Pending) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "Pending",
+        position = pending.position,
+        worker = pending.worker,
+        expires_ns = pending.expires_ns,
+        deliveries = pending.deliveries,
+        lost = pending.lost,
+    )
+}
+
+fn consumer(py: Python<'_>, status: ConsumerStatus) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "ConsumerStatus",
+        name = status.name,
+        is_group = status.is_group,
+        position = status.position,
+        hold = status.hold,
+        pending = status.pending,
+        lag = status.lag.map(|behind| lag(py, behind)).transpose()?,
+    )
+}
+
+fn retention(py: Python<'_>, status: RetentionStatus) -> PyResult<Object<'_>> {
+    let policy = status.policy;
+    report!(
+        py,
+        "RetentionStatus",
+        interval = policy.interval,
+        max_age = policy.max_age,
+        max_bytes = policy.max_bytes,
+        max_records = policy.max_records,
+        consumed = policy.consumed,
+        clock = policy.clock.to_string(),
+        exact = policy.exact,
+        last_pass_ns = status.last_pass_ns,
+        last_error = status.last_error,
+        next_pass_ns = status.next_pass_ns,
+        window = status.window,
+        kept_because = status.kept_because.map(|reason| reason.to_string()),
+        next_earliest_position = status.next_earliest_position,
+        next_jump_ns = status.next_jump_ns,
+        expires_on_arrival = status.expires_on_arrival,
     )
 }
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,8 @@ ROOT = Path(__file__).resolve().parents[2]
 # No wait in these tests ends by itself, so this only has to tell "ends" from "hangs" on a busy machine.
 PATIENCE_SECONDS = 20
 NOBODY = 65534
+# An example in the manual, and what it prints.
+EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
 
 
 def skip(reason):

@@ -1,12 +1,9 @@
 import inspect
-import re
 
 import pytest
 
 import firmlog
-from support import ROOT, run_script
-
-EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+from support import EXAMPLE, ROOT, run_script
 
 
 def test_the_readmes_example_runs(scratch):
@@ -14,14 +11,18 @@ def test_the_readmes_example_runs(scratch):
     assert run_script(source, cwd=scratch) == "0 b'order 812 paid'\n"
 
 
-def test_the_recipes_print_what_the_manual_says(scratch):
-    recipes = EXAMPLE.findall((ROOT / "docs/python.md").read_text())
+@pytest.mark.parametrize("page", ["python.md", "consumers.md"])
+def test_the_recipes_print_what_the_manual_says(scratch, page):
+    recipes = EXAMPLE.findall((ROOT / "docs" / page).read_text())
     assert recipes
     for source, printed in recipes:
         assert run_script(source, cwd=scratch) == printed
 
 
-@pytest.mark.parametrize("kind", [firmlog, firmlog.Log, firmlog.Reader, firmlog.Batch, firmlog.Record])
+@pytest.mark.parametrize(
+    "kind",
+    [firmlog, firmlog.Log, firmlog.Reader, firmlog.Batch, firmlog.Record, firmlog.Consumer, firmlog.Group],
+)
 def test_everything_public_has_a_docstring(kind):
     public = [name for name in dir(kind) if not name.startswith("_")]
     assert [name for name in public if not inspect.getdoc(getattr(kind, name))] == []

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
-use firmlog::Log;
+use firmlog::{Consumer, Log};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -16,6 +16,7 @@ use super::feed::{Demand, Extent, Feed, Step};
 use super::record::Record;
 use crate::arguments::{Object, duration, natural, optional};
 use crate::arrow::export;
+use crate::consume::ConsumerHandle;
 use crate::errors::{self, OrRaise};
 use crate::handle::Handle;
 use crate::waiting::{blocking, pause};
@@ -46,19 +47,24 @@ pub struct Cursor {
 
 #[pymethods]
 impl Cursor {
+    /// It starts at a position, at a consumer's bookmark, or else at the earliest record.
     #[new]
     fn new<'py>(
         py: Python<'py>,
         handle: Py<Handle>,
-        position: Option<&Object<'py>>,
+        start: Option<&Object<'py>>,
         end: Option<&Object<'py>>,
         follow: bool,
         timeout: Option<&Object<'py>>,
     ) -> PyResult<Self> {
-        let (position, end) = (optional("position", position, natural)?, optional("end", end, natural)?);
+        let consumer =
+            start.and_then(|start| start.cast::<ConsumerHandle>().ok()).map(|start| &start.get().0);
+        let position = optional("position", start.filter(|_| consumer.is_none()), natural)?;
+        let end = optional("end", end, natural)?;
         let timeout = optional("timeout", timeout, duration)?.unwrap_or(Duration::MAX);
         let log = &handle.get().log;
-        let (reader, next_position) = blocking(py, || Ok((log.read(position)?, log.next_position()?)))?;
+        let read = || consumer.map_or_else(|| log.read(position), Consumer::read);
+        let (reader, next_position) = blocking(py, || Ok((read()?, log.next_position()?)))?;
         let extent = match end {
             Some(end) if position > Some(end) => {
                 return Err(PyValueError::new_err(format!(
@@ -147,7 +153,11 @@ impl Cursor {
     fn _stream<'py>(&self, py: Python<'py>, demand: Option<&Demand>) -> PyResult<Bound<'py, PyCapsule>> {
         self.check_open(py)?;
         let (log, demand) = (self.log().clone(), demand.copied().unwrap_or(Demand::ARROW));
-        let mut feed = blocking(py, || Feed::at(&log, self.position(), self.extent))?;
+        let mut feed = blocking(py, || {
+            // A consumer that is ahead of a log that waits for recovery has an empty stream.
+            let position = self.position().min(self.extent.end.max(log.next_position()?));
+            Feed::at(&log, position, self.extent)
+        })?;
         export::stream(py, move || {
             let (_keeps_the_log_open, started) = (&log, Instant::now());
             loop {
@@ -202,8 +212,10 @@ impl Cursor {
         let doubts = DOUBTS.load(Relaxed);
         if self.has_doubts() {
             let (log, position) = (self.log(), self.position());
-            let ask = || if position < self.extent.end { log.read(Some(position)).map(drop) } else { Ok(()) };
-            blocking(py, ask)?;
+            if position < self.extent.end {
+                // A consumer may be ahead of a log that waits for recovery.
+                blocking(py, || log.read(Some(position.min(log.next_position()?))).map(drop))?;
+            }
             self.settled_doubts.store(doubts, Relaxed);
         }
         let mut turn = self.try_turn();

@@ -1,6 +1,6 @@
 //! One record as a Python object.
 
-use firmlog::NO_TIMESTAMP;
+use firmlog::{Claim, NO_TIMESTAMP};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PySlice, PyTuple, PyType};
 
@@ -24,6 +24,9 @@ pub struct Record {
     /// The writer's own timestamp, if it gave one.
     #[pyo3(get)]
     timestamp_ns: Option<i64>,
+    /// How often a group has handed it out, this time included; None from a reader. `==` ignores it.
+    #[pyo3(get)]
+    deliveries: Option<u32>,
 }
 
 impl Record {
@@ -34,7 +37,13 @@ impl Record {
             data: PyBytes::new(py, chunk.bytes_of(index..index + 1)).unbind(),
             arrival_ns: chunk.arrivals_ns[index],
             timestamp_ns: Some(chunk.timestamps_ns[index]).filter(|&ns| ns != NO_TIMESTAMP),
+            deliveries: None,
         }
+    }
+
+    pub fn claimed(py: Python<'_>, claim: Claim) -> Self {
+        let data = PyBytes::new(py, &claim.data).unbind();
+        Self::new(claim.position, data, claim.arrival_ns, claim.timestamp_ns, Some(claim.deliveries))
     }
 
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
@@ -45,9 +54,15 @@ impl Record {
 #[pymethods]
 impl Record {
     #[new]
-    #[pyo3(signature = (position, data, arrival_ns, timestamp_ns=None))]
-    fn new(position: u64, data: Py<PyBytes>, arrival_ns: i64, timestamp_ns: Option<i64>) -> Self {
-        Self { position, data, arrival_ns, timestamp_ns }
+    #[pyo3(signature = (position, data, arrival_ns, timestamp_ns=None, deliveries=None))]
+    fn new(
+        position: u64,
+        data: Py<PyBytes>,
+        arrival_ns: i64,
+        timestamp_ns: Option<i64>,
+        deliveries: Option<u32>,
+    ) -> Self {
+        Self { position, data, arrival_ns, timestamp_ns, deliveries }
     }
 
     fn __eq__(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
@@ -59,15 +74,17 @@ impl Record {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
-        Ok((py.get_type::<Self>(), self.fields(py)?))
+        let arguments = (self.position, &self.data, self.arrival_ns, self.timestamp_ns, self.deliveries);
+        Ok((py.get_type::<Self>(), arguments.into_pyobject(py)?))
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         let (data, bytes) = (self.data.bind(py), self.data.as_bytes(py).len());
         let shown = data.as_any().get_item(PySlice::new(py, 0, SHOWN_BYTES, 1))?.repr()?;
         let rest = if bytes > SHOWN_BYTES as usize { format!("... ({bytes} bytes)") } else { String::new() };
+        let deliveries = self.deliveries.map(|count| format!(", deliveries={count}")).unwrap_or_default();
         Ok(format!(
-            "Record(position={}, data={shown}{rest}, arrival_ns={}, timestamp_ns={})",
+            "Record(position={}, data={shown}{rest}, arrival_ns={}, timestamp_ns={}{deliveries})",
             self.position,
             self.arrival_ns,
             self.timestamp_ns.into_pyobject(py)?

@@ -1,0 +1,134 @@
+//! The engine's `Consumer` and `Group`, call for call. The classes in `firmlog/_consumers.py` wrap them.
+
+use firmlog::{Consumer, ConsumerOptions, Group, limits};
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes};
+
+use crate::arguments::{Object, duration, natural, optional, text, wrong_type};
+use crate::errors::check_limit;
+use crate::handle::Handle;
+use crate::read::record::Record;
+use crate::reports;
+use crate::waiting::blocking;
+
+/// Declares a class with the calls that consumers and groups share, and then its own.
+macro_rules! bookmark {
+    ($class:ident($engine:ty), $open:ident, $($own:tt)*) => {
+        #[pyclass(frozen, module = "firmlog._firmlog")]
+        pub struct $class(pub $engine);
+
+        #[pymethods]
+        impl $class {
+            #[new]
+            fn open(
+                py: Python<'_>,
+                handle: &Handle,
+                name: &Object<'_>,
+                create: bool,
+                hold: Option<bool>,
+                start: Option<&Object<'_>>,
+            ) -> PyResult<Self> {
+                let (name, options) = (text("name", name)?, options(create, hold, start)?);
+                blocking(py, || handle.log.$open(&name, options)).map(Self)
+            }
+
+            #[getter]
+            fn name(&self) -> &str {
+                self.0.name()
+            }
+
+            fn position(&self, py: Python<'_>) -> PyResult<u64> {
+                blocking(py, || self.0.position())
+            }
+
+            fn hold(&self, py: Python<'_>) -> PyResult<bool> {
+                blocking(py, || self.0.hold())
+            }
+
+            fn seek(&self, py: Python<'_>, position: &Object<'_>) -> PyResult<()> {
+                let position = natural("position", position)?;
+                blocking(py, || self.0.seek(position))
+            }
+
+            fn lag<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+                reports::lag(py, blocking(py, || self.0.lag())?)
+            }
+
+            fn delete(&self, py: Python<'_>) -> PyResult<()> {
+                blocking(py, || self.0.delete())
+            }
+
+            $($own)*
+        }
+    };
+}
+
+bookmark! {
+    ConsumerHandle(Consumer), consumer,
+
+    fn commit(&self, py: Python<'_>, next_position: &Object<'_>) -> PyResult<()> {
+        let next_position = natural("next_position", next_position)?;
+        blocking(py, || self.0.commit(next_position))
+    }
+}
+
+bookmark! {
+    GroupHandle(Group), group,
+
+    fn claim(
+        &self,
+        py: Python<'_>,
+        worker: &Object<'_>,
+        count: &Object<'_>,
+        lease: &Object<'_>,
+        timeout: Option<&Object<'_>>,
+    ) -> PyResult<Vec<Record>> {
+        let (worker, count) = (text("worker", worker)?, natural("count", count)?);
+        let (lease, timeout) = (duration("lease", lease)?, optional("timeout", timeout, duration)?);
+        let count = count.try_into().unwrap_or(usize::MAX);
+        let claims = blocking(py, || self.0.claim(&worker, count, lease, timeout))?;
+        Ok(claims.into_iter().map(|claim| Record::claimed(py, claim)).collect())
+    }
+
+    fn ack(&self, py: Python<'_>, positions: &Object<'_>) -> PyResult<usize> {
+        let positions = position_list(positions)?;
+        blocking(py, || self.0.ack(&positions))
+    }
+
+    fn extend(
+        &self,
+        py: Python<'_>,
+        worker: &Object<'_>,
+        positions: &Object<'_>,
+        lease: &Object<'_>,
+    ) -> PyResult<Vec<u64>> {
+        let (worker, lease) = (text("worker", worker)?, duration("lease", lease)?);
+        let positions = position_list(positions)?;
+        blocking(py, || self.0.extend(&worker, &positions, lease))
+    }
+
+    fn pending<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let pending = blocking(py, || self.0.pending())?;
+        pending.into_iter().map(|pending| reports::pending(py, pending)).collect()
+    }
+}
+
+fn options(create: bool, hold: Option<bool>, start: Option<&Object<'_>>) -> PyResult<ConsumerOptions> {
+    let options = hold.into_iter().fold(ConsumerOptions::new().create(create), ConsumerOptions::hold);
+    Ok(optional("start", start, natural)?.into_iter().fold(options, ConsumerOptions::start))
+}
+
+fn position_list(positions: &Object<'_>) -> PyResult<Vec<u64>> {
+    // A record's data iterates as integers too, and would acknowledge unrelated records.
+    let is_data = positions.is_instance_of::<PyBytes>() || positions.is_instance_of::<PyByteArray>();
+    let Some(items) = positions.try_iter().ok().filter(|_| !is_data) else {
+        let advice = "for one record, pass [record.position]";
+        return Err(wrong_type("positions", "an iterable of integers", positions, advice));
+    };
+    let mut list = Vec::new();
+    for item in items {
+        check_limit(positions.py(), "the number of positions", list.len() + 1, limits::BATCH_RECORDS)?;
+        list.push(natural("each position", &item?)?);
+    }
+    Ok(list)
+}
