@@ -30,9 +30,10 @@
  *
  * Threads. Any number of threads may use one `firmlog` at once, and their appends share syncs; only
  * firmlog_close needs care. A `firmlog_reader` serves one thread at a time, and may move between
- * them. Do not pthread_cancel a thread inside a call, or longjmp out of one.
+ * them. Threads may share a `firmlog_consumer` or a `firmlog_group` until it is closed. Do not
+ * pthread_cancel a thread inside a call, or longjmp out of one.
  *
- * fork. Handles stay with the parent. In the child every call on an inherited log or reader gives
+ * fork. Handles stay with the parent. In the child every call on an inherited handle gives
  * FIRMLOG_FORKED, closing them is harmless, and they hold no lock. The child may open logs itself.
  * All descriptors are closed on exec.
  *
@@ -98,6 +99,11 @@
  * durable. After a power cut those positions may go to other records.
  */
 #define FIRMLOG_OPEN_READ_UNPROVEN 2
+
+/**
+ * As `segment_age_ms`: back to a tenth of the retention's `max_age_ms`, and without one to no limit.
+ */
+#define FIRMLOG_DEFAULT_SEGMENT_AGE UINT64_MAX
 
 /**
  * The largest record: 64 MiB.
@@ -181,7 +187,58 @@
 #define FIRMLOG_BOUND_MAX_AGE 8
 
 /**
- * As a figure in firmlog_info: damage hides it.
+ * For a policy only: records that every consumer and group has finished are eligible. With none of
+ * those, no record is.
+ */
+#define FIRMLOG_BOUND_CONSUMED 16
+
+/**
+ * As a policy's interval: only firmlog_apply_retention runs it.
+ */
+#define FIRMLOG_MANUAL UINT64_MAX
+
+/**
+ * Gives FIRMLOG_NO_CONSUMER instead of creating the consumer or group.
+ */
+#define FIRMLOG_CONSUMER_EXISTING 1
+
+/**
+ * From now on no trim passes what it has not finished. The hold is stored, and outlives the handle.
+ */
+#define FIRMLOG_CONSUMER_HOLD 2
+
+/**
+ * Ends its hold. With neither flag an existing one keeps its setting, and a new one has no hold.
+ */
+#define FIRMLOG_CONSUMER_NO_HOLD 4
+
+/**
+ * A new one starts at `start` instead of the earliest position. An existing one stays where it is.
+ */
+#define FIRMLOG_CONSUMER_START 8
+
+/**
+ * The longest name of a consumer or a group.
+ */
+#define FIRMLOG_MAX_CONSUMER_NAME_BYTES 128
+
+/**
+ * As the time until a loss: time alone will not bring one.
+ */
+#define FIRMLOG_NEVER UINT64_MAX
+
+/**
+ * The longest name of a worker, in bytes of UTF-8.
+ */
+#define FIRMLOG_MAX_WORKER_NAME_BYTES 80
+
+/**
+ * The most records that a group has handed out and not had acknowledged.
+ */
+#define FIRMLOG_MAX_PENDING_RECORDS 10000
+
+/**
+ * As a figure in firmlog_info: damage hides it, or nothing decides it yet.
  */
 #define FIRMLOG_UNKNOWN UINT64_MAX
 
@@ -201,7 +258,7 @@ enum firmlog_status
  {
   FIRMLOG_OK = 0,
   /**
-   * The reader has no record now. This is no failure, and leaves the last one as it is.
+   * The reader or the group has no record now. This is no failure, and leaves the last one as it is.
    */
   FIRMLOG_END = 1,
   /**
@@ -253,6 +310,10 @@ enum firmlog_status
    */
   FIRMLOG_NO_SPACE = 203,
   /**
+   * No consumer or group has this name. It was deleted, or never created.
+   */
+  FIRMLOG_NO_CONSUMER = 204,
+  /**
    * The records were trimmed away [positions: from the one asked for to the log's earliest].
    */
   FIRMLOG_TRIMMED = 300,
@@ -297,6 +358,17 @@ typedef int32_t firmlog_status;
 typedef struct firmlog firmlog;
 
 /**
+ * A named, durable bookmark, from firmlog_consumer_open: the next position to read.
+ */
+typedef struct firmlog_consumer firmlog_consumer;
+
+/**
+ * A consumer that workers in any process share, from firmlog_group_open. Each record goes to one of
+ * them at a time, and to another if its lease runs out: at least once, across crashes.
+ */
+typedef struct firmlog_group firmlog_group;
+
+/**
  * Reads durable records in order, from firmlog_read. For one thread at a time.
  */
 typedef struct firmlog_reader firmlog_reader;
@@ -330,6 +402,11 @@ typedef struct firmlog_options {
    * set it. 0 keeps the stored size, which starts as 64 MiB.
    */
   uint64_t segment_bytes;
+  /**
+   * A segment is sealed when its first record is this old, so that a quiet log expires too. It is
+   * stored like `segment_bytes`. 0 keeps the stored age, which starts as FIRMLOG_DEFAULT_SEGMENT_AGE.
+   */
+  uint64_t segment_age_ms;
 } firmlog_options;
 
 /**
@@ -424,10 +501,159 @@ typedef struct firmlog_trim_report {
   uint64_t removed_records;
   /**
    * "" if every eligible record went, or else why some stayed. "segment": they share a segment with
-   * records that must stay, or it is the active one. Later versions add reasons.
+   * records that must stay, or it is the active one. "consumer:NAME": that consumer or group holds
+   * them. Later versions add reasons.
    */
   char limited_by[320];
 } firmlog_trim_report;
+
+/**
+ * What a log keeps. Going past any one bound makes a record eligible, and a pass removes whole closed
+ * segments of eligible records. So a bound says what may go, and promises no erasure.
+ */
+typedef struct firmlog_retention {
+  /**
+   * Set this to sizeof(firmlog_retention).
+   */
+  size_t size;
+  /**
+   * How often the writer runs a pass, or FIRMLOG_MANUAL. There is no default: 0 is refused.
+   */
+  uint64_t interval_ms;
+  /**
+   * 0 or FIRMLOG_TRIM_EXACT.
+   */
+  uint32_t flags;
+  /**
+   * One or more of FIRMLOG_BOUND_*, but not FIRMLOG_BOUND_BEFORE. Fields that it leaves out must be 0.
+   */
+  uint32_t bounds;
+  uint64_t max_records;
+  uint64_t max_bytes;
+  uint64_t max_age_ms;
+  /**
+   * One of FIRMLOG_CLOCK_*, for `max_age_ms`. A writer's timestamp counts as no later than the arrival.
+   */
+  uint32_t clock;
+  /**
+   * Must be 0.
+   */
+  uint32_t reserved;
+} firmlog_retention;
+
+/**
+ * How to open a consumer or a group.
+ */
+typedef struct firmlog_consumer_options {
+  /**
+   * Set this to sizeof(firmlog_consumer_options).
+   */
+  size_t size;
+  /**
+   * Any of FIRMLOG_CONSUMER_*.
+   */
+  uint32_t flags;
+  /**
+   * Must be 0.
+   */
+  uint32_t reserved;
+  /**
+   * Needs FIRMLOG_CONSUMER_START.
+   */
+  uint64_t start;
+} firmlog_consumer_options;
+
+/**
+ * What a consumer or a group has not finished.
+ */
+typedef struct firmlog_lag {
+  /**
+   * Set this to sizeof(firmlog_lag).
+   */
+  size_t size;
+  /**
+   * Unfinished records that the log still has.
+   */
+  uint64_t records;
+  /**
+   * Their own bytes. Where a gap hides the exact figure, it is a little too high.
+   */
+  uint64_t bytes;
+  /**
+   * The time since the oldest of them arrived, or 0.
+   */
+  uint64_t age_ms;
+  /**
+   * Unfinished records that a trim has removed.
+   */
+  uint64_t lost_records;
+  /**
+   * The time until the policy may remove the oldest of them: 0 if it may now or some are lost, and
+   * FIRMLOG_NEVER with a hold, without lag, or without an age bound.
+   */
+  uint64_t until_loss_ms;
+} firmlog_lag;
+
+/**
+ * A record that a worker has claimed.
+ */
+typedef struct firmlog_claim {
+  /**
+   * Here `data` belongs to the firmlog_claims, not to a reader.
+   */
+  firmlog_record record;
+  /**
+   * How often it has been handed out, this time included.
+   */
+  uint64_t deliveries;
+} firmlog_claim;
+
+/**
+ * What one claim gave: one record at least.
+ */
+typedef struct firmlog_claims {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  const firmlog_claim *entries;
+  size_t count;
+} firmlog_claims;
+
+/**
+ * A record that was claimed and is not yet acknowledged.
+ */
+typedef struct firmlog_pending_entry {
+  uint64_t position;
+  /**
+   * Who claimed it last.
+   */
+  const char *worker;
+  /**
+   * When that lease ends, or ended.
+   */
+  int64_t expires_ns;
+  /**
+   * How often it has been handed out.
+   */
+  uint32_t deliveries;
+  /**
+   * 1 if a trim has removed it. Acknowledging it accepts that.
+   */
+  uint32_t lost;
+} firmlog_pending_entry;
+
+/**
+ * A group's pending records, oldest first.
+ */
+typedef struct firmlog_pending {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  const firmlog_pending_entry *entries;
+  size_t count;
+} firmlog_pending;
 
 /**
  * "`source` is applied up to `value`".
@@ -444,6 +670,76 @@ typedef struct firmlog_range {
   uint64_t first;
   uint64_t end;
 } firmlog_range;
+
+/**
+ * The stored policy, how its passes go, and what it means for the oldest records.
+ */
+typedef struct firmlog_retention_info {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  const firmlog_retention *policy;
+  int64_t last_pass_ns;
+  /**
+   * Why that pass failed, or NULL.
+   */
+  const char *last_error;
+  /**
+   * When the writer should run the next one. It is in the past if no writer is there to do so.
+   */
+  int64_t next_pass_ns;
+  /**
+   * How far back records can be relied on: `max_age_ms`, or less while a size bound cuts deeper.
+   * It may be FIRMLOG_UNKNOWN.
+   */
+  uint64_t window_ms;
+  /**
+   * Why the oldest segment is still there: "active", "within_bounds" (its youngest record is),
+   * "consumer:NAME" or "next_pass". Later versions add reasons. NULL if the log is empty, or damage
+   * hides the reason.
+   */
+  const char *kept_because;
+  /**
+   * Where the earliest position goes next, or FIRMLOG_UNKNOWN.
+   */
+  uint64_t next_earliest_position;
+  /**
+   * When it gets there, if time alone decides that.
+   */
+  int64_t next_jump_ns;
+  /**
+   * 1 if the newest record was past `max_age_ms` by the writer's clock when it arrived.
+   */
+  uint64_t expires_on_arrival;
+} firmlog_retention_info;
+
+/**
+ * One consumer or group.
+ */
+typedef struct firmlog_consumer_entry {
+  const char *name;
+  /**
+   * The next position to read, or to hand out for the first time.
+   */
+  uint64_t position;
+  /**
+   * How many records are claimed and not acknowledged.
+   */
+  uint64_t pending;
+  /**
+   * NULL if damage hides it.
+   */
+  const firmlog_lag *lag;
+  /**
+   * 1 for a group, else 0.
+   */
+  uint32_t is_group;
+  /**
+   * 1 if no trim may pass it, else 0.
+   */
+  uint32_t hold;
+} firmlog_consumer_entry;
 
 /**
  * A snapshot of a log, as `firmlog status` prints it. Times that do not exist are FIRMLOG_NO_TIMESTAMP.
@@ -519,7 +815,61 @@ typedef struct firmlog_info {
    */
   const firmlog_range *gaps;
   size_t gap_count;
+  /**
+   * When this snapshot was taken. Ages count from here.
+   */
+  int64_t now_ns;
+  /**
+   * The age at which a segment is sealed, or 0 if there is no such limit.
+   */
+  uint64_t segment_age_ms;
+  /**
+   * NULL if the log has no policy, and keeps everything.
+   */
+  const firmlog_retention_info *retention;
+  /**
+   * Every consumer and group that can be read, sorted by name. Others show under `damage`.
+   */
+  const firmlog_consumer_entry *consumers;
+  size_t consumer_count;
 } firmlog_info;
+
+/**
+ * What counts as a problem. With both lags at 0, a consumer may be behind by half of the retention.
+ */
+typedef struct firmlog_check_options {
+  /**
+   * Set this to sizeof(firmlog_check_options).
+   */
+  size_t size;
+  /**
+   * The greatest age of a consumer's oldest unfinished record.
+   */
+  uint64_t max_lag_ms;
+  /**
+   * Or else its greatest lag as a share of any bound of the policy, 1 to 100.
+   */
+  uint64_t max_lag_percent;
+  /**
+   * The longest time since the last scrub. 0 is no limit.
+   */
+  uint64_t max_scrub_age_ms;
+} firmlog_check_options;
+
+/**
+ * What firmlog_check found. All is well if `problem_count` is 0.
+ */
+typedef struct firmlog_check_report {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  /**
+   * Each problem, in words.
+   */
+  const char *const *problems;
+  size_t problem_count;
+} firmlog_check_report;
 
 /**
  * How to scrub.
@@ -643,8 +993,8 @@ firmlog_status firmlog_open(const char *dir, const firmlog_options *options, fir
  * Makes what was submitted durable, lets go of the log, and frees the handle, whatever it returns.
  * NULL is allowed and does nothing.
  *
- * Readers may outlive the log, on any thread: their waits end, they give FIRMLOG_CLOSED, and they
- * still need firmlog_reader_close.
+ * Readers, consumers and groups may outlive the log, on any thread: their waits end, they give
+ * FIRMLOG_CLOSED, and each still needs its own close.
  *
  * No call on `log` may begin once this one has, and none of the three submit calls may be under
  * way. Other calls that are under way finish safely or give FIRMLOG_CLOSED. A thread can seldom
@@ -823,7 +1173,8 @@ void firmlog_reader_close(firmlog_reader *reader);
 /**
  * Removes records below `before`: whole segments of them, or all with FIRMLOG_TRIM_EXACT. The new
  * earliest position is durable when this returns FIRMLOG_OK. Needs mode `a` or `r+`, and works on a
- * full disk. `flags` is any of FIRMLOG_TRIM_*, and `earliest_position` may be NULL.
+ * full disk. It never passes a consumer's hold. `flags` is any of FIRMLOG_TRIM_*, and
+ * `earliest_position` may be NULL.
  *
  * Errors: FIRMLOG_INVALID_ARGUMENT if `before` is above the next position; FIRMLOG_LOCKED if other
  * maintenance takes too long; FIRMLOG_STOPPED, after which the trim may or may not have happened.
@@ -841,6 +1192,192 @@ firmlog_status firmlog_trim_with(firmlog *log,
                                  firmlog_trim_report *report);
 
 /**
+ * Stores the policy in the log, in place of any other. Whichever process is the writer runs it.
+ * Needs mode `a` or `r+`, like the next two calls.
+ *
+ * Errors, for all three: FIRMLOG_LOCKED and FIRMLOG_STOPPED, as for firmlog_trim.
+ */
+firmlog_status firmlog_set_retention(firmlog *log, const firmlog_retention *policy);
+
+/**
+ * Removes the stored policy. From then on only a trim removes records.
+ */
+firmlog_status firmlog_clear_retention(firmlog *log);
+
+/**
+ * Runs one pass of the stored policy now. `flags` is 0 or FIRMLOG_TRIM_DRY_RUN. `report` may be NULL.
+ */
+firmlog_status firmlog_apply_retention(firmlog *log,
+                                       uint32_t flags,
+                                       firmlog_trim_report *report);
+
+/**
+ * Opens the consumer of this name. `options` may be NULL: that creates a missing one at the earliest
+ * position, without a hold. Any mode will do, given write access to the log's `consumers` folder.
+ * Give the handle back with firmlog_consumer_close.
+ *
+ * A name has ASCII letters, digits, `_`, `-` and `.`, and starts with neither of the last two.
+ * Consumers and groups share one set of names.
+ *
+ * Errors: FIRMLOG_TRIMMED for `start`; FIRMLOG_TOO_LARGE beyond 100,000 names; FIRMLOG_NO_SPACE.
+ * This and every call on a consumer or a group may also give FIRMLOG_NO_CONSUMER, FIRMLOG_LOCKED,
+ * and FIRMLOG_STOPPED, after which its change may or may not have happened.
+ */
+firmlog_status firmlog_consumer_open(firmlog *log,
+                                     const char *name,
+                                     const firmlog_consumer_options *options,
+                                     firmlog_consumer **consumer);
+
+/**
+ * The bookmark: the next position to read.
+ */
+firmlog_status firmlog_consumer_position(firmlog_consumer *consumer, uint64_t *position);
+
+/**
+ * Like firmlog_read, from the bookmark on. Reading does not move the bookmark, and the reader may
+ * outlive the consumer's handle.
+ *
+ * Errors: FIRMLOG_TRIMMED with the exact loss, until firmlog_consumer_seek accepts that.
+ */
+firmlog_status firmlog_consumer_read(firmlog_consumer *consumer, firmlog_reader **reader);
+
+/**
+ * Says that every record before `next_position` is finished, so call it after the work. It is durable
+ * when this returns FIRMLOG_OK. A position behind the bookmark changes nothing.
+ */
+firmlog_status firmlog_consumer_commit(firmlog_consumer *consumer, uint64_t next_position);
+
+/**
+ * Moves the bookmark durably to any position that the log has, backwards too. Readers stay where they are.
+ *
+ * Errors: FIRMLOG_TRIMMED.
+ */
+firmlog_status firmlog_consumer_seek(firmlog_consumer *consumer, uint64_t position);
+
+/**
+ * How far behind the consumer is.
+ */
+firmlog_status firmlog_consumer_lag(firmlog_consumer *consumer, firmlog_lag *lag);
+
+/**
+ * Removes the bookmark and its hold from the log. The handle still needs firmlog_consumer_close.
+ */
+firmlog_status firmlog_consumer_delete(firmlog_consumer *consumer);
+
+/**
+ * Frees the handle, before or after its log is closed, and commits nothing. No call on it may be
+ * under way. NULL is allowed.
+ */
+void firmlog_consumer_close(firmlog_consumer *consumer);
+
+/**
+ * Removes the consumer or group of this name, even one that is too damaged to open.
+ *
+ * Errors: FIRMLOG_NO_CONSUMER.
+ */
+firmlog_status firmlog_delete_consumer(firmlog *log, const char *name);
+
+/**
+ * Like firmlog_consumer_open, with the same errors, for a group. Its hold also covers its pending
+ * records. Give the handle back with firmlog_group_close.
+ */
+firmlog_status firmlog_group_open(firmlog *log,
+                                  const char *name,
+                                  const firmlog_consumer_options *options,
+                                  firmlog_group **group);
+
+/**
+ * The first position that has never been handed out.
+ */
+firmlog_status firmlog_group_position(firmlog_group *group, uint64_t *position);
+
+/**
+ * Leases up to `count` records to `worker` for `lease_ms`, by the system clock: first those whose
+ * lease has ended, oldest first, and then new ones. It takes no further record once it has 64 MiB.
+ * FIRMLOG_END if there is none within the timeout.
+ *
+ * The claims and their bytes are the caller's own copy. They are valid until firmlog_claims_free, on
+ * any thread and whatever becomes of the lease, the group or the log.
+ *
+ * Errors: FIRMLOG_TRIMMED if the record that is due is gone, until that loss is accepted: with
+ * firmlog_group_ack for a pending record, with firmlog_group_seek for unclaimed ones. FIRMLOG_GAP
+ * comes once, and the group goes on. FIRMLOG_TOO_LARGE for the worker's name, or while
+ * FIRMLOG_MAX_PENDING_RECORDS are pending.
+ */
+firmlog_status firmlog_group_claim(firmlog_group *group,
+                                   const char *worker,
+                                   size_t count,
+                                   uint64_t lease_ms,
+                                   int64_t timeout_ms,
+                                   firmlog_claims **claims);
+
+/**
+ * Frees claims and their bytes, and acknowledges nothing. NULL is allowed.
+ */
+void firmlog_claims_free(firmlog_claims *claims);
+
+/**
+ * Says durably that these records are finished, whoever has their lease now. `acked_count` gets how
+ * many were still pending, and may be NULL. So may `positions`, if `count` is 0.
+ *
+ * Errors: FIRMLOG_INVALID_ARGUMENT if one was never claimed, and then none is acknowledged;
+ * FIRMLOG_TOO_LARGE for a `count` above FIRMLOG_MAX_BATCH_RECORDS.
+ */
+firmlog_status firmlog_group_ack(firmlog_group *group,
+                                 const uint64_t *positions,
+                                 size_t count,
+                                 size_t *acked_count);
+
+/**
+ * Makes `worker`'s leases on these records end `lease_ms` from now. `kept_count` gets how many it
+ * still has; the others were acknowledged, or went to another worker. Unless NULL, `kept` has room
+ * for `count` positions and gets those that it has. It may be `positions` itself.
+ *
+ * Errors: FIRMLOG_TOO_LARGE for the worker's name, or a `count` above FIRMLOG_MAX_BATCH_RECORDS.
+ */
+firmlog_status firmlog_group_extend(firmlog_group *group,
+                                    const char *worker,
+                                    const uint64_t *positions,
+                                    size_t count,
+                                    uint64_t lease_ms,
+                                    uint64_t *kept,
+                                    size_t *kept_count);
+
+/**
+ * The records that are claimed and not yet acknowledged. The list and all it points to are valid
+ * until firmlog_pending_free.
+ */
+firmlog_status firmlog_group_pending(firmlog_group *group, firmlog_pending **pending);
+
+/**
+ * Frees a list of pending records. NULL is allowed.
+ */
+void firmlog_pending_free(firmlog_pending *pending);
+
+/**
+ * Hands records out from `position` on, and forgets all that are pending.
+ *
+ * Errors: FIRMLOG_TRIMMED.
+ */
+firmlog_status firmlog_group_seek(firmlog_group *group, uint64_t position);
+
+/**
+ * How far behind the group is. Pending records count as unfinished.
+ */
+firmlog_status firmlog_group_lag(firmlog_group *group, firmlog_lag *lag);
+
+/**
+ * Removes the group and its hold from the log. The handle still needs firmlog_group_close.
+ */
+firmlog_status firmlog_group_delete(firmlog_group *group);
+
+/**
+ * Frees the handle, before or after its log is closed. Leases run on. No call on it may be under way;
+ * firmlog_shutdown ends a claim that waits. NULL is allowed.
+ */
+void firmlog_group_close(firmlog_group *group);
+
+/**
  * The log's status: what it holds, who writes to it and how. It reads the start of every segment,
  * and works on a stopped handle too. The snapshot and all it points to are valid until
  * firmlog_info_free, on any thread and after the log is closed.
@@ -851,6 +1388,20 @@ firmlog_status firmlog_get_info(firmlog *log, firmlog_info **info);
  * Frees a snapshot. NULL is allowed.
  */
 void firmlog_info_free(firmlog_info *info);
+
+/**
+ * Judges the log's status as `firmlog status --check` does: known damage, lost records, a consumer
+ * that lags, a pass that failed or is overdue, and an overdue scrub. Finding a problem is no failure.
+ * `options` may be NULL. The report and all it points to are valid until firmlog_check_report_free.
+ */
+firmlog_status firmlog_check(firmlog *log,
+                             const firmlog_check_options *options,
+                             firmlog_check_report **report);
+
+/**
+ * Frees a check's report. NULL is allowed.
+ */
+void firmlog_check_report_free(firmlog_check_report *report);
 
 /**
  * Verifies every stored byte from the drive, also beside a live writer. Finding damage is no

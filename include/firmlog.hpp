@@ -80,6 +80,7 @@ using not_found_error = error_of<FIRMLOG_NOT_FOUND>;
 using locked_error = error_of<FIRMLOG_LOCKED>;
 using conflict_error = error_of<FIRMLOG_CONFLICT>;
 using no_space_error = error_of<FIRMLOG_NO_SPACE>;
+using no_consumer_error = error_of<FIRMLOG_NO_CONSUMER>;
 using trimmed_error = error_of<FIRMLOG_TRIMMED>;
 using corrupt_error = error_of<FIRMLOG_CORRUPT>;
 using gap_error = error_of<FIRMLOG_GAP>;
@@ -113,8 +114,8 @@ struct deleter {
 inline void error::raise() const {
 #ifdef __cpp_exceptions
     detail::thrower<timeout_error, invalid_argument_error, too_large_error, closed_error, forked_error,
-                    not_found_error, locked_error, conflict_error, no_space_error, trimmed_error, corrupt_error,
-                    gap_error, outcome_unknown_error, stopped_error, io_error>::raise(*this);
+                    not_found_error, locked_error, conflict_error, no_space_error, no_consumer_error, trimmed_error,
+                    corrupt_error, gap_error, outcome_unknown_error, stopped_error, io_error>::raise(*this);
 #else
     std::abort();
 #endif
@@ -161,13 +162,19 @@ using options = sized<firmlog_options>;
 using batch_options = sized<firmlog_batch_options>;
 using trim_options = sized<firmlog_trim_options>;
 using trim_report = sized<firmlog_trim_report>;
+using retention = sized<firmlog_retention>;
+using consumer_options = sized<firmlog_consumer_options>;
+using lag = sized<firmlog_lag>;
+using check_options = sized<firmlog_check_options>;
 using scrub_options = sized<firmlog_scrub_options>;
 
 using info = std::unique_ptr<firmlog_info, detail::deleter<firmlog_info_free>>;
+using pending = std::unique_ptr<firmlog_pending, detail::deleter<firmlog_pending_free>>;
+using check_report = std::unique_ptr<firmlog_check_report, detail::deleter<firmlog_check_report_free>>;
 using scrub_report = std::unique_ptr<firmlog_scrub_report, detail::deleter<firmlog_scrub_report_free>>;
 using repair_report = std::unique_ptr<firmlog_repair_report, detail::deleter<firmlog_repair_report_free>>;
 
-// `data` is valid until the next call on its reader.
+// `data` is valid until the next call on its reader, or as long as its claims live.
 struct record {
     record(const firmlog_record &raw) noexcept
         : position(raw.position), data(reinterpret_cast<const char *>(raw.data), raw.len), arrival_ns(raw.arrival_ns) {
@@ -264,6 +271,87 @@ private:
     milliseconds patience_{0};
 };
 
+// Move-only. Threads may share one, and it may outlive its log. The destructor commits nothing.
+class consumer {
+public:
+    // Takes over a consumer from the C interface.
+    explicit consumer(firmlog_consumer *handle) noexcept : handle_(handle) {}
+    firmlog_consumer *native_handle() const noexcept { return handle_.get(); }
+
+    result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_consumer_position, native_handle()); }
+    result<reader> read() const { return detail::call<reader, firmlog_reader *>(firmlog_consumer_read, native_handle()); }
+    result<> commit(std::uint64_t next_position) { return detail::check(firmlog_consumer_commit(native_handle(), next_position)); }
+    result<> seek(std::uint64_t position) { return detail::check(firmlog_consumer_seek(native_handle(), position)); }
+    result<firm::lag> lag() const { return detail::call<firm::lag>(firmlog_consumer_lag, native_handle()); }
+    // This is firmlog_consumer_delete.
+    result<> remove() { return detail::check(firmlog_consumer_delete(native_handle())); }
+
+private:
+    std::unique_ptr<firmlog_consumer, detail::deleter<firmlog_consumer_close>> handle_;
+};
+
+// What one claim gave. Move-only, and it owns the bytes: see them with `firm::record(claim.record).data`.
+class claims {
+public:
+    // Takes over claims from the C interface. Null is none.
+    explicit claims(firmlog_claims *list) noexcept : list_(list) {}
+
+    std::size_t size() const noexcept { return list_ ? list_->count : 0; }
+    bool empty() const noexcept { return size() == 0; }
+    const firmlog_claim *begin() const noexcept { return list_ ? list_->entries : nullptr; }
+    const firmlog_claim *end() const noexcept { return begin() + size(); }
+    const firmlog_claim &operator[](std::size_t index) const noexcept { return begin()[index]; }
+
+private:
+    std::unique_ptr<firmlog_claims, detail::deleter<firmlog_claims_free>> list_;
+};
+
+// Move-only. Threads may share one, and it may outlive its log. The destructor acknowledges nothing.
+class group {
+    using positions = std::vector<std::uint64_t>;
+
+public:
+    // Takes over a group from the C interface.
+    explicit group(firmlog_group *handle) noexcept : handle_(handle) {}
+    firmlog_group *native_handle() const noexcept { return handle_.get(); }
+
+    // Empty, if there is no record within the timeout.
+    result<claims> claim(const std::string &worker, std::size_t count = 1,
+                         milliseconds lease = std::chrono::seconds(30), milliseconds timeout = {}) {
+        firmlog_claims *list = nullptr;
+        firmlog_status status = firmlog_group_claim(native_handle(), worker.c_str(), count,
+                                                    static_cast<std::uint64_t>(lease.count()), timeout.count(), &list);
+        if (status != FIRMLOG_OK && status != FIRMLOG_END) return error(status);
+        return claims(list);
+    }
+
+    // Gives how many were pending.
+    result<std::size_t> ack(const positions &finished) {
+        return detail::call<std::size_t>(firmlog_group_ack, native_handle(), finished.data(), finished.size());
+    }
+
+    // Gives those that the worker still has.
+    result<positions> extend(const std::string &worker, positions held, milliseconds lease) {
+        auto count = detail::call<std::size_t>(firmlog_group_extend, native_handle(), worker.c_str(), held.data(),
+                                               held.size(), static_cast<std::uint64_t>(lease.count()), held.data());
+        if (!count) return count.error();
+        held.resize(*count);
+        return held;
+    }
+
+    result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_group_position, native_handle()); }
+    result<firm::pending> pending() const {
+        return detail::call<firm::pending, firmlog_pending *>(firmlog_group_pending, native_handle());
+    }
+    result<> seek(std::uint64_t position) { return detail::check(firmlog_group_seek(native_handle(), position)); }
+    result<firm::lag> lag() const { return detail::call<firm::lag>(firmlog_group_lag, native_handle()); }
+    // This is firmlog_group_delete.
+    result<> remove() { return detail::check(firmlog_group_delete(native_handle())); }
+
+private:
+    std::unique_ptr<firmlog_group, detail::deleter<firmlog_group_close>> handle_;
+};
+
 // The records of one batch. It points to their bytes, which must live until the call returns.
 class batch {
 public:
@@ -348,6 +436,25 @@ public:
         return detail::call<trim_report>(firmlog_trim_with, native_handle(), &options);
     }
 
+    result<> set_retention(const retention &policy) { return detail::check(firmlog_set_retention(native_handle(), &policy)); }
+    result<> clear_retention() { return detail::check(firmlog_clear_retention(native_handle())); }
+    result<trim_report> apply_retention(std::uint32_t flags = 0) {
+        return detail::call<trim_report>(firmlog_apply_retention, native_handle(), flags);
+    }
+
+    result<firm::consumer> consumer(const std::string &name, const consumer_options &options = {}) {
+        return detail::call<firm::consumer, firmlog_consumer *>(firmlog_consumer_open, native_handle(), name.c_str(), &options);
+    }
+    result<firm::group> group(const std::string &name, const consumer_options &options = {}) {
+        return detail::call<firm::group, firmlog_group *>(firmlog_group_open, native_handle(), name.c_str(), &options);
+    }
+    result<> delete_consumer(const std::string &name) {
+        return detail::check(firmlog_delete_consumer(native_handle(), name.c_str()));
+    }
+
+    result<check_report> check(const check_options &options = {}) const {
+        return detail::call<check_report, firmlog_check_report *>(firmlog_check, native_handle(), &options);
+    }
     result<firm::info> info() const { return detail::call<firm::info, firmlog_info *>(firmlog_get_info, native_handle()); }
     result<scrub_report> scrub(const scrub_options &options = {}) {
         return detail::call<scrub_report, firmlog_scrub_report *>(firmlog_scrub, native_handle(), &options);

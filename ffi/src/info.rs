@@ -3,17 +3,19 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use firmlog::{Io, Status};
+use firmlog::{ConsumerStatus, Io, RetentionStatus, Status};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
-use crate::boundary::guard;
 use crate::boundary::pointers::Out;
 use crate::boundary::report::{self, Arena};
+use crate::boundary::{guard, milliseconds};
+use crate::consumer::firmlog_lag;
 use crate::failure::firmlog_range;
 use crate::log::{FIRMLOG_IO_SYNC, FIRMLOG_IO_URING, LogHandle, hold};
+use crate::retention::firmlog_retention;
 use crate::status::firmlog_status;
 
-/// As a figure in firmlog_info: damage hides it.
+/// As a figure in firmlog_info: damage hides it, or nothing decides it yet.
 pub const FIRMLOG_UNKNOWN: u64 = u64::MAX;
 
 /// "`source` is applied up to `value`".
@@ -21,6 +23,48 @@ pub const FIRMLOG_UNKNOWN: u64 = u64::MAX;
 pub struct firmlog_mark_entry {
     pub source: *const c_char,
     pub value: u64,
+}
+
+/// The stored policy, how its passes go, and what it means for the oldest records.
+#[repr(C)]
+pub struct firmlog_retention_info {
+    /// How many bytes of this struct the library has. Later versions add fields at the end.
+    pub size: usize,
+    pub policy: *const firmlog_retention,
+    pub last_pass_ns: i64,
+    /// Why that pass failed, or NULL.
+    pub last_error: *const c_char,
+    /// When the writer should run the next one. It is in the past if no writer is there to do so.
+    pub next_pass_ns: i64,
+    /// How far back records can be relied on: `max_age_ms`, or less while a size bound cuts deeper.
+    /// It may be FIRMLOG_UNKNOWN.
+    pub window_ms: u64,
+    /// Why the oldest segment is still there: "active", "within_bounds" (its youngest record is),
+    /// "consumer:NAME" or "next_pass". Later versions add reasons. NULL if the log is empty, or damage
+    /// hides the reason.
+    pub kept_because: *const c_char,
+    /// Where the earliest position goes next, or FIRMLOG_UNKNOWN.
+    pub next_earliest_position: u64,
+    /// When it gets there, if time alone decides that.
+    pub next_jump_ns: i64,
+    /// 1 if the newest record was past `max_age_ms` by the writer's clock when it arrived.
+    pub expires_on_arrival: u64,
+}
+
+/// One consumer or group.
+#[repr(C)]
+pub struct firmlog_consumer_entry {
+    pub name: *const c_char,
+    /// The next position to read, or to hand out for the first time.
+    pub position: u64,
+    /// How many records are claimed and not acknowledged.
+    pub pending: u64,
+    /// NULL if damage hides it.
+    pub lag: *const firmlog_lag,
+    /// 1 for a group, else 0.
+    pub is_group: u32,
+    /// 1 if no trim may pass it, else 0.
+    pub hold: u32,
 }
 
 /// A snapshot of a log, as `firmlog status` prints it. Times that do not exist are FIRMLOG_NO_TIMESTAMP.
@@ -66,6 +110,45 @@ pub struct firmlog_info {
     /// Positions whose loss was accepted.
     pub gaps: *const firmlog_range,
     pub gap_count: usize,
+    /// When this snapshot was taken. Ages count from here.
+    pub now_ns: i64,
+    /// The age at which a segment is sealed, or 0 if there is no such limit.
+    pub segment_age_ms: u64,
+    /// NULL if the log has no policy, and keeps everything.
+    pub retention: *const firmlog_retention_info,
+    /// Every consumer and group that can be read, sorted by name. Others show under `damage`.
+    pub consumers: *const firmlog_consumer_entry,
+    pub consumer_count: usize,
+}
+
+fn describe_retention(arena: &mut Arena, retention: &RetentionStatus) -> *const firmlog_retention_info {
+    let info = firmlog_retention_info {
+        size: size_of::<firmlog_retention_info>(),
+        policy: arena.one(retention.policy.into()),
+        last_pass_ns: retention.last_pass_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
+        last_error: retention.last_error.as_ref().map_or(ptr::null(), |error| arena.string(error)),
+        next_pass_ns: retention.next_pass_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
+        window_ms: retention.window.map_or(FIRMLOG_UNKNOWN, milliseconds),
+        kept_because: retention
+            .kept_because
+            .as_ref()
+            .map_or(ptr::null(), |why| arena.string(why.to_string())),
+        next_earliest_position: retention.next_earliest_position.unwrap_or(FIRMLOG_UNKNOWN),
+        next_jump_ns: retention.next_jump_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
+        expires_on_arrival: retention.expires_on_arrival.into(),
+    };
+    arena.one(info)
+}
+
+fn describe_consumer(arena: &mut Arena, consumer: &ConsumerStatus) -> firmlog_consumer_entry {
+    firmlog_consumer_entry {
+        name: arena.string(&consumer.name),
+        position: consumer.position,
+        pending: consumer.pending,
+        lag: consumer.lag.map_or(ptr::null(), |lag| arena.one(lag.into())),
+        is_group: consumer.is_group.into(),
+        hold: consumer.hold.into(),
+    }
 }
 
 fn hand_out(status: &Status) -> *mut firmlog_info {
@@ -74,6 +157,7 @@ fn hand_out(status: &Status) -> *mut firmlog_info {
     let marks =
         marks.map(|(source, value)| firmlog_mark_entry { source: arena.string(source), value: *value });
     let marks = marks.collect();
+    let consumers = status.consumers.iter().map(|consumer| describe_consumer(&mut arena, consumer)).collect();
     let info = firmlog_info {
         size: size_of::<firmlog_info>(),
         id: arena.string(status.id.to_string()),
@@ -100,6 +184,14 @@ fn hand_out(status: &Status) -> *mut firmlog_info {
         damage_count: status.damage.len(),
         gaps: arena.list(status.gaps.iter().map(Into::into).collect()),
         gap_count: status.gaps.len(),
+        now_ns: status.now_ns,
+        segment_age_ms: status.segment_age.map_or(0, milliseconds),
+        retention: status
+            .retention
+            .as_ref()
+            .map_or(ptr::null(), |facts| describe_retention(&mut arena, facts)),
+        consumers: arena.list(consumers),
+        consumer_count: status.consumers.len(),
     };
     arena.hand_out(info)
 }

@@ -19,7 +19,15 @@ mod read;
 
 mod trim;
 
+mod retention;
+
+mod consumer;
+
+mod group;
+
 mod info;
+
+mod check;
 
 mod scrub;
 

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use firmlog::{Io, Log, Mode, Options, Result};
 
@@ -34,6 +35,9 @@ pub const FIRMLOG_OPEN_EXISTING: u32 = 1;
 /// durable. After a power cut those positions may go to other records.
 pub const FIRMLOG_OPEN_READ_UNPROVEN: u32 = 2;
 
+/// As `segment_age_ms`: back to a tenth of the retention's `max_age_ms`, and without one to no limit.
+pub const FIRMLOG_DEFAULT_SEGMENT_AGE: u64 = u64::MAX;
+
 /// An open log, from firmlog_open.
 pub struct LogHandle(Log);
 
@@ -53,6 +57,9 @@ pub struct firmlog_options {
     /// The size of segments from now on, 64 KiB to 2 GiB. It is stored in the log, so mode `r` cannot
     /// set it. 0 keeps the stored size, which starts as 64 MiB.
     pub segment_bytes: u64,
+    /// A segment is sealed when its first record is this old, so that a quiet log expires too. It is
+    /// stored like `segment_bytes`. 0 keeps the stored age, which starts as FIRMLOG_DEFAULT_SEGMENT_AGE.
+    pub segment_age_ms: u64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -81,6 +88,11 @@ impl firmlog_options {
             .io(io)
             .create(!flags.has(FIRMLOG_OPEN_EXISTING))
             .read_unproven(flags.has(FIRMLOG_OPEN_READ_UNPROVEN));
+        let options = match self.segment_age_ms {
+            0 => options,
+            FIRMLOG_DEFAULT_SEGMENT_AGE => options.segment_age(Duration::ZERO),
+            age_ms => options.segment_age(Duration::from_millis(age_ms)),
+        };
         Ok(if self.segment_bytes == 0 { options } else { options.segment_bytes(self.segment_bytes) })
     }
 }
@@ -145,8 +157,8 @@ pub unsafe extern "C" fn firmlog_open(
 /// Makes what was submitted durable, lets go of the log, and frees the handle, whatever it returns.
 /// NULL is allowed and does nothing.
 ///
-/// Readers may outlive the log, on any thread: their waits end, they give FIRMLOG_CLOSED, and they
-/// still need firmlog_reader_close.
+/// Readers, consumers and groups may outlive the log, on any thread: their waits end, they give
+/// FIRMLOG_CLOSED, and each still needs its own close.
 ///
 /// No call on `log` may begin once this one has, and none of the three submit calls may be under
 /// way. Other calls that are under way finish safely or give FIRMLOG_CLOSED. A thread can seldom

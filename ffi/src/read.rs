@@ -9,7 +9,7 @@ use std::slice;
 use firmlog::{Clock, Error, Reader, Record, Result, limits};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
-use crate::boundary::pointers::{Out, check_limit, null};
+use crate::boundary::pointers::{Out, check_limit, free, null};
 use crate::boundary::{guard, guard_status, invalid, timeout};
 use crate::log::{LogHandle, hold};
 use crate::status::firmlog_status::{self, FIRMLOG_END, FIRMLOG_OK};
@@ -61,6 +61,10 @@ pub struct firmlog_reader {
 }
 
 impl firmlog_reader {
+    pub(crate) fn hand_out(reader: Reader) -> *mut Self {
+        Box::into_raw(Box::new(Self { reader, gap: None, copies: Vec::new() }))
+    }
+
     #[inline]
     fn next(&mut self, timeout_ms: i64) -> Result<Option<firmlog_record>> {
         if self.gap.is_none()
@@ -114,6 +118,14 @@ impl firmlog_reader {
     }
 }
 
+pub fn translate_clock(clock: u32) -> Result<Clock> {
+    match clock {
+        FIRMLOG_CLOCK_ARRIVAL => Ok(Clock::Arrival),
+        FIRMLOG_CLOCK_WRITER => Ok(Clock::Writer),
+        other => Err(invalid(format!("clock is {other}; choose one of FIRMLOG_CLOCK_*"))),
+    }
+}
+
 /// The first position that has not been trimmed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_earliest_position(
@@ -149,12 +161,7 @@ pub unsafe extern "C" fn firmlog_position_at(
     guard(|| {
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("position", position)?) };
-        let clock = match clock {
-            FIRMLOG_CLOCK_ARRIVAL => Clock::Arrival,
-            FIRMLOG_CLOCK_WRITER => Clock::Writer,
-            other => return Err(invalid(format!("clock is {other}; choose one of FIRMLOG_CLOCK_*"))),
-        };
-        log.position_at(when_ns, clock).map(|position| out.set(position))
+        log.position_at(when_ns, translate_clock(clock)?).map(|position| out.set(position))
     })
 }
 
@@ -184,7 +191,7 @@ pub unsafe extern "C" fn firmlog_read_range(
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("reader", reader)?) };
         let reader = log.read((position != FIRMLOG_EARLIEST).then_some(position))?.until(end);
-        out.set(Box::into_raw(Box::new(firmlog_reader { reader, gap: None, copies: Vec::new() })));
+        out.set(firmlog_reader::hand_out(reader));
         Ok(())
     })
 }
@@ -257,11 +264,6 @@ pub unsafe extern "C" fn firmlog_reader_fd(reader: *mut firmlog_reader, fd: *mut
 /// Frees the reader and its records, before or after its log is closed. NULL is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_reader_close(reader: *mut firmlog_reader) {
-    guard(|| {
-        if !reader.is_null() {
-            // SAFETY: this takes back the box that `firmlog_read_range` made.
-            drop(unsafe { Box::from_raw(reader) });
-        }
-        Ok(())
-    });
+    // SAFETY: the pointer is as the header demands.
+    unsafe { free(reader) }
 }

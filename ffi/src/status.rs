@@ -13,7 +13,7 @@ use self::firmlog_status::*;
 pub enum firmlog_status {
     FIRMLOG_OK = 0,
 
-    /// The reader has no record now. This is no failure, and leaves the last one as it is.
+    /// The reader or the group has no record now. This is no failure, and leaves the last one as it is.
     FIRMLOG_END = 1,
     /// The call would have to block, and queued nothing. Repeat it when firmlog_fd is readable.
     FIRMLOG_AGAIN = 2,
@@ -41,6 +41,8 @@ pub enum firmlog_status {
     FIRMLOG_CONFLICT = 202,
     /// The disk or the quota is full. Nothing was written, and the handle still works [path, error_number].
     FIRMLOG_NO_SPACE = 203,
+    /// No consumer or group has this name. It was deleted, or never created.
+    FIRMLOG_NO_CONSUMER = 204,
 
     /// The records were trimmed away [positions: from the one asked for to the log's earliest].
     FIRMLOG_TRIMMED = 300,
@@ -76,6 +78,7 @@ const NAMES: &[(firmlog_status, &CStr)] = &[
     (FIRMLOG_LOCKED, c"FIRMLOG_LOCKED"),
     (FIRMLOG_CONFLICT, c"FIRMLOG_CONFLICT"),
     (FIRMLOG_NO_SPACE, c"FIRMLOG_NO_SPACE"),
+    (FIRMLOG_NO_CONSUMER, c"FIRMLOG_NO_CONSUMER"),
     (FIRMLOG_TRIMMED, c"FIRMLOG_TRIMMED"),
     (FIRMLOG_CORRUPT, c"FIRMLOG_CORRUPT"),
     (FIRMLOG_GAP, c"FIRMLOG_GAP"),
@@ -101,6 +104,7 @@ impl From<&Error> for firmlog_status {
             Error::Locked { .. } => FIRMLOG_LOCKED,
             Error::Conflict { .. } => FIRMLOG_CONFLICT,
             Error::NoSpace { .. } => FIRMLOG_NO_SPACE,
+            Error::NoConsumer { .. } => FIRMLOG_NO_CONSUMER,
             Error::Trimmed { .. } => FIRMLOG_TRIMMED,
             Error::Corrupt { .. } => FIRMLOG_CORRUPT,
             Error::Gap { .. } => FIRMLOG_GAP,

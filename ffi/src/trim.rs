@@ -77,7 +77,8 @@ pub struct firmlog_trim_report {
     pub earliest_position: u64,
     pub removed_records: u64,
     /// "" if every eligible record went, or else why some stayed. "segment": they share a segment with
-    /// records that must stay, or it is the active one. Later versions add reasons.
+    /// records that must stay, or it is the active one. "consumer:NAME": that consumer or group holds
+    /// them. Later versions add reasons.
     pub limited_by: [c_char; 320],
 }
 
@@ -103,7 +104,8 @@ impl From<TrimReport> for firmlog_trim_report {
 
 /// Removes records below `before`: whole segments of them, or all with FIRMLOG_TRIM_EXACT. The new
 /// earliest position is durable when this returns FIRMLOG_OK. Needs mode `a` or `r+`, and works on a
-/// full disk. `flags` is any of FIRMLOG_TRIM_*, and `earliest_position` may be NULL.
+/// full disk. It never passes a consumer's hold. `flags` is any of FIRMLOG_TRIM_*, and
+/// `earliest_position` may be NULL.
 ///
 /// Errors: FIRMLOG_INVALID_ARGUMENT if `before` is above the next position; FIRMLOG_LOCKED if other
 /// maintenance takes too long; FIRMLOG_STOPPED, after which the trim may or may not have happened.

@@ -52,6 +52,11 @@ pub fn timeout(timeout_ms: i64) -> Result<Option<Duration>> {
     }
 }
 
+/// Rounded down.
+pub fn milliseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
 /// A flag word without unknown bits.
 #[derive(Clone, Copy)]
 pub struct Flags(u32);

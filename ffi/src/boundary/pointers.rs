@@ -9,7 +9,7 @@ use std::slice;
 use firmlog::{Error, Result, limits};
 use libc::iovec;
 
-use super::invalid;
+use super::{guard, invalid};
 
 #[cold]
 pub fn null(name: &str) -> Error {
@@ -36,6 +36,33 @@ impl<T> Out<T> {
             // SAFETY: whoever made this vouched for the pointer.
             unsafe { self.0.write_unaligned(value) };
         }
+    }
+}
+
+pub unsafe fn handle<'a, T>(name: &str, pointer: *mut T) -> Result<&'a T> {
+    // SAFETY: the caller vouches for a handle that has not been closed.
+    unsafe { pointer.as_ref() }.ok_or_else(|| null(name))
+}
+
+/// Takes back a handle that was given out as a box. Null is allowed.
+pub unsafe fn free<T>(pointer: *mut T) {
+    guard(|| {
+        if !pointer.is_null() {
+            // SAFETY: the caller vouches that it came from `Box::into_raw`, and is not used again.
+            drop(unsafe { Box::from_raw(pointer) });
+        }
+        Ok(())
+    });
+}
+
+/// A copy, because an output may overlap the caller's array.
+pub unsafe fn positions(positions: *const u64, count: usize) -> Result<Vec<u64>> {
+    check_limit("the number of positions", count, limits::BATCH_RECORDS)?;
+    match count {
+        0 => Ok(Vec::new()),
+        _ if positions.is_null() => Err(null("positions")),
+        // SAFETY: the caller vouches for `count` elements.
+        _ => Ok(unsafe { slice::from_raw_parts(positions, count) }.to_vec()),
     }
 }
 

@@ -23,6 +23,10 @@ impl Arena {
         start
     }
 
+    pub fn one<T: 'static>(&mut self, item: T) -> *const T {
+        self.list(vec![item])
+    }
+
     pub fn string(&mut self, text: impl AsRef<[u8]>) -> *const c_char {
         self.list(c_string(text.as_ref()).into_bytes_with_nul()).cast()
     }

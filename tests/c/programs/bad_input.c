@@ -19,6 +19,10 @@ static void check_log_refuses(firmlog *log, firmlog_status status, const char *w
     firmlog_info *info;
     firmlog_scrub_report *scrub;
     firmlog_repair_report *repair;
+    firmlog_retention policy = {.size = sizeof policy, .interval_ms = 1, .bounds = FIRMLOG_BOUND_CONSUMED};
+    firmlog_consumer *consumer;
+    firmlog_group *group;
+    firmlog_check_report *check;
     REFUSED(status, words, firmlog_append(log, "x", 1, &number));
     REFUSED(status, words, firmlog_append_batch(log, &one, 1, NULL, &number));
     REFUSED(status, words, firmlog_submit(log, "x", 1, &number));
@@ -35,7 +39,14 @@ static void check_log_refuses(firmlog *log, firmlog_status status, const char *w
     REFUSED(status, words, firmlog_read_range(log, 0, 1, &reader));
     REFUSED(status, words, firmlog_trim(log, 0, 0, &number));
     REFUSED(status, words, firmlog_trim_with(log, &trim, NULL));
+    REFUSED(status, words, firmlog_set_retention(log, &policy));
+    REFUSED(status, words, firmlog_clear_retention(log));
+    REFUSED(status, words, firmlog_apply_retention(log, 0, NULL));
+    REFUSED(status, words, firmlog_consumer_open(log, "billing", NULL, &consumer));
+    REFUSED(status, words, firmlog_group_open(log, "mailers", NULL, &group));
+    REFUSED(status, words, firmlog_delete_consumer(log, "billing"));
     REFUSED(status, words, firmlog_get_info(log, &info));
+    REFUSED(status, words, firmlog_check(log, NULL, &check));
     REFUSED(status, words, firmlog_scrub(log, NULL, &scrub));
     REFUSED(status, words, firmlog_accept_loss(log, 0, 1, 0, &repair));
 }
@@ -115,8 +126,6 @@ static void absurd_numbers(const char *dir) {
     CHECK(strcmp(firmlog_status_name(-7), "unknown") == 0);
     close_empty(log);
 }
-
-#define WITH(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 
 static void unknown_flags(const char *dir) {
     firmlog *log;

@@ -14,6 +14,7 @@
 /* The message must name the cause, which also shows that it is not an earlier failure's. */
 #define REFUSED(status, words, call) (GIVES(status, call), CHECK(strstr(firmlog_last_error(), words) != NULL))
 #define INVALID(words, call) REFUSED(FIRMLOG_INVALID_ARGUMENT, words, call)
+#define WITH(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 #define CASE(name) if (argc == 3 && strcmp(argv[1], #name) == 0) return name(argv[2]), 0
 
 enum { PATIENCE_MS = 60000 };

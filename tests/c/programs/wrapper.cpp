@@ -79,9 +79,40 @@ static void errors(const char *dir) {
 #endif
 }
 
+static void consumers(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    firm::retention policy;
+    policy.interval_ms = FIRMLOG_MANUAL, policy.bounds = FIRMLOG_BOUND_MAX_RECORDS, policy.flags = FIRMLOG_TRIM_EXACT;
+    firm::consumer_options options;
+    options.flags = FIRMLOG_CONSUMER_HOLD;
+    auto billing = log.consumer("billing", options).value();
+    CHECK(log.set_retention(policy) && log.append_batch({"a", "b", "c"}) && billing.commit(2) && billing.seek(1));
+    CHECK(std::string(log.apply_retention()->limited_by) == "consumer:billing" && log.check().value()->problem_count == 1);
+    CHECK(joined(*billing.read()) == "bc" && *billing.position() == 1 && billing.lag()->records == 2);
+    CHECK(log.clear_retention() && billing.remove() && log.delete_consumer("billing").status() == FIRMLOG_NO_CONSUMER);
+#ifdef __cpp_exceptions
+    try {
+        billing.position().value();
+        CHECK(!"it throws");
+    } catch (const firm::no_consumer_error &) {
+    }
+#endif
+
+    auto group = log.group("mailers").value();
+    auto claims = group.claim("w", 5, 1h).value();
+    CHECK(claims.size() == 2 && claims[1].deliveries == 1 && group.claim("w")->empty() && *group.position() == 3);
+    CHECK(*group.ack({1}) == 1 && *group.extend("w", {1, 2}, 1h) == std::vector<std::uint64_t>{2});
+    CHECK(group.pending().value()->count == 1 && group.lag()->records == 1 && group.seek(1));
+    CHECK(group.claim("w", 1, -1ms).status() == FIRMLOG_INVALID_ARGUMENT && group.remove() && log.close());
+    std::string text;
+    for (const auto &claim : claims) text += firm::record(claim.record).data;
+    CHECK(text == "bc");
+}
+
 int main(int argc, char **argv) {
     CASE(calls);
     CASE(lifetimes);
     CASE(errors);
+    CASE(consumers);
     return 2;
 }

@@ -63,6 +63,16 @@ fn bad_input_gets_a_status_and_a_message() {
 }
 
 #[test]
+fn a_policy_is_stored_applied_and_explained() {
+    run_cases("retention.c", "");
+}
+
+#[test]
+fn consumers_and_groups_keep_their_place_and_refuse_bad_input() {
+    run_cases("consumers.c", "");
+}
+
+#[test]
 fn sixty_four_threads_share_a_handle() {
     run_cases("threads.c", "");
 }

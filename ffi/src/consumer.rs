@@ -1,0 +1,228 @@
+//! Consumers, and what groups share with them.
+
+use std::ffi::c_char;
+
+use firmlog::{Consumer, ConsumerOptions, Lag, Result};
+
+use crate::boundary::pointers::{Out, free, handle, null, text};
+use crate::boundary::sized::{self, Growable, SizedOut};
+use crate::boundary::{Flags, guard, invalid, milliseconds};
+use crate::log::{LogHandle, hold};
+use crate::read::firmlog_reader;
+use crate::status::firmlog_status;
+
+/// Gives FIRMLOG_NO_CONSUMER instead of creating the consumer or group.
+pub const FIRMLOG_CONSUMER_EXISTING: u32 = 1;
+/// From now on no trim passes what it has not finished. The hold is stored, and outlives the handle.
+pub const FIRMLOG_CONSUMER_HOLD: u32 = 2;
+/// Ends its hold. With neither flag an existing one keeps its setting, and a new one has no hold.
+pub const FIRMLOG_CONSUMER_NO_HOLD: u32 = 4;
+/// A new one starts at `start` instead of the earliest position. An existing one stays where it is.
+pub const FIRMLOG_CONSUMER_START: u32 = 8;
+
+/// The longest name of a consumer or a group.
+pub const FIRMLOG_MAX_CONSUMER_NAME_BYTES: usize = 128;
+const _: () = assert!(FIRMLOG_MAX_CONSUMER_NAME_BYTES == firmlog::limits::CONSUMER_NAME_BYTES);
+
+/// As the time until a loss: time alone will not bring one.
+pub const FIRMLOG_NEVER: u64 = u64::MAX;
+
+/// A named, durable bookmark, from firmlog_consumer_open: the next position to read.
+pub struct firmlog_consumer(Consumer);
+
+/// How to open a consumer or a group.
+#[repr(C)]
+pub struct firmlog_consumer_options {
+    /// Set this to sizeof(firmlog_consumer_options).
+    pub size: usize,
+    /// Any of FIRMLOG_CONSUMER_*.
+    pub flags: u32,
+    /// Must be 0.
+    pub reserved: u32,
+    /// Needs FIRMLOG_CONSUMER_START.
+    pub start: u64,
+}
+
+// SAFETY: integers, after `size` and without padding.
+unsafe impl Growable for firmlog_consumer_options {
+    const NAME: &str = "firmlog_consumer_options";
+}
+
+impl firmlog_consumer_options {
+    pub(crate) fn translate(&self) -> Result<ConsumerOptions> {
+        Flags::new("firmlog_consumer_options.reserved", self.reserved, 0)?;
+        let known = FIRMLOG_CONSUMER_EXISTING
+            | FIRMLOG_CONSUMER_HOLD
+            | FIRMLOG_CONSUMER_NO_HOLD
+            | FIRMLOG_CONSUMER_START;
+        let flags = Flags::new(Self::NAME, self.flags, known)?;
+        let options = ConsumerOptions::new().create(!flags.has(FIRMLOG_CONSUMER_EXISTING));
+        let options = match (flags.has(FIRMLOG_CONSUMER_HOLD), flags.has(FIRMLOG_CONSUMER_NO_HOLD)) {
+            (true, true) => {
+                return Err(invalid("give FIRMLOG_CONSUMER_HOLD or FIRMLOG_CONSUMER_NO_HOLD, not both"));
+            }
+            (false, false) => options,
+            (holds, _) => options.hold(holds),
+        };
+        let start = flags.field(FIRMLOG_CONSUMER_START, "FIRMLOG_CONSUMER_START", self.start)?;
+        Ok(start.map_or(options, |position| options.start(position)))
+    }
+}
+
+/// What a consumer or a group has not finished.
+#[repr(C)]
+pub struct firmlog_lag {
+    /// Set this to sizeof(firmlog_lag).
+    pub size: usize,
+    /// Unfinished records that the log still has.
+    pub records: u64,
+    /// Their own bytes. Where a gap hides the exact figure, it is a little too high.
+    pub bytes: u64,
+    /// The time since the oldest of them arrived, or 0.
+    pub age_ms: u64,
+    /// Unfinished records that a trim has removed.
+    pub lost_records: u64,
+    /// The time until the policy may remove the oldest of them: 0 if it may now or some are lost, and
+    /// FIRMLOG_NEVER with a hold, without lag, or without an age bound.
+    pub until_loss_ms: u64,
+}
+
+// SAFETY: integers, after `size` and without padding.
+unsafe impl Growable for firmlog_lag {
+    const NAME: &str = "firmlog_lag";
+}
+
+impl From<Lag> for firmlog_lag {
+    fn from(lag: Lag) -> Self {
+        Self {
+            size: size_of::<Self>(),
+            records: lag.records,
+            bytes: lag.bytes,
+            age_ms: milliseconds(lag.age),
+            lost_records: lag.lost_records,
+            until_loss_ms: lag.until_loss.map_or(FIRMLOG_NEVER, milliseconds),
+        }
+    }
+}
+
+/// Opens the consumer of this name. `options` may be NULL: that creates a missing one at the earliest
+/// position, without a hold. Any mode will do, given write access to the log's `consumers` folder.
+/// Give the handle back with firmlog_consumer_close.
+///
+/// A name has ASCII letters, digits, `_`, `-` and `.`, and starts with neither of the last two.
+/// Consumers and groups share one set of names.
+///
+/// Errors: FIRMLOG_TRIMMED for `start`; FIRMLOG_TOO_LARGE beyond 100,000 names; FIRMLOG_NO_SPACE.
+/// This and every call on a consumer or a group may also give FIRMLOG_NO_CONSUMER, FIRMLOG_LOCKED,
+/// and FIRMLOG_STOPPED, after which its change may or may not have happened.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_open(
+    log: *mut LogHandle,
+    name: *const c_char,
+    options: *const firmlog_consumer_options,
+    consumer: *mut *mut firmlog_consumer,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, name, options, out) = unsafe {
+            (hold(log)?, text("name", name)?, sized::read(options)?, Out::required("consumer", consumer)?)
+        };
+        let consumer = log.consumer(name, options.translate()?)?;
+        out.set(Box::into_raw(Box::new(firmlog_consumer(consumer))));
+        Ok(())
+    })
+}
+
+/// The bookmark: the next position to read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_position(
+    consumer: *mut firmlog_consumer,
+    position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (consumer, out) =
+            unsafe { (handle("consumer", consumer)?, Out::required("position", position)?) };
+        consumer.0.position().map(|position| out.set(position))
+    })
+}
+
+/// Like firmlog_read, from the bookmark on. Reading does not move the bookmark, and the reader may
+/// outlive the consumer's handle.
+///
+/// Errors: FIRMLOG_TRIMMED with the exact loss, until firmlog_consumer_seek accepts that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_read(
+    consumer: *mut firmlog_consumer,
+    reader: *mut *mut firmlog_reader,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (consumer, out) = unsafe { (handle("consumer", consumer)?, Out::required("reader", reader)?) };
+        consumer.0.read().map(|reader| out.set(firmlog_reader::hand_out(reader)))
+    })
+}
+
+/// Says that every record before `next_position` is finished, so call it after the work. It is durable
+/// when this returns FIRMLOG_OK. A position behind the bookmark changes nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_commit(
+    consumer: *mut firmlog_consumer,
+    next_position: u64,
+) -> firmlog_status {
+    // SAFETY: the pointer is as the header demands.
+    guard(|| unsafe { handle("consumer", consumer) }?.0.commit(next_position))
+}
+
+/// Moves the bookmark durably to any position that the log has, backwards too. Readers stay where they are.
+///
+/// Errors: FIRMLOG_TRIMMED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_seek(
+    consumer: *mut firmlog_consumer,
+    position: u64,
+) -> firmlog_status {
+    // SAFETY: the pointer is as the header demands.
+    guard(|| unsafe { handle("consumer", consumer) }?.0.seek(position))
+}
+
+/// How far behind the consumer is.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_lag(
+    consumer: *mut firmlog_consumer,
+    lag: *mut firmlog_lag,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (consumer, out) =
+            unsafe { (handle("consumer", consumer)?, SizedOut::new(lag)?.ok_or_else(|| null("lag"))?) };
+        consumer.0.lag().map(|lag| out.set(&lag.into()))
+    })
+}
+
+/// Removes the bookmark and its hold from the log. The handle still needs firmlog_consumer_close.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_delete(consumer: *mut firmlog_consumer) -> firmlog_status {
+    // SAFETY: the pointer is as the header demands.
+    guard(|| unsafe { handle("consumer", consumer) }?.0.delete())
+}
+
+/// Frees the handle, before or after its log is closed, and commits nothing. No call on it may be
+/// under way. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_close(consumer: *mut firmlog_consumer) {
+    // SAFETY: the pointer is as the header demands.
+    unsafe { free(consumer) }
+}
+
+/// Removes the consumer or group of this name, even one that is too damaged to open.
+///
+/// Errors: FIRMLOG_NO_CONSUMER.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_delete_consumer(log: *mut LogHandle, name: *const c_char) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, name) = unsafe { (hold(log)?, text("name", name)?) };
+        log.delete_consumer(name)
+    })
+}
