@@ -107,8 +107,15 @@ impl Log {
     }
 
     /// Waits until the submitted record at `position` is durable. A timeout of zero only asks.
+    /// After a close it still tells what became of every record that was submitted.
     pub fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<()> {
-        self.writer()?.wait(position, Deadline::after(timeout))
+        match (self.writer(), &self.writer) {
+            (Err(Error::Closed), Some(writer)) => match writer.wait(position, Deadline::NEVER) {
+                Err(Error::InvalidArgument(_)) => Err(Error::Closed),
+                outcome => outcome,
+            },
+            (writer, _) => writer?.wait(position, Deadline::after(timeout)),
+        }
     }
 
     /// Waits until everything submitted before the call is durable.

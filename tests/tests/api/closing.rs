@@ -25,7 +25,7 @@ fn closing_and_dropping_both_drain_the_queue() {
 }
 
 #[test]
-fn a_closed_handle_refuses_everything_but_another_close() {
+fn a_closed_handle_refuses_everything_but_another_close_and_a_wait_for_its_records() {
     each_backend(|site| {
         let log = site.writer();
         fill(&log, 1, 3, 16);
@@ -40,6 +40,8 @@ fn a_closed_handle_refuses_everything_but_another_close() {
         assert_fails!(log.position_at(0, Clock::Arrival), Error::Closed);
         assert_fails!(log.trim(Trim::new().before(3).exact(true)), Error::Closed);
         assert_fails!(log.status(), Error::Closed);
+        assert_fails!(log.wait(3, None), Error::Closed);
+        log.wait(2, None).unwrap();
         log.close().unwrap();
         assert_holds(&site.writer(), 0..3);
     });
@@ -93,10 +95,8 @@ fn append_until_closed(log: &Log, append: Append, first_tag: u64, len: usize) ->
 
 fn submit_and_wait(log: &Log, data: &[u8]) -> Result<u64> {
     let position = log.submit(data)?;
-    match log.wait(position, None) {
-        Ok(()) | Err(Error::Closed) => Ok(position),
-        Err(error) => Err(error),
-    }
+    log.wait(position, None).expect("a close commits what was submitted");
+    Ok(position)
 }
 
 #[test]
