@@ -3,6 +3,7 @@
 
 use std::env;
 use std::error::Error;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -11,7 +12,7 @@ use firmlog::{Batch, Log};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const USAGE: &str = "run this with `make bench-c [ARGS='--rounds N']`";
+const USAGE: &str = "run this with `make bench-c [ARGS='--rounds N --max-records N']`";
 const BATCH_RECORDS: usize = 1000;
 /// What is done, to how many records, of how many bytes.
 const WORKLOADS: [(&str, usize, usize); 6] = [
@@ -26,13 +27,22 @@ const WORKLOADS: [(&str, usize, usize); 6] = [
 fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).filter(|argument| argument != "--bench").collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [prefix] => compare(Path::new(prefix), 11),
-        [prefix, "--rounds", rounds] => compare(Path::new(prefix), rounds.parse::<usize>()?.max(1)),
-        [kind, dir, count, len] => {
+        [kind, dir, count, len] if !dir.starts_with("--") => {
             println!("{}", work(kind, Path::new(dir), count.parse()?, len.parse()?)?);
             Ok(())
         }
-        _ => Err(USAGE.into()),
+        [prefix, ref options @ ..] => {
+            let (mut rounds, mut max_records) = (11, u32::MAX);
+            for option in options.chunks(2) {
+                match option {
+                    ["--rounds", count] => rounds = count.parse::<NonZeroUsize>()?.get(),
+                    ["--max-records", count] => max_records = count.parse::<NonZeroU32>()?.get(),
+                    _ => return Err(USAGE.into()),
+                }
+            }
+            compare(Path::new(prefix), rounds, (max_records as usize).next_multiple_of(BATCH_RECORDS))
+        }
+        [] => Err(USAGE.into()),
     }
 }
 
@@ -62,13 +72,14 @@ fn work(kind: &str, dir: &Path, count: usize, len: usize) -> Result<f64> {
     Ok(seconds)
 }
 
-fn compare(prefix: &Path, rounds: usize) -> Result<()> {
+fn compare(prefix: &Path, rounds: usize, max_records: usize) -> Result<()> {
     let workers = [build_worker(prefix)?, env::current_exe()?];
     // `/tmp` is often in memory.
     let parent = env::var_os("FIRMLOG_TEST_DIR").unwrap_or("/var/tmp".into());
     println!("| Work | Record | C, records/s | Rust, records/s | C / Rust | Range of {rounds} pairs |");
     println!("|---|---|---|---|---|---|");
     for (kind, count, len) in WORKLOADS {
+        let count = count.min(max_records);
         let (filled, replays) = (tempfile::tempdir_in(&parent)?, kind.starts_with("replay"));
         if replays {
             work("append_batch", filled.path(), count, len)?;
