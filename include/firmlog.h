@@ -1008,8 +1008,9 @@ firmlog_status firmlog_close(firmlog *log);
 
 /**
  * Does all that firmlog_close does, with the same errors, but keeps the handle. Waits on it end,
- * and later calls give FIRMLOG_CLOSED. Any thread may call this at any time, and more than once.
- * Only the first call reports a failure; after it, this and firmlog_close give FIRMLOG_OK.
+ * and later calls give FIRMLOG_CLOSED, except firmlog_wait for a record that was submitted. Any thread
+ * may call this at any time, and more than once. Only the first call reports a failure; after it, this
+ * and firmlog_close give FIRMLOG_OK.
  */
 firmlog_status firmlog_shutdown(firmlog *log);
 
@@ -1046,7 +1047,8 @@ firmlog_status firmlog_append_batch(firmlog *log,
 firmlog_status firmlog_submit(firmlog *log, const void *data, size_t len, uint64_t *position);
 
 /**
- * Like firmlog_submit, with the arguments of firmlog_append_batch.
+ * Like firmlog_submit, with the arguments of firmlog_append_batch. A batch that only moves a mark
+ * has no record for firmlog_wait to wait for: use firmlog_sync.
  *
  * Errors: those of firmlog_submit; FIRMLOG_CONFLICT.
  */
@@ -1059,6 +1061,10 @@ firmlog_status firmlog_submit_batch(firmlog *log,
 /**
  * Like firmlog_submit_batch, but never waits for the drive. This is the call for an event loop.
  *
+ * To learn when a queued batch that only moves a mark is durable, repeat the call whenever firmlog_fd
+ * is readable. It gives FIRMLOG_AGAIN until then, and FIRMLOG_CONFLICT once the mark is durable.
+ * After FIRMLOG_STOPPED, open the log again and ask firmlog_mark.
+ *
  * Errors: those of firmlog_submit_batch; FIRMLOG_AGAIN, also on an idle log that must first make
  * room. Nothing was queued then: repeat the call when firmlog_fd is readable.
  */
@@ -1070,7 +1076,8 @@ firmlog_status firmlog_try_submit_batch(firmlog *log,
 
 /**
  * Waits until the submitted record at `position` is durable, and with it all before. With a timeout
- * of 0 it never blocks. A position that has not been handed out is an invalid argument.
+ * of 0 it never blocks. A position that has not been handed out is an invalid argument. After
+ * firmlog_shutdown it still answers for every position that was, and gives FIRMLOG_CLOSED for others.
  *
  * Errors: FIRMLOG_TIMEOUT; FIRMLOG_OUTCOME_UNKNOWN.
  */
@@ -1126,6 +1133,9 @@ firmlog_status firmlog_read(firmlog *log, uint64_t position, firmlog_reader **re
 
 /**
  * Like firmlog_read, but the reader stops before `end`. There it gives FIRMLOG_END without waiting.
+ *
+ * Errors: those of firmlog_read; FIRMLOG_INVALID_ARGUMENT if `end` is below `position`. From
+ * FIRMLOG_EARLIEST, an `end` that a trim has passed leaves nothing to read.
  */
 firmlog_status firmlog_read_range(firmlog *log,
                                   uint64_t position,
@@ -1156,6 +1166,11 @@ firmlog_status firmlog_reader_next_batch(firmlog_reader *reader,
                                          firmlog_record *records,
                                          size_t capacity,
                                          size_t *count);
+
+/**
+ * Where the reader goes on: the position to keep in order to resume, also before its first record.
+ */
+firmlog_status firmlog_reader_position(firmlog_reader *reader, uint64_t *position);
 
 /**
  * A descriptor for epoll or poll: readable when records may have arrived, or the log's handle has

@@ -131,7 +131,8 @@ public:
     explicit operator bool() const noexcept { return state_.index() == 0; }
     firmlog_status status() const { return *this ? firmlog_status{FIRMLOG_OK} : error().status(); }
     // Only for a result that has failed.
-    const firm::error &error() const { return std::get<1>(state_); }
+    const firm::error &error() const & { return std::get<1>(state_); }
+    firm::error error() && { return std::get<1>(state_); }
 
     T &value() & { return check(), std::get<0>(state_); }
     const T &value() const & { return check(), std::get<0>(state_); }
@@ -202,6 +203,21 @@ inline result<> check(firmlog_status status) {
     return std::monostate{};
 }
 
+// What such an iterator refers to may be gone after its next step.
+template <class Iterator, class = void>
+inline constexpr bool is_single_pass = false;
+template <class Iterator>
+inline constexpr bool is_single_pass<Iterator, std::void_t<typename Iterator::iterator_category>> =
+    std::is_same_v<typename Iterator::iterator_category, std::input_iterator_tag>;
+
+// Whether the bytes of a range's elements stay where they are while it is gone through.
+template <class Iterator, class Element = decltype(*std::declval<Iterator &>())>
+inline constexpr bool lends_bytes =
+    std::is_convertible_v<Element, std::string_view> &&
+    (std::is_lvalue_reference_v<Element>
+         ? !is_single_pass<Iterator>
+         : std::is_same_v<std::decay_t<Element>, std::string_view> || std::is_pointer_v<std::remove_reference_t<Element>>);
+
 }  // namespace detail
 
 // Move-only, and for one thread at a time. It may outlive its log.
@@ -228,6 +244,7 @@ public:
         return count;
     }
 
+    result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_reader_position, native_handle()); }
     result<int> fd() { return detail::call<int>(firmlog_reader_fd, native_handle()); }
 
     // Goes over result<record>, so that an error is an element and never looks like the end. The
@@ -262,9 +279,10 @@ public:
     iterator begin() { return iterator(*this); }
     iterator end() { return {}; }
 
-    // From now on, a loop over this reader waits up to `timeout` for each record.
-    reader &follow(milliseconds timeout = forever) & { return patience_ = timeout, *this; }
-    reader follow(milliseconds timeout = forever) && { return std::move(follow(timeout)); }
+    // From now on, a loop over this reader waits up to `timeout` for each record. The first returns
+    // nothing, since a loop over `log.read()->follow()` would outlive its reader: use `.value().follow()`.
+    void follow(milliseconds timeout = forever) & { patience_ = timeout; }
+    [[nodiscard]] reader follow(milliseconds timeout = forever) && { return follow(timeout), std::move(*this); }
 
 private:
     std::unique_ptr<firmlog_reader, detail::deleter<firmlog_reader_close>> handle_;
@@ -357,9 +375,10 @@ class batch {
 public:
     batch(std::initializer_list<std::string_view> records) { add(records); }
 
-    // From any container of strings or string views.
-    template <class Records, class = std::enable_if_t<std::is_convertible_v<
-                                 decltype(*std::begin(std::declval<const Records &>())), std::string_view>>>
+    // From any container of strings or string views. A range that makes its strings as it goes is
+    // refused, since each would be gone before the call: collect them in a vector first.
+    template <class Records,
+              class = std::enable_if_t<detail::lends_bytes<decltype(std::begin(std::declval<const Records &>()))>>>
     batch(const Records &records) { add(records); }
 
     const iovec *data() const noexcept { return records_.data(); }

@@ -1,10 +1,11 @@
 //! Appending, queueing and waiting.
 
 use std::ffi::{c_char, c_int, c_void};
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::slice;
 
-use firmlog::{Batch, Result, limits};
+use firmlog::{Batch, Log, Result, limits};
 use libc::iovec;
 
 use crate::boundary::pointers::{self, Checked, Out, optional_text, text};
@@ -108,6 +109,39 @@ unsafe fn batch<'a>(
     }
 }
 
+/// # Safety
+///
+/// The pointers are as the header demands.
+#[inline]
+unsafe fn give_record(
+    log: &Log,
+    write: impl FnOnce(&Log, &[u8]) -> Result<u64>,
+    data: *const c_void,
+    len: usize,
+    position: *mut u64,
+) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    let (record, out) = unsafe { (pointers::record(data, len)?, Out::optional(position)) };
+    write(log, record.as_ref()).map(|position| out.set(position))
+}
+
+/// # Safety
+///
+/// As for [`batch`].
+#[inline]
+unsafe fn give_batch<'a>(
+    log: &Log,
+    write: impl FnOnce(&Log, Batch<'a, Checked>) -> Result<Range<u64>>,
+    records: *const iovec,
+    count: usize,
+    options: *const firmlog_batch_options,
+    first_position: *mut u64,
+) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    let (batch, out) = unsafe { (batch(records, count, options)?, Out::optional(first_position)) };
+    write(log, batch).map(|positions| out.set(positions.start))
+}
+
 /// Appends one record, which is durable when this returns FIRMLOG_OK. Needs mode `a`, like all
 /// calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL.
 ///
@@ -120,12 +154,8 @@ pub unsafe extern "C" fn firmlog_append(
     len: usize,
     position: *mut u64,
 ) -> firmlog_status {
-    guard(|| {
-        // SAFETY: the pointers are as the header demands.
-        let (log, record, out) =
-            unsafe { (hold(log)?, pointers::record(data, len)?, Out::optional(position)) };
-        log.append(record.as_ref()).map(|position| out.set(position))
-    })
+    // SAFETY: the pointers are as the header demands.
+    guard(|| unsafe { give_record(&*hold(log)?, Log::append, data, len, position) })
 }
 
 /// Appends `count` records, one for each iovec, at consecutive positions. They are durable when this
@@ -141,12 +171,8 @@ pub unsafe extern "C" fn firmlog_append_batch(
     options: *const firmlog_batch_options,
     first_position: *mut u64,
 ) -> firmlog_status {
-    guard(|| {
-        // SAFETY: the pointers are as the header demands.
-        let (log, batch, out) =
-            unsafe { (hold(log)?, batch(records, count, options)?, Out::optional(first_position)) };
-        log.append_batch(batch).map(|positions| out.set(positions.start))
-    })
+    // SAFETY: the pointers are as the header demands.
+    guard(|| unsafe { give_batch(&*hold(log)?, Log::append_batch, records, count, options, first_position) })
 }
 
 /// Copies one record into the queue, which a background thread commits at once. The record is NOT
@@ -162,15 +188,12 @@ pub unsafe extern "C" fn firmlog_submit(
     len: usize,
     position: *mut u64,
 ) -> firmlog_status {
-    guard(|| {
-        // SAFETY: the pointers are as the header demands.
-        let (log, record, out) =
-            unsafe { (borrow(log)?, pointers::record(data, len)?, Out::optional(position)) };
-        log.submit(record.as_ref()).map(|position| out.set(position))
-    })
+    // SAFETY: the pointers are as the header demands.
+    guard(|| unsafe { give_record(borrow(log)?, Log::submit, data, len, position) })
 }
 
-/// Like firmlog_submit, with the arguments of firmlog_append_batch.
+/// Like firmlog_submit, with the arguments of firmlog_append_batch. A batch that only moves a mark
+/// has no record for firmlog_wait to wait for: use firmlog_sync.
 ///
 /// Errors: those of firmlog_submit; FIRMLOG_CONFLICT.
 #[unsafe(no_mangle)]
@@ -181,15 +204,15 @@ pub unsafe extern "C" fn firmlog_submit_batch(
     options: *const firmlog_batch_options,
     first_position: *mut u64,
 ) -> firmlog_status {
-    guard(|| {
-        // SAFETY: the pointers are as the header demands.
-        let (log, batch, out) =
-            unsafe { (borrow(log)?, batch(records, count, options)?, Out::optional(first_position)) };
-        log.submit_batch(batch).map(|positions| out.set(positions.start))
-    })
+    // SAFETY: the pointers are as the header demands.
+    guard(|| unsafe { give_batch(borrow(log)?, Log::submit_batch, records, count, options, first_position) })
 }
 
 /// Like firmlog_submit_batch, but never waits for the drive. This is the call for an event loop.
+///
+/// To learn when a queued batch that only moves a mark is durable, repeat the call whenever firmlog_fd
+/// is readable. It gives FIRMLOG_AGAIN until then, and FIRMLOG_CONFLICT once the mark is durable.
+/// After FIRMLOG_STOPPED, open the log again and ask firmlog_mark.
 ///
 /// Errors: those of firmlog_submit_batch; FIRMLOG_AGAIN, also on an idle log that must first make
 /// room. Nothing was queued then: repeat the call when firmlog_fd is readable.
@@ -201,16 +224,15 @@ pub unsafe extern "C" fn firmlog_try_submit_batch(
     options: *const firmlog_batch_options,
     first_position: *mut u64,
 ) -> firmlog_status {
-    guard(|| {
-        // SAFETY: the pointers are as the header demands.
-        let (log, batch, out) =
-            unsafe { (borrow(log)?, batch(records, count, options)?, Out::optional(first_position)) };
-        log.try_submit_batch(batch).map(|positions| out.set(positions.start))
+    // SAFETY: the pointers are as the header demands.
+    guard(|| unsafe {
+        give_batch(borrow(log)?, Log::try_submit_batch, records, count, options, first_position)
     })
 }
 
 /// Waits until the submitted record at `position` is durable, and with it all before. With a timeout
-/// of 0 it never blocks. A position that has not been handed out is an invalid argument.
+/// of 0 it never blocks. A position that has not been handed out is an invalid argument. After
+/// firmlog_shutdown it still answers for every position that was, and gives FIRMLOG_CLOSED for others.
 ///
 /// Errors: FIRMLOG_TIMEOUT; FIRMLOG_OUTCOME_UNKNOWN.
 #[unsafe(no_mangle)]

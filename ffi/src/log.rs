@@ -179,8 +179,9 @@ pub unsafe extern "C" fn firmlog_close(log: *mut LogHandle) -> firmlog_status {
 }
 
 /// Does all that firmlog_close does, with the same errors, but keeps the handle. Waits on it end,
-/// and later calls give FIRMLOG_CLOSED. Any thread may call this at any time, and more than once.
-/// Only the first call reports a failure; after it, this and firmlog_close give FIRMLOG_OK.
+/// and later calls give FIRMLOG_CLOSED, except firmlog_wait for a record that was submitted. Any thread
+/// may call this at any time, and more than once. Only the first call reports a failure; after it, this
+/// and firmlog_close give FIRMLOG_OK.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_shutdown(log: *mut LogHandle) -> firmlog_status {
     // SAFETY: the pointer is as the header demands.

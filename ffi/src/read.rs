@@ -9,7 +9,7 @@ use std::slice;
 use firmlog::{Clock, Error, Reader, Record, Result, limits};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
-use crate::boundary::pointers::{Out, check_limit, free, null};
+use crate::boundary::pointers::{Out, check_limit, free, handle, null};
 use crate::boundary::{guard, guard_status, invalid, timeout};
 use crate::log::{LogHandle, hold};
 use crate::status::firmlog_status::{self, FIRMLOG_END, FIRMLOG_OK};
@@ -118,6 +118,13 @@ impl firmlog_reader {
     }
 }
 
+pub fn ordered(first: u64, end: u64) -> Result<Range<u64>> {
+    if end < first {
+        return Err(invalid(format!("end is {end}, below position {first}")));
+    }
+    Ok(first..end)
+}
+
 pub fn translate_clock(clock: u32) -> Result<Clock> {
     match clock {
         FIRMLOG_CLOCK_ARRIVAL => Ok(Clock::Arrival),
@@ -180,6 +187,9 @@ pub unsafe extern "C" fn firmlog_read(
 }
 
 /// Like firmlog_read, but the reader stops before `end`. There it gives FIRMLOG_END without waiting.
+///
+/// Errors: those of firmlog_read; FIRMLOG_INVALID_ARGUMENT if `end` is below `position`. From
+/// FIRMLOG_EARLIEST, an `end` that a trim has passed leaves nothing to read.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_read_range(
     log: *mut LogHandle,
@@ -190,8 +200,8 @@ pub unsafe extern "C" fn firmlog_read_range(
     guard(|| {
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("reader", reader)?) };
-        let reader = log.read((position != FIRMLOG_EARLIEST).then_some(position))?.until(end);
-        out.set(firmlog_reader::hand_out(reader));
+        let start = if position == FIRMLOG_EARLIEST { None } else { Some(ordered(position, end)?.start) };
+        out.set(firmlog_reader::hand_out(log.read(start)?.until(end)));
         Ok(())
     })
 }
@@ -244,6 +254,20 @@ pub unsafe extern "C" fn firmlog_reader_next_batch(
         let count @ 1.. = reader.next_batch(timeout_ms, records)? else { return Ok(FIRMLOG_END) };
         out.set(count);
         Ok(FIRMLOG_OK)
+    })
+}
+
+/// Where the reader goes on: the position to keep in order to resume, also before its first record.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_position(
+    reader: *mut firmlog_reader,
+    position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (reader, out) = unsafe { (handle("reader", reader)?, Out::required("position", position)?) };
+        out.set(reader.gap.as_ref().map_or(reader.reader.position(), |gap| gap.start));
+        Ok(())
     })
 }
 

@@ -9,9 +9,10 @@ use firmlog::ScrubProgress;
 use crate::boundary::pointers::Out;
 use crate::boundary::report::{self, Arena};
 use crate::boundary::sized::{self, Growable};
-use crate::boundary::{Flags, guard, invalid};
+use crate::boundary::{Flags, guard};
 use crate::failure::firmlog_range;
 use crate::log::{LogHandle, hold};
+use crate::read::ordered;
 use crate::status::firmlog_status;
 
 /// Reports what firmlog_accept_loss would give up, and changes nothing.
@@ -136,10 +137,7 @@ pub unsafe extern "C" fn firmlog_accept_loss(
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("report", report)?) };
         let flags = Flags::new("the repair", flags, FIRMLOG_REPAIR_DRY_RUN)?;
-        if first > end {
-            return Err(invalid(format!("`first` is {first}, which is above `end`, {end}")));
-        }
-        let done = log.accept_loss(first..end, flags.has(FIRMLOG_REPAIR_DRY_RUN))?;
+        let done = log.accept_loss(ordered(first, end)?, flags.has(FIRMLOG_REPAIR_DRY_RUN))?;
         let mut arena = Arena::default();
         let report = firmlog_repair_report {
             size: size_of::<firmlog_repair_report>(),

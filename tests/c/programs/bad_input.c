@@ -28,7 +28,7 @@ static void check_log_refuses(firmlog *log, firmlog_status status, const char *w
     REFUSED(status, words, firmlog_submit(log, "x", 1, &number));
     REFUSED(status, words, firmlog_submit_batch(log, &one, 1, NULL, &number));
     REFUSED(status, words, firmlog_try_submit_batch(log, &one, 1, NULL, &number));
-    REFUSED(status, words, firmlog_wait(log, 0, -1));
+    REFUSED(status, words, firmlog_wait(log, 10, -1));
     REFUSED(status, words, firmlog_sync(log));
     REFUSED(status, words, firmlog_fd(log, &fd));
     REFUSED(status, words, firmlog_mark(log, "orders", &number, &found));
@@ -97,6 +97,8 @@ static void null_pointers(const char *dir) {
     INVALID("`records`", firmlog_reader_next_batch(reader, 0, NULL, 1, &count));
     INVALID("`count`", firmlog_reader_next_batch(reader, 0, &record, 1, NULL));
     INVALID("`fd`", firmlog_reader_fd(reader, NULL));
+    INVALID("`reader`", firmlog_reader_position(NULL, &number));
+    INVALID("`position`", firmlog_reader_position(reader, NULL));
     firmlog_reader_close(reader);
     close_empty(log);
 }
@@ -175,6 +177,25 @@ static void other_versions(const char *dir) {
     CHECK(small.status == FIRMLOG_INVALID_ARGUMENT && small.positions.first == 7);
 }
 
+static void backward_ranges(const char *dir) {
+    firmlog *log = open_log(dir);
+    fill(log, 10, 100);
+    firmlog_reader *reader;
+    firmlog_repair_report *repair;
+    INVALID("end is 4, below position 5", firmlog_read_range(log, 5, 4, &reader));
+    INVALID("end is 3, below position 5", firmlog_accept_loss(log, 5, 3, 0, &repair));
+    OK(firmlog_trim(log, 5, FIRMLOG_TRIM_EXACT, NULL));
+    const uint64_t empty[][2] = {{5, 5}, {FIRMLOG_EARLIEST, 4}};
+    for (int i = 0; i < 2; i++) {
+        OK(firmlog_read_range(log, empty[i][0], empty[i][1], &reader));
+        GIVES(FIRMLOG_END, firmlog_reader_next(reader, -1, &record));
+        OK(firmlog_reader_position(reader, &number));
+        CHECK(number == 5);
+        firmlog_reader_close(reader);
+    }
+    OK(firmlog_close(log));
+}
+
 static void reader_outlives_log(const char *dir) {
     firmlog *log = open_log(dir);
     fill(log, 10, 100);
@@ -183,6 +204,7 @@ static void reader_outlives_log(const char *dir) {
     OK(firmlog_reader_next(reader, 0, &kept));
     OK(firmlog_shutdown(log));
     check_log_refuses(log, FIRMLOG_CLOSED, "closed");
+    OK(firmlog_wait(log, 9, 0));
     OK(firmlog_close(log));
     check_filled(&kept, 3);
     check_reader_refuses(reader, FIRMLOG_CLOSED, "closed");
@@ -239,6 +261,7 @@ int main(int argc, char **argv) {
     CASE(absurd_numbers);
     CASE(unknown_flags);
     CASE(other_versions);
+    CASE(backward_ranges);
     CASE(reader_outlives_log);
     CASE(after_fork);
     CASE(during_exit);

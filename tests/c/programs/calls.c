@@ -193,6 +193,26 @@ static void event_loop(const char *dir) {
     CHECK(fcntl(log_fd, F_GETFD) < 0 && fcntl(reader_fd, F_GETFD) < 0);
 }
 
+static void mark_alone_in_an_event_loop(const char *dir) {
+    firmlog *log = open_log(dir);
+    int fd;
+    OK(firmlog_fd(log, &fd));
+    for (uint64_t value = 1, stored, ignored; value <= 20; value++) {
+        firmlog_batch_options *marking = WITH(firmlog_batch_options, .mark_source = "orders", .mark_value = value);
+        for (int repeats = 0; repeats < 2; repeats++) {
+            firmlog_status status;
+            while ((status = firmlog_try_submit_batch(log, NULL, 0, marking, NULL)) == FIRMLOG_AGAIN) {
+                CHECK(readable(fd, PATIENCE_MS) && read(fd, &ignored, 8) == 8);
+            }
+            GIVES(repeats ? FIRMLOG_CONFLICT : FIRMLOG_OK, status);
+        }
+        bool found;
+        OK(firmlog_mark(log, "orders", &stored, &found));
+        CHECK(stored == value);
+    }
+    OK(firmlog_close(log));
+}
+
 static int give_up(void *context, uint64_t checked_records, uint64_t total_records) {
     CHECK(checked_records <= total_records);
     *(uint64_t *)context = total_records;
@@ -206,6 +226,9 @@ static uint64_t read_until(firmlog_reader *reader, uint64_t position, firmlog_st
     firmlog_status status;
     while ((status = firmlog_reader_next_batch(reader, 0, records, 64, &count)) == FIRMLOG_OK) {
         for (size_t i = 0; i < count; i++) check_filled(&records[i], position++);
+        uint64_t resumes_at;
+        OK(firmlog_reader_position(reader, &resumes_at));
+        CHECK(resumes_at == position);
     }
     GIVES(expected, status);
     return position;
@@ -254,6 +277,7 @@ int main(int argc, char **argv) {
     CASE(trims);
     CASE(info);
     CASE(event_loop);
+    CASE(mark_alone_in_an_event_loop);
     CASE(damage);
     return 2;
 }

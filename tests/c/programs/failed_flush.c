@@ -26,7 +26,10 @@ static void recovers(const char *dir) {
     OK(firmlog_get_info(log, &info));
     CHECK(info->stopped != NULL);
     firmlog_info_free(info);
-    GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_close(log));
+    GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_shutdown(log));
+    OK(firmlog_wait(log, 49, 0));
+    GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_wait(log, 50, 0));
+    OK(firmlog_close(log));
 
     log = open_log(dir);
     uint64_t recovered = next_position(log);

@@ -9,6 +9,23 @@ using namespace std::chrono_literals;
 static_assert(!std::is_copy_constructible_v<firm::log> && std::is_nothrow_move_constructible_v<firm::log>);
 static_assert(!std::is_copy_constructible_v<firm::reader> && std::is_nothrow_move_constructible_v<firm::reader>);
 
+template <class Element, class Category = std::forward_iterator_tag>
+struct range_of {
+    struct iterator {
+        using iterator_category = Category;
+        Element operator*() const;
+    };
+    iterator begin() const;
+};
+
+// What would dangle does not compile.
+template <class... Range>
+constexpr bool is_batch = std::is_convertible_v<range_of<Range...>, firm::batch>;
+static_assert(is_batch<const std::string &> && is_batch<std::string_view, std::input_iterator_tag> && is_batch<const char *>);
+static_assert(!is_batch<std::string> && !is_batch<std::string &&> && !is_batch<const std::string &, std::input_iterator_tag>);
+static_assert(std::is_void_v<decltype(std::declval<firm::log>().read()->follow())>);
+static_assert(!std::is_reference_v<decltype(std::declval<firm::log>().sync().error())>);
+
 template <class Reader>
 static std::string joined(Reader &&reader) {
     std::string text;
@@ -46,7 +63,10 @@ static void calls(const char *dir) {
 
 static void lifetimes(const char *dir) {
     auto log = firm::log::open(dir).value();
-    std::thread follower([reader = log.read(0, 2).value()]() mutable { CHECK(joined(reader.follow()) == "ab"); });
+    std::thread follower([reader = log.read(0, 2).value()]() mutable {
+        reader.follow();
+        CHECK(joined(reader) == "ab" && *reader.position() == 2);
+    });
     CHECK(log.append("a") && log.append("b"));
     follower.join();
 
@@ -57,7 +77,9 @@ static void lifetimes(const char *dir) {
     }
     CHECK(joined(reader) == "FIRMLOG_CLOSED");
     log = firm::log::open(dir).value();
-    CHECK(joined(log.read().value().follow(1ms)) == "abc" && log.shutdown() && log.close() && log.close());
+    std::string text;
+    for (const auto &record : log.read().value().follow(1ms)) text += record->data;
+    CHECK(text == "abc" && log.shutdown() && log.close() && log.close());
 }
 
 static void errors(const char *dir) {
