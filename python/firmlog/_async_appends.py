@@ -1,15 +1,24 @@
-"""Appends under asyncio. The log's descriptor wakes the loop after each commit, so no thread is needed."""
+"""Appends under asyncio. The log's descriptor wakes the loop after each commit, so no thread is needed.
+
+An append takes its turn at the call. Its coroutine only waits for the outcome, and may never run.
+"""
 
 import asyncio
 import atexit
+import heapq
+import itertools
 import os
 import weakref
-from collections import deque
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from typing import Any, TypeVar
 
 from ._firmlog import Handle, Request, Ticket
+from ._refusals import Refusals
 
-# The handles that have served a loop, and so may have appends that still wait for room.
+T = TypeVar("T")
+
+# The handles that may have appends that still wait for room.
 _handles: weakref.WeakValueDictionary[int, Handle] = weakref.WeakValueDictionary()
 
 
@@ -25,20 +34,22 @@ class AsyncAppends:
     def __init__(self, handle: Handle) -> None:
         self.handle = handle
         self.lanes: dict[asyncio.AbstractEventLoop, _Lane] = {}
+        self.refusals = Refusals(handle)
+        self._turns = itertools.count()
 
-    def start(self, request: Request) -> asyncio.Future[range]:
-        """Gives the request its turn. Nothing that happens to the future takes it back."""
+    def start(self, request: Request, result: Callable[[range], T]) -> Coroutine[Any, Any, T]:
+        """Gives the request its turn. Nothing that happens to the coroutine takes it back."""
         # This also refuses a forked child, which must not touch a loop that it shares with its parent.
         fd = self.handle.fd()
-        loop = asyncio.get_running_loop()
-        # The lane comes first, so that another loop that reads the descriptor tells this one.
-        lane = self.lanes.get(loop) or _Lane(self, loop, fd)
-        future: asyncio.Future[range] = loop.create_future()
         ticket = self.handle.enqueue(request)
-        lane.waiting.append((ticket, future))
-        if ticket.is_settled():
-            lane.settle()
-        return future
+        call = self._finish_append(next(self._turns), ticket, fd, result)
+        if not ticket.is_accepted():
+            self.refusals.watch(ticket, call)
+            _handles[id(self.handle)] = self.handle
+            # Without a loop, it waits for an `await`, a blocking write, `sync` or `close`.
+            if loop := asyncio._get_running_loop():
+                self._lane(loop, fd)
+        return call
 
     def nudge(self, but: "_Lane | None" = None) -> None:
         """Makes the loops look at their appends. Any thread may call it."""
@@ -46,19 +57,39 @@ class AsyncAppends:
             if lane is not but:
                 lane.nudge()
 
+    async def _finish_append(self, turn: int, ticket: Ticket, fd: int, result: Callable[[range], T]) -> T:
+        try:
+            positions = self.handle.outcome(ticket)
+            while positions is None:
+                loop = asyncio.get_running_loop()
+                ended: asyncio.Future[range | None] = loop.create_future()
+                heapq.heappush(self._lane(loop, fd).waiting, (turn, ticket, ended))
+                positions = await ended
+                if positions is None:
+                    positions = self.handle.outcome(ticket)  # Raises the failure.
+        except Exception:
+            self.refusals.forget(ticket)
+            raise
+        return result(positions)
+
+    def _lane(self, loop: asyncio.AbstractEventLoop, fd: int) -> "_Lane":
+        return self.lanes.get(loop) or _Lane(self, loop, fd)
+
 
 class _Lane:
-    """One loop's appends, oldest first. It watches the descriptor for as long as there are any."""
+    """Watches the descriptor for one loop, while its tasks await appends or any append waits for room."""
 
     def __init__(self, appends: AsyncAppends, loop: asyncio.AbstractEventLoop, fd: int) -> None:
-        self.waiting: deque[tuple[Ticket, asyncio.Future[range]]] = deque()
+        # A heap by turn, since calls may be awaited in any order. A failure makes the result None.
+        self.waiting: list[tuple[int, Ticket, asyncio.Future[range | None]]] = []
         self._appends = appends
         self._loop = loop
         self._fd = fd
         self._is_nudged = False
         loop.add_reader(fd, self._on_readable)
         appends.lanes[loop] = self
-        _handles[id(appends.handle)] = appends.handle
+        # Another loop may have reset the descriptor just before it could know of this lane.
+        loop.call_soon(self.settle)
 
     def nudge(self) -> None:
         with suppress(RuntimeError):  # The loop has been closed.
@@ -72,21 +103,18 @@ class _Lane:
         """Ends the futures whose appends have ended."""
         self._is_nudged = False
         handle, waiting = self._appends.handle, self.waiting
-        handle.admit()
+        all_admitted = handle.admit()
         while waiting:
-            ticket, future = waiting[0]
+            _, ticket, ended = waiting[0]
             try:
-                positions = handle.outcome(ticket)
-            except Exception as error:
-                if not future.done():
-                    future.set_exception(error)
-            else:
-                if positions is None:
+                if (positions := handle.outcome(ticket)) is None:
                     return
-                if not future.done():
-                    future.set_result(positions)
-            waiting.popleft()
-        if self._appends.lanes.get(self._loop) is self:
+            except Exception:
+                positions = None
+            if not ended.done():
+                ended.set_result(positions)
+            heapq.heappop(waiting)
+        if all_admitted and self._appends.lanes.get(self._loop) is self:
             del self._appends.lanes[self._loop]
             self._loop.remove_reader(self._fd)
 

@@ -1,14 +1,14 @@
 """Opening a log, and the handle that programs hold."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
 from ._async_appends import AsyncAppends
 from ._consumers import Consumer, Group
-from ._errors import ForkedError
+from ._errors import Error, ForkedError
 from ._firmlog import ConsumerHandle, GroupHandle, Handle, Request
 from ._reader import Reader
 from ._reports import RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
@@ -137,21 +137,28 @@ class Log:
         return self._handle.submit(Request.many(records, timestamps, mark, expect_mark, expect_position))
 
     def wait(self, position: int, timeout: Duration | None = None) -> None:
-        """Waits until the submitted record at `position` is durable, or raises `TimeoutError`."""
+        """Waits until the submitted record at `position` is durable, or raises `TimeoutError`.
+
+        It still answers after `close`. A batch without records has no position: use `sync`.
+        """
         self._handle.wait(position, timeout)
 
     def sync(self) -> None:
-        """Waits until everything that was submitted or begun before the call is durable."""
-        self._handle.sync()
+        """Waits until everything that was submitted or begun before the call is durable.
 
-    async def append_async(self, data: BytesLike, *, timestamp: Instant | None = None) -> int:
-        """Like `append`, without blocking the loop. Records go in in the order in which the calls start.
-
-        Cancelling a call that has started does not withdraw its record.
+        If the log refused an async append that was cancelled or dropped, this then raises that, once.
         """
-        return (await self._async_appends.start(Request.one(data, timestamp))).start
+        self._handle.sync()
+        self._async_appends.refusals.raise_untold(closing=False)
 
-    async def append_batch_async(
+    def append_async(self, data: BytesLike, *, timestamp: Instant | None = None) -> Coroutine[Any, Any, int]:
+        """Like `append`, without blocking the loop. The call takes the record, and the coroutine only waits.
+
+        So records go in in the order of the calls, and cancelling never withdraws one.
+        """
+        return self._async_appends.start(Request.one(data, timestamp), lambda positions: positions.start)
+
+    def append_batch_async(
         self,
         records: Records,
         *,
@@ -159,10 +166,10 @@ class Log:
         mark: Mark | None = None,
         expect_mark: ExpectedMark | None = None,
         expect_position: int | None = None,
-    ) -> range:
+    ) -> Coroutine[Any, Any, range]:
         """Like `append_async`, with the arguments of `append_batch`."""
         request = Request.many(records, timestamps, mark, expect_mark, expect_position)
-        return await self._async_appends.start(request)
+        return self._async_appends.start(request, lambda positions: positions)
 
     def mark(self, source: str) -> int | None:
         """The durable mark of `source`, if it has one."""
@@ -326,7 +333,8 @@ class Log:
     def close(self) -> None:
         """Commits what was submitted, and raises if that fails. Then it lets go of the log.
 
-        Readers that wait get `ClosedError`. Any thread may call it, more than once.
+        Readers that wait get `ClosedError`. Any thread may call it, more than once. Ctrl-C, and the
+        refusal of an async append that its caller has not heard of, are raised once the log is closed.
         """
         try:
             self._handle.close()
@@ -334,8 +342,13 @@ class Log:
             # The loops are the parent's too.
             self._async_appends.lanes.clear()
             raise
+        except Error:
+            # The failure speaks for them, and a second close has nothing to add.
+            self._async_appends.refusals.clear()
+            raise
         finally:
             self._async_appends.nudge()
+        self._async_appends.refusals.raise_untold(closing=True)
 
     def __enter__(self) -> Self:
         if self.closed:

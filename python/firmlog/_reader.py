@@ -33,17 +33,18 @@ class Reader(Cursor):
         self._sleepers: set[asyncio.Future[None]] = set()
 
     def batches(
-        self, max_records: int = 65_536, max_bytes: int = 8 << 20, max_wait: Duration = 0
+        self, max_records: int | None = 65_536, max_bytes: int | None = 8 << 20, max_wait: Duration | None = 0
     ) -> "Batches":
         """Iterates over the same records in batches, none of them empty.
 
         A record larger than `max_bytes` comes alone. A follower holds back a batch that is not full
         for up to `max_wait` after its first record, but no longer than its `timeout`.
+        None lifts a bound, though no batch exceeds what `Log.append_batch` takes.
         """
         return Batches(self, Demand(max_records, max_bytes, max_wait))
 
     def close(self) -> None:
-        """Frees the reader's descriptor and buffers now, and ends any wait on it with `ClosedError`."""
+        """Frees the reader's descriptor and buffers now. Its waits and Arrow streams end with an error."""
         self._close()
         self._wake_sleepers()
 

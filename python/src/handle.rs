@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use firmlog::{Error, Log, MaxLag, Options, Retention, Trim};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyBaseException, PyValueError};
 use pyo3::prelude::*;
 
 use crate::arguments::{Object, duration, instant_ns, natural, optional, share, text};
@@ -91,14 +91,19 @@ impl Handle {
         self.backlog.push(py, request)
     }
 
-    /// Hands the engine as many waiting requests as it takes now.
-    fn admit(&self, py: Python<'_>) {
-        self.backlog.admit(py);
+    /// Hands the engine as many waiting requests as it takes now. True if that was all of them.
+    fn admit(&self, py: Python<'_>) -> bool {
+        self.backlog.admit(py)
     }
 
-    /// Waits until the engine has taken every request that waits.
-    fn drain(&self, py: Python<'_>) -> PyResult<()> {
-        self.backlog.drain(py)
+    /// Waits until the engine has taken every request that waits, whatever signals come.
+    fn drain(&self, py: Python<'_>) {
+        self.backlog.drain_to_the_end(py);
+    }
+
+    /// Why the engine did not take the ticket's request, if it has refused it.
+    fn refusal(&self, py: Python<'_>, ticket: &Ticket) -> Option<Py<PyBaseException>> {
+        ticket.refusal().map(|error| to_python(py, error).into_value(py))
     }
 
     /// The ticket's positions once they are durable, and `None` until then.
@@ -240,10 +245,15 @@ impl Handle {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.backlog.drain(py)?;
-        let closed = py.detach(|| self.backlog.close_log());
+        self.backlog.drain_to_the_end(py);
+        let closed = py.detach(|| self.backlog.close_log()).or_raise(py);
         cursor::doubt_records_read_ahead();
-        closed.or_raise(py)
+        // Left to the interpreter, a handler would raise in the middle of the caller's cleanup.
+        let Err(raised) = py.check_signals() else { return closed };
+        if let Err(failure) = closed {
+            raised.set_cause(py, Some(failure));
+        }
+        Err(raised)
     }
 }
 
@@ -251,15 +261,12 @@ impl Drop for Handle {
     /// The engine would close by itself, but with the GIL held and without a word if that failed.
     fn drop(&mut self) {
         Python::try_attach(|py| {
-            let drained = self.backlog.drain(py);
+            self.backlog.drain_to_the_end(py);
             // The other owner is the backlog. A third would be an Arrow stream that still reads.
             let is_last = Arc::strong_count(&self.log) == 2;
-            let closed = match if is_last { py.detach(|| self.log.close()) } else { Ok(()) } {
-                Ok(()) | Err(Error::Forked) => Ok(()),
-                Err(error) => Err(to_python(py, &error)),
-            };
-            if let Err(error) = drained.and(closed) {
-                error.write_unraisable(py, None);
+            match if is_last { py.detach(|| self.log.close()) } else { Ok(()) } {
+                Ok(()) | Err(Error::Forked) => {}
+                Err(error) => to_python(py, &error).write_unraisable(py, None),
             }
         });
     }

@@ -1,5 +1,6 @@
 """What the tests share."""
 
+import asyncio
 import ctypes
 import os
 import re
@@ -63,6 +64,10 @@ def eventually(holds):
     while not holds():
         assert time.monotonic() < deadline
         time.sleep(0.002)
+
+
+def run(coroutine):
+    return asyncio.run(asyncio.wait_for(coroutine, PATIENCE_SECONDS))
 
 
 def in_thread(function, *arguments):

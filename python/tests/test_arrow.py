@@ -1,3 +1,6 @@
+import signal
+import threading
+import time
 from datetime import UTC, datetime
 
 import duckdb
@@ -6,7 +9,15 @@ import pyarrow as pa
 import pytest
 
 import firmlog
-from support import assert_interruptible, data_of, in_thread, lose_a_segment, numbered, run_script
+from support import (
+    PATIENCE_SECONDS,
+    assert_interruptible,
+    data_of,
+    in_thread,
+    lose_a_segment,
+    numbered,
+    run_script,
+)
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 NOON_NS = 1_772_366_400_000_000_000
@@ -90,6 +101,39 @@ def test_a_followers_stream_lets_threads_run_and_hears_ctrl_c(log, consume):
     in_thread(lambda: [log.append(b"") for _ in range(20)])
     assert len(consume(reader)) == 20
     assert_interruptible(consume_for_ever)
+
+
+@pytest.mark.parametrize("consume", [pa.table, pl.DataFrame])
+@pytest.mark.parametrize("exception", [SystemExit(3), KeyboardInterrupt(), LookupError("a handler's own")])
+def test_what_a_signal_handler_raises_in_a_stream_is_raised_behind_it(log, consume, exception):
+    def handler(*_):
+        calls.append(1)
+        raise exception
+
+    def consume_for_ever():
+        try:
+            consume(log.read(follow=True))
+        except Exception as error:
+            if error is exception:
+                raise
+            log.next_position()
+
+    calls, previous = [], signal.signal(signal.SIGUSR1, handler)
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGUSR1]).start()
+    with pytest.raises(type(exception)) as raised:
+        consume_for_ever()
+    signal.signal(signal.SIGUSR1, previous)
+    assert (raised.value, calls) == (exception, [1])
+
+
+@pytest.mark.parametrize("export", [lambda reader: reader, lambda reader: reader.batches()])
+@pytest.mark.parametrize("what", ["log", "reader"])
+def test_close_ends_a_followers_stream(log, what, export):
+    reader = log.read(follow=True)
+    table = in_thread(pa.RecordBatchReader.from_stream(export(reader)).read_all)
+    time.sleep(0.1)
+    {"log": log, "reader": reader}[what].close()
+    assert f"the {what} is closed" in str(table.exception(PATIENCE_SECONDS))
 
 
 def test_streaming_a_log_takes_far_less_memory_than_it_holds(path):

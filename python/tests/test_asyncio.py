@@ -5,11 +5,7 @@ import threading
 import pytest
 
 import firmlog
-from support import PATIENCE_SECONDS, data_of, in_thread, numbered, on_test_drive, stored
-
-
-def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, PATIENCE_SECONDS))
+from support import PATIENCE_SECONDS, data_of, in_thread, numbered, on_test_drive, run, stored
 
 
 async def started(*coroutines):

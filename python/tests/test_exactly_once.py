@@ -74,11 +74,12 @@ def was_killed(function, arguments, chance):
 def run_through_kills(kills, supply, function, *arguments):
     """Supplies new records before each run, lets a last run finish, and returns all the records."""
     print(f"FIRMLOG_SEED={SEED}")
-    chance, records = random.Random(SEED), []
-    while kills:
+    chance, records, killed = random.Random(SEED), [], 0
+    while killed < kills:
         records += numbered(range(len(records), len(records) + RECORDS_A_RUN))
         supply(records[-RECORDS_A_RUN:])
-        kills -= was_killed(function, arguments, chance)
+        killed += was_killed(function, arguments, chance)
+    print(f"{killed} of {len(records) // RECORDS_A_RUN} runs were killed, over {len(records)} records")
     function(*arguments)
     return records
 

@@ -98,6 +98,14 @@ def test_a_closed_handle_refuses_everything(log):
     assert stored(log.path) == [b"one", b"two"]
 
 
+def test_wait_still_answers_after_a_close(log):
+    position = log.submit(b"one")
+    log.close()
+    log.wait(position, 0)
+    with pytest.raises(firmlog.ClosedError):
+        log.wait(position + 1)
+
+
 def test_a_forgotten_handle_closes_once_its_readers_are_gone(path):
     log = firmlog.open(path)
     log.append(b"one")

@@ -146,6 +146,16 @@ def test_a_follower_holds_a_batch_back_until_it_is_full_or_due(log):
     assert data_of(next(reader.batches(max_records=3, max_wait=0.05))) == [b"d"]
 
 
+def test_none_lifts_a_bound_of_batches(log):
+    log.append_batch([bytes(130)] * 70_000)
+    assert [len(batch) for batch in log.read().batches(None, None, None)] == [70_000]
+    full = in_thread(next, log.read(69_999, follow=True).batches(max_records=2, max_wait=None))
+    time.sleep(0.1)
+    log.append(b"")
+    assert len(full.result(PATIENCE_SECONDS)) == 2
+    assert len(next(log.read(70_000, follow=True, timeout=0.05).batches(max_wait=None))) == 1
+
+
 def test_ctrl_c_loses_nothing_of_a_batch_that_is_held_back(log):
     log.append(b"a")
     batches = log.read(follow=True).batches(max_records=2, max_wait=600)

@@ -6,7 +6,6 @@ use std::ptr::null;
 use std::sync::Arc;
 
 use firmlog::{Error, NO_TIMESTAMP, Result};
-use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -22,17 +21,17 @@ const COLUMNS: [(&CStr, &CStr, i64); 4] = [
     (c"data", c"z", 0),
 ];
 
+/// The next chunk, the end, or what the consumer is told instead.
+type Next = std::result::Result<Option<Arc<Chunk>>, Box<dyn std::error::Error>>;
+
 struct Source {
-    next: Box<dyn FnMut() -> Result<Option<Arc<Chunk>>> + Send>,
+    next: Box<dyn FnMut() -> Next + Send>,
     /// Once set, every call fails: a consumer that went on would have a hole in its table.
     failure: Option<CString>,
 }
 
 /// A capsule with a stream of the chunks that `next` gives. It may hold no Python object.
-pub fn stream(
-    py: Python<'_>,
-    next: impl FnMut() -> Result<Option<Arc<Chunk>>> + Send + 'static,
-) -> PyResult<Bound<'_, PyCapsule>> {
+pub fn stream(py: Python<'_>, next: impl FnMut() -> Next + Send + 'static) -> PyResult<Bound<'_, PyCapsule>> {
     let stream = Stream {
         get_schema: Some(get_schema),
         get_next: Some(get_next),
@@ -43,7 +42,7 @@ pub fn stream(
     PyCapsule::new_with_value(py, stream, STREAM_CAPSULE)
 }
 
-/// Runs a step of a stream. On one of Python's threads it releases the GIL and honours Ctrl-C.
+/// Runs a step of a stream. On one of Python's threads it releases the GIL and runs signal handlers.
 /// A consumer's own threads never touch the interpreter.
 pub fn outside_python<T: Send>(mut work: impl FnMut() -> Result<T> + Send) -> Result<T> {
     // SAFETY: this only reads a thread-local, and needs no GIL.
@@ -52,15 +51,26 @@ pub fn outside_python<T: Send>(mut work: impl FnMut() -> Result<T> + Send) -> Re
     }
     let attached = Python::try_attach(|py| {
         let Err(raised) = py.check_signals() else { return py.detach(&mut work) };
-        if raised.is_instance_of::<PyKeyboardInterrupt>(py) {
-            // SAFETY: it only sets a flag. No exception can pass the consumer, so this one is raised anew behind it.
-            unsafe { pyo3::ffi::PyErr_SetInterrupt() };
-        } else {
-            raised.write_unraisable(py, None);
-        }
+        raise_behind_consumer(py, raised);
         Err(Error::Interrupted)
     });
     attached.unwrap_or_else(work)
+}
+
+/// No exception can pass the consumer, so the interpreter raises this one when it next runs Python code.
+fn raise_behind_consumer(py: Python<'_>, raised: PyErr) {
+    extern "C" fn raise(raised: *mut c_void) -> c_int {
+        // SAFETY: the interpreter calls this once, with the GIL and with the box from below.
+        unsafe { Box::from_raw(raised.cast::<PyErr>()).restore(Python::assume_attached()) };
+        -1
+    }
+    let raised = Box::into_raw(Box::new(raised));
+    // SAFETY: the box goes to `raise`, or comes back here if the interpreter's queue is full.
+    unsafe {
+        if pyo3::ffi::Py_AddPendingCall(Some(raise), raised.cast()) != 0 {
+            Box::from_raw(raised).write_unraisable(py, None);
+        }
+    }
 }
 
 unsafe extern "C" fn get_schema(_: *mut Stream, out: *mut Schema) -> c_int {
@@ -74,7 +84,7 @@ unsafe extern "C" fn get_next(stream: *mut Stream, out: *mut Array) -> c_int {
     // SAFETY: the stream is live and ours, and its consumer makes one call at a time.
     let source = unsafe { &mut *(*stream).private_data.cast::<Source>() };
     if source.failure.is_none() {
-        let next = || Ok::<_, Error>((source.next)()?.map(table).unwrap_or_default());
+        let next = || (source.next)().map(|chunk| chunk.map(table).unwrap_or_default());
         let message = match catch_unwind(AssertUnwindSafe(next)) {
             Ok(Ok(array)) => {
                 // SAFETY: the consumer gives room for one array. An empty one ends the stream.

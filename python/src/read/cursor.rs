@@ -42,7 +42,8 @@ pub struct Cursor {
     position: AtomicU64,
     settled_doubts: AtomicU64,
     turn_wanted: AtomicBool,
-    closed: AtomicBool,
+    /// Its Arrow streams watch this too.
+    closed: Arc<AtomicBool>,
 }
 
 #[pymethods]
@@ -87,7 +88,7 @@ impl Cursor {
             extent,
             settled_doubts: DOUBTS.load(Relaxed).into(),
             turn_wanted: false.into(),
-            closed: false.into(),
+            closed: Arc::default(),
         })
     }
 
@@ -158,9 +159,13 @@ impl Cursor {
             let position = self.position().min(self.extent.end.max(log.next_position()?));
             Feed::at(&log, position, self.extent)
         })?;
+        let closed = self.closed.clone();
         export::stream(py, move || {
             let (_keeps_the_log_open, started) = (&log, Instant::now());
             loop {
+                if closed.load(Relaxed) {
+                    return Err("the reader is closed".into());
+                }
                 match export::outside_python(|| feed.step_or_sleep(demand, started))? {
                     Step::Ready => return Ok(Some(Arc::new(feed.take(demand)))),
                     Step::Ended => return Ok(None),

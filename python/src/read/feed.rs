@@ -10,7 +10,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::chunk::Chunk;
-use crate::arguments::{Object, duration, natural};
+use crate::arguments::{Object, duration, natural, optional};
 
 /// The longest sleep, and so how soon Ctrl-C or the reader's `close` is noticed.
 const SLEEP_TIME: Duration = Duration::from_millis(50);
@@ -35,16 +35,20 @@ impl Demand {
 #[pymethods]
 impl Demand {
     #[new]
-    fn new(max_records: &Object<'_>, max_bytes: &Object<'_>, max_wait: &Object<'_>) -> PyResult<Self> {
+    fn new<'py>(
+        max_records: Option<&Object<'py>>,
+        max_bytes: Option<&Object<'py>>,
+        max_wait: Option<&Object<'py>>,
+    ) -> PyResult<Self> {
         // These are upper bounds, so a batch within the log's own limits meets any larger one.
-        let bound = |name, value, limit: usize| match natural(name, value)? {
+        let bound = |name, value, limit: usize| match optional(name, value, natural)?.unwrap_or(u64::MAX) {
             0 => Err(PyValueError::new_err(format!("{name} is 0, but must be at least 1"))),
             bound => Ok(bound.min(limit as u64) as usize),
         };
         Ok(Self {
             records: bound("max_records", max_records, limits::BATCH_RECORDS)?,
             bytes: bound("max_bytes", max_bytes, limits::BATCH_BYTES)?,
-            max_wait: duration("max_wait", max_wait)?,
+            max_wait: optional("max_wait", max_wait, duration)?.unwrap_or(Duration::MAX),
         })
     }
 }

@@ -2,6 +2,7 @@
 //! the order of their calls, whether or not their tasks and loops still exist.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::ops::Range;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -9,16 +10,16 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use firmlog::{Error, Log, Result};
+use firmlog::{Error, Log};
 use pyo3::prelude::*;
 
 use super::request::Request;
-use crate::waiting::{lock, pause};
+use crate::waiting::lock;
 
 /// How often a blocking call that finds requests waiting offers them to the engine.
 const RETRY_TIME: Duration = Duration::from_micros(500);
 
-type Positions = Result<Range<u64>>;
+type Positions = firmlog::Result<Range<u64>>;
 
 /// Holds the engine's answer to a request, once it has taken or refused it.
 #[pyclass(frozen, module = "firmlog._firmlog")]
@@ -27,9 +28,15 @@ pub struct Ticket(Arc<OnceLock<Positions>>);
 
 #[pymethods]
 impl Ticket {
-    /// Whether the outcome is known without another commit, which would wake the loop.
-    fn is_settled(&self) -> bool {
-        self.0.get().is_some_and(|answer| !answer.as_ref().is_ok_and(|positions| !positions.is_empty()))
+    /// Whether the engine has taken it, so that only a failure of the whole log can still end it badly.
+    fn is_accepted(&self) -> bool {
+        matches!(self.0.get(), Some(Ok(_)))
+    }
+}
+
+impl Ticket {
+    pub fn refusal(&self) -> Option<&Error> {
+        self.0.get()?.as_ref().err()
     }
 }
 
@@ -44,8 +51,7 @@ pub struct Backlog {
     /// Locked only under the GIL and never across Python code, so nobody waits for it, even after a fork.
     waiting: Mutex<VecDeque<(Append, Ticket)>>,
     closing: AtomicBool,
-    /// A closed log answers no questions, so this tells how the last appends ended.
-    closed: OnceLock<Result<()>>,
+    closed: OnceLock<()>,
 }
 
 impl Backlog {
@@ -89,9 +95,19 @@ impl Backlog {
 
     /// Comes before every blocking write, so that none overtakes an earlier call.
     pub fn drain(&self, py: Python<'_>) -> PyResult<()> {
+        self.drain_with(py, || py.check_signals())
+    }
+
+    /// For the end of a handle, when giving up would withdraw appends. Signals wait until afterwards.
+    pub fn drain_to_the_end(&self, py: Python<'_>) {
+        let Ok(()) = self.drain_with::<Infallible>(py, || Ok(()));
+    }
+
+    fn drain_with<E>(&self, py: Python<'_>, go_on: impl Fn() -> Result<(), E>) -> Result<(), E> {
         let Some(last) = lock(&self.waiting).back().map(|(_, ticket)| ticket.clone()) else { return Ok(()) };
         while !self.admit(py) && last.0.get().is_none() {
-            pause(py, RETRY_TIME)?;
+            py.detach(|| std::thread::sleep(RETRY_TIME));
+            go_on()?;
         }
         Ok(())
     }
@@ -114,28 +130,19 @@ impl Backlog {
             Ok(positions) if !positions.is_empty() => positions,
             settled => return Some(settled),
         };
-        let waited = match self.log.wait(positions.end - 1, Some(Duration::ZERO)) {
-            Err(Error::Timeout) => return None,
-            Err(Error::Closed) => match self.closed.get()? {
-                Err(error @ Error::OutcomeUnknown { positions: doubted, .. })
-                    if doubted.start < positions.end =>
-                {
-                    Err(error.clone())
-                }
-                _ => Ok(()),
-            },
-            waited => waited,
-        };
-        Some(match waited {
-            Err(Error::OutcomeUnknown { cause, .. }) => Err(Error::OutcomeUnknown { positions, cause }),
-            waited => waited.map(|()| positions),
-        })
+        match self.log.wait(positions.end - 1, Some(Duration::ZERO)) {
+            Err(Error::Timeout) => None,
+            Err(Error::OutcomeUnknown { cause, .. }) => Some(Err(Error::OutcomeUnknown { positions, cause })),
+            waited => Some(waited.map(|()| positions)),
+        }
     }
 
     /// The engine tells only the first closer of a failure, so later ones wait for that one.
-    pub fn close_log(&self) -> Result<()> {
+    pub fn close_log(&self) -> firmlog::Result<()> {
         if !self.closing.swap(true, SeqCst) {
-            return self.closed.get_or_init(|| self.log.close()).clone();
+            let closed = self.log.close();
+            self.closed.get_or_init(|| ());
+            return closed;
         }
         if let Err(Error::Forked) = self.log.fd() {
             return Err(Error::Forked);
