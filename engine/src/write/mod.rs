@@ -7,6 +7,7 @@ mod admit;
 mod background;
 mod crowd;
 mod encoder;
+mod exclusive;
 mod group;
 mod head;
 mod lifecycle;
