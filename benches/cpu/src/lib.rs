@@ -31,6 +31,11 @@ impl Disk for MemoryDisk {
         Ok(files.get(name).ok_or(ErrorKind::NotFound)?.clone())
     }
 
+    /// The benchmarks keep no bookmarks, so nothing is ever looked up there.
+    fn subfolder(&self, _: &str, create: bool) -> io::Result<Box<dyn Disk>> {
+        if create { Ok(Box::<Self>::default()) } else { Err(ErrorKind::NotFound.into()) }
+    }
+
     fn list(&self) -> io::Result<Vec<String>> {
         Ok(lock(&self.0).keys().cloned().collect())
     }
