@@ -1,7 +1,7 @@
 //! The writer's one thread. It commits for callers who did not stay, and stamps an idle log.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Background, Guard, State, Writer};
 use crate::limits;
@@ -37,7 +37,6 @@ impl Writer {
     }
 
     fn serve(&self) {
-        let mut quiet_since = (0, Instant::now());
         loop {
             let rings = self.background_bell.rings();
             let mut state = self.lock();
@@ -45,12 +44,10 @@ impl Writer {
                 return;
             }
             state.background = Background::Awake;
-            if quiet_since.0 != state.group {
-                quiet_since = (state.group, Instant::now());
-            }
-            let Some(mut state) = self.work(state, quiet_since.1.elapsed() >= IDLE_TIME) else { continue };
+            let until_idle = IDLE_TIME.checked_sub(state.crowd.commit_ended.elapsed());
+            let Some(mut state) = self.work(state, until_idle.is_none()) else { continue };
             // While commits go on, looking in now and then is cheaper than being woken by each.
-            let timeout = state.unstamped.then_some(IDLE_TIME);
+            let timeout = state.unstamped.then_some(until_idle.unwrap_or(IDLE_TIME));
             if timeout.is_none() {
                 state.background = Background::Asleep;
             }

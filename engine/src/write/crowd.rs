@@ -18,7 +18,7 @@ pub struct Crowd {
     cores: usize,
     /// How many callers were in `append` when the last commit ended, and so are likely to come back.
     callers: usize,
-    commit_ended: Instant,
+    pub commit_ended: Instant,
     /// An estimate that rises at once and falls quickly.
     pub commit_time: Duration,
     no_polling_until: Instant,
