@@ -256,8 +256,13 @@ impl Log {
         }
         let closed = self.writer.as_ref().map_or(Ok(()), |writer| writer.close());
         folder.close();
+        let keeping = keeper.take();
+        // After a stop that thread writes nothing, but it may be in a waker that waits to close too.
+        let keeper = folder.failure().is_none().then_some(keeper);
+        keeping.into_iter().for_each(thread::join);
+        drop(keeper);
+        self.writer.iter().for_each(|writer| writer.dismiss());
         self.catalog.watcher.join();
-        keeper.take().into_iter().for_each(thread::join);
         closed
     }
 

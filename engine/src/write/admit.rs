@@ -33,7 +33,7 @@ impl Writer {
     #[inline]
     pub fn admit<R: AsRef<[u8]>>(&self, batch: &Batch<'_, R>, patience: Patience) -> Result<Ticket> {
         let lone = lone_record(batch).filter(|_| patience != Patience::UntilDurable);
-        match lone.and_then(|record| self.join_shared(record)) {
+        match self.guarded(|| lone.and_then(|record| self.join_shared(record))) {
             Some(ticket) => Ok(ticket),
             None => self.admit_with_checks(batch, lone, patience),
         }

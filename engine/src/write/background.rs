@@ -17,13 +17,7 @@ impl Writer {
             return;
         }
         let writer = self.clone();
-        let work = move || {
-            let _ = writer.guarded(|| {
-                writer.serve();
-                Ok(())
-            });
-        };
-        match thread::spawn("firmlog-write", work) {
+        match thread::spawn("firmlog-write", move || writer.guarded(|| writer.serve())) {
             Ok(thread) => *lock(&self.background) = Some(thread),
             Err(_) => self.lock().background = Background::Unavailable,
         }

@@ -185,9 +185,13 @@ impl Writer {
     /// Puts the output back, and makes sure that someone takes it if there is work.
     pub(super) fn release(&self, mut state: Guard<'_>, output: Box<Output>) {
         state.output = Some(output);
+        // This may be the thread that shuts all others out, and a waker that appends would wait for it.
+        let is_exclusive = state.exclusive;
+        state.news |= is_exclusive;
         let due = state.queued_bytes > 0;
         let next_leader = (due && self.callers.load(Relaxed) > 0).then(|| self.bell_of(state.group));
         let background_due = due && next_leader.is_none()
+            || is_exclusive
             || state.wanted_room.is_some()
             || state.unstamped && state.background == Background::Asleep;
         drop(state);
@@ -198,7 +202,7 @@ impl Writer {
         if background_due {
             self.background_bell.ring_one();
         }
-        self.announce();
+        if is_exclusive { self.announce_without_wakers() } else { self.announce() }
     }
 }
 

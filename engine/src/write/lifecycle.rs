@@ -91,10 +91,6 @@ impl Writer {
     pub fn close(&self) -> Result<()> {
         let closed = self.guarded(|| uninterrupted(|| self.drain_and_rest()));
         self.let_go_if_stopped();
-        self.background_bell.ring_one();
-        self.announce();
-        let background = lock(&self.background).take();
-        background.into_iter().for_each(thread::join);
 
         let state = self.lock();
         let positions = self.folder.acknowledged.load(Acquire)..state.next_position;
@@ -103,6 +99,15 @@ impl Writer {
             Some(cause) => Err(Error::OutcomeUnknown { positions, cause }),
             None => closed,
         }
+    }
+
+    /// Follows [`Writer::close`], with no lock held: it runs wakers and waits for those that are
+    /// running, and they may close too.
+    pub fn dismiss(&self) {
+        self.background_bell.ring_one();
+        self.announce();
+        let background = lock(&self.background).take();
+        background.into_iter().for_each(thread::join);
     }
 
     fn drain_and_rest(&self) -> Result<()> {

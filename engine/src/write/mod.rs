@@ -33,7 +33,7 @@ use crate::format::marks::Marks;
 use crate::store::folder::Folder;
 use crate::sys::futex::Bell;
 use crate::sys::listeners::{Listeners, Signal};
-use crate::{Error, Result, sys};
+use crate::{Error, Result};
 
 pub struct Writer {
     folder: Arc<Folder>,
@@ -86,7 +86,7 @@ struct State {
     room_error: Option<(usize, Error)>,
     /// A caller who may not block was refused since room was last made.
     turned_away: bool,
-    /// Room was made that is yet to be announced to that caller.
+    /// Something happened that the background thread is yet to announce to futures.
     news: bool,
 }
 
@@ -129,9 +129,20 @@ impl Writer {
         Ok(signal.fd())
     }
 
+    /// A panic frees the mutex before [`Writer::guarded`] hears of it, and whoever gets it in between
+    /// must not commit half a batch.
     #[inline]
     fn lock(&self) -> Guard<'_> {
-        sys::lock(&self.state)
+        self.state.lock().unwrap_or_else(|poisoned| {
+            self.stop_after_panic();
+            poisoned.into_inner()
+        })
+    }
+
+    #[cold]
+    fn stop_after_panic(&self) {
+        let panic = std::io::Error::other("a thread panicked");
+        self.folder.stop(Error::io("append to", self.folder.disk.path(), panic));
     }
 
     fn is_durable(&self, group: u64) -> bool {
@@ -152,8 +163,13 @@ impl Writer {
 
     /// Tells all who do not wait for one group that something has changed.
     fn announce(&self) {
-        self.room_bell.ring_all();
+        self.announce_without_wakers();
         self.listeners.wake_all();
+    }
+
+    /// Wakers are the host's code, which may append or close.
+    fn announce_without_wakers(&self) {
+        self.room_bell.ring_all();
         if let Some(signal) = self.signal.get() {
             signal.raise();
         }
@@ -165,21 +181,21 @@ impl Writer {
         if self.folder.failure().is_some() {
             let mut state = self.lock();
             (state.output, state.encoder, state.backlog) = (None, None, Backlog::default());
+            let closing = state.closing;
             drop(state);
             self.group_bells.iter().chain([&self.background_bell]).for_each(Bell::ring_all);
-            self.announce();
+            if closing { self.announce_without_wakers() } else { self.announce() }
         }
     }
 
     /// Runs `work`. A panic in it may leave a batch half encoded or a group without its leader,
     /// so it stops the handle like an I/O error.
     #[inline]
-    fn guarded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    fn guarded<T>(&self, work: impl FnOnce() -> T) -> T {
         struct StopOnPanic<'a>(&'a Writer);
         impl Drop for StopOnPanic<'_> {
             fn drop(&mut self) {
-                let panic = std::io::Error::other("a thread panicked");
-                self.0.folder.stop(Error::io("append to", self.0.folder.disk.path(), panic));
+                self.0.stop_after_panic();
                 self.0.let_go_if_stopped();
             }
         }
@@ -196,4 +212,31 @@ pub fn beside<T>(folder: &Folder, writer: Option<&Writer>, work: impl FnOnce() -
     let result = work();
     writer.into_iter().for_each(Writer::let_go_if_stopped);
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::{Disk, linux::LinuxDisk};
+    use crate::{Batch, Io, Options};
+
+    /// No caller can hold a panic between the mutex and the guard, so this one has no guard.
+    #[test]
+    fn whoever_gets_the_mutex_after_a_panic_appends_nothing() {
+        let scratch = tempfile::tempdir().unwrap();
+        let disk = LinuxDisk::open(scratch.path(), true).unwrap();
+        let (queue, reason) = disk.queue(Io::Sync).unwrap();
+        let folder = Arc::new(Folder::open(Box::new(disk), true).unwrap());
+        let writer = Writer::open(folder, queue, reason, &Options::new()).unwrap();
+        let append = || writer.admit(&Batch::new(&["record"]), Patience::UntilDurable);
+        append().unwrap();
+        let panic_under_the_mutex = || {
+            let _state = writer.lock();
+            panic!("in the middle of a batch");
+        };
+        assert!(std::thread::scope(|scope| scope.spawn(panic_under_the_mutex).join()).is_err());
+        assert!(matches!(append(), Err(Error::Stopped { .. })));
+        assert!(matches!(writer.close(), Err(Error::Stopped { .. })));
+        writer.dismiss();
+    }
 }

@@ -1,11 +1,12 @@
 //! The async calls, under a bare executor and under a real runtime.
 
 use std::pin::pin;
-use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 
-use firmlog::{Batch, Error, Mode};
+use firmlog::{Batch, Error, Log, Mode, Options, Result};
+use firmlog_simulation::Machine;
 use firmlog_tests::{
     PATIENCE, assert_fails, assert_holds, block_on, each_backend, let_others_block, payload, read_all, tag_of,
 };
@@ -99,4 +100,44 @@ fn tokio_tasks_append_more_than_the_queue_holds_while_others_follow() {
         assert!((0..).zip(stored.iter().copied()).eq(acknowledged));
         assert_eq!(followed, [stored.clone(), stored]);
     });
+}
+
+/// A waker that calls into the log, and the way to hear how that went.
+fn calling_waker(log: &Arc<Log>, call: fn(&Log) -> Result<()>) -> (Waker, mpsc::Receiver<Result<()>>) {
+    struct Calling<F>(F);
+    impl<F: Fn()> Wake for Calling<F> {
+        fn wake(self: Arc<Self>) {
+            self.0()
+        }
+    }
+    let (log, (sender, outcomes)) = (Arc::clone(log), mpsc::channel());
+    (Arc::new(Calling(move || drop(sender.send(call(&log))))).into(), outcomes)
+}
+
+#[test]
+fn a_waker_that_a_roll_has_woken_may_append_or_close() {
+    let calls: [fn(&Log) -> Result<()>; 2] = [|log| log.append(b"from a waker").map(drop), Log::close];
+    each_backend(|site| {
+        for (number, call) in calls.into_iter().enumerate() {
+            // A new log has no segment yet, so the future waits for one.
+            let log = Arc::new(site.beside(&format!("log-{number}")).writer());
+            let (waker, outcomes) = calling_waker(&log, call);
+            let mut append = pin!(log.append_async(b"first"));
+            assert!(append.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+            outcomes.recv_timeout(PATIENCE).expect("the waker is stuck").unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_waker_that_a_close_has_woken_may_close_too() {
+    // A simulated log has no thread that could wake the future first.
+    let log = Arc::new(Machine::new(1).spawn().open(&Options::new()).unwrap());
+    let (waker, outcomes) = calling_waker(&log, Log::close);
+    let mut append = pin!(log.append_async(b"first"));
+    assert!(append.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+    let closing = Arc::clone(&log);
+    let closer = thread::spawn(move || closing.close());
+    outcomes.recv_timeout(PATIENCE).expect("the waker is stuck").unwrap();
+    closer.join().unwrap().unwrap();
 }
