@@ -10,6 +10,10 @@ use crate::policy::{between, check_duration, nanoseconds};
 use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Error, Lag, Reader, Result, limits};
 
+/// Whoever changes a group may lack the right to change the word that its workers sleep on, so its
+/// wake-up misses one that is just falling asleep. That one looks again after this long.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
 /// A consumer shared by workers in any process. Each record goes to one of them at a time, and to
 /// another if its lease runs out: at least once, across crashes. Leases go by the system clock.
 #[derive(Clone)]
@@ -98,7 +102,8 @@ impl Group {
                 Attempt::Nothing(lease_end_ns) => lease_end_ns,
             };
             let until_lease_end = lease_end_ns.map(|end_ns| between(folder.disk.now_ns(), end_ns));
-            folder.sleep(pulse, deadline.slice().into_iter().chain(until_lease_end).min())?;
+            let limits = [deadline.slice(), until_lease_end, Some(LONGEST_SLEEP)];
+            folder.sleep(pulse, limits.into_iter().flatten().min())?;
             check_interrupt()?;
         }
     }

@@ -153,3 +153,16 @@ fn four_workers_killed_at_random_leave_no_record_unprocessed() {
         figure(&format!("{} deliveries of {} records", processed.len(), KILLS * RECORDS_A_KILL));
     });
 }
+
+#[test]
+fn a_waiting_claim_finds_a_change_whose_wake_up_it_missed() {
+    each_backend(|site| {
+        let log = site.writer();
+        fill(&log, 1, 1, 100);
+        let group = log.group("workers", plain()).unwrap();
+        let (path, rewound) = (site.path.join("consumers/workers.group"), site.path.join("rewound"));
+        fs::copy(&path, &rewound).unwrap();
+        group.seek(1).unwrap();
+        assert_eq!(claim_during(&group, || fs::rename(&rewound, &path).unwrap()).unwrap(), [(0, 1)]);
+    });
+}
