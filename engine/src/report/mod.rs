@@ -37,9 +37,15 @@ impl Catalog {
             scrubbed.map(|positions| format!("the last scrub could not read positions {positions:?}")),
         );
         let now_ns = self.folder.disk.now_ns();
-        let (consumers, floors) = self.survey_consumers(view, &mut damage)?;
+        let (consumers, floors) = match self.survey_consumers(view, &mut damage) {
+            Err(error @ Error::Io { .. }) => {
+                damage.push(format!("the consumers and groups are unknown: {error}"));
+                (Vec::new(), None)
+            }
+            surveyed => surveyed.map(|(consumers, floors)| (consumers, Some(floors)))?,
+        };
         let mut retention = control.retention.as_ref().map(|stored| RetentionStatus::new(stored, now_ns));
-        if let Some(retention) = &mut retention {
+        if let Some((retention, floors)) = retention.as_mut().zip(floors) {
             let policy = retention.policy;
             let front = Front { catalog: self, view, policy: &policy, floors: &floors, now_ns };
             note_damage(retention.explain(&front), view, &mut damage)?;

@@ -79,3 +79,20 @@ fn a_group_stops_at_damage_and_reports_it_once_as_a_gap_when_that_is_accepted() 
         assert_eq!(claim().unwrap(), [3, 4, 5]);
     });
 }
+
+#[test]
+fn status_says_that_it_cannot_read_the_bookmarks_and_shows_the_rest() {
+    each_backend(|site| {
+        let (log, folder) = (site.writer(), site.path.join("consumers"));
+        fill(&log, 3, 1, 100);
+        // Unlike a lack of permission, this stops root too.
+        fs::remove_dir(&folder).unwrap();
+        fs::write(&folder, "").unwrap();
+        let status = log.status().unwrap();
+        assert_eq!(status.next_position, 3);
+        assert!(
+            matches!(&status.damage[..], [line] if line.contains(folder.to_str().unwrap())),
+            "{status:?}"
+        );
+    });
+}
