@@ -1,4 +1,4 @@
-//! Random histories against the model. The `soak` binary runs more of the same.
+//! Random histories against the model. The `simulation-soak` binary runs more of the same.
 
 use firmlog_simulation::{Counts, Kind, run};
 use firmlog_tests::figure;
@@ -44,17 +44,4 @@ fn a_seed_reproduces_its_run() {
     for seed in 0..8 {
         assert!(outcome(seed) == outcome(seed), "seed {seed} ran differently");
     }
-}
-
-/// A power cut tears the block that recovery is rewriting, the slot with the other copy of its
-/// acknowledged part is gone, and a reader without write access opens the log.
-#[test]
-fn a_guest_reads_through_the_patch_of_an_interrupted_recovery() {
-    assert!(firmlog_simulation::run(1713).0.crashes() > 0);
-}
-
-/// The log's first creator dies before the board is durable, and much later the disk is full after a power cut.
-#[test]
-fn the_board_of_an_interrupted_creation_is_made_again() {
-    assert!(firmlog_simulation::run(4676).0.crashes() > 0);
 }

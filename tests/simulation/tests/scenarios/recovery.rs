@@ -129,3 +129,33 @@ fn recovery_needs_no_space_after_a_power_cut_has_taken_back_a_files_growth() {
         assert!(found == all || found == all[..1], "step {step}");
     }
 }
+
+/// The block that recovery rewrites starts with proven records, and the slot with their other copy is gone.
+#[test]
+fn a_guest_reads_through_the_patch_of_an_interrupted_recovery() {
+    let all = [records(0..3, 1000), records(3..6, 3000)].concat();
+    let machine = Machine::new(1);
+    let log = open(&machine);
+    append_each(&log, &all[..3]);
+    append_together(&log, &all[3..]);
+    let crashed = before_last_sync(&machine, || append_each(&log, &records(6..7, 10)));
+    crashed.cut_power_losing(Loss::Noise);
+    for (step, (_, copy)) in before_each_step(&crashed, || drop(open(&crashed))).iter().enumerate() {
+        copy.cut_power_losing(Loss::Noise);
+        let found = contents(&copy.spawn_guest().open(&Options::new().mode(Mode::Read)).unwrap());
+        assert!(found == all || found == all[..3], "step {step}");
+    }
+}
+
+/// The first creator dies before the board is durable, and much later the disk is full after a power cut.
+#[test]
+fn the_board_of_an_interrupted_creation_is_made_again() {
+    let (machine, all) = (Machine::new(1), records(0..2, 1000));
+    for (step, (_, killed)) in before_each_step(&machine, || drop(open(&machine))).iter().enumerate() {
+        let log = open(killed);
+        append_each(&log, &all);
+        killed.cut_power_losing(Loss::Everything);
+        killed.set_free_bytes(Some(0));
+        assert_holds(&open(killed), &all, &format!("step {step}"));
+    }
+}
