@@ -140,6 +140,11 @@ impl Catalog {
             Some(head) => self.head(view)?.merge_marks(head.marks_from, &mut marks)?,
             None => true,
         };
+        if !is_complete && !control.marks_lost && view.writer_pid.is_some() {
+            let cause = "a change to the marks cannot be read; the live writer still has them all, and stores \
+                         them again when it closes or starts a new segment";
+            return Err(self.head(view)?.file.corrupt(0..0, cause));
+        }
         if control.marks_lost || !is_complete {
             return Err(Error::marks_lost(self.folder.disk.path()));
         }

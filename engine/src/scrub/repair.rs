@@ -42,6 +42,8 @@ pub(crate) fn accept_loss(catalog: &Catalog, positions: Range<u64>, dry_run: boo
     let gaps = damaged.as_slice().to_vec();
     let mut report = RepairReport { gaps, kept: Vec::new(), accepted_older_marks: view.control().marks_lost };
     if report.gaps.is_empty() && !report.accepted_older_marks {
+        // Marks that a live writer still has are not lost, and this error says how to get them back.
+        catalog.with_view(|view| catalog.marks(view).map(drop))?;
         return Err(Error::InvalidArgument(format!(
             "there is no loss to accept in positions {positions:?}; a scrub lists the damaged ones"
         )));

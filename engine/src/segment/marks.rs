@@ -9,8 +9,11 @@ use crate::format::marks::{self, Marks};
 
 impl Segment {
     /// Raises `table` along the chain of marks frames from offset `from` on. False if damage has broken the chain.
+    ///
+    /// A block that the drive cannot read counts as damage, in recovery too. Unlike a commit taken for
+    /// torn, lost marks are never silent, and failing instead would keep the log from ever opening.
     pub fn merge_marks(&self, from: Offset, table: &mut Marks) -> Result<bool> {
-        let mut window = Window::strict();
+        let mut window = Window::new(false);
         let mut next = self.commit.marks_offset;
         for _ in 0..marks::MAX_CHAIN {
             let Some(at) = next.filter(|&at| at >= from) else { return Ok(true) };

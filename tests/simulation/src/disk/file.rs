@@ -68,6 +68,14 @@ impl File for OpenFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         self.opening.assert_aligned(buffer, offset);
         let mut kernel = self.machine.enter(self.opening.pid)?;
+        let blocks = offset as usize / BLOCK_BYTES..(offset as usize + buffer.len()).div_ceil(BLOCK_BYTES);
+        if kernel
+            .unreadable
+            .iter()
+            .any(|(inode, block)| *inode == self.opening.inode && blocks.contains(block))
+        {
+            return Err(errno(libc::EIO));
+        }
         let count = kernel.drive.content(self.opening.inode).read(buffer, offset as usize);
         kernel.bytes_read += count as u64;
         Ok(count)

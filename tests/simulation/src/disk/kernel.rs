@@ -43,6 +43,8 @@ pub struct Kernel {
     pub now_ns: i64,
     pub short_writes: bool,
     pub bytes_read: u64,
+    /// Blocks, by their number in their file, that the drive refuses to read.
+    pub unreadable: Vec<(Inode, usize)>,
     pub steps: u64,
     /// The fault that is due, and the number of the step from which it may strike.
     pub armed: Option<(u64, Fault)>,
@@ -65,6 +67,7 @@ impl Kernel {
             now_ns: START_NS,
             short_writes: false,
             bytes_read: 0,
+            unreadable: Vec::new(),
             steps: 0,
             armed: None,
             struck: None,

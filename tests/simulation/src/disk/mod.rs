@@ -218,6 +218,13 @@ impl Machine {
         drive.folder.sync_all();
     }
 
+    /// From now on, every read of the block with this byte fails with `EIO`.
+    pub fn make_unreadable(&self, name: &str, offset: usize) {
+        let mut kernel = self.kernel();
+        let inode = kernel.drive.find(name).expect("the file exists");
+        kernel.unreadable.push((inode, offset / BLOCK_BYTES));
+    }
+
     /// Flips a bit in some block that is not all zeros. Returns the file and the byte's offset.
     pub fn flip_random_bit(&self) -> (String, usize) {
         let Kernel { drive, rng, .. } = &mut *self.kernel();

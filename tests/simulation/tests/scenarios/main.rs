@@ -8,3 +8,4 @@ mod support;
 mod sync_errors;
 mod torn_writes;
 mod trim;
+mod unreadable;
