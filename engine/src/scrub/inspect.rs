@@ -5,19 +5,22 @@ use std::path::PathBuf;
 
 use super::ScrubProgress;
 use crate::disk::Access;
-use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, SEAL_SLOTS};
+use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, Identity, SEAL_SLOTS};
+use crate::format::control::{self, Control};
+use crate::format::names;
 use crate::format::ranges::Ranges;
-use crate::format::{control, names};
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::segment::search::Goal;
 use crate::segment::{Segment, slots};
 use crate::store::cell::Cell;
+use crate::store::named::Named;
 use crate::store::shelf::Shelf;
 use crate::{Error, Result, limits};
 
 /// A slot or a copy that is being written looks damaged, but not this often in a row.
 const ATTEMPTS: usize = 20;
+const ONE_COPY: &str = "one of its two copies is unreadable; a scrub with write access rewrites it";
 
 pub struct Finding {
     /// Always [`Error::Corrupt`].
@@ -27,9 +30,27 @@ pub struct Finding {
     pub bytes: Range<u64>,
 }
 
+impl Finding {
+    /// Takes in `next` if no readable record lies between the two.
+    fn absorb(&mut self, next: &Self) -> bool {
+        let are_frames =
+            !self.bytes.is_empty() && self.path == next.path && self.bytes.end <= next.bytes.start;
+        if !are_frames || self.positions.end != next.positions.start {
+            return false;
+        }
+        (self.positions.end, self.bytes.end) = (next.positions.end, next.bytes.end);
+        if let Error::Corrupt { positions, .. } = &mut self.error {
+            positions.end = next.positions.end;
+        }
+        true
+    }
+}
+
 pub struct Inspection<'a> {
     catalog: &'a Catalog,
+    /// The first [`limits::GAPS`] of the `places`.
     pub findings: Vec<Finding>,
+    pub places: usize,
     pub damaged: Ranges,
     pub progress: ScrubProgress,
 }
@@ -43,7 +64,8 @@ impl<'a> Inspection<'a> {
         let wanted = positions.start.max(view.earliest_position())..positions.end.min(view.next_position);
         let progress =
             ScrubProgress { total_records: wanted.end.saturating_sub(wanted.start), ..Default::default() };
-        let mut inspection = Self { catalog, findings: Vec::new(), damaged: Ranges::default(), progress };
+        let mut inspection =
+            Self { catalog, findings: Vec::new(), places: 0, damaged: Ranges::default(), progress };
         let mut position = wanted.start;
         while position < wanted.end {
             let view = catalog.view()?;
@@ -63,15 +85,24 @@ impl<'a> Inspection<'a> {
     pub fn check_control(&mut self) -> Result<()> {
         let file = self.catalog.folder.open_file(names::CONTROL, Access::Read)?;
         if !holds_at_last(|| Ok(Cell::load(&file, control::MAGIC, control::COPY_BYTES)?.has_both_copies()))? {
-            self.note(
-                file.corrupt(0..0, "one of its two copies is unreadable; the next change rewrites it"),
-                0..0,
-            )?;
+            self.note(file.corrupt(0..0, ONE_COPY), 0..0)?;
         }
         match self.catalog.with_view(|view| self.catalog.marks(view).map(drop)) {
             Err(error) => self.note(error, 0..0).map(drop),
             Ok(()) => Ok(()),
         }
+    }
+
+    /// A head that is empty or wholly trimmed has no position to be found by, yet its slots say
+    /// where the log ends.
+    pub fn check_bare_head(&mut self) -> Result<()> {
+        let view = self.catalog.view()?;
+        let is_bare = view.earliest_position().max(view.control().sealed_end()) >= view.next_position;
+        let Some(head) = view.control().head.filter(|_| is_bare) else { return Ok(()) };
+        let Some(file) = view.open_head(&self.catalog.folder)? else { return Ok(()) };
+        self.check_slots(&view, &file, head.segment, |now| {
+            now.head.is_some_and(|now| now.segment == head.segment)
+        })
     }
 
     pub fn check_bookmarks(&mut self) -> Result<()> {
@@ -81,7 +112,7 @@ impl<'a> Inspection<'a> {
         };
         for (name, kind) in shelf.list()? {
             let path = folder.path(names::CONSUMERS).join(names::bookmark(&name, kind));
-            let cause = "one of its two copies is unreadable; the next change rewrites it".to_owned();
+            let cause = ONE_COPY.to_owned();
             match shelf.read(&name, kind).and_then(|_| holds_at_last(|| shelf.has_both_copies(&name, kind))) {
                 Ok(true) => continue,
                 Ok(false) => self.note(Error::Corrupt { path, positions: 0..0, cause }, 0..0)?,
@@ -99,19 +130,22 @@ impl<'a> Inspection<'a> {
         wanted: Range<u64>,
         pace: Pace<'_>,
     ) -> Result<u64> {
-        self.check_slots(view, segment)?;
         let commit = &*segment.commit;
+        let first = commit.segment.start.position;
+        self.check_slots(view, &segment.file, commit.segment, |now| now.first_segment <= first)?;
         let mut window = self.catalog.window();
-        let stride = match wanted.start > commit.segment.start.position {
+        let stride = match wanted.start > first {
             true => segment.find_stride(&mut window, wanted.start, Goal::Any)?,
             false => None,
         };
-        let (mut at, mut position) = stride.map_or((FRAMES_START, commit.segment.start.position), |stride| {
-            (stride.entry.offset, stride.entry.start.position)
-        });
+        let (mut at, mut position) =
+            stride.map_or((FRAMES_START, first), |stride| (stride.entry.offset, stride.entry.start.position));
         let records_before = self.progress.checked_records;
         while at < commit.end_offset && (position < wanted.end || wanted.end == commit.end.position) {
-            let stretch = segment.survey(&mut window, at, position)?;
+            let before = self.progress;
+            let mut searching =
+                |bytes| pace(ScrubProgress { checked_bytes: before.checked_bytes + bytes as u64, ..before });
+            let stretch = segment.survey(&mut window, at, position, &mut searching)?;
             if !stretch.is_intact {
                 self.note(segment.damage(&window, at, stretch.positions.clone()), at.0..stretch.bytes.end.0)?;
             }
@@ -128,8 +162,14 @@ impl<'a> Inspection<'a> {
     }
 
     /// The commit slots of a sealed segment are dead, and those of an abandoned head may be torn.
-    fn check_slots(&mut self, view: &View, segment: &Segment) -> Result<()> {
-        let identity = segment.commit.segment;
+    /// Unless the file `is_still_used` afterwards, it may have been recycled meanwhile.
+    fn check_slots(
+        &mut self,
+        view: &View,
+        file: &Named,
+        identity: Identity,
+        is_still_used: impl Fn(&Control) -> bool,
+    ) -> Result<()> {
         let is_head = view.control().head.is_some_and(|head| head.segment == identity);
         let pairs = match (is_head, view.is_abandoned()) {
             (false, _) => &[SEAL_SLOTS][..],
@@ -140,14 +180,13 @@ impl<'a> Inspection<'a> {
             // A busy writer always has one slot in flight, so each is looked for by itself.
             let mut seen = [false; 2];
             let both_readable = holds_at_last(|| {
-                let commits =
-                    slots::read_pair(&segment.file, pair, identity.log_id, identity.start.position)?;
+                let commits = slots::read_pair(file, pair, identity.log_id, identity.start.position)?;
                 commits.iter().for_each(|commit| seen[commit.sequence as usize % 2] = true);
                 Ok(commits.len() == 2 || (pair == COMMIT_SLOTS && seen == [true; 2]))
             })?;
-            if !both_readable && self.catalog.view()?.control().first_segment <= identity.start.position {
+            if !both_readable && is_still_used(self.catalog.view()?.control()) {
                 let cause = format!("a commit record in the two slots from byte {} is unreadable", pair.0);
-                self.note(segment.file.corrupt(0..0, cause), 0..0)?;
+                self.note(file.corrupt(0..0, cause), 0..0)?;
             }
         }
         Ok(())
@@ -173,8 +212,10 @@ impl<'a> Inspection<'a> {
         };
         if !explained {
             lost.as_slice().iter().for_each(|positions| self.damaged.insert(positions.clone()));
-            if self.findings.len() < limits::GAPS {
-                self.findings.push(Finding { positions: positions.clone(), error, path, bytes });
+            let finding = Finding { positions: positions.clone(), error, path, bytes };
+            if !self.findings.last_mut().is_some_and(|last| last.absorb(&finding)) {
+                self.places += 1;
+                self.findings.extend((self.places <= limits::GAPS).then_some(finding));
             }
         }
         Ok(end)

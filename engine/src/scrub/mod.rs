@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use self::inspect::Inspection;
 use crate::read::catalog::Catalog;
 use crate::store::maintenance::Maintenance;
+use crate::store::shelf::Shelf;
 use crate::{Error, Result};
 
 /// How much is checked between two calls of the progress function.
@@ -35,6 +36,7 @@ pub struct ScrubReport {
     /// The positions that cannot be read, in order, apart from accepted gaps.
     pub damaged: Vec<Range<u64>>,
     /// An [`Error::Corrupt`] for each damaged place, up to [`limits::GAPS`](crate::limits::GAPS) of them.
+    /// Damaged frames that follow one another are one place.
     /// One without positions cost no record: it hit a second copy, or the index.
     pub findings: Vec<Error>,
     /// How much was checked.
@@ -75,6 +77,7 @@ pub(crate) fn scrub(
         }
     };
     let mut inspection = Inspection::run(catalog, 0..u64::MAX, &mut pace)?;
+    inspection.check_bare_head()?;
     inspection.check_control()?;
     inspection.check_bookmarks()?;
     Ok(ScrubReport {
@@ -84,8 +87,12 @@ pub(crate) fn scrub(
     })
 }
 
-/// Stores when the scrub ended and what it found, for `status`. This also mends a rotten control copy.
+/// Stores when the scrub ended and what it found, for `status`. This also mends a rotten copy of
+/// the control file or of a bookmark.
 pub(crate) fn record(catalog: &Catalog, report: &ScrubReport) -> Result<()> {
+    if !report.ok() {
+        mend_bookmarks(catalog)?;
+    }
     let mut maintenance = Maintenance::begin(&catalog.folder)?;
     let control = &mut maintenance.control;
     control.last_scrub_ns = Some(catalog.folder.disk.now_ns());
@@ -93,4 +100,20 @@ pub(crate) fn record(catalog: &Catalog, report: &ScrubReport) -> Result<()> {
     report.damaged.iter().for_each(|positions| control.known_damage.insert(positions.clone()));
     control.tidy_ranges();
     maintenance.store()
+}
+
+/// A power cut can tear a copy too, and an idle consumer would keep it so for ever.
+fn mend_bookmarks(catalog: &Catalog) -> Result<()> {
+    let Some(shelf) = Shelf::open(&catalog.folder, catalog.view()?.control().log_id, false)? else {
+        return Ok(());
+    };
+    for (name, kind) in &shelf.list()? {
+        // One that is beyond mending, or not ours to write, is in the report and stays as it is.
+        if let Ok(false) = shelf.has_both_copies(name, *kind)
+            && let Ok(Some(mut opened)) = shelf.lock(name, *kind)
+        {
+            opened.store()?;
+        }
+    }
+    Ok(())
 }

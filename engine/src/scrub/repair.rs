@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::inspect::{Finding, Inspection};
 use crate::disk::{Access, Caching};
+use crate::format::commit::FRAMES_START;
 use crate::format::envelope::{self, Magic};
 use crate::format::ranges::Ranges;
 use crate::format::{Offset, names};
@@ -35,7 +36,7 @@ pub(crate) fn accept_loss(catalog: &Catalog, positions: Range<u64>, dry_run: boo
     if positions.end > view.next_position {
         return Err(Error::beyond_end(positions.end, view.next_position));
     }
-    let Inspection { findings, mut damaged, .. } =
+    let Inspection { findings, places, mut damaged, .. } =
         Inspection::run(catalog, positions.clone(), &mut |_| Ok(()))?;
     damaged.remove(&(0..positions.start));
     damaged.remove(&(positions.end..u64::MAX));
@@ -49,6 +50,8 @@ pub(crate) fn accept_loss(catalog: &Catalog, positions: Range<u64>, dry_run: boo
         )));
     }
     with_gaps(view.control().gaps.clone(), &report.gaps)?;
+    // Beyond this there would be no finding, and so no bytes kept aside.
+    Error::check_limit("the number of damaged places in one repair", places, limits::GAPS)?;
     if dry_run {
         return Ok(report);
     }
@@ -87,7 +90,7 @@ fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {
     Ok(gaps)
 }
 
-/// Copies the blocks of a finding to a file that no trim removes. `None` if its file is missing.
+/// Copies the slots and the blocks of a finding to a file that no trim removes. `None` if its file is missing.
 fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
     let name = finding.path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let (Some(first_position), Some(source)) =
@@ -96,23 +99,25 @@ fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
         return Ok(None);
     };
     let file_bytes = source.metadata()?.bytes;
-    // Damage that reaches the tail is in the slots, so they are kept with it.
-    let start =
-        if finding.bytes.end > file_bytes { Offset(0) } else { Offset(finding.bytes.start).block_start() };
-    let end = Offset(finding.bytes.end.min(file_bytes)).block_end();
+    let start = Offset(finding.bytes.start).block_start().max(FRAMES_START);
+    let end = Offset(finding.bytes.end.min(file_bytes)).block_end().max(start);
 
     let mut header = Vec::new();
     let fields = [first_position, start.0, finding.positions.start, finding.positions.end];
     envelope::wrap(MAGIC, &mut header, |body| body.extend(fields.into_iter().flat_map(u64::to_le_bytes)));
     let aside =
         Named::open(&*folder.disk, &names::kept_aside(&finding.positions), Access::Create, Caching::Cached)?;
-    aside.allocate((header.len() + (end - start)) as u64)?;
+    aside.allocate((header.len() + (end - start)) as u64 + FRAMES_START.0)?;
     aside.write_new(&header, 0)?;
-    let mut buffer = folder.buffer(COPY_BYTES)?;
-    for copied in (0..end - start).step_by(COPY_BYTES) {
-        let blocks = &mut buffer[..COPY_BYTES.min(end - start - copied)];
-        source.read_what_remains(blocks, (start + copied).0)?;
-        aside.write_new(blocks, (header.len() + copied) as u64)?;
+    let (mut buffer, mut written) = (folder.buffer(COPY_BYTES)?, header.len());
+    // The slots have the segment's last partial block, and the salt of its checksums.
+    for part in [0..FRAMES_START.0, start.0..end.0] {
+        for at in part.clone().step_by(COPY_BYTES) {
+            let blocks = &mut buffer[..COPY_BYTES.min((part.end - at) as usize)];
+            source.read_what_remains(blocks, at)?;
+            aside.write_new(blocks, written as u64)?;
+            written += blocks.len();
+        }
     }
     folder.vital(aside.sync())?;
     Ok(Some(aside.path))

@@ -134,7 +134,7 @@ impl Cursor {
     #[cold]
     fn skip_damage(&mut self) -> Result<()> {
         let (at, first_lost) = self.next_frame;
-        let next = self.segment.next_header(&mut self.window, at, first_lost)?;
+        let next = self.segment.next_header(&mut self.window, at, first_lost, &mut |_| Ok(()))?;
         if next.1 > self.position {
             return Err(self.segment.damage(&self.window, at, first_lost..next.1));
         }

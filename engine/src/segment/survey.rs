@@ -16,16 +16,25 @@ pub struct Stretch {
     pub is_intact: bool,
 }
 
+/// Hears now and then how many bytes a search for the next header has passed, and may end it.
+pub type Searching<'a> = &'a mut dyn FnMut(usize) -> Result<()>;
+
 impl Segment {
     /// What lies at `at`, where a frame should start at `position`.
-    pub fn survey(&self, window: &mut Window, at: Offset, position: u64) -> Result<Stretch> {
+    pub fn survey(
+        &self,
+        window: &mut Window,
+        at: Offset,
+        position: u64,
+        searching: Searching<'_>,
+    ) -> Result<Stretch> {
         let (end, is_intact) = match self.header(window, at)? {
             Some((header, binding)) if header.position == position => {
                 let body = binding.verify(window.get(self, at, header.frame_bytes())?);
                 let is_intact = body.is_some_and(|body| lengths_add_up(&header, body));
                 ((at + header.frame_bytes(), header.next_position()), is_intact)
             }
-            _ => (self.next_header(window, at, position)?, false),
+            _ => (self.next_header(window, at, position, searching)?, false),
         };
         Ok(Stretch { bytes: at..end.0, positions: position..end.1, is_intact })
     }
@@ -37,7 +46,7 @@ impl Segment {
             if self.header(window, at)?.is_none() {
                 return Ok(false);
             }
-            let stretch = self.survey(window, at, position)?;
+            let stretch = self.survey(window, at, position, &mut |_| Ok(()))?;
             if !stretch.is_intact {
                 return Ok(false);
             }
@@ -52,6 +61,7 @@ impl Segment {
         window: &mut Window,
         damaged_at: Offset,
         position: u64,
+        searching: Searching<'_>,
     ) -> Result<(Offset, u64)> {
         let commit = &*self.commit;
         let file_end = Offset(self.file.metadata()?.bytes);
@@ -59,6 +69,9 @@ impl Segment {
         while at < commit.end_offset {
             if at >= file_end {
                 at = at.max(commit.end_offset.block_start());
+            }
+            if at == at.block_start() {
+                searching(at - damaged_at)?;
             }
             match self.header(window, at)? {
                 Some((header, _)) if header.position >= position => return Ok((at, header.position)),

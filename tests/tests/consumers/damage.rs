@@ -33,7 +33,7 @@ fn a_damaged_bookmark_blocks_every_trim_until_it_is_deleted() {
 }
 
 #[test]
-fn one_rotten_copy_of_a_bookmark_costs_nothing_and_the_next_commit_mends_it() {
+fn one_rotten_copy_of_a_bookmark_costs_nothing_and_a_commit_or_a_scrub_mends_it() {
     each_backend(|site| {
         let log = site.writer();
         fill(&log, 10, 1, 100);
@@ -45,9 +45,13 @@ fn one_rotten_copy_of_a_bookmark_costs_nothing_and_the_next_commit_mends_it() {
             bytes[copy + 40] ^= 1;
             fs::write(&path, bytes).unwrap();
             assert_eq!(log.trim(Trim::new().before(10).exact(true)).unwrap().earliest_position, position);
-            assert!(!log.scrub().unwrap().ok());
-            consumer.commit(position).unwrap();
+            assert!(!site.open(Mode::Read).scrub().unwrap().ok());
+            match copy {
+                0 => consumer.commit(position).unwrap(),
+                _ => assert!(!log.scrub().unwrap().ok()),
+            }
             assert!(log.scrub().unwrap().ok());
+            assert_eq!(consumer.position().unwrap(), position);
         }
     });
 }

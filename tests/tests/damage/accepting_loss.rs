@@ -86,7 +86,9 @@ fn the_damaged_bytes_are_kept_aside_and_outlive_a_trim() {
         let file = fs::read(&kept[0]).unwrap();
         let [first, offset, start, end] = [0, 8, 16, 24].map(|at| u64_at(&file, envelope::HEADER_BYTES + at));
         assert_eq!((&file[..8], first, start..end), (&b"firmlogD"[..], second.start, 70..71));
-        let (blocks, offset) = (&file[envelope::len(&file)..], offset as usize);
+        let ((slots, blocks), offset) =
+            (file[envelope::len(&file)..].split_at(FRAMES_START), offset as usize);
+        assert!(slots == &damaged[..FRAMES_START]);
         assert!(offset <= frame.start && frame.end <= offset + blocks.len());
         assert!(blocks == &damaged[offset..offset + blocks.len()]);
     });

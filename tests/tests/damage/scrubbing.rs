@@ -10,8 +10,8 @@ use firmlog::{Error, Mode, Trim};
 use firmlog_tests::{assert_fails, assert_holds, each_backend, fill, now_ns, role};
 use nix::unistd::{Uid, setuid};
 
-use crate::harm::{RECORD_BYTES, RECORDS, flip, four_segments, rot_record, segment_path};
-use crate::layout::{CONTROL, CONTROL_COPIES, Frame, SLOTS};
+use crate::harm::{RECORD_BYTES, RECORDS, edit, flip, four_segments, rot_record, segment_path};
+use crate::layout::{CONTROL, CONTROL_COPIES, FRAMES_START, Frame, SLOTS};
 use crate::tour::blames;
 
 #[test]
@@ -41,7 +41,7 @@ fn damage_in_several_places_is_listed_in_order_though_the_handle_has_read_them_b
         SLOTS.into_iter().for_each(|at| flip(&segment_path(site, third.start), at + 50));
         let report = log.scrub().unwrap();
         assert_eq!(report.damaged, [5..7, 70..71, third, head.start + 9..head.start + 10]);
-        assert_eq!((report.ok(), report.findings.len()), (false, 5));
+        assert_eq!((report.ok(), report.findings.len()), (false, 4));
     });
 }
 
@@ -216,5 +216,32 @@ fn mode_r_scrubs_without_write_access_and_changes_nothing() {
             .for_each(|file| fs::set_permissions(file, Permissions::from_mode(0o444)).unwrap());
         stranger.start(site).finish();
         assert!(site.contents() == before);
+    });
+}
+
+#[test]
+fn the_slots_of_a_head_whose_records_are_all_trimmed_are_checked() {
+    each_backend(|site| {
+        let log = site.writer();
+        fill(&log, 3, 1, 100);
+        log.trim(Trim::new().before(3).exact(true)).unwrap();
+        assert!(log.scrub().unwrap().ok());
+        let head = segment_path(site, 0);
+        flip(&head, SLOTS[0] + 50);
+        let report = log.scrub().unwrap();
+        assert!(matches!(&report.findings[..], [one] if blames(one, &head)), "{report:?}");
+    });
+}
+
+#[test]
+fn the_search_for_the_end_of_long_damage_reports_progress_and_can_be_ended() {
+    each_backend(|site| {
+        fill(&site.writer(), 20, 100, 1000);
+        edit(&segment_path(site, 0), |file| file[FRAMES_START..][..1 << 20].fill(0));
+        let ended = site.open(Mode::Read).scrub_with(None, |progress| {
+            assert!(progress.checked_bytes < 1 << 20 && progress.checked_records == 0, "{progress:?}");
+            ControlFlow::Break(())
+        });
+        assert_fails!(ended, Error::Interrupted);
     });
 }
