@@ -69,6 +69,22 @@ fn a_bit_in_a_large_batch_costs_one_frame_of_it() {
 }
 
 #[test]
+fn a_bit_among_submitted_records_costs_those_that_share_its_frame() {
+    each_backend(|site| {
+        fill(&site.writer(), 2000, 1, 100);
+        let (path, inner) = (segment_path(site, 0), 0..1900);
+        let shared = frames(&path).into_iter().map(|frame| frame.positions);
+        let lost = shared
+            .filter(|frame| inner.contains(&frame.end))
+            .max_by_key(|frame| frame.end - frame.start)
+            .unwrap();
+        assert!((2..=50).contains(&(lost.end - lost.start)), "{lost:?}");
+        rot_record(site, lost.start);
+        assert_goes_on(site, &path, &lost, 2000);
+    });
+}
+
+#[test]
 fn a_damaged_index_frame_costs_no_record_and_no_seek() {
     each_backend(|site| {
         let log = site.options().segment_bytes(4 << 20).open(&site.path).unwrap();

@@ -5,17 +5,26 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use firmlog_tests::{Site, fill};
+use firmlog::Log;
+use firmlog_tests::{Site, payload};
 
 use crate::layout::{Frame, Segment, segment_name};
 
 pub const RECORD_BYTES: usize = 1000;
 pub const RECORDS: u64 = 220;
 
+/// Gives each record a frame of its own. Submitted ones would share theirs.
+pub fn append_alone(log: &Log, records: u64) {
+    let start = log.next_position().unwrap();
+    for position in start..start + records {
+        assert_eq!(log.append(&payload(position, RECORD_BYTES)).unwrap(), position);
+    }
+}
+
 /// Makes a closed log of three sealed segments and a head, with a frame for each record.
 /// Returns the positions of each segment.
 pub fn four_segments(site: &Site) -> [Range<u64>; 4] {
-    fill(&site.rolling_writer(), RECORDS, 1, RECORD_BYTES);
+    append_alone(&site.rolling_writer(), RECORDS);
     let [a, b, c, d] = site.segment_starts().try_into().unwrap();
     [a..b, b..c, c..d, d..RECORDS]
 }

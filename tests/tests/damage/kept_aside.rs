@@ -3,9 +3,9 @@
 use std::fs;
 
 use firmlog::{Error, Mode, limits};
-use firmlog_tests::{Site, each_backend, fill};
+use firmlog_tests::{Site, each_backend};
 
-use crate::harm::{RECORD_BYTES, RECORDS, edit, four_segments, frames, segment_path, shorten};
+use crate::harm::{RECORD_BYTES, RECORDS, append_alone, edit, four_segments, frames, segment_path, shorten};
 use crate::layout::{BLOCK_BYTES, FRAMES_START, Frame, envelope, u64_at};
 
 /// The one kept file's offset, and its blocks behind the slots.
@@ -17,7 +17,7 @@ fn kept_blocks(site: &Site, records: u64) -> (usize, Vec<u8>) {
 
 /// Flips a bit in each of the first `count` records, which have a frame each.
 fn rot_frames(site: &Site, count: usize) {
-    fill(&site.writer(), count as u64 + 5, 1, RECORD_BYTES);
+    append_alone(&site.writer(), count as u64 + 5);
     let path = segment_path(site, 0);
     let frames = frames(&path).into_iter().filter(|frame| !frame.positions.is_empty());
     edit(&path, |file| {
