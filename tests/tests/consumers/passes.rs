@@ -54,16 +54,26 @@ fn appends_go_on_beside_incessant_passes_and_closing_is_no_failed_pass() {
     });
 }
 
-/// How often each thread has been switched out.
-fn switches(pid: u32) -> Vec<String> {
-    let tasks = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-    let statuses = tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("status")).ok());
-    let counts = |status: String| status.lines().filter(|line| line.contains("ctxt_switches")).collect();
-    statuses.map(counts).collect()
+const WORKER: &str = "worker";
+
+/// How often the worker's thread has been switched out, and how often each other one.
+fn switches(pid: u32) -> (u64, Vec<u64>) {
+    let (mut worker, mut others) = (0, Vec::new());
+    for task in fs::read_dir(format!("/proc/{pid}/task")).unwrap() {
+        let Ok(status) = fs::read_to_string(task.unwrap().path().join("status")) else { continue };
+        let counts = status.lines().filter_map(|line| line.split_once("ctxt_switches:\t"));
+        let count = counts.map(|(_, count)| count.parse::<u64>().unwrap()).sum();
+        if status.starts_with(&format!("Name:\t{WORKER}\n")) {
+            worker = count;
+        } else {
+            others.push(count);
+        }
+    }
+    (worker, others)
 }
 
 #[test]
-fn between_passes_neither_a_writer_nor_a_waiting_worker_wakes() {
+fn between_passes_a_writer_never_wakes_and_a_waiting_worker_only_once_a_second() {
     let host = role("host", |site, parent| {
         let log = site.writer();
         log.set_retention(by_age(HOUR, 24 * HOUR)).unwrap();
@@ -71,7 +81,8 @@ fn between_passes_neither_a_writer_nor_a_waiting_worker_wakes() {
         let group = log.group("workers", plain()).unwrap();
         group.claim("one", 1, HOUR, None).unwrap();
         thread::scope(|scope| {
-            scope.spawn(|| group.claim("two", 1, HOUR, None).unwrap());
+            let worker = thread::Builder::new().name(WORKER.to_owned());
+            worker.spawn_scoped(scope, || group.claim("two", 1, HOUR, None).unwrap()).unwrap();
             parent.say("idle");
             parent.linger();
             fill(&log, 1, 1, 100);
@@ -80,10 +91,12 @@ fn between_passes_neither_a_writer_nor_a_waiting_worker_wakes() {
     each_backend(|site| {
         let host = host.start(site);
         host.expect("idle");
-        wait_until("the process is silent", || {
+        wait_until("all is silent but the worker's look", || {
             let before = switches(host.pid());
             thread::sleep(Duration::from_millis(1200));
-            switches(host.pid()) == before
+            let after = switches(host.pid());
+            // At most two looks, each of which reads the group's two copies and sleeps.
+            after.1 == before.1 && (1..=2 * 3).contains(&(after.0 - before.0))
         });
         assert_eq!(site.open(Mode::Read).status().unwrap().problems(MaxLag::default(), None), [""; 0]);
         host.finish();
