@@ -87,7 +87,7 @@ fn a_log_that_vanished_is_lost_but_a_mistyped_path_is_not() {
     let scratch = Scratch::new();
     let acks = write(&scratch, "--count 20");
     scratch.feed("plug verify lug --acks -", &acks).ends(3, &["check the path"]);
-    for script in ["rm log/*", "rmdir log"] {
+    for script in ["rm -r log/*", "rmdir log"] {
         shell(&scratch, script);
         assert_eq!(verify(&scratch, &acks, "lost", "vanished")["lost_records"], 20);
         assert!(!scratch.path("log/firmlog.control").exists());
