@@ -97,6 +97,24 @@ pub enum Error {
         reason: String,
     },
 
+    /// Another log has taken this one's archive over. This one can still be read, but never again appended to.
+    #[error(
+        "this log was fenced: log {by} has taken over its archive; open it in mode r to read what it has"
+    )]
+    Fenced {
+        /// The log that took over.
+        by: crate::LogId,
+    },
+
+    /// The archive cannot be reached, or cannot do what was asked. Nothing is trimmed on the strength of it.
+    #[error("archive {url:?}: {cause}")]
+    Archive {
+        /// Its address.
+        url: String,
+        /// What went wrong. It never holds credentials.
+        cause: String,
+    },
+
     /// The handle was inherited through `fork`.
     #[error("this handle belongs to the parent process; open the log again after fork")]
     Forked,
@@ -108,6 +126,13 @@ pub enum Error {
     /// The folder does not exist or holds no log.
     #[error("there is no log in {path:?}; check the path, or append to it to create one")]
     NotFound {
+        /// The folder.
+        path: PathBuf,
+    },
+
+    /// A restore was asked to write where a log is.
+    #[error("{path:?} already holds a log, and a restore never writes over one; choose another folder")]
+    Exists {
         /// The folder.
         path: PathBuf,
     },
@@ -171,6 +196,14 @@ impl Error {
         match error.raw_os_error() {
             Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) => Self::NoSpace { path: path.to_owned() },
             _ => Self::io(action, path, error),
+        }
+    }
+
+    /// What a handle answers after `cause` has stopped it. A fence is not mended by opening again.
+    pub(crate) fn stopped(cause: &Arc<Self>) -> Self {
+        match **cause {
+            Self::Fenced { by } => Self::Fenced { by },
+            _ => Self::Stopped { cause: cause.clone() },
         }
     }
 

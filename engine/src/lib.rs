@@ -34,6 +34,8 @@ mod segment;
 
 mod recovery;
 
+mod chain;
+
 mod read;
 
 mod scrub;
@@ -43,6 +45,8 @@ mod write;
 mod retention;
 
 mod consume;
+
+mod archive;
 
 mod report;
 
@@ -54,8 +58,19 @@ mod error;
 pub mod limits;
 mod options;
 mod policy;
+mod progress;
 mod status;
 
+/// For those who bring a store of their own.
+pub mod objects {
+    pub use crate::chain::store::{Reply, Store};
+}
+
+pub use archive::heal::HealReport;
+pub use archive::prune::PruneReport;
+pub use archive::restore::{RestoreReport, RestoreTo};
+pub use archive::standalone::Archive;
+pub use archive::verify::ArchiveReport;
 pub use batch::{Batch, NO_TIMESTAMP, Record};
 pub use consume::ConsumerOptions;
 pub use consume::consumer::Consumer;
@@ -65,11 +80,13 @@ pub use error::{Error, Result};
 pub use log::Log;
 pub use options::{Clock, Io, Mode, Options};
 pub use policy::Retention;
+pub use progress::Progress;
 pub use read::reader::Reader;
-pub use report::check::MaxLag;
+pub use report::archive::{ArchiveStatus, FormerArchive, Origin};
+pub use report::check::{Check, MaxLag};
 pub use report::front::{KeptBecause, RetentionStatus};
 pub use retention::trim::{LimitedBy, Trim, TrimReport};
+pub use scrub::ScrubReport;
 pub use scrub::repair::RepairReport;
-pub use scrub::{ScrubProgress, ScrubReport};
 pub use status::{ConsumerStatus, IoStatus, LogId, Status};
 pub use sys::wait::interruptible;

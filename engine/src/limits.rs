@@ -29,7 +29,9 @@ pub const WORKER_NAME_BYTES: usize = 80;
 pub const PENDING_RECORDS: usize = 10_000;
 /// A claim takes no further record once it has this many bytes.
 pub const CLAIM_BYTES: usize = 64 << 20;
-/// The shortest retention interval, segment age and lease.
+/// The shortest retention or archiver interval, segment age and lease.
 pub const MIN_PERIOD: std::time::Duration = std::time::Duration::from_millis(1);
 /// The longest stored duration: 200 years.
 pub const MAX_DURATION: std::time::Duration = std::time::Duration::from_secs(200 * 366 * 86_400);
+/// The longest address of an archive, in bytes of UTF-8.
+pub const URL_BYTES: usize = 2048;

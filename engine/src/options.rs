@@ -3,8 +3,11 @@
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::chain::link::Connector;
+use crate::chain::store::Store;
 use crate::disk::linux::LinuxDisk;
 use crate::format::control::Control;
 use crate::policy::check_duration;
@@ -91,6 +94,7 @@ pub struct Options {
     pub(crate) segment_age: Option<Duration>,
     pub(crate) io: Io,
     pub(crate) read_unproven: bool,
+    pub(crate) connector: Option<Connector>,
 }
 
 impl Default for Options {
@@ -102,6 +106,7 @@ impl Default for Options {
             segment_age: None,
             io: Io::Auto,
             read_unproven: false,
+            connector: None,
         }
     }
 }
@@ -142,6 +147,15 @@ impl Options {
     /// cannot make durable. After a power cut those positions may go to other records.
     pub fn read_unproven(self, read_unproven: bool) -> Self {
         Self { read_unproven, ..self }
+    }
+
+    /// Says how to reach an archive, usually with `firmlog_archive::connect`. It is given the address, and
+    /// whether to create the place. A handle without one still honours the archive's watermark.
+    pub fn connector(
+        self,
+        connect: impl Fn(&str, bool) -> Result<Box<dyn Store>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { connector: Some(Connector(Arc::new(connect))), ..self }
     }
 
     /// Opens the log in the folder `path`, and recovers it if its last writer did not close it.

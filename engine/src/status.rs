@@ -58,6 +58,14 @@ pub struct Status {
     pub retention: Option<crate::RetentionStatus>,
     /// Every consumer and group that can be read, sorted by name. Others show under `damage`.
     pub consumers: Vec<ConsumerStatus>,
+    /// The archive, if one is set.
+    pub archive: Option<crate::ArchiveStatus>,
+    /// The last archive that was unset or replaced.
+    pub former_archive: Option<crate::FormerArchive>,
+    /// Where the log forked, if it was restored.
+    pub origin: Option<crate::Origin>,
+    /// The log that has taken this one's archive over. This one takes no more records.
+    pub fenced_by: Option<LogId>,
     /// Commits made through this handle, each behind one sync.
     pub commits: u64,
     /// Why this handle has stopped, if it has.

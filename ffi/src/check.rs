@@ -68,7 +68,8 @@ pub unsafe extern "C" fn firmlog_check(
         let max_lag = options.max_lag()?;
         let max_scrub_age =
             Some(Duration::from_millis(options.max_scrub_age_ms)).filter(|age| !age.is_zero());
-        let problems = log.status()?.problems(max_lag, max_scrub_age);
+        let problems =
+            log.status()?.problems(firmlog::Check::new().max_lag(max_lag).max_scrub_age(max_scrub_age));
         let mut arena = Arena::default();
         let report = firmlog_check_report {
             size: size_of::<firmlog_check_report>(),

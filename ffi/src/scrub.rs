@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 
-use firmlog::ScrubProgress;
+use firmlog::Progress;
 
 use crate::boundary::pointers::Out;
 use crate::boundary::report::{self, Arena};
@@ -38,10 +38,10 @@ unsafe impl Growable for firmlog_scrub_options {
 }
 
 impl firmlog_scrub_options {
-    fn tell(&self, progress: ScrubProgress) -> ControlFlow<()> {
+    fn tell(&self, progress: Progress) -> ControlFlow<()> {
         let Some(function) = self.progress else { return ControlFlow::Continue(()) };
         // SAFETY: the caller gave this function for this context.
-        match unsafe { function(self.context, progress.checked_records, progress.total_records) } {
+        match unsafe { function(self.context, progress.records, progress.total_records) } {
             0 => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
         }
@@ -99,8 +99,8 @@ pub unsafe extern "C" fn firmlog_scrub(
         let mut arena = Arena::default();
         let report = firmlog_scrub_report {
             size: size_of::<firmlog_scrub_report>(),
-            checked_bytes: found.progress.checked_bytes,
-            checked_records: found.progress.checked_records,
+            checked_bytes: found.progress.bytes,
+            checked_records: found.progress.records,
             findings: arena.strings(found.findings.iter().map(ToString::to_string)),
             finding_count: found.findings.len(),
             damaged: arena.list(found.damaged.iter().map(Into::into).collect()),

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use firmlog::{ConsumerOptions, Log, MaxLag, Mode, Options, Result};
+use firmlog::{Check, ConsumerOptions, Log, Mode, Options, Result};
 use firmlog_fuzz::layout::{BLOCK_BYTES, CONTROL, CONTROL_COPIES};
 use firmlog_fuzz::{Input, answer, any_kept_log, assert_no_large_allocation};
 
@@ -35,7 +35,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     let Ok(log) = opened else { return };
     for _ in 0..2 {
-        answer(log.status().map(|status| status.problems(MaxLag::default(), Some(Duration::ZERO))));
+        answer(log.status().map(|status| status.problems(Check::new().max_scrub_age(Some(Duration::ZERO)))));
         answer(consume(&log));
         answer(work(&log));
         answer(log.step_background());

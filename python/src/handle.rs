@@ -241,7 +241,11 @@ impl Handle {
             return Err(PyValueError::new_err("give max_lag or max_lag_share, not both"));
         }
         let max_scrub_age = optional("max_scrub_age", max_scrub_age, duration)?;
-        blocking(py, || Ok(self.log.status()?.problems(age.or(share).unwrap_or_default(), max_scrub_age)))
+        blocking(py, || {
+            Ok(self.log.status()?.problems(
+                firmlog::Check::new().max_lag(age.or(share).unwrap_or_default()).max_scrub_age(max_scrub_age),
+            ))
+        })
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

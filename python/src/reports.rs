@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use firmlog::{
-    ConsumerStatus, Lag, Pending, RepairReport, RetentionStatus, ScrubProgress, ScrubReport, Status,
-    TrimReport,
+    ConsumerStatus, Lag, Pending, Progress, RepairReport, RetentionStatus, ScrubReport, Status, TrimReport,
 };
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
@@ -30,12 +29,12 @@ pub fn trim(py: Python<'_>, report: TrimReport) -> PyResult<Object<'_>> {
     )
 }
 
-pub fn scrub_progress(py: Python<'_>, progress: ScrubProgress) -> PyResult<Object<'_>> {
+pub fn scrub_progress(py: Python<'_>, progress: Progress) -> PyResult<Object<'_>> {
     report!(
         py,
         "ScrubProgress",
-        checked_bytes = progress.checked_bytes,
-        checked_records = progress.checked_records,
+        checked_bytes = progress.bytes,
+        checked_records = progress.records,
         total_records = progress.total_records,
     )
 }
@@ -48,8 +47,8 @@ pub fn scrub(py: Python<'_>, report: ScrubReport) -> PyResult<Object<'_>> {
         ok = report.ok(),
         damaged = ranges(py, &report.damaged)?,
         findings = findings,
-        checked_bytes = report.progress.checked_bytes,
-        checked_records = report.progress.checked_records,
+        checked_bytes = report.progress.bytes,
+        checked_records = report.progress.records,
     )
 }
 

@@ -3,6 +3,7 @@
 mod records;
 mod report;
 mod role;
+mod s3;
 mod scratch;
 mod seccomp;
 mod site;
@@ -11,6 +12,7 @@ mod waiting;
 pub use records::{Stored, assert_holds, fill, payload, read_all, tag_of};
 pub use report::{figure, skip};
 pub use role::{Child, Line, Role, role};
+pub use s3::S3Server;
 pub use scratch::scratch;
 pub use seccomp::{refuse_io_uring, without_io_uring};
 pub use site::{Site, each_backend};

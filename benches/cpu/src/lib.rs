@@ -108,7 +108,7 @@ impl File for MemoryFile {
     }
 
     fn metadata(&self) -> io::Result<Metadata> {
-        Ok(Metadata { bytes: lock(&self.0).len() as u64, links: 1, direct: true })
+        Ok(Metadata { bytes: lock(&self.0).len() as u64, links: 1, direct: true, identity: 0 })
     }
 
     fn try_lock(&self, _: Lock) -> io::Result<bool> {

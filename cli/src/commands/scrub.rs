@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use firmlog::{Error, Log, Mode, Options, ScrubProgress, ScrubReport};
+use firmlog::{Error, Log, Mode, Options, ScrubReport};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
@@ -35,7 +35,7 @@ impl Scrub {
         let log = self.open()?;
         let mut progress = Progress::new(false);
         let report = log.scrub_with(self.rate, |done| {
-            progress.update(|| format!("checked {} of {}", done.checked_records, amount(&done)));
+            progress.update(|| format!("checked {} of {}", done.records, amount(&done)));
             ControlFlow::Continue(())
         })?;
         progress.erase();
@@ -72,8 +72,8 @@ fn bytes_per_second(text: &str) -> Result<u64, String> {
     values::size_bytes(text.strip_suffix("/s").or(text.strip_suffix("/S")).unwrap_or(text))
 }
 
-fn amount(progress: &ScrubProgress) -> String {
-    format!("{} ({})", counted(progress.total_records, "record"), size(progress.checked_bytes))
+fn amount(progress: &firmlog::Progress) -> String {
+    format!("{} ({})", counted(progress.total_records, "record"), size(progress.bytes))
 }
 
 fn describe(report: &ScrubReport) -> String {
@@ -94,8 +94,8 @@ fn to_json(report: &ScrubReport) -> Value {
     };
     json!({
         "ok": report.ok(),
-        "checked_records": report.progress.checked_records,
-        "checked_bytes": report.progress.checked_bytes,
+        "checked_records": report.progress.records,
+        "checked_bytes": report.progress.bytes,
         "damaged": ranges_json(&report.damaged),
         "findings": report.findings.iter().map(finding).collect::<Value>(),
     })

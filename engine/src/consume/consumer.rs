@@ -32,6 +32,11 @@ impl Consumer {
         Reader::resume(self.0.catalog.clone(), self.position()?)
     }
 
+    /// Like [`Consumer::read`], but records that were trimmed come from the archive.
+    pub fn read_archived(&self) -> Result<Reader> {
+        Reader::with_archive(self.0.catalog.clone(), Some(self.position()?))
+    }
+
     /// Says that every record before `next_position` is finished. It is durable when this returns.
     /// A position behind the bookmark changes nothing.
     pub fn commit(&self, next_position: u64) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::Access;
 use crate::format::bookmark::{Bookmark, Lease};
 use crate::policy::{between, check_duration, nanoseconds};
+use crate::store::board::Word;
 use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Error, Lag, Reader, Result, limits};
 
@@ -94,7 +95,7 @@ impl Group {
         }
         let (folder, deadline) = (&self.0.catalog.folder, Deadline::after(timeout));
         loop {
-            let pulse = self.0.durable_view()?.glance.pulse;
+            let glance = self.0.durable_view()?.glance;
             let lease_end_ns = match self.0.update(|bookmark| self.attempt(bookmark, worker, count, lease))? {
                 Attempt::Claimed(claims) => return Ok(claims),
                 Attempt::Gap(positions) => return Err(Error::Gap { positions }),
@@ -103,7 +104,7 @@ impl Group {
             };
             let until_lease_end = lease_end_ns.map(|end_ns| between(folder.disk.now_ns(), end_ns));
             let limits = [deadline.slice(), until_lease_end, Some(LONGEST_SLEEP)];
-            folder.sleep(pulse, limits.into_iter().flatten().min())?;
+            folder.sleep(Word::Pulse, glance, limits.into_iter().flatten().min())?;
             check_interrupt()?;
         }
     }

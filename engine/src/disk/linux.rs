@@ -167,8 +167,7 @@ impl Disk for LinuxDisk {
     }
 
     fn now_ns(&self) -> i64 {
-        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX)
+        now_ns()
     }
 
     fn random(&self) -> u64 {
@@ -179,4 +178,9 @@ impl Disk for LinuxDisk {
     fn allows_threads(&self) -> bool {
         true
     }
+}
+
+pub fn now_ns() -> i64 {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX)
 }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags, FcntlArg};
@@ -102,7 +102,10 @@ impl File for LinuxFile {
 
     fn metadata(&self) -> io::Result<Metadata> {
         let metadata = self.file.metadata()?;
-        Ok(Metadata { bytes: metadata.len(), links: metadata.nlink(), direct: self.direct })
+        // Inode numbers are used again, and device numbers change from one start to the next.
+        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let identity = metadata.ino().rotate_left(32) ^ born.map_or(0, |born| born.as_nanos() as u64);
+        Ok(Metadata { bytes: metadata.len(), links: metadata.nlink(), direct: self.direct, identity })
     }
 
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {

@@ -74,6 +74,10 @@ pub enum Lock {
     Maintenance,
     /// Writes to this segment may be in flight. It outlives a killed process until they have landed.
     Fence,
+    /// An archiver runs on a cadence, and answers requests on the board. It keeps no other out.
+    Archiver,
+    /// The right to rebuild segments.
+    Repair,
     /// Keeps others from taking `Maintenance`. Unlike the rest it is shared, and needs no write access.
     NoMaintenance,
 }
@@ -87,6 +91,8 @@ pub struct Metadata {
     pub links: u64,
     /// Whether it was opened for direct I/O.
     pub direct: bool,
+    /// It stays with the file through renames and restarts, and a copy has another.
+    pub identity: u64,
 }
 
 /// An open file.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::archiving::{self, Archiving};
 use super::commit::{Commit, FRAMES_START, Identity};
 use super::envelope::Magic;
 use super::fields::{Fields, narrow};
@@ -18,7 +19,8 @@ pub const COPY_BYTES: usize = limits::MARKS_BYTES + (64 << 10);
 pub const SCRATCH_BYTES: usize = 512 << 10;
 pub const FILE_BYTES: usize = 2 * COPY_BYTES + 2 * SCRATCH_BYTES;
 
-const _: () = assert!(BLOCK_BYTES + 2 * 16 * limits::GAPS + limits::MARKS_BYTES <= COPY_BYTES);
+const _: () =
+    assert!(BLOCK_BYTES + archiving::MAX_BYTES + 2 * 16 * limits::GAPS + limits::MARKS_BYTES <= COPY_BYTES);
 
 const DEFAULT_SEGMENT_BYTES: u64 = 64 << 20;
 
@@ -40,6 +42,7 @@ pub struct Control {
     pub last_scrub_ns: Option<i64>,
     pub segment_age: Option<Duration>,
     pub retention: Option<StoredPolicy>,
+    pub archiving: Archiving,
     /// Damage took changes to the marks, so some may be too low.
     pub marks_lost: bool,
     /// The marks as of `end`.
@@ -56,6 +59,8 @@ pub struct Head {
     pub marks_from: Offset,
     /// A writer has it, or had it and did not close.
     pub open: bool,
+    /// A repair is waiting for it to be sealed.
+    pub seal_wanted: bool,
 }
 
 /// Blocks of the head that recovery is rewriting. Their durable copy is in a scratch area.
@@ -98,6 +103,7 @@ impl Control {
             last_scrub_ns: None,
             segment_age: None,
             retention: None,
+            archiving: Archiving::default(),
             marks_lost: false,
             marks: Marks::default(),
         }
@@ -105,6 +111,11 @@ impl Control {
 
     pub fn has_open_head(&self) -> bool {
         self.head.is_some_and(|head| head.open)
+    }
+
+    /// Refuses to go on with a log whose archive has been taken over.
+    pub fn check_not_fenced(&self) -> crate::Result<()> {
+        self.archiving.fenced_by.map_or(Ok(()), |by| Err(crate::Error::Fenced { by }))
     }
 
     /// How old the head's first record may get before the head is sealed.
@@ -149,7 +160,7 @@ impl Control {
             head.segment.start.encode(out);
             out.extend(head.capacity_bytes.to_le_bytes());
             out.extend(narrow(head.marks_from.0));
-            out.push(head.open.into());
+            out.extend([head.open, head.seal_wanted].map(u8::from));
         }
         out.push(self.patch.is_some().into());
         if let Some(patch) = &self.patch {
@@ -164,6 +175,7 @@ impl Control {
         policy::encode_duration(self.segment_age, out);
         out.push(self.retention.is_some().into());
         self.retention.iter().for_each(|retention| retention.encode(out));
+        self.archiving.encode(out);
         out.push(self.marks_lost.into());
         marks::encode_entries(self.marks.iter(), out);
     }
@@ -177,13 +189,14 @@ impl Control {
             earliest_position: fields.count()?,
             first_segment: fields.count()?,
             end: Tally::decode(fields)?,
-            head: if fields.flag()? { Some(decode_head(fields, log_id)?) } else { None },
-            patch: if fields.flag()? { Some(Patch::decode(fields)?) } else { None },
+            head: fields.optional(|fields| decode_head(fields, log_id))?,
+            patch: fields.optional(Patch::decode)?,
             gaps: Ranges::decode(fields)?,
             known_damage: Ranges::decode(fields)?,
             last_scrub_ns: fields.time()?,
             segment_age: policy::decode_duration(fields)?,
-            retention: if fields.flag()? { Some(StoredPolicy::decode(fields)?) } else { None },
+            retention: fields.optional(StoredPolicy::decode)?,
+            archiving: Archiving::decode(fields)?,
             marks_lost: fields.flag()?,
             marks: Marks::default(),
         };
@@ -198,7 +211,7 @@ impl Control {
     }
 }
 
-fn segment_bytes(fields: &mut Fields<'_>) -> Option<u64> {
+pub fn segment_bytes(fields: &mut Fields<'_>) -> Option<u64> {
     fields.u64().filter(|bytes| (limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(bytes))
 }
 
@@ -209,5 +222,6 @@ fn decode_head(fields: &mut Fields<'_>, log_id: LogId) -> Option<Head> {
         capacity_bytes: segment_bytes(fields)?,
         marks_from: fields.offset()?,
         open: fields.flag()?,
+        seal_wanted: fields.flag()?,
     })
 }

@@ -56,6 +56,17 @@ impl<'a> Fields<'a> {
         self.u32().map(|offset| super::Offset(offset.into()))
     }
 
+    /// A flag, and if it is set, a value.
+    pub fn optional<T>(&mut self, decode: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
+        if self.flag()? { decode(self).map(Some) } else { Some(None) }
+    }
+
+    /// What [`encode_text`] wrote.
+    pub fn text(&mut self, max_bytes: usize) -> Option<String> {
+        let len = Some(self.u16()?.into()).filter(|&len| len <= max_bytes)?;
+        Some(str::from_utf8(self.bytes(len)?).ok()?.to_owned())
+    }
+
     /// A length of up to four bytes, seven bits each, lowest first.
     #[inline]
     pub fn varint(&mut self) -> Option<usize> {
@@ -74,6 +85,13 @@ impl<'a> Fields<'a> {
     pub fn finish<T>(self, value: T) -> Option<T> {
         self.0.is_empty().then_some(value)
     }
+}
+
+/// Appends as much of `text` as fits in `max_bytes`, behind its length.
+pub fn encode_text(text: &str, max_bytes: usize, out: &mut Vec<u8>) {
+    let len = (0..=text.len().min(max_bytes)).rfind(|&len| text.is_char_boundary(len)).unwrap_or(0);
+    out.extend((len as u16).to_le_bytes());
+    out.extend_from_slice(&text.as_bytes()[..len]);
 }
 
 /// The four bytes of a number that the segment's size limit keeps within them.

@@ -1,10 +1,13 @@
 //! Frames: the checksummed units that lie back to back in a segment.
 
+use std::ops::Range;
+
 use crc32c::crc32c;
 
-use super::Offset;
 use super::commit::Identity;
-use super::fields::{Fields, narrow};
+use super::fields::{Fields, narrow, varint};
+use super::marks::{self, Mark};
+use super::{Offset, Tally};
 use crate::NO_TIMESTAMP;
 
 pub const HEADER_BYTES: usize = 24;
@@ -15,6 +18,7 @@ pub const MAX_BODY_BYTES: usize = 128 << 20;
 
 const TIMESTAMPS: u8 = 1;
 const CONTINUES: u8 = 2;
+const SEPARATE: u8 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -31,6 +35,8 @@ pub struct Header {
     pub timestamps: bool,
     /// The batch goes on in a later frame.
     pub continues: bool,
+    /// Each record is a batch of its own.
+    pub separate: bool,
     pub records: u16,
     pub body_bytes: usize,
     /// Of the first record in this frame, or else of the first after it.
@@ -85,7 +91,9 @@ impl Header {
         assert!(self.body_bytes <= MAX_BODY_BYTES);
         let mut fields = [0; HEADER_BYTES - 4];
         fields[0] = self.kind as u8;
-        fields[1] = (u8::from(self.timestamps) * TIMESTAMPS) | (u8::from(self.continues) * CONTINUES);
+        fields[1] = (u8::from(self.timestamps) * TIMESTAMPS)
+            | (u8::from(self.continues) * CONTINUES)
+            | (u8::from(self.separate) * SEPARATE);
         fields[2..4].copy_from_slice(&self.records.to_le_bytes());
         fields[4..8].copy_from_slice(&narrow(self.body_bytes as u64));
         fields[8..12].copy_from_slice(&narrow(self.position - segment.start.position));
@@ -102,26 +110,129 @@ impl Header {
     pub fn decode(bytes: &[u8], segment: &Identity, at: Offset) -> Option<(Self, Binding)> {
         let (stored, covered) = bytes.split_first_chunk()?;
         let covered = covered.first_chunk()?;
-        let mut fields = Fields(covered);
         // The cheap checks come first, because the search for a frame after damage tries every byte.
+        let header = Self::decode_unchecked(covered, segment.start.position)?;
+        let binding = Binding::of(covered, segment.salt, at);
+        (binding.0 == u32::from_le_bytes(*stored)).then_some((header, binding))
+    }
+
+    /// Reads the fields behind the checksum. Positions count from `first_position`.
+    #[inline]
+    pub fn decode_unchecked(fields: &[u8; HEADER_BYTES - 4], first_position: u64) -> Option<Self> {
+        let mut fields = Fields(fields);
         let kind = match fields.u8()? {
             b'R' => Kind::Records,
             b'I' => Kind::Index,
             b'M' => Kind::Marks,
             _ => return None,
         };
-        let flags = fields.u8().filter(|flags| flags & !(TIMESTAMPS | CONTINUES) == 0)?;
-        let header = Self {
+        let flags = fields.u8().filter(|flags| flags & !(TIMESTAMPS | CONTINUES | SEPARATE) == 0)?;
+        Some(Self {
             kind,
             timestamps: flags & TIMESTAMPS != 0,
             continues: flags & CONTINUES != 0,
+            separate: flags & SEPARATE != 0,
             records: fields.u16().filter(|&records| (records > 0) == (kind == Kind::Records))?,
             body_bytes: Some(fields.u32()? as usize).filter(|&bytes| bytes <= MAX_BODY_BYTES)?,
-            position: segment.start.position + u64::from(fields.u32()?),
+            position: first_position + u64::from(fields.u32()?),
             arrival_ns: fields.i64()?,
+        })
+    }
+
+    /// For a frame without records, at the point `at`.
+    #[inline]
+    pub fn without_records(kind: Kind, body_bytes: usize, continues: bool, at: Tally) -> Self {
+        let Tally { position, arrival_ns, .. } = at;
+        Self {
+            kind,
+            timestamps: false,
+            continues,
+            separate: false,
+            records: 0,
+            body_bytes,
+            position,
+            arrival_ns,
+        }
+    }
+}
+
+/// A frame whose checksums have been verified, apart from its place. This is how records travel
+/// between segments and an archive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame<'a> {
+    pub header: Header,
+    pub body: &'a [u8],
+}
+
+impl<'a> Frame<'a> {
+    /// A marks frame with one change and no link, in `body`.
+    pub fn of_mark(source: &str, mark: Mark, continues: bool, at: Tally, body: &'a mut Vec<u8>) -> Self {
+        body.clear();
+        marks::encode_link(None, body);
+        marks::encode_entries([(source, mark)], body);
+        Self { header: Header::without_records(Kind::Marks, body.len(), continues, at), body }
+    }
+
+    /// The change that a marks frame stands for.
+    pub fn mark(&self) -> Option<(&'a str, Mark)> {
+        let (_, entries) = marks::split_link(self.body).filter(|_| self.header.kind == Kind::Marks)?;
+        marks::decode_entry(&mut Fields(entries))
+    }
+
+    /// Each record and its timestamp. It ends early if the lengths do not add up.
+    #[inline]
+    pub fn records(&self) -> impl Iterator<Item = (&'a [u8], Option<i64>)> + use<'a> {
+        let (mut body, Header { records, timestamps, .. }) = (Fields(self.body), self.header);
+        (0..records).map_while(move |number| take_record(&mut body, timestamps, number + 1 == records))
+    }
+
+    #[inline]
+    pub fn lengths_add_up(&self) -> bool {
+        self.records().count() == usize::from(self.header.records)
+    }
+
+    /// The point after this frame, given the one before it.
+    #[inline]
+    pub fn advance(&self, before: Tally) -> Tally {
+        Tally {
+            position: self.header.next_position(),
+            record_bytes: before.record_bytes
+                + self.records().map(|(data, _)| data.len() as u64).sum::<u64>(),
+            arrival_ns: before.arrival_ns.max(self.header.arrival_ns),
+        }
+    }
+
+    /// The part with the records in `positions`, of which it has some. A new body goes into `body`.
+    #[inline]
+    pub fn within<'b>(self, positions: Range<u64>, body: &'b mut Vec<u8>) -> Frame<'b>
+    where
+        'a: 'b,
+    {
+        let whole = self.header;
+        let kept = positions.start.max(whole.position)..positions.end.min(whole.next_position());
+        if kept == (whole.position..whole.next_position()) {
+            return self;
+        }
+        body.clear();
+        let records = (whole.position..).zip(self.records());
+        for (position, (data, timestamp_ns)) in records.filter(|(position, _)| kept.contains(position)) {
+            if whole.timestamps {
+                body.extend(timestamp_ns.unwrap_or(NO_TIMESTAMP).to_le_bytes());
+            }
+            if position + 1 < kept.end {
+                let (length, len) = varint(data.len());
+                body.extend_from_slice(&length[..len]);
+            }
+            body.extend_from_slice(data);
+        }
+        let header = Header {
+            continues: whole.continues || kept.end < whole.next_position() && !whole.separate,
+            records: (kept.end - kept.start) as u16,
+            body_bytes: body.len(),
+            position: kept.start,
+            ..whole
         };
-        let binding = Binding::of(covered, segment.salt, at);
-        (binding.0 == u32::from_le_bytes(*stored)).then_some((header, binding))
+        Frame { header, body }
     }
 }
 
@@ -141,7 +252,6 @@ pub fn take_record<'a>(
 mod tests {
     use super::*;
     use crate::LogId;
-    use crate::format::Tally;
 
     const SEGMENT: Identity = Identity {
         log_id: LogId([7; 16]),
@@ -155,6 +265,7 @@ mod tests {
             kind: Kind::Records,
             timestamps: false,
             continues: false,
+            separate: false,
             records: 1,
             body_bytes: 5,
             position: 1003,

@@ -52,18 +52,26 @@ impl Marks {
         }
     }
 
+    /// Like `raise`, for a stored mark. `None` if the table would outgrow its limit.
+    pub fn try_raise(&mut self, source: &str, mark: Mark) -> Option<()> {
+        (self.bytes_with(source) <= crate::limits::MARKS_BYTES).then(|| self.raise(source, mark))
+    }
+
     /// Raises this table by every entry in `bytes`.
     pub fn merge_encoded(&mut self, bytes: &[u8]) -> Option<()> {
         let mut fields = Fields(bytes);
-        while let Some(len) = fields.u8() {
-            let source = str::from_utf8(fields.bytes(len.into())?).ok()?;
-            if self.bytes_with(source) > crate::limits::MARKS_BYTES {
-                return None;
-            }
-            self.raise(source, Mark { value: fields.u64()?, position: fields.count()? });
+        while !fields.0.is_empty() {
+            let (source, mark) = decode_entry(&mut fields)?;
+            self.try_raise(source, mark)?;
         }
         Some(())
     }
+}
+
+pub fn decode_entry<'a>(fields: &mut Fields<'a>) -> Option<(&'a str, Mark)> {
+    let len = fields.u8()?;
+    let source = str::from_utf8(fields.bytes(len.into())?).ok()?;
+    Some((source, Mark { value: fields.u64()?, position: fields.count()? }))
 }
 
 pub fn encode_entries<'a>(marks: impl IntoIterator<Item = (&'a str, Mark)>, out: &mut Vec<u8>) {

@@ -1,6 +1,7 @@
 //! The bytes on disk, as docs/format.md describes them. Nothing here does I/O, and no decoder
 //! trusts what it is given.
 
+pub mod archiving;
 pub mod bookmark;
 pub mod commit;
 pub mod control;
@@ -10,6 +11,7 @@ pub mod frame;
 pub mod index;
 pub mod marks;
 pub mod names;
+pub mod object;
 pub mod policy;
 pub mod ranges;
 

@@ -5,6 +5,8 @@ use super::bookmark::Kind;
 pub const CONTROL: &str = "firmlog.control";
 /// The control file until it is complete.
 pub const NEW_CONTROL: &str = "firmlog.control.new";
+/// It is there while a restore fills the folder.
+pub const RESTORING: &str = "firmlog.restoring";
 pub const BOARD: &str = "firmlog.live";
 /// A trimmed segment that waits to be used again.
 pub const SPARE: &str = "firmlog.spare";
@@ -20,8 +22,39 @@ pub fn kept_aside(positions: &std::ops::Range<u64>) -> String {
 
 /// The first position of the segment with this name, if it is a segment's.
 pub fn parse_segment(name: &str) -> Option<u64> {
-    let digits = name.strip_suffix(".flog")?;
-    (digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.parse().ok())?
+    parse_number(name, ".flog")
+}
+
+/// A segment while a restore or a repair writes it.
+pub fn new_segment(first_position: u64) -> String {
+    format!("{first_position:020}.flog.new")
+}
+
+pub fn parse_new_segment(name: &str) -> Option<u64> {
+    parse_number(name, ".flog.new")
+}
+
+pub fn object(sequence: u64) -> String {
+    format!("{sequence:020}.fold")
+}
+
+pub fn parse_object(name: &str) -> Option<u64> {
+    parse_number(name, ".fold")
+}
+
+/// Says that the archive's chain now starts at this object.
+pub fn pruned(sequence: u64) -> String {
+    format!("{sequence:020}.pruned")
+}
+
+pub fn parse_pruned(name: &str) -> Option<u64> {
+    parse_number(name, ".pruned")
+}
+
+fn parse_number(name: &str, suffix: &str) -> Option<u64> {
+    let digits = name.strip_suffix(suffix)?;
+    let is_ours = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());
+    digits.parse().ok().filter(|&number| is_ours && number < super::COUNT_LIMIT)
 }
 
 /// The folder of the bookmarks.

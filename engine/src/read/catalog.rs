@@ -6,15 +6,17 @@ use std::sync::{Arc, Mutex};
 
 use super::follow::Watcher;
 use super::view::{Abandoned, Loader, View};
+use crate::chain::link::Link;
 use crate::disk::Access;
 use crate::format::commit::Commit;
 use crate::format::marks::Marks;
 use crate::format::names;
 use crate::segment::window::Window;
 use crate::segment::{Segment, slots};
+use crate::store::board::Word;
 use crate::store::folder::Folder;
 use crate::sys::lock;
-use crate::{Error, Result};
+use crate::{Error, Options, Result};
 
 /// Seals take up to 8 KiB each.
 const CACHED_SEALS: usize = 256;
@@ -22,20 +24,23 @@ const CACHED_SEALS: usize = 256;
 pub struct Catalog {
     pub folder: Arc<Folder>,
     pub watcher: Watcher,
+    pub link: Link,
     /// The highest earliest position that this handle has seen.
     pub earliest_position: AtomicU64,
     pub read_unproven: bool,
     latest: Mutex<Option<Arc<View>>>,
-    seals: Mutex<BTreeMap<u64, Arc<Commit>>>,
+    /// By first position and the identity of the file, which a repair may replace.
+    seals: Mutex<BTreeMap<(u64, u64), Arc<Commit>>>,
 }
 
 impl Catalog {
-    pub fn new(folder: Arc<Folder>, read_unproven: bool) -> Self {
+    pub fn new(folder: Arc<Folder>, options: &Options) -> Self {
         Self {
+            link: Link::new(folder.clone(), options.connector.clone()),
             folder,
-            watcher: Watcher::default(),
+            watcher: Watcher::new(Word::Pulse),
             earliest_position: AtomicU64::new(0),
-            read_unproven,
+            read_unproven: options.read_unproven,
             latest: Mutex::default(),
             seals: Mutex::default(),
         }
@@ -117,10 +122,11 @@ impl Catalog {
         };
         let file = self.folder.find_file(&names::segment(first), Access::Read)?;
         let file = file.ok_or_else(|| self.missing(first, bound))?;
-        let cached = lock(&self.seals).get(&first).cloned();
+        let key = (first, file.metadata()?.identity);
+        let cached = lock(&self.seals).get(&key).cloned();
         let commit = match cached {
             Some(commit) => commit,
-            None => self.remember(slots::read_final(&file, control.log_id, first, bound)?),
+            None => self.remember(key, slots::read_final(&file, control.log_id, first, bound)?),
         };
         if position >= commit.end.position {
             return Err(self.missing(commit.end.position, bound));
@@ -164,14 +170,14 @@ impl Catalog {
         }
     }
 
-    fn remember(&self, commit: Commit) -> Arc<Commit> {
+    fn remember(&self, key: (u64, u64), commit: Commit) -> Arc<Commit> {
         let commit = Arc::new(commit);
         if commit.sealed {
             let mut seals = lock(&self.seals);
             if seals.len() == CACHED_SEALS {
                 seals.pop_first();
             }
-            seals.insert(commit.segment.start.position, commit.clone());
+            seals.insert(key, commit.clone());
         }
         commit
     }

@@ -1,27 +1,32 @@
-//! Turns the board's pulse into wake-ups for followers that cannot sleep on it themselves.
+//! Turns changes of a word on the board into wake-ups for those who cannot sleep on it themselves.
 
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
+use crate::store::board::Word;
 use crate::store::folder::Folder;
 use crate::sys::listeners::{Listener, Listeners};
 use crate::sys::{lock, thread};
 use crate::{Error, Result};
 
 /// One thread for all of a handle's futures and descriptors, started when the first needs it.
-#[derive(Default)]
 pub struct Watcher {
+    word: Word,
     listeners: Arc<Listeners>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Watcher {
+    pub fn new(word: Word) -> Self {
+        Self { word, listeners: Arc::default(), thread: Mutex::default() }
+    }
+
     pub fn listener(&self, folder: &Arc<Folder>) -> Result<Listener> {
         folder.check_open()?;
         let mut thread = lock(&self.thread);
         if thread.is_none() {
-            let (watched, listeners) = (folder.clone(), self.listeners.clone());
-            let spawned = thread::spawn("firmlog-watch", move || watch(&watched, &listeners));
+            let (watched, word, listeners) = (folder.clone(), self.word, self.listeners.clone());
+            let spawned = thread::spawn("firmlog-watch", move || watch(&watched, word, &listeners));
             *thread = Some(
                 spawned.map_err(|error| Error::io("start a thread to follow", folder.disk.path(), error))?,
             );
@@ -36,12 +41,12 @@ impl Watcher {
     }
 }
 
-fn watch(folder: &Folder, listeners: &Listeners) {
+fn watch(folder: &Folder, word: Word, listeners: &Listeners) {
     loop {
         let glance = folder.board.glance(&*folder.disk);
         listeners.wake_all();
         let slept = match glance {
-            Ok(glance) => folder.sleep(glance.pulse, None),
+            Ok(glance) => folder.sleep(word, glance, None),
             // The listeners meet the same error when they look.
             Err(_) => {
                 std::thread::sleep(std::time::Duration::from_millis(100));

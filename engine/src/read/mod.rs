@@ -1,8 +1,10 @@
 //! Reading a whole log, from any process, whether or not a writer is alive.
 
 pub mod catalog;
-mod follow;
+pub mod follow;
 pub mod reader;
 
+pub mod past;
 mod seek;
 pub mod view;
+pub mod walk;

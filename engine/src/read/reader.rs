@@ -7,9 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::catalog::Catalog;
+use super::past::{Past, PastCursor};
 use super::view::View;
 use crate::segment::cursor::Cursor;
 use crate::segment::search::Goal;
+use crate::store::board::Word;
 use crate::sys::listeners::{Listener, Signal};
 use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Error, Record, Result};
@@ -20,6 +22,9 @@ pub struct Reader {
     catalog: Arc<Catalog>,
     view: Arc<View>,
     cursor: Option<Box<Cursor>>,
+    /// Whether trimmed records come from the archive, and the place there while they do.
+    uses_archive: bool,
+    past: Option<Box<PastCursor>>,
     position: u64,
     end: u64,
     /// Where the view ends or has its next gap. Up to there, nothing needs a new view.
@@ -47,11 +52,33 @@ impl Reader {
         Ok(Self::at(catalog, view, position))
     }
 
+    /// Like `resume`, but goes to the archive for trimmed records. Without an archive there is no difference.
+    pub(crate) fn with_archive(catalog: Arc<Catalog>, position: Option<u64>) -> Result<Self> {
+        let view = catalog.view()?;
+        let earliest_position = view.earliest_position();
+        let past = match position {
+            Some(position) if position >= earliest_position => None,
+            _ => Past::open(&catalog, &view)?,
+        };
+        let first = past.map_or(earliest_position, |past| past.positions.start.min(earliest_position));
+        let mut reader = match position.unwrap_or(first) {
+            position if position < first => {
+                return Err(Error::Trimmed { position, earliest_position: first });
+            }
+            position if position < earliest_position => Self::at(catalog, view, position),
+            position => Self::resume(catalog, position)?,
+        };
+        reader.uses_archive = true;
+        Ok(reader)
+    }
+
     fn at(catalog: Arc<Catalog>, view: Arc<View>, position: u64) -> Self {
         Self {
             catalog,
             view,
             cursor: None,
+            uses_archive: false,
+            past: None,
             position,
             end: u64::MAX,
             limit: 0,
@@ -83,7 +110,7 @@ impl Reader {
             return Ok(None);
         }
         if self.position >= self.limit {
-            return Err(self.pass_gap());
+            return self.take_past_or_gap().map(Some);
         }
         let record = self.cursor.as_mut().expect("a record is ready").take()?;
         self.position += 1;
@@ -105,7 +132,7 @@ impl Reader {
             if std::mem::replace(&mut has_slept, true) {
                 check_interrupt()?;
             }
-            self.catalog.folder.sleep(self.view.glance.pulse, deadline.slice())?;
+            self.catalog.folder.sleep(Word::Pulse, self.view.glance, deadline.slice())?;
         }
     }
 
@@ -142,11 +169,14 @@ impl Reader {
     }
 
     #[cold]
-    fn pass_gap(&mut self) -> Error {
+    fn take_past_or_gap(&mut self) -> Result<Record<'_>> {
+        if let Some(past) = &mut self.past {
+            return past.take(&mut self.position);
+        }
         let gap = self.view.control().gaps.next_from(self.position).expect("the limit is a gap");
         let positions = self.position..gap.end.min(self.view.next_position);
         (self.position, self.cursor) = (positions.end, None);
-        Error::Gap { positions }
+        Err(Error::Gap { positions })
     }
 
     /// Arms the descriptor. True if a record slipped in before that.
@@ -177,6 +207,24 @@ impl Reader {
 
     #[cold]
     fn advance_with_new_view(&mut self) -> Result<bool> {
+        if self.past.as_ref().is_some_and(|past| past.holds(self.position)) {
+            return Ok(true);
+        }
+        // The file may have been trimmed and recycled, or replaced by a repair, since the cursor opened it.
+        let advanced = self.advance_in_log().or_else(|error| match error {
+            Error::Corrupt { .. } | Error::Io { .. } => self.advance_in_log(),
+            error => Err(error),
+        });
+        let past = self.past.take();
+        match advanced {
+            Err(trimmed @ Error::Trimmed { .. }) if self.uses_archive => {
+                self.advance_in_archive(past, trimmed)
+            }
+            advanced => advanced,
+        }
+    }
+
+    fn advance_in_log(&mut self) -> Result<bool> {
         self.view = self.catalog.view()?;
         let gap = self.view.control().gaps.next_from(self.position);
         self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view.next_position);
@@ -187,13 +235,20 @@ impl Reader {
         if self.position >= self.limit {
             return Ok(true);
         }
-        let loaded = self.load();
-        if loaded.is_err() {
-            self.cursor = None;
-            // The file may have been trimmed and recycled under us.
-            self.catalog.view()?.check(self.position)?;
+        self.load().inspect_err(|_| self.cursor = None).map(|()| true)
+    }
+
+    fn advance_in_archive(&mut self, past: Option<Box<PastCursor>>, trimmed: Error) -> Result<bool> {
+        (self.cursor, self.limit) = (None, 0);
+        if let Some(mut past) = past
+            && past.advance(self.position)?
+        {
+            self.past = Some(past);
+            return Ok(true);
         }
-        loaded.map(|()| true)
+        let past = Past::open(&self.catalog, &self.view)?.filter(|past| self.position < past.positions.end);
+        self.past = Some(Box::new(PastCursor::new(past.ok_or(trimmed)?, self.position)?));
+        Ok(true)
     }
 
     fn load(&mut self) -> Result<()> {
@@ -221,7 +276,7 @@ impl Drop for Reader {
     fn drop(&mut self) {
         if !self.catalog.folder.owner.is_current() {
             // In a forked child the threads behind these are gone, and their locks may be held.
-            std::mem::forget((self.cursor.take(), self.catalog.clone()));
+            std::mem::forget((self.cursor.take(), self.past.take(), self.catalog.clone()));
         }
     }
 }

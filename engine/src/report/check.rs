@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use crate::policy::between;
-use crate::{ConsumerStatus, Retention, Status};
+use crate::{ArchiveStatus, ConsumerStatus, Error, Retention, Status};
 
 /// A pass counts as overdue after one more interval and this.
 const PASS_GRACE: Duration = Duration::from_secs(1);
+
+/// How far behind the archive may be where no archiver has named its cadence.
+const ARCHIVE_LAG: Duration = Duration::from_secs(120);
 
 /// A clock that is set back by less than this, or than the age bound, is not worth a word.
 const CLOCK_GRACE: Duration = Duration::from_secs(60);
@@ -26,11 +29,44 @@ impl Default for MaxLag {
     }
 }
 
+/// The limits by which [`Status::problems`] judges.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Check {
+    max_lag: MaxLag,
+    max_scrub_age: Option<Duration>,
+    max_archive_lag: Option<Duration>,
+}
+
+impl Check {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How far behind a consumer may be. The default is half of any bound.
+    pub fn max_lag(self, max_lag: MaxLag) -> Self {
+        Self { max_lag, ..self }
+    }
+
+    /// How long ago the last scrub may have been. By default none is needed.
+    pub fn max_scrub_age(self, max_scrub_age: Option<Duration>) -> Self {
+        Self { max_scrub_age, ..self }
+    }
+
+    /// How long a record may wait for the archive. The default is two of the archiver's intervals
+    /// and a second, or two minutes if none was ever started.
+    pub fn max_archive_lag(self, max_archive_lag: Option<Duration>) -> Self {
+        Self { max_archive_lag, ..self }
+    }
+}
+
 impl Status {
-    /// Everything that is wrong, in words: known damage, lost records, a consumer past `max_lag`,
-    /// a pass that failed or is overdue, an age bound that a step of the clock has put off, and no
-    /// scrub within `max_scrub_age`.
-    pub fn problems(&self, max_lag: MaxLag, max_scrub_age: Option<Duration>) -> Vec<String> {
+    /// Everything that is wrong, in words: known damage, lost records, a consumer that lags, a pass, a
+    /// fold or a scrub that failed or is overdue, an age bound that a step of the clock has put off,
+    /// and a fence.
+    pub fn problems(&self, check: Check) -> Vec<String> {
+        let Check { max_lag, max_scrub_age, max_archive_lag } = check;
         let mut problems = self.damage.clone();
         problems.extend(self.stopped.iter().map(|cause| format!("this handle has stopped: {cause}")));
         let policy = self.retention.as_ref().map(|retention| &retention.policy);
@@ -54,6 +90,11 @@ impl Status {
                 ));
             }
         }
+        match self.fenced_by {
+            Some(by) => problems.push(Error::Fenced { by }.to_string()),
+            None => problems
+                .extend(self.archive.iter().flat_map(|archive| archive_problems(archive, max_archive_lag))),
+        }
         match (max_scrub_age, self.last_scrub_ns.map(|scrub_ns| between(scrub_ns, self.now_ns))) {
             (Some(_), None) => problems.push("a scrub is overdue: there has never been one".to_owned()),
             (Some(limit), Some(age)) if age > limit => {
@@ -63,6 +104,25 @@ impl Status {
         }
         problems
     }
+}
+
+fn archive_problems(archive: &ArchiveStatus, max_lag: Option<Duration>) -> impl Iterator<Item = String> {
+    let damage = archive
+        .damage
+        .as_ref()
+        .map(|damage| format!("the archive is damaged, and holds every trim: {damage}"));
+    let error = archive.last_error.as_ref().filter(|&error| Some(error) != archive.damage.as_ref());
+    let limit = max_lag.unwrap_or(archive.interval.map_or(ARCHIVE_LAG, |interval| 2 * interval + PASS_GRACE));
+    let overdue = archive.lag.filter(|&lag| lag > limit).map(|lag| {
+        let hint = if archive.archiver_pid.is_none() { "; no archiver is running" } else { "" };
+        let records = counted(archive.lag_records, "record");
+        format!(
+            "the archive is overdue: it is {} and {records} behind, more than {}{hint}",
+            roughly(lag),
+            roughly(limit)
+        )
+    });
+    [damage, error.map(|error| format!("the last fold failed: {error}")), overdue].into_iter().flatten()
 }
 
 fn lag_problem(consumer: &ConsumerStatus, max_lag: MaxLag, policy: Option<&Retention>) -> Option<String> {

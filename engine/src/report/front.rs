@@ -9,7 +9,7 @@ use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::retention::eligible::{self, Floors, eligible_end, retention_time_ns};
 use crate::retention::pass;
-use crate::{Clock, Result, Retention};
+use crate::{Clock, LimitedBy, Result, Retention};
 
 /// The stored policy, how its passes go, and what it means for the oldest records.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ use crate::{Clock, Result, Retention};
 pub struct RetentionStatus {
     /// The policy.
     pub policy: Retention,
+    /// A restore has paused it, until it is set again.
+    pub paused: bool,
     /// When it was last applied.
     pub last_pass_ns: Option<i64>,
     /// Why that pass failed, if it did.
@@ -47,6 +49,10 @@ pub enum KeptBecause {
     WithinBounds,
     /// This consumer or group holds it.
     Consumer(String),
+    /// It has not been archived, or the archive is damaged.
+    Archive,
+    /// The policy has been paused since a restore.
+    Paused,
     /// Nothing: the next pass removes it.
     NextPass,
 }
@@ -57,6 +63,8 @@ impl fmt::Display for KeptBecause {
             Self::Active => f.pad("active"),
             Self::WithinBounds => f.pad("within_bounds"),
             Self::Consumer(name) => write!(f, "consumer:{name}"),
+            Self::Archive => f.pad("archive"),
+            Self::Paused => f.pad("paused"),
             Self::NextPass => f.pad("next_pass"),
         }
     }
@@ -66,6 +74,7 @@ impl RetentionStatus {
     pub(super) fn new(stored: &StoredPolicy, now_ns: i64) -> Self {
         Self {
             policy: stored.policy,
+            paused: stored.paused,
             last_pass_ns: stored.last_pass_ns,
             last_error: Some(stored.last_error.clone()).filter(|error| !error.is_empty()),
             next_pass_ns: stored.next_pass_ns(now_ns),
@@ -83,6 +92,10 @@ impl RetentionStatus {
         self.expires_on_arrival =
             eligible::expires_on_arrival(catalog, view, policy)?.unwrap_or(self.expires_on_arrival);
         if view.earliest_position() >= view.next_position {
+            return Ok(());
+        }
+        if self.paused {
+            self.kept_because = Some(KeptBecause::Paused);
             return Ok(());
         }
         self.window = policy.max_age.into_iter().chain(front.window_by_size()?).min();
@@ -147,7 +160,10 @@ impl Front<'_> {
         let is_active = !policy.exact && view.earliest_position() >= view.control().sealed_end();
         let holder = floors.held.as_ref().filter(|(held, _)| *held < end);
         let reason = match holder {
-            Some((_, name)) if eligible_end >= end => KeptBecause::Consumer(name.clone()),
+            Some((_, LimitedBy::Consumer(name))) if eligible_end >= end => {
+                KeptBecause::Consumer(name.clone())
+            }
+            Some(_) if eligible_end >= end => KeptBecause::Archive,
             _ if is_active => KeptBecause::Active,
             _ => KeptBecause::WithinBounds,
         };

@@ -1,13 +1,18 @@
 //! Puts a log's [`Status`] together.
 
+pub mod archive;
 pub mod check;
 pub mod front;
 
+use std::time::Duration;
+
+use self::archive::ArchiveStatus;
 use self::front::{Front, RetentionStatus};
 use crate::consume::lag;
 use crate::disk::Access;
 use crate::format::bookmark::Kind;
 use crate::format::{envelope, names};
+use crate::policy::between;
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::retention::eligible::Floors;
@@ -50,6 +55,7 @@ impl Catalog {
             let front = Front { catalog: self, view, policy: &policy, floors: &floors, now_ns };
             note_damage(retention.explain(&front), view, &mut damage)?;
         }
+        let archive = self.archive_status(view, now_ns, &mut damage)?;
         let has_records = control.earliest_position < view.next_position;
         Ok(Status {
             id: control.log_id,
@@ -79,9 +85,28 @@ impl Catalog {
             segment_age: control.roll_age(),
             retention,
             consumers,
+            archive,
+            former_archive: control.archiving.former.clone(),
+            origin: control.archiving.origin,
+            fenced_by: control.archiving.fenced_by,
             commits,
             stopped: self.folder.failure().map(ToString::to_string),
         })
+    }
+
+    fn archive_status(
+        &self,
+        view: &View,
+        now_ns: i64,
+        damage: &mut Vec<String>,
+    ) -> Result<Option<ArchiveStatus>> {
+        let Some(stored) = &view.control().archiving.current else { return Ok(None) };
+        let lag = match stored.position < view.next_position {
+            true => note_damage(self.tally_near(view, stored.position), view, damage)?
+                .map(|oldest| between(oldest.arrival_ns, now_ns)),
+            false => Some(Duration::ZERO),
+        };
+        Ok(Some(ArchiveStatus::new(stored, view.next_position, lag, self.folder.archiver()?)))
     }
 
     /// Checks that the segments follow one another and have their length. Returns their size.
@@ -111,7 +136,7 @@ impl Catalog {
         view: &View,
         damage: &mut Vec<String>,
     ) -> Result<(Vec<ConsumerStatus>, Floors)> {
-        let (mut consumers, mut floors) = (Vec::new(), Floors::default());
+        let (mut consumers, mut floors) = (Vec::new(), Floors::of_archive(view));
         let Some(shelf) = Shelf::open(&self.folder, view.control().log_id, false)? else {
             return Ok((consumers, floors));
         };

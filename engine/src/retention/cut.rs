@@ -7,8 +7,8 @@ pub struct Front<'a> {
     pub earliest_position: u64,
     /// Where files could be removed up to, in order. The first is where they start now.
     pub segment_starts: &'a [u64],
-    /// The holding consumer that is furthest behind, and its first unfinished record.
-    pub holder: Option<(&'a str, u64)>,
+    /// The first record that a consumer or the archive holds, and which of them.
+    pub holder: Option<(u64, &'a LimitedBy)>,
 }
 
 pub struct Cut {
@@ -20,13 +20,13 @@ pub struct Cut {
 /// Every record before `eligible_end` may go, as far as the bounds are concerned.
 pub fn cut(front: &Front<'_>, eligible_end: u64, exact: bool) -> Cut {
     let eligible_end = eligible_end.max(front.earliest_position);
-    let holder = front.holder.filter(|&(_, held)| held.max(front.earliest_position) < eligible_end);
-    let free_end = holder.map_or(eligible_end, |(_, held)| held.max(front.earliest_position));
+    let holder = front.holder.filter(|&(held, _)| held.max(front.earliest_position) < eligible_end);
+    let free_end = holder.map_or(eligible_end, |(held, _)| held.max(front.earliest_position));
     let first_segment =
         front.segment_starts[front.segment_starts.partition_point(|&start| start <= free_end) - 1];
     let earliest_position = if exact { free_end } else { first_segment.max(front.earliest_position) };
     let limited_by = match holder {
-        Some((name, _)) => Some(LimitedBy::Consumer(name.to_owned())),
+        Some((_, holder)) => Some(holder.clone()),
         None => (earliest_position < eligible_end).then_some(LimitedBy::Segment),
     };
     let removed_records = earliest_position - front.earliest_position;
@@ -45,17 +45,14 @@ mod tests {
         for ((earliest_position, eligible_end, held), exact) in
             cases.flat_map(|case| [(case, false), (case, true)])
         {
-            let holder = (held < 10).then_some(("billing", held));
+            let holder = (held < 10).then_some((held, &LimitedBy::Archive));
             let front = Front { earliest_position, segment_starts: &[0, 3, 6], holder };
             let Cut { report, first_segment } = cut(&front, eligible_end, exact);
             let allowed = eligible_end.min(held).max(earliest_position);
             let expected = if exact { allowed } else { (allowed / 3 * 3).min(6).max(earliest_position) };
             assert_eq!((report.earliest_position, first_segment), (expected, (expected / 3 * 3).min(6)));
             assert_eq!(report.limited_by.is_some(), expected < eligible_end);
-            assert_eq!(
-                report.limited_by == Some(LimitedBy::Consumer("billing".into())),
-                allowed < eligible_end
-            );
+            assert_eq!(report.limited_by == Some(LimitedBy::Archive), allowed < eligible_end);
         }
     }
 }

@@ -7,21 +7,25 @@ use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::segment::search::Goal;
 use crate::store::shelf::Shelf;
-use crate::{Clock, Result, Retention};
+use crate::{Clock, LimitedBy, Result, Retention};
 
-/// What the bookmarks say about the front of the log.
-#[derive(Default)]
+/// What the bookmarks and the archive say about the front of the log.
 pub struct Floors {
     /// The first record that any consumer or group has not finished. `None` if there are none of those.
     pub unfinished: Option<u64>,
-    /// The same among those with a hold, and whose it is.
-    pub held: Option<(u64, String)>,
+    /// The first that no trim may remove, and who holds it.
+    pub held: Option<(u64, LimitedBy)>,
 }
 
 impl Floors {
+    pub fn of_archive(view: &View) -> Self {
+        let archive = view.control().archiving.current.as_ref();
+        Self { unfinished: None, held: archive.map(|archive| (archive.floor(), LimitedBy::Archive)) }
+    }
+
     /// A bookmark that cannot be read is an error, because it may have a hold.
     pub fn read(catalog: &Catalog, view: &View) -> Result<Self> {
-        let mut floors = Self::default();
+        let mut floors = Self::of_archive(view);
         let Some(shelf) = Shelf::open(&catalog.folder, view.control().log_id, false)? else {
             return Ok(floors);
         };
@@ -36,7 +40,7 @@ impl Floors {
     pub fn add(&mut self, name: &str, floor: u64, hold: bool) {
         self.unfinished = Some(self.unfinished.map_or(floor, |lowest| lowest.min(floor)));
         if hold && self.held.as_ref().is_none_or(|(lowest, _)| floor < *lowest) {
-            self.held = Some((floor, name.to_owned()));
+            self.held = Some((floor, LimitedBy::Consumer(name.to_owned())));
         }
     }
 }
@@ -85,7 +89,7 @@ pub fn cut(
     let mut segment_starts =
         [&[control.first_segment], catalog.sealed(view)?, &[control.sealed_end()]].concat();
     segment_starts.extend(seals_head.then_some(view.next_position));
-    let holder = floors.held.as_ref().map(|(floor, name)| (name.as_str(), *floor));
+    let holder = floors.held.as_ref().map(|(floor, holder)| (*floor, holder));
     let front =
         Front { earliest_position: control.earliest_position, segment_starts: &segment_starts, holder };
     Ok(cut::cut(&front, eligible_end, exact))

@@ -1,5 +1,5 @@
-//! The writer's second thread: it runs the stored policy on its cadence, and seals an old head.
-//! It sleeps on the board, so a policy that another process sets takes effect at once.
+//! The writer's second thread: it runs the stored policy on its cadence, seals an old head, and
+//! stops a fenced log. It sleeps on the board, so what another process stores takes effect at once.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -10,6 +10,7 @@ use crate::Result;
 use crate::format::policy::StoredPolicy;
 use crate::policy::between;
 use crate::read::catalog::Catalog;
+use crate::store::board::Word;
 use crate::sys::thread;
 use crate::write::Writer;
 
@@ -29,6 +30,11 @@ pub fn start(catalog: &Arc<Catalog>, writer: &Arc<Writer>) -> Option<JoinHandle<
 /// Does what is due, and says how long nothing else will be.
 pub fn step(catalog: &Catalog, writer: &Writer) -> Result<Option<Duration>> {
     let (view, now_ns) = (catalog.view()?, catalog.folder.disk.now_ns());
+    if let Err(fenced) = view.control().check_not_fenced() {
+        catalog.folder.stop(fenced.clone());
+        writer.let_go_if_stopped();
+        return Err(fenced);
+    }
     let pass_ns = view.control().retention.as_ref().and_then(|stored| stored.next_pass_ns(now_ns));
     let roll_ns = pass::roll_time(catalog, &view)?.map(|(_, due_ns)| due_ns);
     let is_due = |stored: &StoredPolicy| {
@@ -49,7 +55,7 @@ fn keep(catalog: &Catalog, writer: &Writer) {
     loop {
         let glance = folder.board.glance(&*folder.disk).unwrap_or_default();
         let timeout = step(catalog, writer).unwrap_or(Some(RETRY));
-        if folder.sleep_until_control_changes(glance, timeout).is_err() {
+        if folder.sleep(Word::Generation, glance, timeout).is_err() {
             return;
         }
     }

@@ -15,7 +15,7 @@ pub fn set_policy(catalog: &Catalog, policy: Option<Retention>) -> Result<()> {
     let mut maintenance = Maintenance::begin(&catalog.folder)?;
     let stored = &mut maintenance.control.retention;
     // A service that declares its policy at every start must not put the next pass off each time.
-    if stored.as_ref().map(|stored| stored.policy) == policy {
+    if stored.as_ref().map(|stored| (stored.policy, stored.paused)) == policy.map(|policy| (policy, false)) {
         return Ok(());
     }
     let set_ns = catalog.folder.disk.now_ns();
@@ -25,6 +25,10 @@ pub fn set_policy(catalog: &Catalog, policy: Option<Retention>) -> Result<()> {
 
 /// Runs one pass, and stores how it went.
 pub fn apply(catalog: &Catalog, writer: Option<&Writer>, dry_run: bool) -> Result<TrimReport> {
+    if !dry_run && catalog.view()?.control().retention.as_ref().is_some_and(|stored| stored.paused) {
+        let complaint = "the retention has been paused since the log was restored; set it again to resume it";
+        return Err(Error::InvalidArgument(complaint.to_owned()));
+    }
     let report = if dry_run { rehearse(catalog) } else { apply_if(catalog, writer, |_| true) };
     report?.ok_or_else(|| {
         Error::InvalidArgument("the log has no retention policy to apply; set one first".to_owned())
@@ -70,9 +74,12 @@ fn rehearse(catalog: &Catalog) -> Result<Option<TrimReport>> {
     Ok(Some(trim::plan(catalog, &view, 0, &stored.policy, seals_head)?.report))
 }
 
-/// The head, and when its first record is old enough for it to be sealed.
+/// The head, and when its first record is old enough for it to be sealed. A repair wants that at once.
 pub fn roll_time(catalog: &Catalog, view: &View) -> Result<Option<(Identity, i64)>> {
     let control = view.control();
+    if let Some(head) = control.head.filter(|head| head.seal_wanted) {
+        return Ok(Some((head.segment, 0)));
+    }
     let Some((head, age)) = control.head.zip(control.roll_age()) else { return Ok(None) };
     let first = head.segment.start.position;
     let first_ns = match catalog.tally_at(view, first) {

@@ -83,12 +83,15 @@ pub enum LimitedBy {
     Segment,
     /// This consumer or group holds them.
     Consumer(String),
+    /// They have not been archived, or the archive is damaged.
+    Archive,
 }
 
 impl fmt::Display for LimitedBy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Segment => f.pad("segment"),
+            Self::Archive => f.pad("archive"),
             Self::Consumer(name) => write!(f, "consumer:{name}"),
         }
     }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::ScrubProgress;
 use crate::disk::Access;
 use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, Identity, SEAL_SLOTS};
 use crate::format::control::{self, Control};
 use crate::format::names;
 use crate::format::ranges::Ranges;
+use crate::progress::{Pace, Progress};
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::segment::search::Goal;
@@ -31,6 +31,15 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// The first position of the segment that it is in.
+    pub fn segment(&self) -> Option<u64> {
+        names::parse_segment(self.path.file_name()?.to_str()?)
+    }
+
+    pub fn overlaps(&self, positions: &Ranges) -> bool {
+        positions.next_from(self.positions.start).is_some_and(|next| next.start < self.positions.end)
+    }
+
     /// Takes in `next` if no readable record lies between the two.
     fn absorb(&mut self, next: &Self) -> bool {
         let are_frames =
@@ -52,10 +61,8 @@ pub struct Inspection<'a> {
     pub findings: Vec<Finding>,
     pub places: usize,
     pub damaged: Ranges,
-    pub progress: ScrubProgress,
+    pub progress: Progress,
 }
-
-type Pace<'a> = &'a mut dyn FnMut(ScrubProgress) -> Result<()>;
 
 impl<'a> Inspection<'a> {
     /// Inspects those of `positions` that the log has now.
@@ -63,14 +70,14 @@ impl<'a> Inspection<'a> {
         let view = catalog.view()?;
         let wanted = positions.start.max(view.earliest_position())..positions.end.min(view.next_position);
         let progress =
-            ScrubProgress { total_records: wanted.end.saturating_sub(wanted.start), ..Default::default() };
+            Progress { total_records: wanted.end.saturating_sub(wanted.start), ..Default::default() };
         let mut inspection =
             Self { catalog, findings: Vec::new(), places: 0, damaged: Ranges::default(), progress };
         let mut position = wanted.start;
         while position < wanted.end {
             let view = catalog.view()?;
             let from = position.max(view.earliest_position()).min(wanted.end);
-            inspection.progress.checked_records = from - wanted.start;
+            inspection.progress.records = from - wanted.start;
             catalog.forget_seals();
             position = match catalog.segment_at(&view, from) {
                 _ if from == wanted.end => from,
@@ -78,7 +85,7 @@ impl<'a> Inspection<'a> {
                 Err(error) => inspection.note(error, 0..u64::MAX)?.max(from + 1),
             };
         }
-        inspection.progress.checked_records = progress.total_records;
+        inspection.progress.records = progress.total_records;
         Ok(inspection)
     }
 
@@ -140,19 +147,17 @@ impl<'a> Inspection<'a> {
         };
         let (mut at, mut position) =
             stride.map_or((FRAMES_START, first), |stride| (stride.entry.offset, stride.entry.start.position));
-        let records_before = self.progress.checked_records;
+        let records_before = self.progress.records;
         while at < commit.end_offset && (position < wanted.end || wanted.end == commit.end.position) {
             let before = self.progress;
-            let mut searching =
-                |bytes| pace(ScrubProgress { checked_bytes: before.checked_bytes + bytes as u64, ..before });
+            let mut searching = |bytes| pace(Progress { bytes: before.bytes + bytes as u64, ..before });
             let stretch = segment.survey(&mut window, at, position, &mut searching)?;
             if !stretch.is_intact {
                 self.note(segment.damage(&window, at, stretch.positions.clone()), at.0..stretch.bytes.end.0)?;
             }
-            self.progress.checked_bytes += (stretch.bytes.end - at) as u64;
+            self.progress.bytes += (stretch.bytes.end - at) as u64;
             (at, position) = (stretch.bytes.end, stretch.positions.end);
-            self.progress.checked_records =
-                records_before + position.clamp(wanted.start, wanted.end) - wanted.start;
+            self.progress.records = records_before + position.clamp(wanted.start, wanted.end) - wanted.start;
             pace(self.progress)?;
         }
         if position < commit.end.position.min(wanted.end) {

@@ -1,6 +1,6 @@
 //! Finding damage before a reader does, and accepting what cannot be undone.
 
-mod inspect;
+pub mod inspect;
 pub mod repair;
 
 use std::ops::{ControlFlow, Range};
@@ -10,24 +10,12 @@ use self::inspect::Inspection;
 use crate::read::catalog::Catalog;
 use crate::store::maintenance::Maintenance;
 use crate::store::shelf::Shelf;
-use crate::{Error, Result};
+use crate::{Error, Progress, Result};
 
 /// How much is checked between two calls of the progress function.
 const PROGRESS_BYTES: u64 = 256 << 10;
 /// The longest a rate limit keeps that function waiting.
 const PROGRESS_TIME: Duration = Duration::from_millis(50);
-
-/// How far a scrub has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ScrubProgress {
-    /// Bytes of frames read from the drive and checked.
-    pub checked_bytes: u64,
-    /// Positions passed, damaged ones included.
-    pub checked_records: u64,
-    /// Positions that the log had when the scrub began.
-    pub total_records: u64,
-}
 
 /// What a scrub found.
 #[derive(Clone, Debug)]
@@ -40,7 +28,7 @@ pub struct ScrubReport {
     /// One without positions cost no record: it hit a second copy, or the index.
     pub findings: Vec<Error>,
     /// How much was checked.
-    pub progress: ScrubProgress,
+    pub progress: Progress,
 }
 
 impl ScrubReport {
@@ -53,18 +41,36 @@ impl ScrubReport {
 pub(crate) fn scrub(
     catalog: &Catalog,
     max_bytes_per_second: Option<u64>,
-    report_progress: &mut dyn FnMut(ScrubProgress) -> ControlFlow<()>,
+    report_progress: &mut dyn FnMut(Progress) -> ControlFlow<()>,
 ) -> Result<ScrubReport> {
     if max_bytes_per_second == Some(0) {
         return Err(Error::InvalidArgument("a scrub at 0 bytes a second would never end".to_owned()));
     }
+    let mut inspection =
+        Inspection::run(catalog, 0..u64::MAX, &mut pace(catalog, max_bytes_per_second, report_progress))?;
+    inspection.check_bare_head()?;
+    inspection.check_control()?;
+    inspection.check_bookmarks()?;
+    Ok(ScrubReport {
+        damaged: inspection.damaged.as_slice().to_vec(),
+        progress: inspection.progress,
+        findings: inspection.findings.into_iter().map(|finding| finding.error).collect(),
+    })
+}
+
+/// Calls `report_progress` now and then, and keeps to the rate.
+pub(crate) fn pace<'a>(
+    catalog: &'a Catalog,
+    max_bytes_per_second: Option<u64>,
+    report_progress: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
+) -> impl FnMut(Progress) -> Result<()> + 'a {
     let (started, mut reported_bytes) = (Instant::now(), 0);
-    let mut pace = |progress: ScrubProgress| {
-        if progress.checked_bytes < reported_bytes + PROGRESS_BYTES {
+    move |progress: Progress| {
+        if progress.bytes < reported_bytes + PROGRESS_BYTES {
             return Ok(());
         }
-        reported_bytes = progress.checked_bytes;
-        let due = max_bytes_per_second.map_or(0.0, |rate| progress.checked_bytes as f64 / rate as f64);
+        reported_bytes = progress.bytes;
+        let due = max_bytes_per_second.map_or(0.0, |rate| progress.bytes as f64 / rate as f64);
         loop {
             catalog.folder.check_open()?;
             if report_progress(progress).is_break() {
@@ -75,16 +81,7 @@ pub(crate) fn scrub(
                 early => std::thread::sleep(early.min(PROGRESS_TIME)),
             }
         }
-    };
-    let mut inspection = Inspection::run(catalog, 0..u64::MAX, &mut pace)?;
-    inspection.check_bare_head()?;
-    inspection.check_control()?;
-    inspection.check_bookmarks()?;
-    Ok(ScrubReport {
-        damaged: inspection.damaged.as_slice().to_vec(),
-        progress: inspection.progress,
-        findings: inspection.findings.into_iter().map(|finding| finding.error).collect(),
-    })
+    }
 }
 
 /// Stores when the scrub ended and what it found, for `status`. This also mends a rotten copy of

@@ -57,10 +57,7 @@ pub(crate) fn accept_loss(catalog: &Catalog, positions: Range<u64>, dry_run: boo
     }
 
     let folder = &*catalog.folder;
-    let overlaps = |finding: &&Finding| {
-        damaged.next_from(finding.positions.start).is_some_and(|gap| gap.start < finding.positions.end)
-    };
-    for finding in findings.iter().filter(overlaps) {
+    for finding in findings.iter().filter(|finding| finding.overlaps(&damaged)) {
         report.kept.extend(keep_aside(folder, finding)?);
     }
     folder.sync()?;
@@ -91,11 +88,9 @@ fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {
 }
 
 /// Copies the slots and the blocks of a finding to a file that no trim removes. `None` if its file is missing.
-fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
-    let name = finding.path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let (Some(first_position), Some(source)) =
-        (names::parse_segment(name), folder.find_file(name, Access::Read)?)
-    else {
+pub(crate) fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
+    let Some(first_position) = finding.segment() else { return Ok(None) };
+    let Some(source) = folder.find_file(&names::segment(first_position), Access::Read)? else {
         return Ok(None);
     };
     let file_bytes = source.metadata()?.bytes;

@@ -76,6 +76,14 @@ pub fn write_first(folder: &Folder, file: &Named, empty: Commit) -> Result<Commi
     Ok(newest)
 }
 
+/// Fills all four slots of a segment that was written in one go. The caller syncs.
+pub fn write_only_seal(file: &Named, last: Commit) -> Result<()> {
+    let seal = Commit { sealed: true, ..last.proven() };
+    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
+    fill(buffer, &[&seal, &seal]);
+    [SEAL_SLOTS, COMMIT_SLOTS].into_iter().try_for_each(|pair| file.write_new(buffer, pair.0))
+}
+
 /// Closes a segment for good, and gives back its unused space.
 ///
 /// The seal is believed only once the control file has moved on, and the commit slots are not

@@ -5,8 +5,7 @@ use std::ops::Range;
 use super::Segment;
 use super::window::Window;
 use crate::format::Offset;
-use crate::format::fields::Fields;
-use crate::format::frame::{self, Header};
+use crate::format::frame::Frame;
 use crate::{Error, Result};
 
 /// One frame, or the stretch between a damaged header and the next good one.
@@ -31,7 +30,7 @@ impl Segment {
         let (end, is_intact) = match self.header(window, at)? {
             Some((header, binding)) if header.position == position => {
                 let body = binding.verify(window.get(self, at, header.frame_bytes())?);
-                let is_intact = body.is_some_and(|body| lengths_add_up(&header, body));
+                let is_intact = body.is_some_and(|body| Frame { header, body }.lengths_add_up());
                 ((at + header.frame_bytes(), header.next_position()), is_intact)
             }
             _ => (self.next_header(window, at, position, searching)?, false),
@@ -99,10 +98,4 @@ impl Segment {
         };
         self.file.corrupt(positions, cause)
     }
-}
-
-fn lengths_add_up(header: &Header, body: &[u8]) -> bool {
-    let mut body = Fields(body);
-    (1..=header.records)
-        .all(|number| frame::take_record(&mut body, header.timestamps, number == header.records).is_some())
 }

@@ -18,6 +18,7 @@ use crate::format::names;
 use crate::{Io, IoStatus, Result};
 
 const MAGIC: &Magic = b"firmlogB";
+const REQUEST_AT: usize = 508;
 const GENERATION_AT: usize = 512;
 /// A notice is its pulse, the length of its commit record, a check, and that record.
 const NOTICE_AT: usize = GENERATION_AT + 8;
@@ -34,9 +35,19 @@ pub struct Glance {
     pub generation: u64,
     /// Changes with every notice. Followers sleep on it.
     pub pulse: u32,
+    /// Changes when someone waits for the archive. Archivers sleep on it.
+    pub request: u32,
 }
 
 impl Glance {
+    pub fn word(self, word: Word) -> u32 {
+        match word {
+            Word::Request => self.request,
+            Word::Generation => self.generation as u32,
+            Word::Pulse => self.pulse,
+        }
+    }
+
     /// Whether the control file was at rest, so that what was read from it may be kept.
     pub fn is_settled(self) -> bool {
         self.generation % 2 == 1
@@ -47,6 +58,7 @@ impl Glance {
 #[derive(Clone, Copy)]
 #[repr(usize)]
 pub enum Word {
+    Request = REQUEST_AT,
     Generation = GENERATION_AT,
     Pulse = NOTICE_AT,
 }
@@ -93,8 +105,7 @@ impl Board {
 
     pub fn wake_all(&self) {
         if let Some(board) = self.file.get() {
-            board.file.wake_all(NOTICE_AT);
-            board.file.wake_all(GENERATION_AT);
+            [NOTICE_AT, GENERATION_AT, REQUEST_AT].into_iter().for_each(|word| board.file.wake_all(word));
         }
     }
 
@@ -148,7 +159,7 @@ impl Publisher {
         let mut bytes = Vec::new();
         envelope::wrap(MAGIC, &mut bytes, |body| {
             body.extend([u8::from(io.backend == Io::Uring), u8::from(io.direct)]);
-            body.extend(io.reason.bytes().take(GENERATION_AT - envelope::HEADER_BYTES - 2));
+            body.extend(io.reason.bytes().take(REQUEST_AT - envelope::HEADER_BYTES - 2));
         });
         self.board.write(&bytes, 0)
     }
@@ -167,6 +178,26 @@ impl Publisher {
     }
 }
 
+/// The side of those who wait for the archive. It needs no lock, since any change will do.
+pub struct Requester(Named);
+
+impl Requester {
+    pub fn open(disk: &dyn Disk) -> Result<Self> {
+        open(disk, Access::Write).map(Self)
+    }
+
+    pub fn request(&self, random: u64) -> Result<()> {
+        self.0.write(&(random as u32).to_le_bytes(), REQUEST_AT as u64)?;
+        self.0.file.wake_all(REQUEST_AT);
+        Ok(())
+    }
+
+    /// False once the board has been removed.
+    pub fn is_current(&self) -> bool {
+        self.0.metadata().is_ok_and(|metadata| metadata.links > 0)
+    }
+}
+
 /// Any damage to the board is harmless, but a later format may mean something else by its fields.
 fn open(disk: &dyn Disk, access: Access) -> Result<Named> {
     let board = Named::open(disk, names::BOARD, access, Caching::Cached)?;
@@ -179,10 +210,11 @@ fn open(disk: &dyn Disk, access: Access) -> Result<Named> {
 }
 
 fn glance(board: &Named) -> Result<Glance> {
-    let mut bytes = [0; 12];
-    board.read(&mut bytes, GENERATION_AT as u64)?;
+    let mut bytes = [0; 16];
+    board.read(&mut bytes, REQUEST_AT as u64)?;
     let mut fields = Fields(&bytes);
-    Ok(Glance { generation: fields.u64().unwrap_or(0), pulse: fields.u32().unwrap_or(0) })
+    let (request, generation) = (fields.u32().unwrap_or(0), fields.u64().unwrap_or(0));
+    Ok(Glance { generation, pulse: fields.u32().unwrap_or(0), request })
 }
 
 /// Ties the pulse to the record, whose own checksum is in its header. A follower that took a new

@@ -10,31 +10,24 @@ use crate::format::control::{self, Control};
 use crate::format::names;
 use crate::{Error, LogId, Result};
 
-pub fn open_control(disk: &dyn Disk, create: bool) -> Result<Named> {
-    let find = || unless_missing(Named::open(disk, names::CONTROL, Access::Read, Caching::Direct));
-    if let Some(control) = find()? {
+pub fn open_control(disk: &dyn Disk, may_create: bool) -> Result<Named> {
+    if let Some(control) = find(disk, names::CONTROL)? {
         return Ok(control);
     }
+    let check_no_restore = || match find(disk, names::RESTORING)? {
+        None => Ok(()),
+        Some(_) if !may_create => Err(Error::NotFound { path: disk.path().to_owned() }),
+        Some(_) => Err(Error::InvalidArgument(format!(
+            "a restore into {:?} is running or was interrupted; let it finish, or run it again",
+            disk.path()
+        ))),
+    };
+    check_no_restore()?;
     let has_segments = !list_segments(disk)?.is_empty();
-    // It can be gone again before it is open, if another process has just given it its name.
-    let new = || unless_missing(Named::open(disk, names::NEW_CONTROL, Access::Create, Caching::Direct));
-    if create
-        && !has_segments
-        && let Some(new) = new()?
-    {
-        locks::acquire(&new, Lock::Maintenance)?;
-        if find()?.is_some() {
-            // Another process was first.
-            let _ = disk.remove(names::NEW_CONTROL);
-        } else if let Err(error) = fill_and_name(disk, &new) {
-            // Removing it could let a second creator rename a third one's half-made file.
-            if matches!(error, Error::NoSpace { .. }) {
-                new.shrink(0)?;
-            }
-            return Err(error);
-        }
+    if may_create && !has_segments {
+        create(disk, |_| check_no_restore().map(|()| Control::new(new_id(disk))))?;
     }
-    find()?.ok_or_else(|| match has_segments {
+    find(disk, names::CONTROL)?.ok_or_else(|| match has_segments {
         false => Error::NotFound { path: disk.path().to_owned() },
         true => Error::Corrupt {
             path: disk.path().join(names::CONTROL),
@@ -45,15 +38,41 @@ pub fn open_control(disk: &dyn Disk, create: bool) -> Result<Named> {
     })
 }
 
-fn fill_and_name(disk: &dyn Disk, new: &Named) -> Result<()> {
+pub fn new_id(disk: &dyn Disk) -> LogId {
+    LogId(((u128::from(disk.random()) << 64) | u128::from(disk.random())).to_be_bytes())
+}
+
+/// False if another process was first. Otherwise `control` runs while no other can be, and is told
+/// the identity of the file.
+pub fn create(disk: &dyn Disk, control: impl FnOnce(u64) -> Result<Control>) -> Result<bool> {
+    // It can be gone again before it is open, if another process has just given it its name.
+    let new = unless_missing(Named::open(disk, names::NEW_CONTROL, Access::Create, Caching::Direct))?;
+    let Some(new) = new else { return Ok(false) };
+    locks::acquire(&new, Lock::Maintenance)?;
+    if find(disk, names::CONTROL)?.is_some() {
+        let _ = disk.remove(names::NEW_CONTROL);
+        return Ok(false);
+    }
+    let filled = fill_and_name(disk, &new, &control(new.metadata()?.identity)?);
+    // Removing it could let a second creator rename a third one's half-made file.
+    if matches!(filled, Err(Error::NoSpace { .. })) {
+        new.shrink(0)?;
+    }
+    filled.map(|()| true)
+}
+
+fn find(disk: &dyn Disk, name: &str) -> Result<Option<Named>> {
+    unless_missing(Named::open(disk, name, Access::Read, Caching::Direct))
+}
+
+fn fill_and_name(disk: &dyn Disk, new: &Named, control: &Control) -> Result<()> {
     // Every block is written now, so that no later change of it needs free space.
     let zeros = Buffer::new(control::FILE_BYTES).map_err(|error| new.failed("get memory for", error))?;
     new.allocate(control::FILE_BYTES as u64)?;
     new.write_new(&zeros, 0)?;
 
-    let id = (u128::from(disk.random()) << 64) | u128::from(disk.random());
     let mut value = Vec::new();
-    Control::new(LogId(id.to_be_bytes())).encode(&mut value);
+    control.encode(&mut value);
     Cell::blank(control::MAGIC, control::COPY_BYTES).store(new, &value)?;
     // It is there from the start, so that an operator can open it to those who may only read the log.
     disk.subfolder(names::CONSUMERS, true)

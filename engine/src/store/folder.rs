@@ -99,6 +99,16 @@ impl Folder {
         Ok(self.control.metadata()?.direct)
     }
 
+    /// What a copy of the folder does not share.
+    pub fn identity(&self) -> Result<u64> {
+        Ok(self.control.metadata()?.identity)
+    }
+
+    /// The process in which an archiver runs on a cadence.
+    pub fn archiver(&self) -> Result<Option<u32>> {
+        self.control.holder(Lock::Archiver)
+    }
+
     /// The process whose writer has the log open.
     pub fn live_writer(&self) -> Result<Option<u32>> {
         self.control.holder(Lock::Live)
@@ -138,24 +148,15 @@ impl Folder {
     #[inline]
     pub fn check_running(&self) -> Result<()> {
         self.check_open()?;
-        self.failure().map_or(Ok(()), |cause| Err(Error::Stopped { cause: cause.clone() }))
+        self.failure().map_or(Ok(()), |cause| Err(Error::stopped(cause)))
     }
 
-    /// Sleeps until the board's pulse is no longer `pulse`, or the handle ends. May return early.
-    pub fn sleep(&self, pulse: u32, timeout: Option<Duration>) -> Result<()> {
-        self.sleep_on(Word::Pulse, pulse, timeout)
-    }
-
-    /// The same for the control file, which commits do not change.
-    pub fn sleep_until_control_changes(&self, since: Glance, timeout: Option<Duration>) -> Result<()> {
-        self.sleep_on(Word::Generation, since.generation as u32, timeout)
-    }
-
-    fn sleep_on(&self, word: Word, seen: u32, timeout: Option<Duration>) -> Result<()> {
+    /// Sleeps until that word of the board is no longer as it was `since`, or the handle ends. May return early.
+    pub fn sleep(&self, word: Word, since: Glance, timeout: Option<Duration>) -> Result<()> {
         self.sleepers.fetch_add(1, SeqCst);
         let running = self.check_running();
         if running.is_ok() {
-            self.board.wait(&*self.disk, word, seen, timeout);
+            self.board.wait(&*self.disk, word, since.word(word), timeout);
         }
         self.sleepers.fetch_sub(1, SeqCst);
         running

@@ -37,6 +37,8 @@ fn locked(file: &Named, lock: Lock, pid: u32) -> Error {
         Lock::Writer | Lock::Live => "a writer",
         Lock::Maintenance | Lock::NoMaintenance => "maintenance that is stuck",
         Lock::Fence => "unfinished writes",
+        Lock::Archiver => "an archiver",
+        Lock::Repair => "another repair",
     };
     let holder = match std::fs::read_to_string(format!("/proc/{pid}/comm")) {
         _ if pid == std::process::id() => format!("{role} in this process ({pid})"),

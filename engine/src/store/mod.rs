@@ -2,7 +2,7 @@
 
 pub mod board;
 pub mod cell;
-mod create;
+pub mod create;
 pub mod folder;
 pub mod leftovers;
 pub mod locks;

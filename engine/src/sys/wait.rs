@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::{Error, Result};
 
 /// How often an interruptible wait asks.
-const SLICE: Duration = Duration::from_millis(50);
+pub const SLICE: Duration = Duration::from_millis(50);
 
 thread_local! {
     static IS_INTERRUPTED: Cell<Option<fn() -> bool>> = const { Cell::new(None) };

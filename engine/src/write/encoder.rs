@@ -5,7 +5,7 @@ use super::stage::{Sink, Stage};
 use crate::disk::Buffer;
 use crate::format::commit::{Commit, FRAMES_START};
 use crate::format::fields::{varint, varint_bytes};
-use crate::format::frame::{self, Binding, Header, Kind};
+use crate::format::frame::{self, Binding, Frame, Header, Kind};
 use crate::format::index::{self, Entry};
 use crate::format::marks::{self, Mark, Marks};
 use crate::format::{Offset, Tally};
@@ -78,6 +78,10 @@ impl Encoder {
         self.stage.end()
     }
 
+    pub fn end(&self) -> Tally {
+        self.commit.end
+    }
+
     /// How far the frames may reach once an open shared frame is staged.
     #[inline]
     fn reach(&self) -> Offset {
@@ -128,6 +132,25 @@ impl Encoder {
         assert!(self.end_offset() - started <= bound, "a batch outgrew the space reserved for it");
     }
 
+    /// Encodes a frame that comes from another segment or from an archive, times and all.
+    pub fn push_stored(&mut self, frame: Frame<'_>, sink: &mut dyn Sink) {
+        let header = frame.header;
+        assert_eq!(header.position, self.commit.end.position);
+        self.keep_index(MIN_STRIDE_FRAMES * usize::from(header.records).clamp(1, DENSE_FRAME_RECORDS), sink);
+        if let Some((source, mark)) = frame.mark() {
+            return self.push_mark(source, mark, header.continues, sink);
+        }
+        let binding = self.open_frame(&header, sink);
+        self.stage.put(frame.body, sink);
+        self.close_frame(binding, sink);
+        let (record_bytes, latest_ns) =
+            frame.records().fold((0, i64::MIN), |(bytes, latest), (data, time)| {
+                (bytes + data.len(), latest.max(time.unwrap_or(header.arrival_ns)))
+            });
+        self.commit.end.arrival_ns = self.commit.end.arrival_ns.max(header.arrival_ns);
+        self.count(header.records.into(), record_bytes, latest_ns);
+    }
+
     /// Starts a shared frame, which has room for [`SHARED_BOUND`] bytes, with a lone record.
     pub fn start_shared(&mut self, record: &[u8], now_ns: impl FnOnce() -> i64, sink: &mut dyn Sink) {
         self.close_shared(now_ns, sink);
@@ -150,7 +173,11 @@ impl Encoder {
         self.keep_index(MIN_STRIDE_FRAMES, sink);
         self.commit.end.arrival_ns = self.commit.end.arrival_ns.max(now_ns());
         let body_bytes = self.shared.parts().iter().map(|part| part.len()).sum();
-        let header = Header { records: self.shared.records, ..self.header(Kind::Records, body_bytes, false) };
+        let header = Header {
+            records: self.shared.records,
+            separate: true,
+            ..self.header(Kind::Records, body_bytes, false)
+        };
         let binding = self.open_frame(&header, sink);
         self.shared.parts().into_iter().for_each(|part| self.stage.put(part, sink));
         self.close_frame(binding, sink);
@@ -287,8 +314,7 @@ impl Encoder {
 
     #[inline]
     fn header(&self, kind: Kind, body_bytes: usize, continues: bool) -> Header {
-        let Tally { position, arrival_ns, .. } = self.commit.end;
-        Header { kind, timestamps: false, continues, records: 0, body_bytes, position, arrival_ns }
+        Header::without_records(kind, body_bytes, continues, self.commit.end)
     }
 
     #[inline]

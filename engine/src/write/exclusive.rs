@@ -85,7 +85,7 @@ impl Writer {
         loop {
             if let Some(cause) = self.folder.failure() {
                 state.exclusive = false;
-                return Err(Error::Stopped { cause: cause.clone() });
+                return Err(Error::stopped(cause));
             }
             let ready = !drained || state.queued_bytes == 0;
             if let Some(output) = state.output.take_if(|_| ready) {

@@ -117,7 +117,8 @@ impl<'a> Exclusive<'a> {
             let _ = self.folder.remove(&name);
             return Err(error);
         }
-        control.head = Some(Head { segment, capacity_bytes, marks_from: FRAMES_START, open: true });
+        control.head =
+            Some(Head { segment, capacity_bytes, marks_from: FRAMES_START, open: true, seal_wanted: false });
         maintenance.store()
     }
 

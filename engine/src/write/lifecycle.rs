@@ -36,6 +36,7 @@ impl Writer {
         let locks = folder.open_file(names::CONTROL, Access::Write)?;
         locks::acquire(&locks, Lock::Writer)?;
         let mut maintenance = Maintenance::begin(&folder)?;
+        maintenance.control.check_not_fenced()?;
         recovery::recover_if_abandoned(&mut maintenance)?;
         remove_leftovers(&folder, maintenance.control.first_segment, false)?;
         // Whoever made or moved the folder may not have lived to sync it.
@@ -95,6 +96,10 @@ impl Writer {
         let state = self.lock();
         let positions = self.folder.acknowledged.load(Acquire)..state.next_position;
         match self.folder.failure().cloned() {
+            // A fence has cost nothing that was submitted.
+            Some(cause) if self.is_durable(state.last_group) && matches!(*cause, Error::Fenced { .. }) => {
+                Ok(())
+            }
             Some(cause) if self.is_durable(state.last_group) => Err(Error::Stopped { cause }),
             Some(cause) => Err(Error::OutcomeUnknown { positions, cause }),
             None => closed,

@@ -5,6 +5,7 @@
 
 mod admit;
 mod background;
+pub mod builder;
 mod crowd;
 mod encoder;
 mod exclusive;

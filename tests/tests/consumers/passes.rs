@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fs, thread};
 
-use firmlog::{MaxLag, Mode, Retention};
+use firmlog::{Check, Mode, Retention};
 use firmlog_tests::{assert_holds, each_backend, fill, role};
 
 use crate::{HOUR, plain, wait_until};
@@ -98,7 +98,7 @@ fn between_passes_a_writer_never_wakes_and_a_waiting_worker_only_once_a_second()
             // At most two looks, each of which reads the group's two copies and sleeps.
             after.1 == before.1 && (1..=2 * 3).contains(&(after.0 - before.0))
         });
-        assert_eq!(site.open(Mode::Read).status().unwrap().problems(MaxLag::default(), None), [""; 0]);
+        assert_eq!(site.open(Mode::Read).status().unwrap().problems(Check::new()), [""; 0]);
         host.finish();
     });
 }

@@ -22,11 +22,8 @@ fn a_clean_log_passes_with_every_byte_of_its_frames_counted() {
         for mode in [Mode::Read, Mode::Maintain, Mode::Append] {
             let report = site.open(mode).scrub().unwrap();
             assert!(report.ok() && report.damaged.is_empty(), "{report:?}");
-            assert_eq!((report.progress.checked_records, report.progress.total_records), (RECORDS, RECORDS));
-            assert_eq!(
-                report.progress.checked_bytes,
-                RECORDS * (RECORD_BYTES + Frame::OVERHEAD_BYTES) as u64
-            );
+            assert_eq!((report.progress.records, report.progress.total_records), (RECORDS, RECORDS));
+            assert_eq!(report.progress.bytes, RECORDS * (RECORD_BYTES + Frame::OVERHEAD_BYTES) as u64);
         }
     });
 }
@@ -121,9 +118,9 @@ fn segments_that_are_trimmed_and_recycled_in_mid_scrub_cause_no_finding() {
         let report = site.open(Mode::Read).scrub_with(None, |progress| {
             calls += 1;
             let earliest = writer.earliest_position().unwrap();
-            writer.trim(Trim::new().before(earliest.max(progress.checked_records - 10))).unwrap();
+            writer.trim(Trim::new().before(earliest.max(progress.records - 10))).unwrap();
             fill(&writer, 70, 1, 1000);
-            writer.trim(Trim::new().before(earliest.max(progress.checked_records + 70))).unwrap();
+            writer.trim(Trim::new().before(earliest.max(progress.records + 70))).unwrap();
             fill(&writer, 130, 1, 1000);
             ControlFlow::Continue(())
         });
@@ -142,17 +139,12 @@ fn progress_only_rises_and_a_rate_limit_is_kept() {
             seen.push(progress);
             ControlFlow::Continue(())
         });
-        let due =
-            Duration::from_secs_f64(seen.last().unwrap().checked_bytes as f64 / BYTES_PER_SECOND as f64);
+        let due = Duration::from_secs_f64(seen.last().unwrap().bytes as f64 / BYTES_PER_SECOND as f64);
         assert!(started.elapsed() >= due && due > Duration::from_millis(200));
         seen.push(report.unwrap().progress);
         seen.dedup();
         assert!(seen.len() >= 7 && seen.iter().all(|progress| progress.total_records == 2000), "{seen:?}");
-        assert!(
-            seen.is_sorted_by(
-                |a, b| a.checked_bytes < b.checked_bytes && a.checked_records < b.checked_records
-            )
-        );
+        assert!(seen.is_sorted_by(|a, b| a.bytes < b.bytes && a.records < b.records));
         assert_fails!(log.scrub_with(Some(0), |_| ControlFlow::Continue(())), Error::InvalidArgument(_));
     });
 }
@@ -239,7 +231,7 @@ fn the_search_for_the_end_of_long_damage_reports_progress_and_can_be_ended() {
         fill(&site.writer(), 20, 100, 1000);
         edit(&segment_path(site, 0), |file| file[FRAMES_START..][..1 << 20].fill(0));
         let ended = site.open(Mode::Read).scrub_with(None, |progress| {
-            assert!(progress.checked_bytes < 1 << 20 && progress.checked_records == 0, "{progress:?}");
+            assert!(progress.bytes < 1 << 20 && progress.records == 0, "{progress:?}");
             ControlFlow::Break(())
         });
         assert_fails!(ended, Error::Interrupted);

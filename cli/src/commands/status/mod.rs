@@ -48,7 +48,9 @@ pub struct Status {
 impl Status {
     pub fn run(self) -> Result<()> {
         let status = Options::new().mode(Mode::Read).open(&self.dir)?.status()?;
-        let problems = status.problems(self.max_lag.unwrap_or_default(), self.max_scrub_age);
+        let problems = status.problems(
+            firmlog::Check::new().max_lag(self.max_lag.unwrap_or_default()).max_scrub_age(self.max_scrub_age),
+        );
         let printed = if self.json {
             terminal::print_json(&to_json(&status, &problems))
         } else if self.prometheus {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use firmlog::{KeptBecause, MaxLag, Options};
+use firmlog::{Check, KeptBecause, MaxLag, Options};
 use firmlog_simulation::Machine;
 
 use crate::service::*;
@@ -71,7 +71,7 @@ fn a_failed_pass_shows_until_one_succeeds() {
     service.idle(2 * DAY);
 
     let status = service.operator().status().unwrap();
-    let problems = status.problems(MaxLag::default(), None);
+    let problems = status.problems(Check::new());
     assert_one_problem(&problems[..1], "billing.consumer\" is damaged");
     assert_one_problem(&problems[1..], "the last retention pass failed");
     assert_eq!(status.retention.unwrap().kept_because, Some(KeptBecause::Consumer("billing".into())));
@@ -111,17 +111,18 @@ fn lag_is_judged_by_a_time_or_by_a_share_of_any_bound() {
         assert_one_problem(&problems(&service), bound);
         let status = service.status().unwrap();
         assert_eq!(
-            [MaxLag::Share(0.7), MaxLag::Age(6 * HOUR)].map(|lag| status.problems(lag, None).len()),
+            [MaxLag::Share(0.7), MaxLag::Age(6 * HOUR)]
+                .map(|lag| status.problems(Check::new().max_lag(lag)).len()),
             [0, 0]
         );
-        assert_one_problem(&status.problems(MaxLag::Age(5 * HOUR), None), "6.0 hours behind");
+        assert_one_problem(&status.problems(Check::new().max_lag(MaxLag::Age(5 * HOUR))), "6.0 hours behind");
     }
 }
 
 #[test]
 fn a_scrub_is_overdue_only_for_one_who_asks() {
     let service = Service::new();
-    let problems = |limit| service.status().unwrap().problems(MaxLag::default(), limit);
+    let problems = |limit| service.status().unwrap().problems(Check::new().max_scrub_age(limit));
     assert_eq!(problems(None), [""; 0]);
     assert_one_problem(&problems(Some(DAY)), "there has never been one");
     service.scrub().unwrap();

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use firmlog::limits::MIN_SEGMENT_BYTES;
-use firmlog::{Batch, ConsumerOptions, Log, MaxLag, Mode, Options, Retention, RetentionStatus};
+use firmlog::{Batch, Check, ConsumerOptions, Log, Mode, Options, Retention, RetentionStatus};
 use firmlog_simulation::Machine;
 
 pub const MINUTE: Duration = Duration::from_secs(60);
@@ -38,7 +38,7 @@ pub fn holding() -> ConsumerOptions {
 }
 
 pub fn problems(log: &Log) -> Vec<String> {
-    log.status().unwrap().problems(MaxLag::default(), None)
+    log.status().unwrap().problems(Check::new())
 }
 
 #[track_caller]

@@ -1,5 +1,7 @@
 //! The handle that programs hold.
 
+mod archiving;
+
 use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::os::fd::BorrowedFd;
@@ -8,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use crate::archive::archiver::Archiver;
 use crate::consume::{self, Access};
 use crate::disk::Disk;
 use crate::format::bookmark::Kind;
@@ -20,8 +23,8 @@ use crate::sys::wait::Deadline;
 use crate::sys::{lock, thread};
 use crate::write::{self, Patience, Writer};
 use crate::{
-    Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Reader, RepairReport,
-    Result, Retention, ScrubProgress, ScrubReport, Status, Trim, TrimReport, batch, scrub,
+    Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Progress, Reader,
+    RepairReport, Result, Retention, ScrubReport, Status, Trim, TrimReport, batch, scrub,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -36,6 +39,7 @@ pub struct Log {
     io: Io,
     catalog: Arc<Catalog>,
     writer: Option<Arc<Writer>>,
+    archiver: Arc<Archiver>,
     /// The thread that runs retention. Locked while closing, so that a second closer returns only when the log is closed.
     keeper: Mutex<Option<JoinHandle<()>>>,
 }
@@ -59,7 +63,8 @@ impl Log {
         }
         let writer =
             queue.map(|(queue, reason)| Writer::open(folder.clone(), queue, reason, options)).transpose()?;
-        let catalog = Arc::new(Catalog::new(folder, options.read_unproven));
+        let catalog = Arc::new(Catalog::new(folder, options));
+        let archiver = Arc::new(Archiver::new(catalog.clone(), writer.clone(), options.mode != Mode::Read));
         // From here on, a failure closes the writer again.
         let mut log = Self {
             id: LogId([0; 16]),
@@ -67,6 +72,7 @@ impl Log {
             io: options.io,
             catalog,
             writer,
+            archiver,
             keeper: Mutex::new(None),
         };
         log.id = log.catalog.view()?.control().log_id;
@@ -223,7 +229,7 @@ impl Log {
     pub fn scrub_with(
         &self,
         max_bytes_per_second: Option<u64>,
-        mut progress: impl FnMut(ScrubProgress) -> ControlFlow<()>,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<ScrubReport> {
         let report = scrub::scrub(&self.catalog, max_bytes_per_second, &mut progress)?;
         if self.mode != Mode::Read && self.catalog.folder.failure().is_none() {
@@ -263,6 +269,7 @@ impl Log {
         drop(keeper);
         self.writer.iter().for_each(|writer| writer.dismiss());
         self.catalog.watcher.join();
+        self.archiver.join();
         closed
     }
 
@@ -309,7 +316,12 @@ impl Drop for Log {
     fn drop(&mut self) {
         if let Err(Error::Forked) = self.close() {
             // The child has neither the threads nor the buffers, and the log is still the parent's.
-            std::mem::forget((self.catalog.clone(), self.writer.take(), std::mem::take(&mut self.keeper)));
+            std::mem::forget((
+                self.catalog.clone(),
+                self.archiver.clone(),
+                self.writer.take(),
+                std::mem::take(&mut self.keeper),
+            ));
         }
     }
 }

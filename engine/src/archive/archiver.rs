@@ -1,0 +1,287 @@
+//! The thread that folds: on a cadence, and at once for whoever waits.
+
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock, TryLockError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::fold::{Care, Memory, fold};
+use super::{check_home, stored, update};
+use crate::disk::{Access, Lock};
+use crate::format::names;
+use crate::policy::check_duration;
+use crate::progress::Pace;
+use crate::read::catalog::Catalog;
+use crate::read::follow::Watcher;
+use crate::store::board::{Requester, Word};
+use crate::sys::listeners::{Listener, Signal};
+use crate::sys::wait::{Deadline, check_interrupt};
+use crate::sys::{lock, thread};
+use crate::write::{self, Writer};
+use crate::{Error, Result, limits};
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LONGEST_RETRY: Duration = Duration::from_secs(10);
+/// How often a thread that leaves the work to another archiver checks that it is still there.
+const RECHECK: Duration = Duration::from_secs(1);
+
+pub struct Archiver {
+    catalog: Arc<Catalog>,
+    writer: Option<Arc<Writer>>,
+    may_write: bool,
+    /// Held during a fold, so that this handle uploads nothing twice.
+    memory: Mutex<Option<Memory>>,
+    /// Without one the thread serves only this handle's waiters.
+    interval: Mutex<Option<Duration>>,
+    /// The watermark that would satisfy all of them.
+    wanted: AtomicU64,
+    thread: Mutex<Option<JoinHandle<()>>>,
+    requester: Mutex<Option<Requester>>,
+    watcher: Watcher,
+    signal: OnceLock<(Arc<Signal>, Listener)>,
+}
+
+impl Archiver {
+    pub fn new(catalog: Arc<Catalog>, writer: Option<Arc<Writer>>, may_write: bool) -> Self {
+        Self {
+            catalog,
+            writer,
+            may_write,
+            memory: Mutex::default(),
+            interval: Mutex::default(),
+            wanted: AtomicU64::new(0),
+            thread: Mutex::default(),
+            requester: Mutex::default(),
+            watcher: Watcher::new(Word::Generation),
+            signal: OnceLock::new(),
+        }
+    }
+
+    pub fn fold(&self, care: Care, pace: Pace<'_>) -> Result<u64> {
+        let folder = &self.catalog.folder;
+        // The holder may sit in an outage, and this wait has to stay interruptible.
+        let mut memory = loop {
+            match self.memory.try_lock() {
+                Ok(memory) => break memory,
+                Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
+                Err(TryLockError::WouldBlock) => folder.check_running().and_then(|()| check_interrupt())?,
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        };
+        write::beside(folder, self.writer.as_deref(), || fold(&self.catalog, &mut memory, care, pace))
+    }
+
+    pub fn start(self: &Arc<Self>, interval: Duration) -> Result<()> {
+        check_duration("the archiver's interval", Some(interval), limits::MIN_PERIOD)?;
+        self.catalog.link.connector()?;
+        let view = self.catalog.view()?;
+        let stored = stored(view.control())?;
+        check_home(&self.catalog, stored)?;
+        update(&self.catalog, &stored.url, |stored| stored.interval = Some(interval))?;
+        *lock(&self.interval) = Some(interval);
+        self.spawn().and_then(|()| self.request())
+    }
+
+    pub fn wait(self: &Arc<Self>, position: u64, deadline: Deadline) -> Result<()> {
+        let folder = &self.catalog.folder;
+        if let Some((signal, listener)) = self.signal.get() {
+            listener.listen(signal.clone().into());
+        }
+        self.ask(position)?;
+        loop {
+            let glance = folder.board.glance(&*folder.disk)?;
+            if let Some(outcome) = self.outcome(position) {
+                return outcome;
+            }
+            if deadline.has_passed() {
+                return Err(Error::Timeout);
+            }
+            // If the handle has ended, the next look says what that means for this record.
+            let _ = folder.sleep(Word::Generation, glance, deadline.slice());
+            check_interrupt()?;
+        }
+    }
+
+    pub async fn wait_async(self: &Arc<Self>, position: u64) -> Result<()> {
+        self.ask(position)?;
+        self.watcher.listener(&self.catalog.folder)?.until(|| self.outcome(position)).await
+    }
+
+    pub fn fd(&self) -> Result<BorrowedFd<'_>> {
+        let folder = &self.catalog.folder;
+        folder.check_open()?;
+        if let Some((signal, _)) = self.signal.get() {
+            return Ok(signal.fd());
+        }
+        let signal =
+            Signal::new().map_err(|error| Error::io("make a descriptor for", folder.disk.path(), error))?;
+        // Whoever asked before this existed has to look again.
+        signal.raise();
+        let listener = self.watcher.listener(folder)?;
+        Ok(self.signal.get_or_init(|| (Arc::new(signal), listener)).0.fd())
+    }
+
+    /// Waits for the threads, which end once the folder is closed.
+    pub fn join(&self) {
+        let thread = lock(&self.thread).take();
+        thread.into_iter().for_each(thread::join);
+        self.watcher.join();
+        self.catalog.link.disconnect();
+    }
+
+    /// `None` while the record may still get there.
+    fn outcome(&self, position: u64) -> Option<Result<()>> {
+        let is_archived = || {
+            let view = self.catalog.view()?;
+            let current = view.control().archiving.current.as_ref();
+            if current.is_some_and(|stored| (stored.first_position..stored.floor()).contains(&position)) {
+                return match view.control().gaps.next_from(position).filter(|gap| gap.start <= position) {
+                    Some(gap) => Err(Error::Gap { positions: gap.clone() }),
+                    None => Ok(true),
+                };
+            }
+            let stored = stored(view.control())?;
+            self.catalog.folder.check_running()?;
+            if position < stored.first_position {
+                return Err(Error::Trimmed { position, earliest_position: stored.first_position });
+            }
+            match stored.known_damage() {
+                Some(damage) => Err(Error::Archive { url: stored.url.clone(), cause: damage.to_owned() }),
+                None => check_home(&self.catalog, stored).map(|()| false),
+            }
+        };
+        is_archived().map(|is_archived| is_archived.then_some(())).transpose()
+    }
+
+    /// Sees to it that the record will be folded as soon as it is durable.
+    fn ask(self: &Arc<Self>, position: u64) -> Result<()> {
+        let (folder, next_position) = (&self.catalog.folder, self.catalog.view()?.next_position);
+        match &self.writer {
+            _ if position < next_position => {}
+            None => return Err(Error::beyond_end(position, next_position)),
+            Some(writer) => match writer.wait(position, Deadline::after(Some(Duration::ZERO))) {
+                Err(Error::Timeout) => {}
+                result => result?,
+            },
+        }
+        if self.outcome(position).is_some() {
+            return Ok(());
+        }
+        if !self.may_write {
+            // Without the right to ask, it waits for the archiver's cadence.
+            return self.request().or(Ok(()));
+        }
+        if !folder.disk.allows_threads() {
+            self.writer.iter().try_for_each(|writer| writer.wait(position, Deadline::NEVER))?;
+            return self.fold(Care::Hurried, &mut |_| Ok(())).map(drop);
+        }
+        if let Err(error) = self.catalog.link.connector()
+            && folder.archiver()?.is_none()
+        {
+            return Err(error);
+        }
+        self.wanted.fetch_max(position + 1, SeqCst);
+        self.spawn().and_then(|()| self.request())
+    }
+
+    /// Wakes the archivers of all processes.
+    fn request(&self) -> Result<()> {
+        let disk = &*self.catalog.folder.disk;
+        let mut kept = lock(&self.requester);
+        let requester = match kept.take().filter(Requester::is_current) {
+            Some(requester) => requester,
+            None => Requester::open(disk)?,
+        };
+        kept.insert(requester).request(disk.random())
+    }
+
+    fn spawn(self: &Arc<Self>) -> Result<()> {
+        let (folder, mut thread) = (&self.catalog.folder, lock(&self.thread));
+        folder.check_open()?;
+        if thread.is_none() && folder.disk.allows_threads() {
+            let archiver = self.clone();
+            let spawned = thread::spawn("firmlog-fold", move || archiver.run());
+            *thread = Some(
+                spawned.map_err(|error| Error::io("start a thread to archive", folder.disk.path(), error))?,
+            );
+        }
+        Ok(())
+    }
+
+    fn run(&self) {
+        let folder = &self.catalog.folder;
+        let control = folder.open_file(names::CONTROL, Access::Write);
+        let mut schedule = Schedule::default();
+        let mut is_announced = false;
+        loop {
+            let glance = folder.board.glance(&*folder.disk).unwrap_or_default();
+            let interval = *lock(&self.interval);
+            if interval.is_some()
+                && !is_announced
+                && let Ok(control) = &control
+            {
+                is_announced = control.file.try_lock(Lock::Archiver).unwrap_or(false);
+            }
+            let pause = self.step(&mut schedule, interval, glance.request);
+            if folder.sleep(Word::Request, glance, pause).is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Folds if that is due, and says how long nothing else will be.
+    fn step(&self, schedule: &mut Schedule, interval: Option<Duration>, request: u32) -> Option<Duration> {
+        if let Some(left) = schedule.retry.and_then(|(pause, since)| pause.checked_sub(since.elapsed())) {
+            return Some(left);
+        }
+        let wanted = self.wanted.load(SeqCst);
+        let is_awaited = wanted > 0 && self.outcome(wanted - 1).is_none();
+        if let Some(writer) = self.writer.as_ref().filter(|_| is_awaited) {
+            // The waiter hears of a failure by itself.
+            let _ = writer.wait(wanted - 1, Deadline::NEVER);
+        }
+        let left = interval.map(|interval| {
+            schedule.routine.map_or(Duration::ZERO, |last| interval.saturating_sub(last.elapsed()))
+        });
+        let care = match interval {
+            Some(_) if left == Some(Duration::ZERO) => Care::Routine,
+            Some(_) if is_awaited || schedule.request != request || schedule.retry.is_some() => Care::Hurried,
+            None if is_awaited && self.catalog.folder.archiver().is_ok_and(|other| other.is_some()) => {
+                // That one may have the credentials that this process lacks.
+                if std::mem::replace(&mut schedule.passed_on, wanted) != wanted {
+                    let _ = self.request();
+                }
+                return Some(RECHECK);
+            }
+            // Only a fold can find that the archive is back.
+            None if is_awaited || schedule.retry.is_some() => Care::Hurried,
+            _ => return left,
+        };
+        let started = Instant::now();
+        schedule.retry = match self.fold(care, &mut |_| Ok(())) {
+            Ok(_) => {
+                schedule.request = request;
+                schedule.routine = if care == Care::Routine { Some(started) } else { schedule.routine };
+                None
+            }
+            Err(_) => Some((
+                schedule.retry.map_or(FIRST_RETRY, |(last, _)| (2 * last).min(LONGEST_RETRY)),
+                Instant::now(),
+            )),
+        };
+        Some(Duration::ZERO)
+    }
+}
+
+#[derive(Default)]
+struct Schedule {
+    /// When the last fold of the cadence began.
+    routine: Option<Instant>,
+    /// The request on the board that the last fold has answered.
+    request: u32,
+    /// What another archiver was last asked for.
+    passed_on: u64,
+    /// The pause after a failure, and its start.
+    retry: Option<(Duration, Instant)>,
+}

@@ -1,0 +1,279 @@
+//! Healing damage from the archive. Each damaged segment is written anew, from its own intact frames
+//! and the archive's for the rest, and then takes the old file's place.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::no_archive;
+use crate::chain::fetch::Fetcher;
+use crate::disk::{Access, Lock};
+use crate::format::frame::Frame;
+use crate::format::object::Object;
+use crate::format::ranges::Ranges;
+use crate::format::{Tally, names};
+use crate::progress::Pace;
+use crate::read::catalog::Catalog;
+use crate::read::past::Past;
+use crate::read::view::View;
+use crate::read::walk::Step;
+use crate::retention::pass;
+use crate::scrub::inspect::{Finding, Inspection};
+use crate::scrub::repair::keep_aside;
+use crate::store::board::Word;
+use crate::store::locks;
+use crate::store::maintenance::Maintenance;
+use crate::sys::wait::{Deadline, SLICE, check_interrupt};
+use crate::write::Writer;
+use crate::write::builder::{Builder, name_segments, remove_unnamed};
+use crate::{Error, Result, limits};
+
+/// How long a writer in another process may take to seal its segment.
+const SEAL_PATIENCE: Duration = Duration::from_secs(60);
+
+/// What [`Log::repair_from_archive`](crate::Log::repair_from_archive) did, or would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HealReport {
+    /// The positions that can be read again, former gaps among them.
+    pub healed: Vec<Range<u64>>,
+    /// The damaged positions that the archive does not have.
+    pub damaged: Vec<Range<u64>>,
+    /// How many segments were written anew.
+    pub segments: u64,
+}
+
+pub fn heal(catalog: &Catalog, writer: Option<&Writer>, dry_run: bool, pace: Pace<'_>) -> Result<HealReport> {
+    let folder = &*catalog.folder;
+    let exclusion = folder.open_file(names::CONTROL, Access::Write)?;
+    locks::acquire(&exclusion, Lock::Repair)?;
+    let past = Past::open(catalog, &*catalog.view()?)?.ok_or_else(no_archive)?;
+    let mut inspection = Inspection::run(catalog, 0..u64::MAX, pace)?;
+    inspection.check_bare_head()?;
+
+    let (mut healed, mut segments) = (Ranges::default(), 0);
+    for (first, findings) in by_segment(catalog, &inspection.findings, &past)? {
+        if !dry_run {
+            seal_if_head(catalog, writer, first)?;
+            remove_unnamed(&*folder.disk);
+        }
+        let view = catalog.view()?;
+        let result =
+            Rebuild::new(catalog, &view, &past, first, dry_run).and_then(|rebuild| rebuild.run(&findings));
+        if !dry_run {
+            remove_unnamed(&*folder.disk);
+        }
+        if let Some(positions) = result? {
+            positions.as_slice().iter().for_each(|positions| healed.insert(positions.clone()));
+            segments += 1;
+        }
+    }
+    let mut damaged = inspection.damaged;
+    let trimmed = 0..catalog.view()?.earliest_position();
+    healed.as_slice().iter().chain([&trimmed]).for_each(|positions| damaged.remove(positions));
+    Ok(HealReport { healed: healed.as_slice().to_vec(), damaged: damaged.as_slice().to_vec(), segments })
+}
+
+/// The first positions of the segments with damage, or with a gap that the archive may fill.
+fn by_segment<'a>(
+    catalog: &Catalog,
+    findings: &'a [Finding],
+    past: &Past,
+) -> Result<BTreeMap<u64, Vec<&'a Finding>>> {
+    let mut segments = BTreeMap::<_, Vec<_>>::new();
+    for finding in findings {
+        if let Some(first) = finding.segment() {
+            segments.entry(first).or_default().push(finding);
+        }
+    }
+    let view = catalog.view()?;
+    for gap in view.control().gaps.as_slice() {
+        let mut position = gap.start.max(past.positions.start);
+        while position < gap.end.min(past.positions.end) {
+            let positions = match catalog.segment_at(&view, position) {
+                Ok(segment) => segment.commit.segment.start.position..segment.commit.end.position,
+                Err(Error::Corrupt { positions, .. }) => positions,
+                Err(error) => return Err(error),
+            };
+            segments.entry(positions.start).or_default();
+            position = positions.end.max(position + 1);
+        }
+    }
+    Ok(segments)
+}
+
+/// Only a sealed segment can be replaced. A writer in another process seals its own when it sees the wish.
+fn seal_if_head(catalog: &Catalog, writer: Option<&Writer>, first: u64) -> Result<()> {
+    let (folder, deadline) = (&*catalog.folder, Deadline::after(Some(SEAL_PATIENCE)));
+    loop {
+        let view = catalog.view()?;
+        let Some(head) = view.control().head.filter(|head| head.segment.start.position <= first) else {
+            return Ok(());
+        };
+        if !head.seal_wanted {
+            let mut maintenance = Maintenance::begin(folder)?;
+            if let Some(now) = maintenance.control.head.as_mut().filter(|now| now.segment == head.segment) {
+                now.seal_wanted = true;
+            }
+            maintenance.store()?;
+        }
+        pass::roll_if_old(catalog, writer)?;
+        if deadline.has_passed() {
+            let holder = "a writer that does not seal its damaged segment".to_owned();
+            return Err(Error::Locked { path: folder.disk.path().to_owned(), holder, pid: view.writer_pid });
+        }
+        check_interrupt()?;
+        folder.sleep(Word::Generation, view.glance, Some(SLICE))?;
+    }
+}
+
+struct Rebuild<'a> {
+    catalog: &'a Catalog,
+    view: &'a View,
+    past: &'a Past,
+    /// The old file's first position, and where the next file starts.
+    positions: Range<u64>,
+    /// Absent in a dry run.
+    builder: Option<Builder<'a>>,
+    /// The archive's object that was used last.
+    fetched: Option<(Fetcher, Box<Object>)>,
+    written: Ranges,
+    healed: Ranges,
+}
+
+impl<'a> Rebuild<'a> {
+    fn new(catalog: &'a Catalog, view: &'a View, past: &'a Past, first: u64, dry_run: bool) -> Result<Self> {
+        let control = view.control();
+        let mut starts = catalog.sealed(view)?.iter().copied().chain([control.sealed_end()]);
+        let end = starts.find(|&start| start > first).unwrap_or(view.next_position);
+        let builder =
+            (!dry_run).then(|| Builder::new(&*catalog.folder.disk, control.log_id, control.segment_bytes));
+        let (written, healed) = Default::default();
+        Ok(Self { catalog, view, past, positions: first..end, builder, fetched: None, written, healed })
+    }
+
+    /// The healed positions, or `None` if the segment is no better for being written anew.
+    fn run(mut self, findings: &[&Finding]) -> Result<Option<Ranges>> {
+        let (catalog, view) = (self.catalog, self.view);
+        let wanted = self.positions.start.max(view.earliest_position())..self.positions.end;
+        if wanted.is_empty() {
+            return Ok(None);
+        }
+        let mut lost = Ranges::default();
+        catalog.walk(view, wanted, &mut |step| match step {
+            Step::Frame(frame) => self.push(frame, None),
+            Step::Damage(positions, _) => {
+                lost.insert(positions.clone());
+                self.fill(positions)
+            }
+        })?;
+        self.healed
+            .as_slice()
+            .iter()
+            .chain(view.control().gaps.as_slice())
+            .for_each(|positions| lost.remove(positions));
+        // A read that failed only this once must not cost a record that the scrub could still read.
+        let mut unexplained = lost.clone();
+        findings.iter().for_each(|finding| unexplained.remove(&finding.positions));
+        let has_gain =
+            !self.healed.as_slice().is_empty() || findings.iter().any(|finding| finding.positions.is_empty());
+        if !has_gain || !unexplained.as_slice().is_empty() {
+            return Ok(None);
+        }
+        if let Some(builder) = self.builder.take() {
+            let built = builder.finish()?;
+            for finding in findings.iter().filter(|finding| finding.overlaps(&lost)) {
+                keep_aside(&catalog.folder, finding)?;
+            }
+            catalog.folder.sync()?;
+            self.replace(&built)?;
+        }
+        Ok(Some(self.healed))
+    }
+
+    /// Takes those of `positions` that the archive has.
+    fn fill(&mut self, positions: Range<u64>) -> Result<()> {
+        let wanted =
+            positions.start.max(self.past.positions.start)..positions.end.min(self.past.positions.end);
+        let (mut position, mut part) = (wanted.start, Vec::new());
+        while position < wanted.end {
+            let (fetcher, object) = match self.fetched.take() {
+                Some((fetcher, object)) if position < object.span.end.position => (fetcher, object),
+                last => {
+                    let follows = last.filter(|(_, object)| position == object.span.end.position);
+                    let mut fetcher =
+                        follows.map_or_else(|| self.past.fetch(position), |(fetcher, _)| Ok(fetcher))?;
+                    let object = self.past.next(&mut fetcher, position)?;
+                    (fetcher, object)
+                }
+            };
+            let mut tally = object.span.start;
+            for frame in object.frames().take_while(|frame| frame.header.position < wanted.end) {
+                let header = frame.header;
+                if header.records > 0 && header.next_position() > position {
+                    let start = match header.position < position {
+                        true => frame.within(0..position, &mut part).advance(tally),
+                        false => tally,
+                    };
+                    self.push(frame.within(wanted.clone(), &mut part), Some(start))?;
+                    self.healed.insert(start.position..header.next_position().min(wanted.end));
+                }
+                tally = frame.advance(tally);
+            }
+            position = object.span.end.position;
+            self.fetched = Some((fetcher, object));
+        }
+        Ok(())
+    }
+
+    /// `start` is the point before a frame from the archive.
+    fn push(&mut self, frame: Frame<'_>, start: Option<Tally>) -> Result<()> {
+        let position = frame.header.position;
+        let follows = self.written.as_slice().last().is_some_and(|written| written.end == position);
+        self.written.insert(position..frame.header.next_position());
+        let Some(builder) = &mut self.builder else { return Ok(()) };
+        if !follows && (builder.end().position != position || position == 0) {
+            let own =
+                self.catalog.segment_at(self.view, position).map(|segment| segment.commit.segment.start);
+            let known = own.ok().filter(|own| own.position == position).or(start);
+            builder
+                .skip_to(known.unwrap_or_else(|| estimate(self.catalog, self.view, builder.end(), frame)))?;
+        }
+        builder.push(frame)
+    }
+
+    fn replace(&self, built: &[u64]) -> Result<()> {
+        let folder = &*self.catalog.folder;
+        let mut maintenance = Maintenance::begin(folder)?;
+        let control = &mut maintenance.control;
+        if control.first_segment > self.positions.start {
+            return Ok(());
+        }
+        for positions in self.written.as_slice() {
+            control.gaps.remove(positions);
+            control.known_damage.remove(positions);
+        }
+        Error::check_limit("the number of gaps", control.gaps.as_slice().len(), limits::GAPS)?;
+        // The trimmed front of the old file was not written again.
+        if self.positions.start < self.view.earliest_position() {
+            control.first_segment = self.view.earliest_position();
+        }
+        control.tidy_ranges();
+        // Nobody may keep a list of the files from now on.
+        folder.vital(maintenance.board.set_generation(folder.disk.random(), false))?;
+        name_segments(&*folder.disk, built, || folder.sync())?;
+        maintenance.store()?;
+        if built.first() != Some(&self.positions.start) {
+            folder.remove(&names::segment(self.positions.start))?;
+            maintenance.store()?;
+        }
+        Ok(())
+    }
+}
+
+/// The point before a frame that follows a loss. The lengths of the lost records went with them.
+fn estimate(catalog: &Catalog, view: &View, before: Tally, frame: Frame<'_>) -> Tally {
+    let near = catalog.tally_near(view, frame.header.position).unwrap_or(before);
+    let record_bytes = near.record_bytes.max(before.record_bytes);
+    Tally { position: frame.header.position, record_bytes, arrival_ns: frame.header.arrival_ns }
+}

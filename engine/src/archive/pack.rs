@@ -1,0 +1,186 @@
+//! Turning the log's frames into objects.
+
+use crate::format::Tally;
+use crate::format::frame::{Frame, Kind};
+use crate::format::marks::{Mark, Marks};
+use crate::format::object::{Draft, MARKS_UNKNOWN, Object, Preamble, Span};
+use crate::read::catalog::Catalog;
+use crate::read::view::View;
+use crate::read::walk::Step;
+use crate::{Error, Result};
+
+/// How a chain ends: all that the next object has to follow.
+pub struct Tip {
+    /// Of the next object.
+    pub sequence: u64,
+    pub end: Tally,
+    marks: Marks,
+    marks_known_from: u64,
+}
+
+impl Tip {
+    /// For a chain that starts at `start`. The changes to marks before that are gone.
+    pub fn first(start: Tally) -> Self {
+        let marks_known_from = if start.position == 0 { 0 } else { MARKS_UNKNOWN };
+        Self { sequence: 0, end: start, marks: Marks::default(), marks_known_from }
+    }
+
+    /// Only fences lie between `object` and `sequence`.
+    pub fn after(object: &Object, sequence: u64) -> Self {
+        let Span { end, marks_known_from, .. } = object.span;
+        Self { sequence, end, marks: object.marks_as_of(end.position), marks_known_from }
+    }
+}
+
+pub struct Packed {
+    pub sequence: u64,
+    pub span: Span,
+    pub bytes: Vec<u8>,
+}
+
+type Ship<'a> = &'a mut dyn FnMut(Packed) -> Result<()>;
+
+pub struct Packer<'a> {
+    catalog: &'a Catalog,
+    view: &'a View,
+    /// The log's marks at the view's end, unless it has lost them.
+    table: Option<&'a Marks>,
+    /// Its end and sequence are as of the last finished object, and its marks as of the last frame.
+    tip: Tip,
+    /// Where the draft starts, or the next would.
+    start: Tally,
+    draft: Option<Draft>,
+    ship: Ship<'a>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(catalog: &'a Catalog, view: &'a View, tip: Tip, ship: Ship<'a>) -> Result<Self> {
+        let table = match catalog.marks(view) {
+            Err(Error::Corrupt { .. }) => None,
+            table => Some(table?),
+        };
+        let mut packer = Self { catalog, view, table, start: tip.end, tip, draft: None, ship };
+        if table.is_none() || packer.tip.marks_known_from == MARKS_UNKNOWN {
+            packer.tip.marks_known_from = 0;
+            packer.doubt_marks();
+        }
+        Ok(packer)
+    }
+
+    /// Ships the empty object with which a log claims an archive.
+    pub fn claim(mut self) -> Result<()> {
+        self.draft();
+        self.flush(None)
+    }
+
+    /// Ships all that the view has from `position` on. The view was taken after `seen_ns`.
+    pub fn pack(mut self, mut position: u64, seen_ns: i64) -> Result<Tip> {
+        let (catalog, view) = (self.catalog, self.view);
+        while position > self.start.position || position < view.next_position {
+            self.skip_to(position)?;
+            let gap = view.control().gaps.next_from(position).filter(|gap| gap.start < view.next_position);
+            let end = gap.map_or(view.next_position, |gap| gap.start.max(position));
+            let mut damage = None;
+            let walked = catalog.walk(view, position..end, &mut |step| match step {
+                Step::Frame(frame) => self.push(frame),
+                Step::Damage(lost, error) if !lost.is_empty() => Err(damage.insert(error).clone()),
+                Step::Damage(..) => {
+                    self.doubt_marks();
+                    Ok(())
+                }
+            });
+            if damage.is_some() {
+                self.flush_whole_batches()?;
+            }
+            walked?;
+            let Some(gap) = gap else { break };
+            position = gap.end.min(view.next_position);
+        }
+        self.flush(Some(seen_ns))?;
+        Ok(self.tip)
+    }
+
+    fn end(&self) -> Tally {
+        self.draft.as_ref().map_or(self.start, |draft| draft.end)
+    }
+
+    /// A gap goes at the front of an object.
+    fn skip_to(&mut self, position: u64) -> Result<()> {
+        if position == self.end().position {
+            return Ok(());
+        }
+        self.flush(None)?;
+        let near = self.catalog.tally_near(self.view, position)?;
+        self.start = Tally {
+            position,
+            record_bytes: near.record_bytes.max(self.start.record_bytes),
+            arrival_ns: near.arrival_ns.max(self.start.arrival_ns),
+        };
+        self.draft();
+        self.doubt_marks();
+        Ok(())
+    }
+
+    fn push(&mut self, frame: Frame<'_>) -> Result<()> {
+        if self.draft.as_ref().is_some_and(Draft::is_full) {
+            self.flush(None)?;
+        }
+        match frame.mark() {
+            Some((source, mark)) => self.push_mark(source, mark, frame.header.continues),
+            None if frame.header.kind == Kind::Records => self.draft().push(frame),
+            None => self.doubt_marks(),
+        }
+        Ok(())
+    }
+
+    fn push_mark(&mut self, source: &str, mark: Mark, continues: bool) {
+        if self.tip.marks.get(source) < Some(mark.value) {
+            let draft = self.draft();
+            draft.push(Frame::of_mark(source, mark, continues, draft.end, &mut Vec::new()));
+            self.tip.marks.raise(source, mark);
+        }
+    }
+
+    /// Changes to marks may have been missed here. Each mark is certain again from its last change on.
+    fn doubt_marks(&mut self) {
+        let last_change = |table: &Marks| table.iter().map(|(_, mark)| mark.position).max().unwrap_or(0);
+        self.tip.marks_known_from =
+            self.tip.marks_known_from.max(self.table.map_or(MARKS_UNKNOWN, last_change));
+    }
+
+    fn draft(&mut self) -> &mut Draft {
+        self.draft.get_or_insert_with(|| {
+            let control = self.view.control();
+            let preamble = Preamble {
+                segment_bytes: control.segment_bytes,
+                segment_age: control.segment_age,
+                retention: control.retention.as_ref().map(|stored| stored.policy),
+                marks: self.tip.marks.clone(),
+            };
+            let expected_bytes = self.view.end().record_bytes.saturating_sub(self.start.record_bytes);
+            Draft::new(self.tip.sequence, control.log_id, self.start, &preamble, expected_bytes)
+        })
+    }
+
+    /// Saves what lies before damage.
+    fn flush_whole_batches(&mut self) -> Result<()> {
+        self.draft.iter_mut().for_each(Draft::drop_unfinished_batch);
+        if self.end().position == self.tip.end.position { Ok(()) } else { self.flush(None) }
+    }
+
+    fn flush(&mut self, complete_ns: Option<i64>) -> Result<()> {
+        // The table has the marks whose frames were trimmed or lost.
+        let end = self.end().position;
+        for (source, mark) in
+            self.table.into_iter().flat_map(Marks::iter).filter(|(_, mark)| mark.position <= end)
+        {
+            self.push_mark(source, mark, false);
+        }
+        let Some(draft) = self.draft.take() else { return Ok(()) };
+        let (sequence, now_ns) = (self.tip.sequence, self.catalog.folder.disk.now_ns());
+        let (span, bytes) =
+            draft.finish(self.tip.end.position, now_ns, complete_ns, self.tip.marks_known_from);
+        (self.tip.sequence, self.tip.end, self.start) = (sequence + 1, span.end, span.end);
+        (self.ship)(Packed { sequence, span, bytes })
+    }
+}

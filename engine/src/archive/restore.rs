@@ -1,0 +1,233 @@
+//! Making a new log from a chain, and taking the chain over.
+
+use std::sync::Arc;
+
+use super::target::Target;
+use crate::chain::Chain;
+use crate::chain::fetch::Fetcher;
+use crate::format::Tally;
+use crate::format::archiving::StoredArchive;
+use crate::format::control::Control;
+use crate::format::object::{Label, Object};
+use crate::format::policy::StoredPolicy;
+use crate::progress::{Pace, Progress};
+use crate::store::create::new_id;
+use crate::write::builder::Builder;
+use crate::{Error, LogId, Origin, Result, limits};
+
+/// How far a restore goes. It always ends with a whole batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RestoreTo {
+    /// All that the archive has.
+    End,
+    /// The batches that lie wholly before this position.
+    Before(u64),
+    /// The records that arrived at or before this instant, in nanoseconds since the Unix epoch.
+    Until(i64),
+    /// The end, after fencing the archive's owner. The new log goes on in the same archive.
+    TakeOver,
+}
+
+/// What a restore made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RestoreReport {
+    /// The new log's identity.
+    pub id: LogId,
+    /// The log that it forked from.
+    pub origin_id: LogId,
+    /// Its first position.
+    pub earliest_position: u64,
+    /// One past its last, which is where it forked.
+    pub next_position: u64,
+    /// The archive does not know the marks as of that position, so the new log has lost its marks.
+    pub marks_lost: bool,
+    /// The log has a retention policy, which does not run until it is set again.
+    pub retention_paused: bool,
+}
+
+pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_>) -> Result<RestoreReport> {
+    let sequences = chain.list_existing()?.sequences;
+    let last = chain.first_span(sequences.end - 1..sequences.end)?.map(|(_, span)| span);
+    let disk = target.disk();
+    let control = Control::new(new_id(disk));
+    let mut restore = Restore {
+        chain,
+        to,
+        builder: Builder::new(disk, control.log_id, control.segment_bytes),
+        control,
+        origin_id: None,
+        has_records: false,
+        complete_ns: None,
+        is_cut: false,
+        expected_end: last.map_or(0, |span| span.end.position),
+        bytes: 0,
+    };
+    // A long download should not come before a refusal that the last label can give.
+    if let Some(span) = last.filter(|span| span.complete_ns.is_some()) {
+        restore.check_reach(span.end.position, span.complete_ns.max(Some(span.end.arrival_ns)))?;
+    }
+    let mut fetcher = Fetcher::new(chain.clone(), sequences.clone());
+    restore.take_all(&mut fetcher, pace)?;
+    // The old owner is stopped only now, when all but its last few objects are known to restore.
+    if to == RestoreTo::TakeOver {
+        fetcher.sequences.end = fence(chain, sequences.end, restore.control.log_id, disk.now_ns())?;
+        restore.take_all(&mut fetcher, &mut |_| Ok(()))?;
+    }
+    let end = restore.builder.end();
+    if !restore.is_cut {
+        restore.check_reach(end.position, restore.complete_ns)?;
+    }
+
+    let Restore { builder, mut control, origin_id, .. } = restore;
+    let origin_id = origin_id.ok_or_else(|| chain.missing(sequences.start))?;
+    (control.end, control.first_segment) = (end, control.earliest_position);
+    control.archiving.origin =
+        Some(Origin { id: origin_id, position: end.position, restored_ns: disk.now_ns() });
+    let report = RestoreReport {
+        id: control.log_id,
+        origin_id,
+        earliest_position: control.earliest_position,
+        next_position: end.position,
+        marks_lost: control.marks_lost,
+        retention_paused: control.retention.is_some(),
+    };
+    let positions = report.earliest_position..report.next_position;
+    target.finish(&builder.finish()?, |home| {
+        let archive = || StoredArchive::new(chain.url(), home, positions, fetcher.sequences.end + 1);
+        control.archiving.current = (to == RestoreTo::TakeOver).then(archive);
+        control
+    })?;
+    Ok(report)
+}
+
+/// Races the old owner for the chain's next number until it wins one, and returns that.
+fn fence(chain: &Chain, mut sequence: u64, log_id: LogId, written_ns: i64) -> Result<u64> {
+    loop {
+        let mut bytes = Vec::new();
+        Label { sequence, log_id, written_ns, span: None }.encode(&mut bytes);
+        let created = chain.wait(&chain.create(sequence, bytes));
+        if matches!(created, Ok(true)) {
+            return Ok(sequence);
+        }
+        // An answer can get lost after the store has taken the fence.
+        match chain.find_label(sequence) {
+            Ok(Some(label)) if label.log_id == log_id => return Ok(sequence),
+            Ok(Some(_)) => sequence += 1,
+            found => drop((created?, found?)),
+        }
+    }
+}
+
+struct Restore<'a> {
+    chain: &'a Chain,
+    to: RestoreTo,
+    builder: Builder<'a>,
+    control: Control,
+    origin_id: Option<LogId>,
+    has_records: bool,
+    /// The archive is known to have every record up to this time.
+    complete_ns: Option<i64>,
+    /// The target has been reached.
+    is_cut: bool,
+    expected_end: u64,
+    bytes: u64,
+}
+
+impl Restore<'_> {
+    fn take_all(&mut self, fetcher: &mut Fetcher, pace: Pace<'_>) -> Result<()> {
+        while !self.is_cut
+            && let Some(object) = fetcher.next()?
+        {
+            self.take(&object)?;
+            self.bytes += object.span.bytes;
+            let (start, end) = (self.control.earliest_position, self.builder.end().position);
+            let goal = if let RestoreTo::Before(position) = self.to { position } else { self.expected_end };
+            let total_records = if self.is_cut { end } else { goal.max(end) } - start;
+            pace(Progress { bytes: self.bytes, records: end - start, total_records })?;
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, object: &Object) -> Result<()> {
+        let (span, cut) = (object.span, self.find_cut(object));
+        let end = cut.unwrap_or(span.end.position);
+        let is_too_early = match self.to {
+            RestoreTo::Before(position) => position < span.start.position,
+            _ => cut.is_some_and(|cut| cut <= span.start.position),
+        };
+        if !self.has_records && is_too_early {
+            let start = span.start.position;
+            return Err(self
+                .chain
+                .failed(format!("its history starts later than that, at position {start}")));
+        }
+        if !self.has_records {
+            self.control.earliest_position = span.start.position;
+            self.builder.skip_to(span.start)?;
+        } else if span.from < span.start.position.min(end) {
+            let position = span.start.position.min(end);
+            self.control.gaps.insert(span.from..position);
+            Error::check_limit("the number of gaps", self.control.gaps.as_slice().len(), limits::GAPS)?;
+            self.builder.skip_to(Tally { position, ..span.start })?;
+        }
+        self.builder.segment_bytes = object.preamble.segment_bytes;
+        let mut part = Vec::new();
+        for frame in object.frames().take_while(|frame| frame.header.position < end) {
+            self.builder.push(frame.within(0..end, &mut part))?;
+        }
+
+        let (control, preamble) = (&mut self.control, &object.preamble);
+        (control.segment_bytes, control.segment_age) = (preamble.segment_bytes, preamble.segment_age);
+        control.retention =
+            preamble.retention.map(|policy| StoredPolicy { paused: true, ..StoredPolicy::new(policy, 0) });
+        // If the cut comes before this object's gap, the object before has said all about the marks.
+        if end > span.from || span.from == span.start.position || !self.has_records {
+            (control.marks, control.marks_lost) = (object.marks_as_of(end), end < span.marks_known_from);
+        }
+        self.origin_id = Some(object.log_id);
+        self.has_records |= span.start.position < span.end.position;
+        self.complete_ns = self.complete_ns.max(span.complete_ns);
+        self.is_cut = cut.is_some() || self.to == RestoreTo::Before(end);
+        Ok(())
+    }
+
+    /// The end of the last batch that is wanted, if the object has a record that is not.
+    fn find_cut(&self, object: &Object) -> Option<u64> {
+        let span = object.span;
+        let mut records = object.frames().map(|frame| frame.header).filter(|header| header.records > 0);
+        match self.to {
+            RestoreTo::Before(position) if position < span.end.position => {
+                let mut cut = span.start.position.min(position);
+                for header in records.take_while(|header| header.position < position) {
+                    if header.separate || !header.continues && header.next_position() <= position {
+                        cut = header.next_position().min(position);
+                    }
+                }
+                Some(cut)
+            }
+            // A batch has one arrival time. The records of a gap before the first late one may have been late too.
+            RestoreTo::Until(when_ns) => records.find(|header| header.arrival_ns > when_ns).map(|header| {
+                if header.position == span.start.position { span.from } else { header.position }
+            }),
+            _ => None,
+        }
+    }
+
+    /// For an archive that ends at `end` and has every record up to `complete_ns`.
+    fn check_reach(&self, end: u64, complete_ns: Option<i64>) -> Result<()> {
+        let short = match self.to {
+            RestoreTo::Before(position) if position > end => {
+                format!("it ends at position {end}, before {position}")
+            }
+            RestoreTo::Until(when_ns) if complete_ns.is_none_or(|complete_ns| complete_ns < when_ns) => {
+                format!(
+                    "its last fold, up to position {end}, came before that instant, so records may be missing"
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(self.chain.failed(format!("{short}; restore to the end to get all that it has")))
+    }
+}

@@ -1,0 +1,89 @@
+//! Giving a log an archive, and taking it away.
+
+use std::sync::Arc;
+
+use super::pack::{Packed, Packer, Tip};
+use super::{check_home, check_same_records};
+use crate::chain::Chain;
+use crate::format::archiving::StoredArchive;
+use crate::format::control::Control;
+use crate::read::catalog::Catalog;
+use crate::store::maintenance::Maintenance;
+use crate::{FormerArchive, Result};
+
+pub fn set(catalog: &Arc<Catalog>, url: &str) -> Result<()> {
+    let view = catalog.view()?;
+    view.control().check_not_fenced()?;
+    let is_current = |url: &str| view.control().archiving.current.as_ref().filter(|stored| stored.url == url);
+    // A service that declares its archive at every start must also start during an outage.
+    if let Some(stored) = is_current(url) {
+        return check_home(catalog, stored);
+    }
+    let chain = catalog.link.connect(url, true)?;
+    if let Some(stored) = is_current(chain.url()) {
+        return check_home(catalog, stored);
+    }
+
+    let mut sequences = chain.list()?.sequences;
+    if sequences.is_empty() {
+        claim(catalog, &chain)?;
+        sequences = 0..1;
+    }
+    let owner = chain.label(sequences.end - 1)?.log_id;
+    if owner != view.control().log_id {
+        return Err(
+            chain.failed(format!("it belongs to another log, {owner}; give each log a prefix of its own"))
+        );
+    }
+    let last = chain.last_object(sequences.end)?;
+    check_same_records(catalog, &chain, &last)?;
+    let end = last.span.end.position;
+    // A store that ignores the condition only gets the same bytes again.
+    if chain.wait(&chain.create(last.sequence, last.bytes))? {
+        return Err(
+            chain.failed("it lacks conditional PUT (If-None-Match), so a take-over could not fence this log")
+        );
+    }
+    let first = chain.first_span(sequences.clone())?.map_or(end, |(_, span)| span.from);
+
+    let mut maintenance = Maintenance::begin(&catalog.folder)?;
+    let control = &mut maintenance.control;
+    control.check_not_fenced()?;
+    let earliest = control.earliest_position;
+    if earliest > end && first < end {
+        return Err(chain.failed(format!(
+            "it ends at {end}, and the log has been trimmed to {earliest} since; start another prefix"
+        )));
+    }
+    let positions = if earliest > end { earliest..earliest } else { first..end };
+    if control.archiving.current.as_ref().is_some_and(|stored| stored.url == chain.url()) {
+        return Ok(());
+    }
+    let stored = StoredArchive::new(chain.url(), catalog.folder.identity()?, positions, sequences.end);
+    replace(catalog, control, Some(stored));
+    maintenance.store()
+}
+
+pub fn unset(catalog: &Catalog) -> Result<()> {
+    let mut maintenance = Maintenance::begin(&catalog.folder)?;
+    maintenance.control.check_not_fenced()?;
+    replace(catalog, &mut maintenance.control, None);
+    maintenance.store()
+}
+
+fn replace(catalog: &Catalog, control: &mut Control, new: Option<StoredArchive>) {
+    if let Some(old) = std::mem::replace(&mut control.archiving.current, new) {
+        let unset_ns = catalog.folder.disk.now_ns();
+        control.archiving.former =
+            Some(FormerArchive { url: old.url, archived_position: old.position, unset_ns });
+    }
+}
+
+/// Whoever gets number 0 owns the archive.
+fn claim(catalog: &Catalog, chain: &Chain) -> Result<()> {
+    catalog.with_view(|view| {
+        let tip = Tip::first(catalog.tally_near(view, view.earliest_position())?);
+        let mut ship = |packed: Packed| chain.wait(&chain.create(packed.sequence, packed.bytes)).map(drop);
+        Packer::new(catalog, view, tip, &mut ship)?.claim()
+    })
+}

@@ -1,0 +1,22 @@
+//! What the engine asks of the place that holds an archive. The `firmlog-archive` crate provides
+//! it for directories and S3, so that the engine has no network code.
+
+use std::io;
+use std::sync::mpsc::Receiver;
+
+/// Where the answer to a request arrives. Requests run side by side, and the engine may stop listening.
+pub type Reply<T> = Receiver<io::Result<T>>;
+
+/// A flat set of named objects. Its errors are stored and printed, so they must hold no credentials.
+pub trait Store: Send + Sync {
+    /// The address in the one spelling that a log stores.
+    fn url(&self) -> &str;
+    /// Stores a whole object durably, unless the name is taken. False if it is.
+    fn create(&self, name: &str, bytes: Vec<u8>) -> Reply<bool>;
+    /// The object's first `max_bytes`, or `None` if there is no such object.
+    fn get(&self, name: &str, max_bytes: usize) -> Reply<Option<Vec<u8>>>;
+    /// One reply for each object's name and size, in any order, and then `None`.
+    fn list(&self) -> Reply<Option<(String, u64)>>;
+    /// Removes those of the objects that exist.
+    fn delete(&self, names: Vec<String>) -> Reply<()>;
+}

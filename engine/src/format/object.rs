@@ -1,0 +1,261 @@
+//! The objects of an archive: a label, and unless it is a fence, a preamble and frames.
+
+use std::time::Duration;
+
+use super::commit::Identity;
+use super::envelope::{self, Magic, Unreadable};
+use super::fields::Fields;
+use super::frame::{self, Frame, Header, Kind};
+use super::marks::{self, Marks};
+use super::policy;
+use super::{COUNT_LIMIT, Offset, Tally};
+use crate::{LogId, NO_TIMESTAMP, Retention, limits};
+
+const LABEL_MAGIC: &Magic = b"firmlogA";
+const PREAMBLE_MAGIC: &Magic = b"firmlogP";
+const PRUNED_MAGIC: &Magic = b"firmlogX";
+
+pub const LABEL_BYTES: usize = envelope::HEADER_BYTES + 112;
+/// A listing tells a fence by this size, even one that is damaged.
+pub const FENCE_BYTES: usize = envelope::HEADER_BYTES + 32;
+/// An object is closed at the first end of a batch after this.
+pub const TARGET_BYTES: usize = 8 << 20;
+/// No object is larger: the target, and then the largest batch of the smallest records.
+pub const MAX_BYTES: usize = 512 << 20;
+const _: () = assert!(TARGET_BYTES + limits::BATCH_BYTES + 14 * limits::BATCH_RECORDS <= MAX_BYTES);
+
+/// As `marks_known_from`: the log had lost its marks.
+pub const MARKS_UNKNOWN: u64 = COUNT_LIMIT - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label {
+    pub sequence: u64,
+    /// The log that wrote it. For a fence, the one that owns the chain from here on.
+    pub log_id: LogId,
+    pub written_ns: i64,
+    /// `None` for a fence.
+    pub span: Option<Span>,
+}
+
+/// Which part of the log an object stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// Where the object before it ended.
+    pub from: u64,
+    /// Where its frames start. The positions since `from` are a gap.
+    pub start: Tally,
+    pub end: Tally,
+    /// The log had no later record at this time.
+    pub complete_ns: Option<i64>,
+    /// As of an earlier position, changes to marks may be missing from the chain.
+    pub marks_known_from: u64,
+    /// The size of the whole object.
+    pub bytes: u64,
+}
+
+/// What a restore that starts or ends in this object needs besides its frames.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Preamble {
+    pub segment_bytes: u64,
+    pub segment_age: Option<Duration>,
+    pub retention: Option<Retention>,
+    /// As of the object's start.
+    pub marks: Marks,
+}
+
+impl Label {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        envelope::wrap(LABEL_MAGIC, out, |out| {
+            out.extend(self.sequence.to_le_bytes());
+            out.extend(self.log_id.0);
+            out.extend(self.written_ns.to_le_bytes());
+            let Some(span) = &self.span else { return };
+            out.extend(span.from.to_le_bytes());
+            span.start.encode(out);
+            span.end.encode(out);
+            out.extend(span.complete_ns.unwrap_or(NO_TIMESTAMP).to_le_bytes());
+            out.extend([span.marks_known_from, span.bytes].into_iter().flat_map(u64::to_le_bytes));
+        });
+    }
+
+    /// The label at the start of `bytes`, if it was written for this place in a chain.
+    pub fn decode(bytes: &[u8], sequence: u64) -> Result<Self, Unreadable> {
+        let label = Self::decode_body(Fields(envelope::unwrap(LABEL_MAGIC, bytes)?));
+        label.filter(|label| label.sequence == sequence).ok_or(Unreadable::Damaged)
+    }
+
+    fn decode_body(mut fields: Fields<'_>) -> Option<Self> {
+        let (sequence, log_id, written_ns) = (fields.count()?, LogId(fields.array()?), fields.i64()?);
+        let span = if fields.0.is_empty() { None } else { Some(Span::decode(&mut fields)?) };
+        fields.finish(Self { sequence, log_id, written_ns, span })
+    }
+}
+
+impl Span {
+    fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        let span = Self {
+            from: fields.count()?,
+            start: Tally::decode(fields)?,
+            end: Tally::decode(fields)?,
+            complete_ns: fields.time()?,
+            marks_known_from: fields.count()?,
+            bytes: fields.count()?,
+        };
+        (span.from <= span.start.position && span.start.position <= span.end.position).then_some(span)
+    }
+}
+
+impl Preamble {
+    fn encode(&self, out: &mut Vec<u8>) {
+        envelope::wrap(PREAMBLE_MAGIC, out, |out| {
+            out.extend(self.segment_bytes.to_le_bytes());
+            policy::encode_duration(self.segment_age, out);
+            out.push(self.retention.is_some().into());
+            self.retention.iter().for_each(|retention| policy::encode_retention(retention, out));
+            marks::encode_entries(self.marks.iter(), out);
+        });
+    }
+
+    fn decode(body: &[u8]) -> Option<Self> {
+        let fields = &mut Fields(body);
+        let mut preamble = Self {
+            segment_bytes: super::control::segment_bytes(fields)?,
+            segment_age: policy::decode_duration(fields)?,
+            retention: fields.optional(policy::decode_retention)?,
+            marks: Marks::default(),
+        };
+        preamble.marks.merge_encoded(fields.0).map(|()| preamble)
+    }
+}
+
+/// Binds frames to their object, as a segment's salt does to its file.
+fn identity(sequence: u64, log_id: LogId, start: Tally) -> Identity {
+    Identity { log_id, salt: sequence ^ u128::from_le_bytes(log_id.0) as u64, start }
+}
+
+/// An object that is being put together.
+pub struct Draft {
+    bytes: Vec<u8>,
+    sequence: u64,
+    identity: Identity,
+    pub end: Tally,
+    /// The length and the end as of the last whole batch.
+    whole: (usize, Tally),
+}
+
+impl Draft {
+    pub fn new(sequence: u64, log_id: LogId, start: Tally, preamble: &Preamble, expected_bytes: u64) -> Self {
+        let mut bytes = vec![0; LABEL_BYTES];
+        preamble.encode(&mut bytes);
+        bytes.reserve((expected_bytes + expected_bytes / 8).min(TARGET_BYTES as u64 * 9 / 8) as usize);
+        let whole = (bytes.len(), start);
+        Self { bytes, sequence, identity: identity(sequence, log_id, start), end: start, whole }
+    }
+
+    pub fn push(&mut self, frame: Frame<'_>) {
+        assert_eq!(frame.header.position, self.end.position);
+        let (header, binding) = frame.header.encode(&self.identity, Offset(self.bytes.len() as u64));
+        self.bytes.extend_from_slice(&header);
+        self.bytes.extend_from_slice(frame.body);
+        self.bytes.extend(binding.trailer(crc32c::crc32c(frame.body)));
+        self.end = frame.advance(self.end);
+        if !frame.header.continues {
+            self.whole = (self.bytes.len(), self.end);
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.whole.0 >= TARGET_BYTES
+    }
+
+    pub fn drop_unfinished_batch(&mut self) {
+        self.bytes.truncate(self.whole.0);
+        self.end = self.whole.1;
+    }
+
+    pub fn finish(
+        mut self,
+        from: u64,
+        written_ns: i64,
+        complete_ns: Option<i64>,
+        marks_known_from: u64,
+    ) -> (Span, Vec<u8>) {
+        let (start, end, bytes) = (self.identity.start, self.end, self.bytes.len() as u64);
+        let span = Span { from, start, end, complete_ns, marks_known_from, bytes };
+        let mut label = Vec::new();
+        Label { sequence: self.sequence, log_id: self.identity.log_id, written_ns, span: Some(span) }
+            .encode(&mut label);
+        self.bytes[..LABEL_BYTES].copy_from_slice(&label);
+        (span, self.bytes)
+    }
+}
+
+/// An object with records, or none, whose every byte has been verified.
+pub struct Object {
+    pub sequence: u64,
+    pub log_id: LogId,
+    pub span: Span,
+    pub preamble: Preamble,
+    pub bytes: Vec<u8>,
+    /// Where its first frame starts.
+    pub frames_at: usize,
+}
+
+impl Object {
+    /// `label` is the one at the start of `bytes`.
+    pub fn decode(label: Label, bytes: Vec<u8>) -> Option<Self> {
+        let span = label.span.filter(|span| span.bytes == bytes.len() as u64)?;
+        let body = envelope::unwrap(PREAMBLE_MAGIC, &bytes[LABEL_BYTES..]).ok()?;
+        let (preamble, frames_at) =
+            (Preamble::decode(body)?, LABEL_BYTES + envelope::HEADER_BYTES + body.len());
+        let identity = identity(label.sequence, label.log_id, span.start);
+        let (mut at, mut position, mut marks) = (frames_at, span.start.position, preamble.marks.clone());
+        while at < bytes.len() {
+            let (header, binding) = Header::decode(&bytes[at..], &identity, Offset(at as u64))?;
+            let frame = Frame { header, body: binding.verify(bytes[at..].get(..header.frame_bytes())?)? };
+            let makes_sense = match header.kind {
+                Kind::Records => frame.lengths_add_up(),
+                Kind::Marks => {
+                    frame.mark().is_some_and(|(source, mark)| marks.try_raise(source, mark).is_some())
+                }
+                Kind::Index => false,
+            };
+            if !makes_sense || header.position != position {
+                return None;
+            }
+            (at, position) = (at + header.frame_bytes(), header.next_position());
+        }
+        let Label { sequence, log_id, .. } = label;
+        (position == span.end.position).then_some(Self { sequence, log_id, span, preamble, bytes, frames_at })
+    }
+
+    /// The frame that starts at `at`, which is `frames_at` or the end of another.
+    #[inline]
+    pub fn frame(&self, at: usize) -> Option<Frame<'_>> {
+        let header =
+            Header::decode_unchecked(self.bytes[at..].get(4..)?.first_chunk()?, self.span.start.position)?;
+        Some(Frame { header, body: &self.bytes[at + frame::HEADER_BYTES..][..header.body_bytes] })
+    }
+
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'_>> {
+        let mut at = self.frames_at;
+        std::iter::from_fn(move || self.frame(at).inspect(|frame| at += frame.header.frame_bytes()))
+    }
+
+    /// Every mark that the chain has for the records before `position`.
+    pub fn marks_as_of(&self, position: u64) -> Marks {
+        let mut marks = self.preamble.marks.clone();
+        let changes = self.frames().filter_map(|frame| frame.mark());
+        changes
+            .filter(|(_, mark)| mark.position <= position)
+            .for_each(|(source, mark)| marks.raise(source, mark));
+        marks
+    }
+}
+
+/// What says that the objects before `sequence` were dropped on purpose.
+pub fn pruned_notice(sequence: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    envelope::wrap(PRUNED_MAGIC, &mut bytes, |body| body.extend(sequence.to_le_bytes()));
+    bytes
+}

@@ -1,0 +1,89 @@
+//! The handle's calls that concern its archive.
+
+use std::ops::ControlFlow;
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use super::Log;
+use crate::archive::fold::Care;
+use crate::archive::{heal, set, verify};
+use crate::sys::wait::Deadline;
+use crate::{ArchiveReport, HealReport, Mode, Progress, Reader, Result, progress, scrub};
+
+/// A handle reaches an archive through the [`connector`](crate::Options::connector) that it was opened with.
+impl Log {
+    /// Stores the archive's address in the log. From then on no trim, by anyone, passes what has been
+    /// folded. `None` unsets it, which stays on record. Setting the same one again changes nothing.
+    pub fn set_archive(&self, url: Option<&str>) -> Result<()> {
+        self.maintain("set the archive", || match url {
+            Some(url) => set::set(&self.catalog, url),
+            None => set::unset(&self.catalog),
+        })
+    }
+
+    /// Folds everything that is durable now, and returns the archived position.
+    pub fn archive(&self) -> Result<u64> {
+        self.archive_with(|_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`Log::archive`]. `progress` is called for every object, and can end the fold.
+    pub fn archive_with(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<u64> {
+        self.maintain("archive", || self.archiver.fold(Care::Thorough, &mut progress::pace(progress)))
+    }
+
+    /// Folds now and then every `interval`, on a thread, until the handle is closed. Failures are
+    /// retried, and show in [`Log::status`]. Closing does not fold: call [`Log::archive`] for that.
+    pub fn start_archiver(&self, interval: Duration) -> Result<()> {
+        self.maintain("start an archiver", || self.archiver.start(interval))
+    }
+
+    /// The watermark: one past the last record that is in the archive. Without an archive it is 0.
+    pub fn archived_position(&self) -> Result<u64> {
+        Ok(self.catalog.view()?.control().archiving.current.as_ref().map_or(0, |stored| stored.position))
+    }
+
+    /// Waits until the record at `position`, which may be only submitted, is in the archive. It is
+    /// folded at once, by a running archiver or else by this handle, and waiters share uploads. An outage
+    /// makes it wait. A timeout of zero starts the fold and only asks.
+    pub fn wait_archived(&self, position: u64, timeout: Option<Duration>) -> Result<()> {
+        self.catalog.folder.check_open()?;
+        self.archiver.wait(position, Deadline::after(timeout))
+    }
+
+    /// Like [`Log::wait_archived`] without a timeout, under any async runtime.
+    pub async fn wait_archived_async(&self, position: u64) -> Result<()> {
+        self.archiver.wait_async(position).await
+    }
+
+    /// A descriptor for `epoll`. After [`Log::wait_archived`] has timed out, it becomes readable when
+    /// the answer may be another. Read 8 bytes from it to reset it, and then ask again.
+    pub fn archive_fd(&self) -> Result<BorrowedFd<'_>> {
+        self.archiver.fd()
+    }
+
+    /// Like [`Log::read`], but records that were trimmed come from the archive. `None` starts at its
+    /// first record. Each new object makes a call wait for a download.
+    pub fn read_archived(&self, position: Option<u64>) -> Result<Reader> {
+        Reader::with_archive(self.catalog.clone(), position)
+    }
+
+    /// Reads and checks every object of the log's archive. In modes `a` and `r+` damage is put on
+    /// record, and holds every trim until a later call finds none.
+    pub fn verify_archive(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<ArchiveReport> {
+        let record = self.mode != Mode::Read && self.catalog.folder.failure().is_none();
+        let mut pace = progress::pace(progress);
+        let mut work = || verify::verify_own(&self.catalog, record, &mut pace);
+        if record { self.writing(work) } else { work() }
+    }
+
+    /// Scrubs the log and takes what is damaged, and what is in gaps, from the archive, also beside a
+    /// live writer. `progress` is that of the scrub. With `dry_run` it only reports.
+    pub fn repair_from_archive(
+        &self,
+        dry_run: bool,
+        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<HealReport> {
+        let mut pace = scrub::pace(&self.catalog, None, &mut progress);
+        self.maintain("repair", || heal::heal(&self.catalog, self.writer.as_deref(), dry_run, &mut pace))
+    }
+}

@@ -1,0 +1,150 @@
+//! Reading a log's own records from its archive.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use super::view::View;
+use crate::chain::Chain;
+use crate::chain::fetch::Fetcher;
+use crate::format::fields::Fields;
+use crate::format::frame::{self, Header};
+use crate::format::object::Object;
+use crate::{Error, LogId, Record, Result};
+
+/// The part of a chain that is this log's history.
+pub struct Past {
+    chain: Arc<Chain>,
+    log_id: LogId,
+    /// Up to the watermark. Later objects may be another log's.
+    sequences: Range<u64>,
+    /// Objects before this are from the logs that this one took over from.
+    inherited_end: u64,
+    pub positions: Range<u64>,
+}
+
+impl Past {
+    /// `None` if the log has no archive.
+    pub fn open(catalog: &Catalog, view: &View) -> Result<Option<Self>> {
+        let Some(stored) = &view.control().archiving.current else { return Ok(None) };
+        let (chain, log_id) = (catalog.link.chain(&stored.url)?, view.control().log_id);
+        let listing = chain.list()?;
+        let sequences = listing.sequences.start..stored.sequence;
+        let inherited_end = listing.fences.iter().rfind(|&&fence| fence < stored.sequence).copied();
+        if let Some(fence) = inherited_end
+            && let owner = chain.label(fence)?.log_id
+            && owner != log_id
+        {
+            return Err(chain.foreign(fence, owner));
+        }
+        let pruned_to = match chain.first_span(sequences.clone())? {
+            _ if sequences.start == 0 => 0,
+            Some((_, span)) => span.from,
+            None if sequences.is_empty() => stored.position,
+            None => return Err(chain.missing(sequences.start)),
+        };
+        let positions = stored.first_position.max(pruned_to)..stored.position;
+        Ok(Some(Self { chain, log_id, sequences, inherited_end: inherited_end.unwrap_or(0), positions }))
+    }
+
+    /// The objects from the one that has `position` on.
+    pub fn fetch(&self, position: u64) -> Result<Fetcher> {
+        if position < self.positions.start {
+            return Err(Error::Trimmed { position, earliest_position: self.positions.start });
+        }
+        let found = self.chain.bisect(self.sequences.clone(), |span| span.end.position <= position)?;
+        let holder = found.label.filter(|(_, span)| span.from <= position);
+        let first = holder.map_or(found.sequence, |(sequence, _)| sequence);
+        Ok(Fetcher::new(self.chain.clone(), first..self.sequences.end))
+    }
+
+    /// The next object that goes past `position`, which is before the watermark.
+    pub fn next(&self, fetcher: &mut Fetcher, position: u64) -> Result<Box<Object>> {
+        loop {
+            let object = fetcher.next()?.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?;
+            if object.log_id != self.log_id && object.sequence >= self.inherited_end {
+                return Err(self.chain.foreign(object.sequence, object.log_id));
+            }
+            if object.span.from > position {
+                return Err(self.chain.missing(object.sequence.saturating_sub(1)));
+            }
+            if object.span.end.position > position {
+                return Ok(object);
+            }
+        }
+    }
+}
+
+/// A reader's place in the archive.
+pub struct PastCursor {
+    past: Past,
+    fetcher: Fetcher,
+    object: Box<Object>,
+    /// Of the next record in `object`.
+    position: u64,
+    next_frame: usize,
+    /// The frame that has it, and what is left of its body.
+    open: Option<(Header, Range<usize>)>,
+}
+
+impl PastCursor {
+    pub fn new(past: Past, position: u64) -> Result<Self> {
+        let mut fetcher = past.fetch(position)?;
+        let object = past.next(&mut fetcher, position)?;
+        let mut cursor = Self { past, fetcher, object, position, next_frame: 0, open: None };
+        cursor.rewind();
+        Ok(cursor)
+    }
+
+    /// Whether the object at hand has that record, or says that it is in a gap.
+    pub fn holds(&self, position: u64) -> bool {
+        position < self.object.span.end.position
+    }
+
+    /// Moves on to the next object. False at the watermark that this cursor knows of.
+    pub fn advance(&mut self, position: u64) -> Result<bool> {
+        if position >= self.past.positions.end {
+            return Ok(false);
+        }
+        self.object = self.past.next(&mut self.fetcher, position)?;
+        self.rewind();
+        Ok(true)
+    }
+
+    /// Takes the record at `position`, which the cursor holds, and moves that past it or past a gap.
+    pub fn take(&mut self, position: &mut u64) -> Result<Record<'_>> {
+        if *position < self.position {
+            return Err(Error::Gap { positions: std::mem::replace(position, self.position)..self.position });
+        }
+        while self.position < *position {
+            self.step();
+        }
+        *position += 1;
+        Ok(self.step())
+    }
+
+    fn rewind(&mut self) {
+        (self.position, self.next_frame, self.open) =
+            (self.object.span.start.position, self.object.frames_at, None);
+    }
+
+    fn step(&mut self) -> Record<'_> {
+        const VERIFIED: &str = "the object was verified";
+        let (header, rest) = loop {
+            if let Some(open) = self.open.take().filter(|(header, _)| self.position < header.next_position())
+            {
+                break self.open.insert(open);
+            }
+            let header = self.object.frame(self.next_frame).expect(VERIFIED).header;
+            let body = self.next_frame + frame::HEADER_BYTES;
+            self.open = Some((header, body..body + header.body_bytes));
+            self.next_frame += header.frame_bytes();
+        };
+        let (position, mut body) = (self.position, Fields(&self.object.bytes[rest.clone()]));
+        let is_last = position + 1 == header.next_position();
+        let (data, timestamp_ns) = frame::take_record(&mut body, header.timestamps, is_last).expect(VERIFIED);
+        rest.start = rest.end - body.0.len();
+        self.position += 1;
+        Record { position, data, arrival_ns: header.arrival_ns, timestamp_ns }
+    }
+}

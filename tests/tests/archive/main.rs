@@ -1,0 +1,4 @@
+//! The archive, on real files and a real S3 server.
+
+mod folding;
+mod place;

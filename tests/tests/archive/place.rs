@@ -1,0 +1,134 @@
+//! Where a test keeps its archive.
+
+use std::fs;
+use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
+
+use firmlog::objects::Store;
+use firmlog::{Archive, Log, Mode, Options, Progress, RestoreTo, limits};
+use firmlog_tests::{Line, S3Server, Site, each_backend, tag_of};
+
+#[derive(Clone)]
+pub struct Place {
+    pub url: String,
+    pub variables: Vec<(String, String)>,
+}
+
+/// Runs `test` with each back end, on a directory.
+pub fn on_directory(mut test: impl FnMut(&Site, &Place)) {
+    each_backend(|site| test(site, &Place::beside(site, "archive")));
+}
+
+/// Runs `test` with each back end on a directory, and then on S3, once in a bucket with object lock.
+pub fn everywhere(mut test: impl FnMut(&Site, &Place)) {
+    on_directory(&mut test);
+    let Some(server) = S3Server::or_skip() else { return };
+    let mut buckets = ["locked", "logs"].into_iter();
+    each_backend(|site| test(site, &Place::on(&server, &format!("{}/a/b", buckets.next().unwrap()))));
+}
+
+pub fn quietly(_: Progress) -> ControlFlow<()> {
+    ControlFlow::Continue(())
+}
+
+impl Place {
+    pub fn beside(site: &Site, name: &str) -> Self {
+        Self { url: site.beside(name).path.display().to_string(), variables: Vec::new() }
+    }
+
+    pub fn on(server: &S3Server, bucket_and_prefix: &str) -> Self {
+        let variables =
+            server.variables().into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        Self { url: format!("s3://{bucket_and_prefix}"), variables }
+    }
+
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        let mut place = self.clone();
+        place.variables.retain(|(other, _)| other != name);
+        place.variables.push((name.to_owned(), value.to_owned()));
+        place
+    }
+
+    pub fn tell(&self, child: &Line) {
+        let variables = self.variables.iter().map(|(name, value)| format!("\t{name}={value}"));
+        child.say(self.url.clone() + &variables.collect::<String>());
+    }
+
+    pub fn hear(parent: &Line) -> Self {
+        let line: String = parent.hear();
+        let mut parts = line.split('\t');
+        let variable =
+            |part: &str| part.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+        Self { url: parts.next().unwrap().to_owned(), variables: parts.filter_map(variable).collect() }
+    }
+
+    pub fn connector(&self) -> impl Fn(&str, bool) -> firmlog::Result<Box<dyn Store>> + Send + Sync + use<> {
+        let variables = self.variables.clone();
+        move |url, create| {
+            let has_endpoint = variables.iter().any(|(name, _)| name == "AWS_ENDPOINT_URL");
+            assert!(has_endpoint || !url.starts_with("s3:"), "a test talks only to its own server");
+            firmlog_archive::connect_with(url, create, variables.iter().cloned())
+        }
+    }
+
+    pub fn options(&self, site: &Site) -> Options {
+        site.options().connector(self.connector())
+    }
+
+    #[track_caller]
+    pub fn open(&self, site: &Site, mode: Mode) -> Log {
+        self.options(site).mode(mode).open(&site.path).unwrap()
+    }
+
+    /// A writer with the smallest segments, and this archive set.
+    #[track_caller]
+    pub fn writer(&self, site: &Site) -> Log {
+        let log = self.options(site).segment_bytes(limits::MIN_SEGMENT_BYTES).open(&site.path).unwrap();
+        log.set_archive(Some(&self.url)).unwrap();
+        log
+    }
+
+    pub fn archive(&self) -> Archive {
+        Archive::open(&self.url, self.connector()).unwrap()
+    }
+
+    /// Restores into a new folder beside the site, and opens that.
+    #[track_caller]
+    pub fn restored(&self, site: &Site, to: RestoreTo) -> Log {
+        let unused =
+            (0..).map(|number| site.beside(&format!("restored-{number}"))).find(|site| !site.path.exists());
+        let site = unused.unwrap();
+        self.archive().restore(&site.path, to).unwrap();
+        let log = self.open(&site, Mode::Append);
+        assert_eq!(log.scrub().unwrap().findings.len(), 0);
+        assert_eq!(log.status().unwrap().damage, [""; 0]);
+        log
+    }
+
+    /// In a directory.
+    pub fn object(&self, sequence: u64) -> PathBuf {
+        Path::new(&self.url).join(format!("{sequence:020}.fold"))
+    }
+
+    pub fn count_objects(&self) -> usize {
+        let store = self.connector()(&self.url, false).unwrap();
+        store.list().iter().map_while(Result::unwrap).filter(|(name, _)| name.ends_with(".fold")).count()
+    }
+}
+
+pub fn flip(path: &Path, at: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[at] ^= 0x10;
+    fs::write(path, bytes).unwrap();
+}
+
+/// Asserts that the archive and the log together hold exactly `positions`, each tagged with its own.
+#[track_caller]
+pub fn assert_history(log: &Log, positions: Range<u64>) {
+    let mut reader = log.read_archived(None).unwrap();
+    for position in positions {
+        let record = reader.next_record().unwrap().expect("a record");
+        assert_eq!((record.position, tag_of(record.data)), (position, position));
+    }
+    assert!(reader.next_record().unwrap().is_none());
+}
