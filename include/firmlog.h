@@ -314,6 +314,10 @@ enum firmlog_status
    */
   FIRMLOG_NO_CONSUMER = 204,
   /**
+   * The folder holds a log, and a restore never writes over one [path].
+   */
+  FIRMLOG_EXISTS = 205,
+  /**
    * The records were trimmed away [positions: from the one asked for to the log's earliest].
    */
   FIRMLOG_TRIMMED = 300,
@@ -343,6 +347,15 @@ enum firmlog_status
    * A bug in the library. Treat it like FIRMLOG_OUTCOME_UNKNOWN, and please report the message.
    */
   FIRMLOG_INTERNAL = 403,
+  /**
+   * Another log has taken this one's archive over. This one can be read in mode `r`, but never again
+   * appended to.
+   */
+  FIRMLOG_FENCED = 404,
+  /**
+   * The archive cannot be reached, or cannot do what was asked. Nothing is trimmed on the strength of it.
+   */
+  FIRMLOG_ARCHIVE = 405,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L

@@ -131,6 +131,7 @@ fn path_of(error: &Error) -> Option<&Path> {
         | Error::Locked { path, .. }
         | Error::NoSpace { path }
         | Error::NotFound { path }
+        | Error::Exists { path }
         | Error::Io { path, .. } => Some(path),
         Error::OutcomeUnknown { cause, .. } | Error::Stopped { cause } => path_of(cause),
         _ => None,

@@ -43,6 +43,8 @@ pub enum firmlog_status {
     FIRMLOG_NO_SPACE = 203,
     /// No consumer or group has this name. It was deleted, or never created.
     FIRMLOG_NO_CONSUMER = 204,
+    /// The folder holds a log, and a restore never writes over one [path].
+    FIRMLOG_EXISTS = 205,
 
     /// The records were trimmed away [positions: from the one asked for to the log's earliest].
     FIRMLOG_TRIMMED = 300,
@@ -61,6 +63,11 @@ pub enum firmlog_status {
     FIRMLOG_IO = 402,
     /// A bug in the library. Treat it like FIRMLOG_OUTCOME_UNKNOWN, and please report the message.
     FIRMLOG_INTERNAL = 403,
+    /// Another log has taken this one's archive over. This one can be read in mode `r`, but never again
+    /// appended to.
+    FIRMLOG_FENCED = 404,
+    /// The archive cannot be reached, or cannot do what was asked. Nothing is trimmed on the strength of it.
+    FIRMLOG_ARCHIVE = 405,
 }
 
 const NAMES: &[(firmlog_status, &CStr)] = &[
@@ -79,6 +86,7 @@ const NAMES: &[(firmlog_status, &CStr)] = &[
     (FIRMLOG_CONFLICT, c"FIRMLOG_CONFLICT"),
     (FIRMLOG_NO_SPACE, c"FIRMLOG_NO_SPACE"),
     (FIRMLOG_NO_CONSUMER, c"FIRMLOG_NO_CONSUMER"),
+    (FIRMLOG_EXISTS, c"FIRMLOG_EXISTS"),
     (FIRMLOG_TRIMMED, c"FIRMLOG_TRIMMED"),
     (FIRMLOG_CORRUPT, c"FIRMLOG_CORRUPT"),
     (FIRMLOG_GAP, c"FIRMLOG_GAP"),
@@ -86,6 +94,8 @@ const NAMES: &[(firmlog_status, &CStr)] = &[
     (FIRMLOG_STOPPED, c"FIRMLOG_STOPPED"),
     (FIRMLOG_IO, c"FIRMLOG_IO"),
     (FIRMLOG_INTERNAL, c"FIRMLOG_INTERNAL"),
+    (FIRMLOG_FENCED, c"FIRMLOG_FENCED"),
+    (FIRMLOG_ARCHIVE, c"FIRMLOG_ARCHIVE"),
 ];
 
 impl From<&Error> for firmlog_status {
@@ -105,12 +115,15 @@ impl From<&Error> for firmlog_status {
             Error::Conflict { .. } => FIRMLOG_CONFLICT,
             Error::NoSpace { .. } => FIRMLOG_NO_SPACE,
             Error::NoConsumer { .. } => FIRMLOG_NO_CONSUMER,
+            Error::Exists { .. } => FIRMLOG_EXISTS,
             Error::Trimmed { .. } => FIRMLOG_TRIMMED,
             Error::Corrupt { .. } => FIRMLOG_CORRUPT,
             Error::Gap { .. } => FIRMLOG_GAP,
             Error::OutcomeUnknown { .. } => FIRMLOG_OUTCOME_UNKNOWN,
             Error::Stopped { .. } => FIRMLOG_STOPPED,
             Error::Io { .. } => FIRMLOG_IO,
+            Error::Fenced { .. } => FIRMLOG_FENCED,
+            Error::Archive { .. } => FIRMLOG_ARCHIVE,
             // Rust demands this arm. The lint above objects once an error really falls into it.
             _ => FIRMLOG_INTERNAL,
         }
