@@ -9,12 +9,15 @@ with firmlog.open("payments") as log:
 import warnings as _warnings
 
 from . import _firmlog
+from ._archive import prune_archive, restore, verify_archive
 from ._consumers import Consumer, Group
 from ._errors import (
+    ArchiveError,
     ClosedError,
     ConflictError,
     CorruptError,
     Error,
+    FencedError,
     ForkedError,
     GapError,
     LockedError,
@@ -29,19 +32,29 @@ from ._firmlog import Batch, Record
 from ._log import Log, open
 from ._reader import Batches, Reader
 from ._reports import (
+    ArchiveReport,
+    ArchiveStatus,
     ConsumerStatus,
+    FormerArchive,
+    HealReport,
     IoStatus,
     Lag,
+    Origin,
     Pending,
+    Progress,
+    PruneReport,
     RepairReport,
+    RestoreReport,
     RetentionStatus,
-    ScrubProgress,
     ScrubReport,
     Status,
     TrimReport,
 )
 
 __all__ = [
+    "ArchiveError",
+    "ArchiveReport",
+    "ArchiveStatus",
     "Batch",
     "Batches",
     "ClosedError",
@@ -50,22 +63,28 @@ __all__ = [
     "ConsumerStatus",
     "CorruptError",
     "Error",
+    "FencedError",
     "ForkedError",
+    "FormerArchive",
     "GapError",
     "Group",
+    "HealReport",
     "IoStatus",
     "Lag",
     "LockedError",
     "Log",
     "NoConsumerError",
     "NoSpaceError",
+    "Origin",
     "OutcomeUnknownError",
     "Pending",
+    "Progress",
+    "PruneReport",
     "Reader",
     "Record",
     "RepairReport",
+    "RestoreReport",
     "RetentionStatus",
-    "ScrubProgress",
     "ScrubReport",
     "Status",
     "StoppedError",
@@ -73,6 +92,9 @@ __all__ = [
     "TrimReport",
     "TrimmedError",
     "open",
+    "prune_archive",
+    "restore",
+    "verify_archive",
 ]
 __version__: str = _firmlog.VERSION
 

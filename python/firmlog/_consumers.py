@@ -56,13 +56,14 @@ class Consumer(_Bookmark):
 
     _native: ConsumerHandle
 
-    def read(self, follow: bool = False, timeout: Duration | None = None) -> Reader:
+    def read(self, follow: bool = False, timeout: Duration | None = None, *, archive: bool = False) -> Reader:
         """A reader from the bookmark on, like that of `Log.read`. Reading does not move the bookmark.
 
         Raises:
-            TrimmedError: A trim has passed the bookmark. Only `seek` accepts that loss.
+            TrimmedError: A trim has passed the bookmark. `archive=True` catches up without loss, and
+                only `seek` accepts the loss.
         """
-        return Reader(self._handle, self._native, None, follow, timeout)
+        return Reader(self._handle, self._native, None, follow, timeout, archive)
 
     def commit(self, next_position: int) -> None:
         """Says, durably, that every record before `next_position` is finished: `record.position + 1`.

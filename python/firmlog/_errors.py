@@ -69,6 +69,18 @@ class ConflictError(Error):
     stored: int | None
 
 
+class FencedError(Error):
+    """The log whose id is `by` has taken over this one's archive. This one only opens in mode "r" now."""
+
+    by: str
+
+
+class ArchiveError(Error):
+    """The archive at `url` cannot be reached, or cannot do what was asked. It still holds back trims."""
+
+    url: str
+
+
 class NoConsumerError(Error, FileNotFoundError, KeyError):
     """No consumer or group has this `name`. It was deleted, or never created."""
 

@@ -1,18 +1,30 @@
 """Opening a log, and the handle that programs hold."""
 
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NoReturn, Self
 
+from ._archive_waits import ArchiveWaits
 from ._async_appends import AsyncAppends
 from ._consumers import Consumer, Group
 from ._errors import Error, ForkedError
 from ._firmlog import ConsumerHandle, GroupHandle, Handle, Request
 from ._reader import Reader
-from ._reports import RepairReport, ScrubProgress, ScrubReport, Status, TrimReport
-from ._types import BytesLike, Duration, ExpectedMark, Instant, Mark, PathLike, Records, Timestamps
+from ._reports import ArchiveReport, HealReport, RepairReport, ScrubReport, Status, TrimReport
+from ._types import (
+    BytesLike,
+    Duration,
+    ExpectedMark,
+    Instant,
+    Mark,
+    OnProgress,
+    PathLike,
+    Records,
+    Timestamps,
+    folder_name,
+)
 
 
 def open(
@@ -43,10 +55,9 @@ def open(
     Raises:
         FileNotFoundError: There is no log, and none was to be created.
         LockedError: Another handle has the log open in mode "a".
+        FencedError: Another log has taken over its archive, so only mode "r" opens it.
     """
-    folder = os.fsdecode(path)
-    if not folder or "\0" in folder:
-        raise ValueError(f"{folder!r} is not a path; name the log's folder")
+    folder = folder_name(path)
     return Log(Handle(folder, mode, create, segment_bytes, segment_age, io, read_unproven), Path(folder))
 
 
@@ -63,6 +74,7 @@ class Log:
         self._handle = handle
         self._path = path
         self._async_appends = AsyncAppends(handle)
+        self._archive_waits = ArchiveWaits(handle)
 
     @property
     def id(self) -> str:
@@ -182,6 +194,7 @@ class Log:
         end: int | None = None,
         follow: bool = False,
         timeout: Duration | None = None,
+        archive: bool = False,
     ) -> Reader:
         """A reader of durable records, which may come from another process.
 
@@ -190,11 +203,13 @@ class Log:
             end: The position to stop before. Only a follower's may lie in the future.
             follow: Waits for new records. Otherwise reading ends at the next position as of this call.
             timeout: A follower's iteration ends after this long without a record.
+            archive: Takes trimmed records from the archive. Without a position, this call asks the
+                archive for its first record and starts there.
 
         Raises:
-            TrimmedError: `position` lies below the earliest one.
+            TrimmedError: `position` lies below the earliest one. With `archive`, iterating raises it.
         """
-        return Reader(self._handle, position, end, follow, timeout)
+        return Reader(self._handle, position, end, follow, timeout, archive)
 
     def earliest_position(self) -> int:
         """The first position that has not been trimmed."""
@@ -223,7 +238,7 @@ class Log:
     ) -> TrimReport:
         """Removes the oldest records, durably. Going past any one bound makes a record eligible.
 
-        Only whole segments go, unless `exact`, and nothing that a consumer holds.
+        Only whole segments go, unless `exact`, and nothing that a consumer holds or the archive lacks.
         With `dry_run` it only reports.
         """
         return self._handle.trim(before, max_records, max_bytes, max_age, exact, dry_run)
@@ -284,18 +299,74 @@ class Log:
         """Removes the consumer or group of this name, even one that is too damaged to open."""
         self._handle.delete_consumer(name)
 
+    def set_archive(self, url: PathLike | None) -> None:
+        """Stores the archive's address. From then on no trim, by anyone, passes what has been archived.
+
+        `url` is a directory, which is made if missing, or "s3://bucket/prefix", which the `AWS_*`
+        variables configure. None unsets it. Setting the same one again changes nothing.
+
+        Raises:
+            ArchiveError: It cannot be reached, lacks conditional PUT, or belongs to another log.
+        """
+        self._handle.set_archive(None if url is None else os.fsdecode(url))
+
+    def archive(self, *, progress: OnProgress | None = None) -> int:
+        """Folds everything that is durable now into the archive, and returns the archived position.
+
+        `progress` is called for each object. An exception from it ends the fold.
+        """
+        return self._handle.archive(progress)
+
+    def start_archiver(self, interval: Duration = 60) -> None:
+        """Folds now and then every `interval`, on a thread of this process, until `close`.
+
+        Failures are retried, and show in `status`. Closing does not fold: call `archive` for that.
+        """
+        self._handle.start_archiver(interval)
+
+    def archived_position(self) -> int:
+        """One past the last record that is in the archive. Without an archive it is 0."""
+        return self._handle.archived_position()
+
+    def wait_archived(self, position: int, timeout: Duration | None = None) -> None:
+        """Waits until the record at `position`, which may be only submitted, is in the archive.
+
+        It is folded at once, with or without an archiver, and waiters share uploads.
+
+        Raises:
+            TimeoutError: `timeout` has passed, as in an outage; `status().archive.last_error` says why.
+            FencedError: Another log has taken over, and this record was not confirmed before that.
+        """
+        self._handle.wait_archived(position, timeout)
+
+    async def wait_archived_async(self, position: int, timeout: Duration | None = None) -> None:
+        """Like `wait_archived`, without blocking the loop. Cancelling does not stop the fold."""
+        await self._archive_waits.wait(position, timeout)
+
+    def verify_archive(self, *, progress: OnProgress | None = None) -> ArchiveReport:
+        """Reads and checks every object of the log's archive.
+
+        In modes "a" and "r+" damage is put on record, and holds every trim until a later call finds none.
+        """
+        return self._handle.verify_archive(progress)
+
+    def repair_from_archive(self, *, dry_run: bool = False, progress: OnProgress | None = None) -> HealReport:
+        """Scrubs the log, and takes what is damaged or in gaps from the archive, also beside a live writer.
+
+        `progress` is that of the scrub. With `dry_run` it only reports.
+        """
+        return self._handle.repair_from_archive(dry_run, progress)
+
     def scrub(
         self,
         *,
         max_bytes_per_second: int | None = None,
-        progress: Callable[[ScrubProgress], object] | None = None,
+        progress: OnProgress | None = None,
     ) -> ScrubReport:
         """Verifies every stored byte from the drive, also beside a live writer.
 
         `progress` is called about every 256 KiB. An exception from it ends the scrub.
         """
-        if progress is not None and not callable(progress):
-            raise TypeError(f"progress must be a function, not {type(progress).__name__}")
         return self._handle.scrub(max_bytes_per_second, progress)
 
     def accept_loss(self, positions: range, *, dry_run: bool = False) -> RepairReport:
@@ -320,15 +391,18 @@ class Log:
         max_lag: Duration | None = None,
         max_lag_share: float | None = None,
         max_scrub_age: Duration | None = None,
+        max_archive_lag: Duration | None = None,
     ) -> list[str]:
-        """What `firmlog status --check` would name: damage, loss, lag, and failed or overdue passes.
+        """What `firmlog status --check` would name: damage, loss, lag, a fence, failed or overdue work.
 
         Args:
             max_lag: How old a consumer's oldest unfinished record may be.
             max_lag_share: Or which share of the retention's bounds its lag may reach; by default 0.5.
             max_scrub_age: How long ago the last scrub may be. None asks for no scrub.
+            max_archive_lag: How long a record may wait for the archive. By default two of the archiver's
+                intervals and a second, or two minutes if none was ever started.
         """
-        return self._handle.problems(max_lag, max_lag_share, max_scrub_age)
+        return self._handle.problems(max_lag, max_lag_share, max_scrub_age, max_archive_lag)
 
     def close(self) -> None:
         """Commits what was submitted, and raises if that fails. Then it lets go of the log.

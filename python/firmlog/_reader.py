@@ -16,9 +16,9 @@ _LONGEST_SLEEP_SECONDS = 86_400.0
 class Reader(Cursor):
     """Durable records in order, from `Log.read` or `Consumer.read`. Iterate with `for` or `async for`.
 
-    An exception comes after the records before it. After `TrimmedError` or `CorruptError` the reader
-    stays where it is; after `GapError` it goes on behind the gap. Threads or tasks that share a
-    reader get each record once.
+    An exception comes after the records before it. After `TrimmedError`, `CorruptError` or `ArchiveError`
+    the reader stays where it is; after `GapError` it goes on behind the gap. Threads or tasks that share
+    a reader get each record once.
     """
 
     def __init__(
@@ -28,6 +28,7 @@ class Reader(Cursor):
         end: int | None,
         follow: bool,
         timeout: Duration | None,
+        archive: bool,
     ) -> None:
         self._follow = follow
         self._sleepers: set[asyncio.Future[None]] = set()
@@ -75,10 +76,12 @@ class Reader(Cursor):
         # Without this, a long replay would never let another task run.
         await asyncio.sleep(0)
         started = time.monotonic()
-        while isinstance(polled := self._poll(demand, time.monotonic() - started), float):
-            await self._sleep(polled)
-        # The poll has reset the descriptor, and may have left records for them.
-        self._wake_sleepers()
+        try:
+            while isinstance(polled := self._poll(demand, time.monotonic() - started), float):
+                await self._sleep(polled)
+        finally:
+            # The poll has reset or replaced the descriptor, and may have left records for them.
+            self._wake_sleepers()
         if polled is None:
             raise StopAsyncIteration
         return polled
@@ -90,11 +93,9 @@ class Reader(Cursor):
         self._sleepers.add(woken)
         timer = loop.call_later(min(seconds, _LONGEST_SLEEP_SECONDS), _wake, woken)
         try:
-            shared_fd = self._fd()
-            if shared_fd is None:
-                return
             # A loop has one callback for a descriptor, and `close` may free the reader's own.
-            fd = os.dup(shared_fd)
+            if (fd := self._open_fd()) is None:
+                return
             try:
                 loop.add_reader(fd, _wake, woken)
                 await woken

@@ -15,17 +15,20 @@ class TrimReport:
     """Where the log starts now."""
     removed_records: int
     limited_by: str | None
-    """Why some eligible records stayed: "segment" if they share one with records that must, or
-    "consumer:NAME" if that consumer or group holds them."""
+    """Why some eligible records stayed: "segment" if they share one with records that must,
+    "archive" if they are not safely archived, or "consumer:NAME" if that consumer or group holds them."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScrubProgress:
-    """How far a scrub has come."""
+class Progress:
+    """How far a scrub, a fold, a verification or a restore has come."""
 
-    checked_bytes: int
-    checked_records: int
+    bytes: int
+    """Stored bytes that were checked or moved."""
+    records: int
+    """Positions passed, damaged ones included."""
     total_records: int
+    """How many there are to pass, as far as that is known."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +55,66 @@ class RepairReport:
     """The files that keep the damaged bytes. firmlog never removes them."""
     accepted_older_marks: bool
     """Changes to marks had been lost too, and the older values now count."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HealReport:
+    """What `Log.repair_from_archive` did, or would do."""
+
+    healed: list[range]
+    """The positions that can be read again, former gaps among them."""
+    damaged: list[range]
+    """The damaged positions that the archive does not have."""
+    segments: int
+    """How many segments were written anew."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchiveReport:
+    """What an archive holds, and what is wrong with it."""
+
+    ok: bool
+    """Whether nothing at all was found."""
+    id: str | None
+    """The log that it belongs to now, unless damage hides that."""
+    earliest_position: int
+    next_position: int
+    oldest_arrival_ns: int | None
+    newest_arrival_ns: int | None
+    objects: int
+    """How many intact objects it has, fences aside."""
+    bytes: int
+    """Their size."""
+    gaps: list[range]
+    """Positions that the log had given up before they were folded."""
+    findings: list[CorruptError]
+    """One for each missing or damaged object."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreReport:
+    """What `restore` made."""
+
+    id: str
+    """The new log's identity."""
+    origin_id: str
+    """The log that it forked from."""
+    earliest_position: int
+    next_position: int
+    """One past its last record, which is where it forked."""
+    marks_lost: bool
+    """The archive does not know the marks as of that position, so the new log has lost its marks."""
+    retention_paused: bool
+    """The log has a retention policy, which does not run until it is set again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PruneReport:
+    """What `prune_archive` did, or would do."""
+
+    earliest_position: int
+    """Where the archive starts now."""
+    removed_objects: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +186,8 @@ class RetentionStatus:
     consumed: bool
     clock: str
     exact: bool
+    paused: bool
+    """A restore has paused the policy, until it is set again."""
     last_pass_ns: int | None
     last_error: str | None
     """Why the last pass failed, if it did."""
@@ -131,13 +196,58 @@ class RetentionStatus:
     window: timedelta | None
     """How far back records can be relied on: `max_age`, or less while a size bound cuts deeper."""
     kept_because: str | None
-    """Why the oldest segment is still there: "active", "within_bounds", "consumer:NAME" or "next_pass"."""
+    """Why the oldest segment is still there: "active", "within_bounds", "consumer:NAME", "archive",
+    "paused" or "next_pass"."""
     next_earliest_position: int | None
     """Where the earliest position goes next, as far as the records so far decide that."""
     next_jump_ns: int | None
     """When it can get there. None if that depends on more than time."""
     expires_on_arrival: bool
     """The newest record was past `max_age` by the writer's clock when it arrived."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArchiveStatus:
+    """A log's archive, and how far behind it is."""
+
+    url: str
+    archived_position: int
+    """One past the last record that it has."""
+    lag_records: int
+    """How many durable records it does not have."""
+    lag: timedelta | None
+    """The age of the oldest of those; None if damage hides that."""
+    interval: timedelta | None
+    """The cadence of the last archiver that was started."""
+    archiver_pid: int | None
+    """The process in which an archiver runs, if one does."""
+    last_fold_ns: int | None
+    """When the archived position last moved."""
+    last_error: str | None
+    """Why the last fold failed, if it did."""
+    damage: str | None
+    """What is known to be missing or damaged in the archive. It holds every trim."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormerArchive:
+    """An archive that was unset or replaced."""
+
+    url: str
+    archived_position: int
+    """How far it had got."""
+    unset_ns: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where a restored log forked."""
+
+    id: str
+    """The log that it was restored from."""
+    position: int
+    """The two have the same records before this position."""
+    restored_ns: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +285,13 @@ class Status:
     """None without a policy: all records are kept."""
     consumers: list[ConsumerStatus]
     """Every consumer and group, sorted by name. One that cannot be read shows under `damage` instead."""
+    archive: ArchiveStatus | None
+    former_archive: FormerArchive | None
+    """The last archive that was unset or replaced."""
+    origin: Origin | None
+    """Where the log forked, if it was restored."""
+    fenced_by: str | None
+    """The id of the log that has taken over this one's archive."""
     commits: int
     """Commits made through this handle, each behind one sync."""
     stopped: str | None

@@ -1,9 +1,11 @@
-"""What arguments may be, for type checkers."""
+"""What arguments may be."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from ._reports import Progress
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
@@ -28,3 +30,11 @@ Records: TypeAlias = Iterable[BytesLike] | ArrowArray | ArrowStream
 Timestamps: TypeAlias = Iterable[Instant | None] | ArrowArray | ArrowStream
 Mark: TypeAlias = tuple[str, int]
 ExpectedMark: TypeAlias = int | tuple[str, int | None]
+OnProgress: TypeAlias = Callable[[Progress], object]
+
+
+def folder_name(path: PathLike) -> str:
+    folder = os.fsdecode(path)
+    if not folder or "\0" in folder:
+        raise ValueError(f"{folder!r} is not a path; name the log's folder")
+    return folder

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use firmlog::Error;
-use pyo3::exceptions::{PyFileNotFoundError, PyOSError, PyTimeoutError, PyValueError};
+use pyo3::exceptions::{PyFileExistsError, PyFileNotFoundError, PyOSError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
 
 /// Raises the engine's error in Python.
@@ -64,12 +64,15 @@ fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
         Error::Stopped { .. } => exception!("StoppedError", errno = error.errno()),
         Error::TooLarge { size, limit, .. } => exception!("TooLargeError", size = size, limit = limit),
         Error::Conflict { stored, .. } => exception!("ConflictError", stored = stored),
+        Error::Fenced { by } => exception!("FencedError", by = by.to_string()),
+        Error::Archive { url, .. } => exception!("ArchiveError", url = url),
         Error::Forked => exception!("ForkedError"),
         Error::Closed => exception!("ClosedError"),
         Error::NoSpace { .. } => {
             PyErr::from_value(class(py, "NoSpaceError")?.call1((error.errno(), message))?)
         }
         Error::NotFound { path } => PyFileNotFoundError::new_err((libc::ENOENT, message, filename(path))),
+        Error::Exists { path } => PyFileExistsError::new_err((libc::EEXIST, message, filename(path))),
         Error::NoConsumer { name } => {
             let exception = class(py, "NoConsumerError")?.call1((libc::ENOENT, message))?;
             exception.setattr("name", name)?;

@@ -1,18 +1,18 @@
 //! The engine's `Log`, call for call. `firmlog.Log` wraps it.
 
-use std::ops::ControlFlow;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use firmlog::{Error, Log, MaxLag, Options, Retention, Trim};
+use firmlog::{Check, Error, Log, MaxLag, Options, Retention, Trim};
 use pyo3::exceptions::{PyBaseException, PyValueError};
 use pyo3::prelude::*;
 
 use crate::arguments::{Object, duration, instant_ns, natural, optional, share, text};
 use crate::errors::{OrRaise, range, to_python};
 use crate::read::cursor;
-use crate::waiting::blocking;
+use crate::waiting::{blocking, with_progress};
 use crate::write::backlog::{Backlog, Ticket};
 use crate::write::request::Request;
 use crate::{process, reports};
@@ -45,6 +45,7 @@ impl Handle {
         let mode: firmlog::Mode = text("mode", mode)?.parse().or_raise(py)?;
         let io = text("io", io)?.parse().or_raise(py)?;
         let mut options = Options::new().mode(mode).create(create).io(io).read_unproven(read_unproven);
+        options = options.connector(firmlog_archive::connect);
         if let Some(bytes) = optional("segment_bytes", segment_bytes, natural)? {
             options = options.segment_bytes(bytes);
         }
@@ -191,26 +192,67 @@ impl Handle {
         blocking(py, || self.log.delete_consumer(&name))
     }
 
+    fn set_archive(&self, py: Python<'_>, url: Option<&str>) -> PyResult<()> {
+        blocking(py, || self.log.set_archive(url))
+    }
+
+    fn archive(&self, py: Python<'_>, progress: Optional<'_, '_>) -> PyResult<u64> {
+        with_progress(py, progress, |tell| self.log.archive_with(tell))
+    }
+
+    fn start_archiver(&self, py: Python<'_>, interval: &Object<'_>) -> PyResult<()> {
+        let interval = duration("interval", interval)?;
+        blocking(py, || self.log.start_archiver(interval))
+    }
+
+    fn archived_position(&self, py: Python<'_>) -> PyResult<u64> {
+        blocking(py, || self.log.archived_position())
+    }
+
+    fn wait_archived(
+        &self,
+        py: Python<'_>,
+        position: &Object<'_>,
+        timeout: Optional<'_, '_>,
+    ) -> PyResult<()> {
+        let (position, timeout) = (natural("position", position)?, optional("timeout", timeout, duration)?);
+        blocking(py, || self.log.wait_archived(position, timeout))
+    }
+
+    /// If not, the fold has been asked for, and `archive_fd` says when to ask again.
+    fn is_archived(&self, py: Python<'_>, position: &Object<'_>) -> PyResult<bool> {
+        let position = natural("position", position)?;
+        blocking(py, || match self.log.wait_archived(position, Some(Duration::ZERO)) {
+            Err(Error::Timeout) => Ok(false),
+            waited => waited.map(|()| true),
+        })
+    }
+
+    fn archive_fd(&self, py: Python<'_>) -> PyResult<i32> {
+        blocking(py, || Ok(self.log.archive_fd()?.as_raw_fd()))
+    }
+
+    fn verify_archive<'py>(&self, py: Python<'py>, progress: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+        reports::verification(py, with_progress(py, progress, |tell| self.log.verify_archive(tell))?)
+    }
+
+    fn repair_from_archive<'py>(
+        &self,
+        py: Python<'py>,
+        dry_run: bool,
+        progress: Optional<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        reports::heal(py, with_progress(py, progress, |tell| self.log.repair_from_archive(dry_run, tell))?)
+    }
+
     fn scrub<'py>(
         &self,
         py: Python<'py>,
         max_bytes_per_second: Optional<'_, 'py>,
-        progress: Option<Py<PyAny>>,
+        progress: Optional<'_, 'py>,
     ) -> PyResult<Object<'py>> {
         let rate = optional("max_bytes_per_second", max_bytes_per_second, natural)?;
-        let tell = |py: Python<'_>, done| {
-            py.check_signals()?;
-            let Some(progress) = &progress else { return Ok(()) };
-            progress.call1(py, (reports::scrub_progress(py, done)?,)).map(drop)
-        };
-        let mut raised: Option<PyErr> = None;
-        let report = blocking(py, || {
-            self.log.scrub_with(rate, |done| {
-                raised = Python::try_attach(|py| tell(py, done)).and_then(Result::err);
-                if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })
-        });
-        reports::scrub(py, raised.map_or(report, Err)?)
+        reports::scrub(py, with_progress(py, progress, |tell| self.log.scrub_with(rate, tell))?)
     }
 
     fn accept_loss<'py>(
@@ -234,18 +276,18 @@ impl Handle {
         max_lag: Optional<'_, 'py>,
         max_lag_share: Optional<'_, 'py>,
         max_scrub_age: Optional<'_, 'py>,
+        max_archive_lag: Optional<'_, 'py>,
     ) -> PyResult<Vec<String>> {
         let age = optional("max_lag", max_lag, duration)?.map(MaxLag::Age);
         let share = optional("max_lag_share", max_lag_share, share)?.map(MaxLag::Share);
         if age.is_some() && share.is_some() {
             return Err(PyValueError::new_err("give max_lag or max_lag_share, not both"));
         }
-        let max_scrub_age = optional("max_scrub_age", max_scrub_age, duration)?;
-        blocking(py, || {
-            Ok(self.log.status()?.problems(
-                firmlog::Check::new().max_lag(age.or(share).unwrap_or_default()).max_scrub_age(max_scrub_age),
-            ))
-        })
+        let check = Check::new()
+            .max_lag(age.or(share).unwrap_or_default())
+            .max_scrub_age(optional("max_scrub_age", max_scrub_age, duration)?)
+            .max_archive_lag(optional("max_archive_lag", max_archive_lag, duration)?);
+        blocking(py, || Ok(self.log.status()?.problems(check)))
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {

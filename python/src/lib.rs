@@ -1,6 +1,7 @@
 //! The native half of the Python package. It translates arguments, results and errors, and
 //! releases the GIL around every wait. The public classes and their docstrings are in `firmlog/`.
 
+mod archive;
 mod arguments;
 mod arrow;
 mod consume;
@@ -17,6 +18,8 @@ mod _firmlog {
     use pyo3::prelude::*;
 
     #[pymodule_export]
+    use crate::archive::{prune_archive, restore, verify_archive};
+    #[pymodule_export]
     use crate::consume::{ConsumerHandle, GroupHandle};
     #[pymodule_export]
     use crate::handle::Handle;
@@ -24,6 +27,8 @@ mod _firmlog {
     use crate::process::run_command;
     #[pymodule_export]
     use crate::read::{batch::Batch, cursor::Cursor, feed::Demand, record::Record};
+    #[pymodule_export]
+    use crate::waiting::timeout_seconds;
     #[pymodule_export]
     use crate::write::{backlog::Ticket, request::Request};
 

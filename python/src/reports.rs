@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use firmlog::{
-    ConsumerStatus, Lag, Pending, Progress, RepairReport, RetentionStatus, ScrubReport, Status, TrimReport,
+    ArchiveReport, ArchiveStatus, ConsumerStatus, Error, FormerArchive, HealReport, Lag, Origin, Pending,
+    Progress, PruneReport, RepairReport, RestoreReport, RetentionStatus, ScrubReport, Status, TrimReport,
 };
+use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
@@ -29,24 +31,23 @@ pub fn trim(py: Python<'_>, report: TrimReport) -> PyResult<Object<'_>> {
     )
 }
 
-pub fn scrub_progress(py: Python<'_>, progress: Progress) -> PyResult<Object<'_>> {
+pub fn progress(py: Python<'_>, progress: Progress) -> PyResult<Object<'_>> {
     report!(
         py,
-        "ScrubProgress",
-        checked_bytes = progress.bytes,
-        checked_records = progress.records,
-        total_records = progress.total_records,
+        "Progress",
+        bytes = progress.bytes,
+        records = progress.records,
+        total_records = progress.total_records
     )
 }
 
 pub fn scrub(py: Python<'_>, report: ScrubReport) -> PyResult<Object<'_>> {
-    let findings: Vec<_> = report.findings.iter().map(|error| to_python(py, error).into_value(py)).collect();
     report!(
         py,
         "ScrubReport",
         ok = report.ok(),
         damaged = ranges(py, &report.damaged)?,
-        findings = findings,
+        findings = exceptions(py, &report.findings),
         checked_bytes = report.progress.bytes,
         checked_records = report.progress.records,
     )
@@ -59,6 +60,55 @@ pub fn repair(py: Python<'_>, report: RepairReport) -> PyResult<Object<'_>> {
         gaps = ranges(py, &report.gaps)?,
         kept = report.kept,
         accepted_older_marks = report.accepted_older_marks,
+    )
+}
+
+pub fn verification(py: Python<'_>, report: ArchiveReport) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "ArchiveReport",
+        ok = report.ok(),
+        id = report.id.map(|id| id.to_string()),
+        earliest_position = report.earliest_position,
+        next_position = report.next_position,
+        oldest_arrival_ns = report.oldest_arrival_ns,
+        newest_arrival_ns = report.newest_arrival_ns,
+        objects = report.objects,
+        bytes = report.bytes,
+        gaps = ranges(py, &report.gaps)?,
+        findings = exceptions(py, &report.findings)
+    )
+}
+
+pub fn restore(py: Python<'_>, report: RestoreReport) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "RestoreReport",
+        id = report.id.to_string(),
+        origin_id = report.origin_id.to_string(),
+        earliest_position = report.earliest_position,
+        next_position = report.next_position,
+        marks_lost = report.marks_lost,
+        retention_paused = report.retention_paused
+    )
+}
+
+pub fn prune(py: Python<'_>, report: PruneReport) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "PruneReport",
+        earliest_position = report.earliest_position,
+        removed_objects = report.removed_objects
+    )
+}
+
+pub fn heal(py: Python<'_>, report: HealReport) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "HealReport",
+        healed = ranges(py, &report.healed)?,
+        damaged = ranges(py, &report.damaged)?,
+        segments = report.segments
     )
 }
 
@@ -91,6 +141,10 @@ pub fn status(py: Python<'_>, status: Status) -> PyResult<Object<'_>> {
         segment_age = status.segment_age,
         retention = status.retention.map(|status| retention(py, status)).transpose()?,
         consumers = consumers.collect::<PyResult<Vec<_>>>()?,
+        archive = status.archive.map(|status| archive(py, status)).transpose()?,
+        former_archive = status.former_archive.map(|former| former_archive(py, former)).transpose()?,
+        origin = status.origin.map(|fork| origin(py, fork)).transpose()?,
+        fenced_by = status.fenced_by.map(|id| id.to_string()),
         commits = status.commits,
         stopped = status.stopped,
     )
@@ -145,6 +199,7 @@ fn retention(py: Python<'_>, status: RetentionStatus) -> PyResult<Object<'_>> {
         consumed = policy.consumed,
         clock = policy.clock.to_string(),
         exact = policy.exact,
+        paused = status.paused,
         last_pass_ns = status.last_pass_ns,
         last_error = status.last_error,
         next_pass_ns = status.next_pass_ns,
@@ -154,6 +209,46 @@ fn retention(py: Python<'_>, status: RetentionStatus) -> PyResult<Object<'_>> {
         next_jump_ns = status.next_jump_ns,
         expires_on_arrival = status.expires_on_arrival,
     )
+}
+
+fn archive(py: Python<'_>, status: ArchiveStatus) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "ArchiveStatus",
+        url = status.url,
+        archived_position = status.archived_position,
+        lag_records = status.lag_records,
+        lag = status.lag,
+        interval = status.interval,
+        archiver_pid = status.archiver_pid,
+        last_fold_ns = status.last_fold_ns,
+        last_error = status.last_error,
+        damage = status.damage
+    )
+}
+
+fn former_archive(py: Python<'_>, former: FormerArchive) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "FormerArchive",
+        url = former.url,
+        archived_position = former.archived_position,
+        unset_ns = former.unset_ns
+    )
+}
+
+fn origin(py: Python<'_>, origin: Origin) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "Origin",
+        id = origin.id.to_string(),
+        position = origin.position,
+        restored_ns = origin.restored_ns
+    )
+}
+
+fn exceptions(py: Python<'_>, errors: &[Error]) -> Vec<Py<PyBaseException>> {
+    errors.iter().map(|error| to_python(py, error).into_value(py)).collect()
 }
 
 fn ranges<'py>(py: Python<'py>, ranges: &[Range<u64>]) -> PyResult<Vec<Object<'py>>> {

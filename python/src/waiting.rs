@@ -1,13 +1,16 @@
 //! Waiting without the GIL, and with an ear for Ctrl-C.
 
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use firmlog::Error;
+use firmlog::{Error, Progress};
 use pyo3::prelude::*;
 
+use crate::arguments::{Object, duration, optional, wrong_type};
 use crate::errors::to_python;
+use crate::reports;
 
 thread_local! {
     /// What a signal handler raised during this thread's wait.
@@ -21,6 +24,40 @@ pub fn blocking<T: Send>(py: Python<'_>, work: impl FnOnce() -> firmlog::Result<
         Some(raised) => Err(raised),
         None => result.map_err(|error: Error| to_python(py, &error)),
     }
+}
+
+/// Like [`blocking`], for long work that tells `progress` how far it is. What that raises ends the work.
+pub fn with_progress<T: Send>(
+    py: Python<'_>,
+    progress: Option<&Object<'_>>,
+    work: impl FnOnce(&mut dyn FnMut(Progress) -> ControlFlow<()>) -> firmlog::Result<T> + Send,
+) -> PyResult<T> {
+    if let Some(progress) = progress.filter(|progress| !progress.is_callable()) {
+        return Err(wrong_type("progress", "a function", progress, ""));
+    }
+    let progress = progress.map(Bound::as_unbound);
+    let tell = |py: Python<'_>, done| {
+        py.check_signals()?;
+        let Some(progress) = progress else { return Ok(()) };
+        progress.call1(py, (reports::progress(py, done)?,)).map(drop)
+    };
+    let mut raised: Option<PyErr> = None;
+    let result = blocking(py, || {
+        work(&mut |done| {
+            raised = raised.take().or_else(|| Python::try_attach(|py| tell(py, done)).and_then(Result::err));
+            if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
+    });
+    raised.map_or(result, Err)
+}
+
+/// A timeout for an event loop to keep. One that no loop could time is for ever.
+#[pyfunction]
+pub fn timeout_seconds(timeout: Option<&Object<'_>>) -> PyResult<Option<f64>> {
+    let timeout = optional("timeout", timeout, duration)?;
+    Ok(timeout
+        .filter(|timeout| u32::try_from(timeout.as_secs()).is_ok())
+        .map(|timeout| timeout.as_secs_f64()))
 }
 
 /// Lets other threads and signal handlers run for a moment.

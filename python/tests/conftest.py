@@ -9,6 +9,10 @@ import firmlog
 
 pytest.register_assert_rewrite("support")
 
+# No test may use the account of whoever runs it.
+for name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[name]
+
 
 @pytest.fixture
 def scratch():

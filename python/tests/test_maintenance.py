@@ -77,7 +77,7 @@ def test_a_scrub_reports_progress_and_can_be_ended(log):
         log.append(bytes(256 << 10))
     steps = []
     assert log.scrub(progress=steps.append).checked_records == 8
-    assert 0 < steps[0].checked_bytes < steps[-1].checked_bytes
+    assert 0 < steps[0].bytes < steps[-1].bytes
     assert steps[0].total_records == 8
     with pytest.raises(ZeroDivisionError):
         log.scrub(progress=lambda _: 1 / 0)

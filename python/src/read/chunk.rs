@@ -40,6 +40,15 @@ impl Chunk {
         self.offsets.push(self.data.len().try_into().expect("a chunk ends one record past a batch's limit"));
     }
 
+    /// Adds the records that come next.
+    pub fn extend(&mut self, next: &Self) {
+        let base = self.offsets[self.len()];
+        self.arrivals_ns.extend(&next.arrivals_ns);
+        self.timestamps_ns.extend(&next.timestamps_ns);
+        self.offsets.extend(next.offsets[1..].iter().map(|offset| base + offset));
+        self.data.extend(&next.data);
+    }
+
     /// Makes room for about as much as `other` holds, so that filling it moves nothing.
     pub fn reserve_like(&mut self, other: &Self) {
         self.arrivals_ns.reserve_exact(other.len());

@@ -1,11 +1,11 @@
 //! The native base of `firmlog.Reader`. Threads that share one take turns at its feed.
 
-use std::os::fd::AsRawFd;
+use std::os::fd::IntoRawFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
-use firmlog::{Consumer, Log};
+use firmlog::{Consumer, Error, Log};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -14,6 +14,7 @@ use pyo3::types::PyCapsule;
 use super::batch::Batch;
 use super::feed::{Demand, Extent, Feed, Step};
 use super::record::Record;
+use super::source::Source;
 use crate::arguments::{Object, duration, natural, optional};
 use crate::arrow::export;
 use crate::consume::ConsumerHandle;
@@ -57,6 +58,7 @@ impl Cursor {
         end: Option<&Object<'py>>,
         follow: bool,
         timeout: Option<&Object<'py>>,
+        archive: bool,
     ) -> PyResult<Self> {
         let consumer =
             start.and_then(|start| start.cast::<ConsumerHandle>().ok()).map(|start| &start.get().0);
@@ -64,26 +66,29 @@ impl Cursor {
         let end = optional("end", end, natural)?;
         let timeout = optional("timeout", timeout, duration)?.unwrap_or(Duration::MAX);
         let log = &handle.get().log;
-        let read = || consumer.map_or_else(|| log.read(position), Consumer::read);
-        let (reader, next_position) = blocking(py, || Ok((read()?, log.next_position()?)))?;
+        let read = || match consumer {
+            // Only the archive knows where it starts.
+            None if archive && position.is_none() => log.read(Some(log.read_archived(None)?.position())),
+            _ => consumer.map_or_else(|| log.read(position), Consumer::read),
+        };
+        let (opened, next_position) = blocking(py, || Ok((read(), log.next_position()?)))?;
         let extent = match end {
             Some(end) if position > Some(end) => {
-                return Err(PyValueError::new_err(format!(
-                    "end is {end}, below position {}",
-                    reader.position()
-                )));
+                let position = position.unwrap_or_default();
+                return Err(PyValueError::new_err(format!("end is {end}, below position {position}")));
             }
-            _ if follow => Extent { end: end.unwrap_or(u64::MAX), timeout },
+            _ if follow => Extent { end: end.unwrap_or(u64::MAX), timeout, archive },
             Some(end) if end > next_position => {
                 return Err(PyValueError::new_err(format!(
                     "end is {end}, but the log's next position is {next_position}; follow=True waits for more"
                 )));
             }
-            _ => Extent { end: end.unwrap_or(next_position), timeout: Duration::ZERO },
+            _ => Extent { end: end.unwrap_or(next_position), timeout: Duration::ZERO, archive },
         };
+        let source = Source::new(log, opened, extent).or_raise(py)?;
         Ok(Self {
-            position: reader.position().into(),
-            feed: Mutex::new(Some(Feed::new(reader, extent))),
+            position: source.position().into(),
+            feed: Mutex::new(Some(Feed::new(source, extent))),
             handle,
             extent,
             settled_doubts: DOUBTS.load(Relaxed).into(),
@@ -130,7 +135,7 @@ impl Cursor {
     }
 
     /// For an event loop that has `waited` so far: a batch (a record if there is no demand), `None`
-    /// at the end, or for how many seconds to watch `_fd` before it asks again.
+    /// at the end, or for how many seconds to watch `_open_fd` before it asks again.
     fn _poll<'py>(&self, py: Python<'py>, demand: Option<&Demand>, waited: f64) -> PyResult<Object<'py>> {
         let waited = Duration::try_from_secs_f64(waited).unwrap_or_default();
         let stepped = self.in_turn(py, |feed| {
@@ -145,23 +150,27 @@ impl Cursor {
         stepped.map_or_else(|| TURN_TIME.as_secs_f64().into_bound_py_any(py), Ok)
     }
 
-    /// Readable when records may have come. `None` while another thread has the turn.
-    fn _fd(&self, py: Python<'_>) -> PyResult<Option<i32>> {
-        self.in_turn(py, |feed| Ok(feed.reader.fd().or_raise(py)?.as_raw_fd()))
+    /// A new descriptor, which the caller closes. It is readable when records may have come.
+    /// `None` means to ask again now.
+    fn _open_fd(&self, py: Python<'_>) -> PyResult<Option<i32>> {
+        let opened = self.in_turn(py, |feed| {
+            Ok(feed.source.fd().or_raise(py)?.map(|fd| fd.try_clone_to_owned()).transpose()?)
+        })?;
+        Ok(opened.flatten().map(IntoRawFd::into_raw_fd))
     }
 
     /// A stream of what is left to read, with a place of its own. DuckDB takes several for one query.
     fn _stream<'py>(&self, py: Python<'py>, demand: Option<&Demand>) -> PyResult<Bound<'py, PyCapsule>> {
         self.check_open(py)?;
-        let (log, demand) = (self.log().clone(), demand.copied().unwrap_or(Demand::ARROW));
+        let (log, demand) = (self.log(), demand.copied().unwrap_or(Demand::ARROW));
         let mut feed = blocking(py, || {
             // A consumer that is ahead of a log that waits for recovery has an empty stream.
             let position = self.position().min(self.extent.end.max(log.next_position()?));
-            Feed::at(&log, position, self.extent)
+            Ok(Feed::new(Source::new(log, log.read(Some(position)), self.extent)?, self.extent))
         })?;
         let closed = self.closed.clone();
         export::stream(py, move || {
-            let (_keeps_the_log_open, started) = (&log, Instant::now());
+            let started = Instant::now();
             loop {
                 if closed.load(Relaxed) {
                     return Err("the reader is closed".into());
@@ -219,7 +228,10 @@ impl Cursor {
             let (log, position) = (self.log(), self.position());
             if position < self.extent.end {
                 // A consumer may be ahead of a log that waits for recovery.
-                blocking(py, || log.read(Some(position.min(log.next_position()?))).map(drop))?;
+                blocking(py, || match log.read(Some(position.min(log.next_position()?))) {
+                    Err(Error::Trimmed { .. }) if self.extent.archive => Ok(()),
+                    opened => opened.map(drop),
+                })?;
             }
             self.settled_doubts.store(doubts, Relaxed);
         }

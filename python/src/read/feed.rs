@@ -5,11 +5,12 @@
 
 use std::time::{Duration, Instant};
 
-use firmlog::{Error, Log, Result, limits};
+use firmlog::{Error, Reader, Result, limits};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::chunk::Chunk;
+use super::source::Source;
 use crate::arguments::{Object, duration, natural, optional};
 
 /// The longest sleep, and so how soon Ctrl-C or the reader's `close` is noticed.
@@ -30,6 +31,20 @@ impl Demand {
     /// For iterating records: enough to make the GIL's release cheap, little enough to stay in cache.
     pub const READ_AHEAD: Self = Self { records: 4096, bytes: 256 << 10, max_wait: Duration::ZERO };
     pub const ARROW: Self = Self { records: 1 << 17, bytes: 8 << 20, max_wait: Duration::ZERO };
+
+    #[inline]
+    pub fn is_met_by(self, chunk: &Chunk) -> bool {
+        chunk.len() >= self.records || chunk.data.len() >= self.bytes
+    }
+
+    /// Adds records to `chunk` until it has enough, or the reader has no more.
+    pub fn read(self, reader: &mut Reader, chunk: &mut Chunk) -> Result<()> {
+        while !self.is_met_by(chunk) {
+            let Some(record) = reader.next_record()? else { break };
+            chunk.push(record);
+        }
+        Ok(())
+    }
 }
 
 #[pymethods]
@@ -53,12 +68,14 @@ impl Demand {
     }
 }
 
-/// Where reading stops.
+/// How far reading goes.
 #[derive(Clone, Copy)]
 pub struct Extent {
     pub end: u64,
     /// How long to wait for a record: zero unless following.
     pub timeout: Duration,
+    /// Whether trimmed records come from the archive.
+    pub archive: bool,
 }
 
 pub enum Step {
@@ -69,7 +86,7 @@ pub enum Step {
 }
 
 pub struct Feed {
-    pub reader: firmlog::Reader,
+    pub source: Source,
     extent: Extent,
     chunk: Chunk,
     /// How many of the chunk's records have been handed over.
@@ -80,20 +97,9 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(reader: firmlog::Reader, extent: Extent) -> Self {
-        let chunk = Chunk::new(reader.position());
-        Self {
-            reader: reader.until(extent.end),
-            extent,
-            chunk,
-            taken: 0,
-            held_since: Instant::now(),
-            failure: None,
-        }
-    }
-
-    pub fn at(log: &Log, position: u64, extent: Extent) -> Result<Self> {
-        Ok(Self::new(log.read(Some(position))?, extent))
+    pub fn new(source: Source, extent: Extent) -> Self {
+        let chunk = Chunk::new(source.position());
+        Self { source, extent, chunk, taken: 0, held_since: Instant::now(), failure: None }
     }
 
     /// The position of the next record to hand over.
@@ -107,7 +113,7 @@ impl Feed {
         self.chunk.len() - self.taken
     }
 
-    /// Reads what is there, for a caller who has `waited` so far. It never waits for an append.
+    /// Reads what is there, for a caller who has `waited` so far. It never waits for an append or a download.
     pub fn step(&mut self, demand: Demand, waited: Duration) -> Result<Step> {
         if self.held() == 0 {
             self.restart(self.position());
@@ -116,7 +122,11 @@ impl Feed {
         if self.failure.is_none() && !self.meets(demand) {
             self.failure = self.fill(demand).err();
         }
-        let is_over = self.failure.is_some() || self.reader.position() >= self.extent.end;
+        let is_over = self.failure.is_some() || self.source.position() >= self.extent.end;
+        if self.source.is_downloading() && !is_over && !self.meets(demand) {
+            // These records exist, so a slow archive must not look like the log's end.
+            return Ok(Step::Wait(Duration::MAX));
+        }
         if self.held() > 0 {
             let left = demand.max_wait.min(self.extent.timeout).saturating_sub(self.held_since.elapsed());
             return Ok(if is_over || self.meets(demand) || left.is_zero() {
@@ -127,7 +137,7 @@ impl Feed {
         }
         if let Some(error) = self.failure.take() {
             // After a gap the reader is behind it.
-            self.restart(self.reader.position());
+            self.restart(self.source.position());
             return Err(error);
         }
         let left = self.extent.timeout.saturating_sub(waited);
@@ -138,7 +148,7 @@ impl Feed {
     pub fn step_or_sleep(&mut self, demand: Demand, started: Instant) -> Result<Step> {
         let step = self.step(demand, started.elapsed())?;
         if let Step::Wait(left) = step {
-            self.failure = self.reader.wait(Some(left.min(SLEEP_TIME))).err();
+            self.failure = self.source.sleep(left.min(SLEEP_TIME)).err();
         }
         Ok(step)
     }
@@ -180,11 +190,7 @@ impl Feed {
         if self.taken > 0 {
             self.chunk = self.chunk.copy_of(std::mem::take(&mut self.taken)..self.chunk.len());
         }
-        while self.chunk.len() < demand.records && self.chunk.data.len() < demand.bytes {
-            let Some(record) = self.reader.next_record()? else { break };
-            self.chunk.push(record);
-        }
-        Ok(())
+        self.source.read(demand, &mut self.chunk)
     }
 
     fn restart(&mut self, position: u64) {

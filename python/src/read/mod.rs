@@ -3,5 +3,7 @@
 pub mod batch;
 pub mod chunk;
 pub mod cursor;
+mod download;
 pub mod feed;
 pub mod record;
+mod source;
