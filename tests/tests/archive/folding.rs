@@ -7,11 +7,7 @@ use std::time::Duration;
 use firmlog::{Batch, Check, Error, KeptBecause, LimitedBy, Mode, RestoreTo, Retention, Trim};
 use firmlog_tests::{Site, assert_fails, assert_holds, fill, read_all};
 
-use crate::place::{Place, assert_history, everywhere, on_directory, quietly};
-
-pub fn everything() -> Trim {
-    Trim::new().max_records(0).exact(true)
-}
+use crate::place::{Place, assert_history, everything, everywhere, on_directory, quietly};
 
 fn copy(site: &Site, name: &str) -> Site {
     let copy = site.beside(name);

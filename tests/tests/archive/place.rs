@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::ops::{ControlFlow, Range};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use firmlog::objects::Store;
-use firmlog::{Archive, Log, Mode, Options, Progress, RestoreTo, limits};
-use firmlog_tests::{Line, S3Server, Site, each_backend, tag_of};
+use firmlog::{Archive, Log, Mode, Options, Progress, RestoreTo, Trim, limits};
+use firmlog_tests::{Line, PATIENCE, S3Server, Site, each_backend, fill, payload, tag_of};
 
 #[derive(Clone)]
 pub struct Place {
@@ -25,6 +27,10 @@ pub fn everywhere(mut test: impl FnMut(&Site, &Place)) {
     let Some(server) = S3Server::or_skip() else { return };
     let mut buckets = ["locked", "logs"].into_iter();
     each_backend(|site| test(site, &Place::on(&server, &format!("{}/a/b", buckets.next().unwrap()))));
+}
+
+pub fn everything() -> Trim {
+    Trim::new().max_records(0).exact(true)
 }
 
 pub fn quietly(_: Progress) -> ControlFlow<()> {
@@ -120,6 +126,39 @@ pub fn flip(path: &Path, at: usize) {
     let mut bytes = fs::read(path).unwrap();
     bytes[at] ^= 0x10;
     fs::write(path, bytes).unwrap();
+}
+
+/// Flips a bit in the record that is tagged with `position`, where it lies in a segment's home blocks.
+pub fn rot_record(site: &Site, position: u64, len: usize) {
+    let path = segment_of(site, position);
+    let (bytes, record) = (fs::read(&path).unwrap(), payload(position, len));
+    let at = bytes.windows(len).rposition(|window| window == record).filter(|&at| at > 32 << 10).unwrap();
+    let file = fs::File::options().write(true).open(path).unwrap();
+    file.write_all_at(&[bytes[at] ^ 1], at as u64).unwrap();
+    file.sync_all().unwrap();
+}
+
+pub fn segment_of(site: &Site, position: u64) -> PathBuf {
+    let first = site.segment_starts().into_iter().rfind(|&first| first <= position).unwrap();
+    site.path.join(format!("{first:020}.flog"))
+}
+
+/// Folds `objects` times, each time 10 records of 100 bytes.
+pub fn fold_tens(log: &Log, objects: u64) {
+    for _ in 0..objects {
+        fill(log, 1, 10, 100);
+        log.archive().unwrap();
+    }
+}
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < PATIENCE);
+        std::thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// Asserts that the archive and the log together hold exactly `positions`, each tagged with its own.
