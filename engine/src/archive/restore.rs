@@ -8,7 +8,7 @@ use crate::chain::fetch::Fetcher;
 use crate::format::Tally;
 use crate::format::archiving::StoredArchive;
 use crate::format::control::Control;
-use crate::format::object::{Label, Object};
+use crate::format::object::Object;
 use crate::format::policy::StoredPolicy;
 use crate::progress::{Pace, Progress};
 use crate::store::create::new_id;
@@ -72,7 +72,7 @@ pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_
     restore.take_all(&mut fetcher, pace)?;
     // The old owner is stopped only now, when all but its last few objects are known to restore.
     if to == RestoreTo::TakeOver {
-        fetcher.sequences.end = fence(chain, sequences.end, restore.control.log_id, disk.now_ns())?;
+        fetcher.sequences.end = chain.fence(sequences.end, restore.control.log_id, disk.now_ns())?;
         restore.take_all(&mut fetcher, &mut |_| Ok(()))?;
     }
     let end = restore.builder.end();
@@ -100,24 +100,6 @@ pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_
         control
     })?;
     Ok(report)
-}
-
-/// Races the old owner for the chain's next number until it wins one, and returns that.
-fn fence(chain: &Chain, mut sequence: u64, log_id: LogId, written_ns: i64) -> Result<u64> {
-    loop {
-        let mut bytes = Vec::new();
-        Label { sequence, log_id, written_ns, span: None }.encode(&mut bytes);
-        let created = chain.wait(&chain.create(sequence, bytes));
-        if matches!(created, Ok(true)) {
-            return Ok(sequence);
-        }
-        // An answer can get lost after the store has taken the fence.
-        match chain.find_label(sequence) {
-            Ok(Some(label)) if label.log_id == log_id => return Ok(sequence),
-            Ok(Some(_)) => sequence += 1,
-            found => drop((created?, found?)),
-        }
-    }
 }
 
 struct Restore<'a> {

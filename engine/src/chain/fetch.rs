@@ -23,11 +23,13 @@ pub struct Fetcher {
     /// Where the last object ended, and whose the chain is there. Unknown at first and after damage.
     end: Option<u64>,
     pub owner: Option<LogId>,
+    /// A position that is in the first object, for naming the loss if that is damaged.
+    pub wanted: Option<u64>,
 }
 
 impl Fetcher {
     pub fn new(chain: Arc<Chain>, sequences: Range<u64>) -> Self {
-        Self { chain, sequences, requests: VecDeque::new(), ahead: 1, end: None, owner: None }
+        Self { chain, sequences, requests: VecDeque::new(), ahead: 1, end: None, owner: None, wanted: None }
     }
 
     /// The next object that is not a fence. After [`Error::Corrupt`] it goes on behind the damage,
@@ -73,7 +75,8 @@ impl Fetcher {
 
     /// The neighbours of a lost object know what it held.
     fn with_positions(&mut self, mut error: Error) -> Error {
-        let (start, _) = (self.end.take(), self.owner.take());
+        let start = self.end.take().or(self.wanted.take());
+        self.owner = None;
         if let (Error::Corrupt { positions, .. }, Some(start)) = (&mut error, start)
             && positions.is_empty()
             && let Ok(Some((_, next))) = self.chain.first_span(self.sequences.clone())

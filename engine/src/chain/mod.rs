@@ -1,5 +1,6 @@
 //! An archive as a chain of write-once objects, numbered from 0.
 
+mod fence;
 pub mod fetch;
 pub mod link;
 pub mod listing;

@@ -55,7 +55,9 @@ impl Past {
         let found = self.chain.bisect(self.sequences.clone(), |span| span.end.position <= position)?;
         let holder = found.label.filter(|(_, span)| span.from <= position);
         let first = holder.map_or(found.sequence, |(sequence, _)| sequence);
-        Ok(Fetcher::new(self.chain.clone(), first..self.sequences.end))
+        let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
+        fetcher.wanted = Some(position);
+        Ok(fetcher)
     }
 
     /// The next object that goes past `position`, which is before the watermark.

@@ -18,6 +18,8 @@
 mod disk;
 mod history;
 mod model;
+mod store;
 
 pub use disk::{BLOCK_BYTES, Fault, Loss, Machine, Process, SECTOR_BYTES, Step};
 pub use history::{Counts, Kind, run};
+pub use store::{Bucket, Mishap};

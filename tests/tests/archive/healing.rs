@@ -5,7 +5,7 @@ use std::fs;
 use firmlog::{Error, Log, Mode, Trim};
 use firmlog_tests::{assert_fails, assert_holds, fill, read_all, role};
 
-use crate::place::{Place, everywhere, flip, on_directory, quietly, rot_record, segment_of};
+use crate::place::{Place, append_each, everywhere, flip, on_directory, quietly, rot_record, segment_of};
 
 #[track_caller]
 fn assert_sound(log: &Log) {
@@ -20,7 +20,7 @@ fn assert_sound(log: &Log) {
 fn a_flipped_bit_is_found_by_scrub_and_healed_to_identical_records() {
     everywhere(|site, place| {
         let log = place.writer(site);
-        fill(&log, 220, 1, 1000);
+        append_each(&log, 220);
         log.archive().unwrap();
         let (records, bytes) = (read_all(&log), log.status().unwrap().record_bytes);
         let mut early_reader = log.read(None).unwrap();
@@ -44,7 +44,7 @@ fn a_flipped_bit_is_found_by_scrub_and_healed_to_identical_records() {
         for record in &records[1..] {
             assert!(*record == early_reader.next_record().unwrap().unwrap().into());
         }
-        fill(&log, 1, 1, 1000);
+        append_each(&log, 1);
         assert_eq!(log.archive().unwrap(), 221);
     });
 }
@@ -53,7 +53,7 @@ fn a_flipped_bit_is_found_by_scrub_and_healed_to_identical_records() {
 fn the_active_segment_is_healed_beside_a_writer_in_another_process() {
     let writer = role("writer", |site, parent| {
         let log = site.options().segment_bytes(64 << 20).open(&site.path).unwrap();
-        fill(&log, 100, 1, 1000);
+        append_each(&log, 100);
         parent.say("filled");
         parent.expect("go on");
         std::thread::scope(|scope| {
@@ -108,9 +108,9 @@ fn missing_and_shortened_segments_and_rotten_seals_are_healed() {
 fn a_gap_is_filled_again_and_what_the_archive_lacks_stays_damaged() {
     on_directory(|site, place| {
         let log = place.writer(site);
-        fill(&log, 20, 1, 1000);
+        append_each(&log, 20);
         log.archive().unwrap();
-        fill(&log, 100, 1, 1000);
+        append_each(&log, 100);
         for position in [5, 10, 30] {
             rot_record(site, position, 1000);
         }
@@ -135,7 +135,7 @@ fn a_damaged_or_foreign_archive_heals_nothing() {
     on_directory(|site, place| {
         let (log, other) = (place.writer(site), Place::beside(site, "other archive"));
         for log in [&log, &other.writer(&site.beside("other"))] {
-            fill(log, 100, 1, 1000);
+            append_each(log, 100);
             log.archive().unwrap();
         }
         rot_record(site, 5, 1000);

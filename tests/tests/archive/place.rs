@@ -143,6 +143,11 @@ pub fn segment_of(site: &Site, position: u64) -> PathBuf {
     site.path.join(format!("{first:020}.flog"))
 }
 
+/// Appends records of 1,000 bytes, each in a frame of its own.
+pub fn append_each(log: &Log, records: u64) {
+    (0..records).for_each(|_| fill(log, 1, 1, 1000));
+}
+
 /// Folds `objects` times, each time 10 records of 100 bytes.
 pub fn fold_tens(log: &Log, objects: u64) {
     for _ in 0..objects {

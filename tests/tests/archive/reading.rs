@@ -5,7 +5,7 @@ use std::fs;
 use firmlog::{ConsumerOptions, Error, RestoreTo, Trim};
 use firmlog_tests::{assert_fails, fill, tag_of};
 
-use crate::place::{everything, everywhere, flip, fold_tens, on_directory, rot_record};
+use crate::place::{append_each, everything, everywhere, flip, fold_tens, on_directory, rot_record};
 
 #[test]
 fn a_consumer_that_fell_behind_catches_up_without_loss() {
@@ -71,7 +71,7 @@ fn a_lost_object_is_an_error_that_names_its_positions_and_hides_no_other() {
 fn damage_stops_the_fold_and_an_accepted_gap_stays_a_gap() {
     on_directory(|site, place| {
         let log = place.writer(site);
-        fill(&log, 100, 1, 1000);
+        append_each(&log, 100);
         rot_record(site, 30, 1000);
         assert_fails!(log.archive(), Error::Corrupt { positions, .. } if *positions == (30..31));
         assert_eq!(log.trim(everything()).unwrap().earliest_position, 30);

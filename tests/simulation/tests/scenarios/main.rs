@@ -1,5 +1,6 @@
 //! Situations that have broken other logs, each built on purpose.
 
+mod archive;
 mod disk_model;
 mod large_log;
 mod recovery;

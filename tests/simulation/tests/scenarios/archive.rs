@@ -1,0 +1,253 @@
+//! Crashes and lost requests while folding, restoring and healing.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use firmlog::{Batch, Error, Log, Mode, Options, RestoreTo, Trim};
+use firmlog_simulation::{Bucket, Fault, Loss, Machine, Mishap};
+
+use crate::support::*;
+
+const MISHAPS: [Mishap; 4] =
+    [Mishap::LostRequest, Mishap::LostAnswer, Mishap::RefusedRetry, Mishap::Conflict];
+
+fn open_with(machine: &Machine, bucket: &Bucket) -> Log {
+    machine.spawn().open(&bucket.connect(small_segments())).unwrap()
+}
+
+fn archived_log(seed: u64) -> (Machine, Bucket, Log) {
+    let (machine, bucket) = (Machine::new(seed), Bucket::default());
+    let log = open_with(&machine, &bucket);
+    log.set_archive(Some(Bucket::URL)).unwrap();
+    (machine, bucket, log)
+}
+
+fn trim_all(log: &Log) -> firmlog::Result<u64> {
+    Ok(log.trim(Trim::new().max_records(0).exact(true))?.earliest_position)
+}
+
+fn history(log: &Log) -> Vec<Vec<u8>> {
+    let mut reader = log.read_archived(None).unwrap();
+    std::iter::from_fn(|| reader.next_record().unwrap().map(|record| record.data.to_vec())).collect()
+}
+
+fn restore(bucket: &Bucket, machine: &Machine, to: RestoreTo) -> firmlog::Result<u64> {
+    Ok(bucket.archive().restore_simulated(Box::new(machine.spawn()), to)?.next_position)
+}
+
+fn restored(bucket: &Bucket, to: RestoreTo) -> Log {
+    let machine = Machine::new(99);
+    restore(bucket, &machine, to).unwrap();
+    machine.cut_power_losing(Loss::Everything);
+    open_with(&machine, bucket)
+}
+
+/// What each crash at each step of `work` leaves, with words for a failure.
+fn crashes(machine: &Machine, bucket: &Bucket, work: impl FnOnce()) -> Vec<(Machine, Bucket, String)> {
+    let copies = Arc::new(Mutex::new(Vec::new()));
+    let (watched, store, sink) = (machine.clone(), bucket.clone(), copies.clone());
+    machine.watch(move |_| sink.lock().unwrap().push((watched.fork(0), store.fork())));
+    work();
+    machine.stop_watching();
+    let mut copies = std::mem::take(&mut *copies.lock().unwrap());
+    copies.push((machine.fork(0), bucket.fork()));
+    let mut crashes = Vec::new();
+    for (step, (copy, bucket)) in copies.iter().enumerate() {
+        for (crashed, words) in after_cuts(copy, 3).chain([(copy.fork(0), "a kill".to_owned())]) {
+            crashes.push((crashed, bucket.fork(), format!("{words} at step {step}")));
+        }
+    }
+    crashes
+}
+
+#[test]
+fn a_crash_at_each_step_of_setting_folding_and_trimming_loses_nothing() {
+    let (all, machine, bucket) = (records(0..6, 25_000), Machine::new(1), Bucket::default());
+    let log = open_with(&machine, &bucket);
+    append_each(&log, &all);
+    let mut watermarks = BTreeSet::new();
+    let work = || {
+        log.set_archive(Some(Bucket::URL)).unwrap();
+        log.archive().unwrap();
+        assert_eq!(trim_all(&log).unwrap(), 6);
+    };
+    for (crashed, bucket, context) in crashes(&machine, &bucket, work) {
+        let log = open_with(&crashed, &bucket);
+        let in_bucket = bucket.archive().verify(|_| ControlFlow::Continue(())).unwrap().next_position;
+        watermarks.insert((log.archived_position().unwrap(), in_bucket));
+        log.set_archive(Some(Bucket::URL)).unwrap();
+        trim_all(&log).unwrap();
+        assert!(history(&log) == all, "{context}");
+        assert_eq!(log.archive().unwrap(), 6, "{context}");
+        assert_holds(&restored(&bucket, RestoreTo::End), &all, &context);
+    }
+    assert_eq!(watermarks, [(0, 0), (0, 6), (6, 6)].into());
+}
+
+#[test]
+fn a_failed_object_is_never_passed_and_is_retried_without_a_duplicate() {
+    // Three objects.
+    let all = records(0..5, 4_300_000);
+    let (machine, bucket, log) = archived_log(2);
+    append_each(&log, &all);
+    drop(log);
+    let mut watermarks = BTreeSet::new();
+    for mishap in MISHAPS {
+        for requests in 0.. {
+            let bucket = bucket.fork();
+            let log = open_with(&machine.fork(0), &bucket);
+            bucket.arm(requests, mishap);
+            let folded = log.archive();
+            if !bucket.disarm() {
+                break;
+            }
+            assert!(
+                folded.is_ok() || matches!(mishap, Mishap::LostRequest | Mishap::LostAnswer),
+                "{folded:?}"
+            );
+            watermarks.insert(trim_all(&log).unwrap());
+            assert_eq!(log.archive().unwrap(), 5);
+            assert!(history(&log) == all, "{mishap:?} after {requests} requests");
+        }
+    }
+    assert_eq!(watermarks, [0, 2, 4, 5].into());
+}
+
+#[test]
+fn a_crash_at_each_step_of_a_take_over_leaves_a_whole_log_or_none() {
+    let (all, (_, bucket, log)) = (records(0..6, 25_000), archived_log(3));
+    append_each(&log, &all);
+    log.archive().unwrap();
+    let (machine, mut outcomes) = (Machine::new(4), BTreeSet::new());
+    for (crashed, bucket, context) in
+        crashes(&machine, &bucket, || _ = restore(&bucket, &machine, RestoreTo::TakeOver).unwrap())
+    {
+        let found = crashed.spawn().open(&Options::new().mode(Mode::Read));
+        outcomes.insert(found.is_ok());
+        if let Err(error) = found {
+            assert!(matches!(error, Error::NotFound { .. }), "{context}: {error}");
+            assert_eq!(restore(&bucket, &crashed, RestoreTo::TakeOver).expect(&context), 6);
+        }
+        let log = open_with(&crashed, &bucket);
+        assert_holds(&log, &all, &context);
+        log.wait_archived(log.append(b"goes on").unwrap(), None).expect(&context);
+    }
+    assert_eq!(outcomes, [false, true].into());
+}
+
+#[test]
+fn a_crash_at_each_step_of_a_repair_costs_no_other_record_and_it_can_be_run_again() {
+    let (all, (machine, bucket, log)) = (records(0..40, 5000), archived_log(5));
+    append_each(&log, &all[..20]);
+    log.archive().unwrap();
+    append_each(&log, &all[20..]);
+    log.trim(Trim::new().before(2).exact(true)).unwrap();
+    // The first file is partly trimmed. The second also loses a record that is not archived.
+    for position in [5, 15, 21] {
+        for name in segments(&machine) {
+            let mut bytes = machine.file(&name).unwrap();
+            if let Some(at) = bytes.windows(64).rposition(|window| window == &all[position][..64]) {
+                bytes[at] ^= 1;
+                machine.set_file(&name, &bytes);
+            }
+        }
+    }
+    let unreadable = |log: &Log| {
+        let is_intact = |&position: &u64| {
+            let mut reader = log.read(Some(position)).unwrap();
+            reader.next_record().is_ok_and(|record| record.unwrap().data == all[position as usize])
+        };
+        (2..40).filter(|position| !is_intact(position)).collect::<Vec<_>>()
+    };
+    let repair = |log: &Log| log.repair_from_archive(false, |_| ControlFlow::Continue(())).unwrap().damaged;
+    let mut states = BTreeSet::new();
+    for (crashed, bucket, context) in crashes(&machine, &bucket, || _ = repair(&log)) {
+        let log = open_with(&crashed, &bucket);
+        states.insert(unreadable(&log));
+        assert_eq!((repair(&log), unreadable(&log)), (vec![21..22; 1], vec![21]), "{context}");
+        log.accept_loss(21..22, false).unwrap();
+        let findings = log.scrub().unwrap().findings;
+        assert!(findings.is_empty(), "{context}: {findings:?}");
+    }
+    assert_eq!(states, [vec![5, 15, 21], vec![15, 21], vec![21]].into());
+}
+
+/// Random work with crashes of the machine and mishaps of the store, against a list of what was acknowledged.
+#[test]
+fn random_histories_keep_every_record_and_every_mark() {
+    for seed in 0..60 {
+        println!("seed {seed}");
+        let (mut random, (mut machine, bucket, mut log)) =
+            (fastrand::Rng::with_seed(seed), archived_log(seed));
+        // Each batch has a mark, whose value is the position after it.
+        let (mut all, mut ends, mut confirmed) = (Vec::new(), vec![0], 0);
+        for _ in 0..40 {
+            match random.u8(..8) {
+                0 => machine.arm(
+                    random.u64(..12),
+                    *random.choice(&[Fault::Kill, Fault::PowerCut(Loss::Random), Fault::FailedSync]).unwrap(),
+                ),
+                1 | 2 => bucket.arm(random.u64(..4), random.choice(MISHAPS).unwrap()),
+                _ => {}
+            }
+            let end = all.len() as u64;
+            let done = match random.u8(..10) {
+                0..4 => {
+                    let first = random.u64(..1 << 60);
+                    let batch = records(first..first + random.u64(1..6), random.usize(..9000));
+                    all.extend(batch.iter().cloned());
+                    ends.push(all.len() as u64);
+                    log.append_batch(Batch::new(&batch).mark("source", all.len() as u64)).map(drop)
+                }
+                4 => log.archive().map(|position| confirmed = position),
+                5 | 6 if end > 0 => log.wait_archived(end - 1, None).map(|()| confirmed = end),
+                7 | 8 => log.trim(Trim::new().max_records(random.u64(..4)).exact(random.bool())).map(drop),
+                _ => {
+                    let next = Machine::new(random.u64(..));
+                    let taken = restore(&bucket, &next, RestoreTo::TakeOver).map(|end| {
+                        assert!(end >= confirmed);
+                        bucket.disarm();
+                        machine.disarm();
+                        assert!(matches!(log.archive(), Err(Error::Fenced { .. })));
+                        all.truncate(end as usize);
+                        (log, machine) = (open_with(&next, &bucket), next.clone());
+                    });
+                    taken.inspect_err(|_| {
+                        // It may have got as far as its fence.
+                        bucket.disarm();
+                        all.truncate(restore(&bucket, &next, RestoreTo::TakeOver).unwrap() as usize);
+                        (log, machine) = (open_with(&next, &bucket), next);
+                    })
+                }
+            };
+            let (has_crashed, has_mishap) = (machine.disarm().is_some(), bucket.disarm());
+            assert!(
+                done.is_ok() || has_crashed || has_mishap && matches!(done, Err(Error::Archive { .. })),
+                "{done:?}"
+            );
+            if has_crashed {
+                drop(log);
+                log = open_with(&machine, &bucket);
+                if done.is_err() && log.next_position().unwrap() == end {
+                    all.truncate(end as usize);
+                }
+            }
+            ends.retain(|&end| end <= all.len() as u64);
+            assert!(history(&log) == all && all.len() as u64 >= confirmed);
+        }
+        log.archive().unwrap();
+        let before = random.u64(..=all.len() as u64);
+        let (copy, end) = (
+            restored(&bucket, RestoreTo::Before(before)),
+            *ends.iter().rfind(|&&end| end <= before).unwrap(),
+        );
+        assert_holds(&copy, &all[..end as usize], "restored");
+        assert_eq!(copy.mark("source").unwrap().unwrap_or(0), end);
+
+        // The simulated clock stands in the past, so all but the last object go.
+        let start = bucket.archive().prune(Duration::ZERO, false).unwrap().earliest_position;
+        assert_holds(&restored(&bucket, RestoreTo::End), &all[start as usize..], "pruned");
+    }
+}
