@@ -49,6 +49,12 @@ bench:
 bench-retention:
 	cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-retention-bench -- $(ARGS)
 
+# Folding, restoring and waiting beside plain transfers. It needs about 5 GiB.
+.PHONY: bench-archive
+bench-archive:
+	scripts/install-test-tools
+	cargo bench --locked -p firmlog-tests --bench archive
+
 # The long run: about half an hour. Its second half needs root.
 .PHONY: soak
 soak:

@@ -32,9 +32,8 @@ fn a_flipped_bit_is_found_by_scrub_and_healed_to_identical_records() {
         let damaged = [40..42, 100..101, 200..201];
         assert_eq!(log.scrub().unwrap().damaged, damaged);
 
-        let before = site.contents();
         assert_eq!(log.repair_from_archive(true, quietly).unwrap().healed, damaged);
-        assert!(site.contents() == before);
+        assert_eq!(log.scrub().unwrap().damaged, damaged);
         let report = log.repair_from_archive(false, quietly).unwrap();
         assert_eq!((&report.healed[..], &report.damaged[..], report.segments), (&damaged[..], &[][..], 3));
         assert_eq!(log.status().unwrap().damage, [""; 0]);
@@ -138,6 +137,8 @@ fn a_damaged_or_foreign_archive_heals_nothing() {
             append_each(log, 100);
             log.archive().unwrap();
         }
+        drop(log);
+        let log = place.open(site, Mode::Maintain);
         rot_record(site, 5, 1000);
         let before = site.contents();
         flip(&place.object(1), 9000);

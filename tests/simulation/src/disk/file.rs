@@ -121,7 +121,7 @@ impl File for OpenFile {
         Ok(Metadata {
             bytes: drive.content(inode).len() as u64,
             links: drive.folder.links(inode) as u64,
-            identity: inode as u64,
+            identity: inode,
             direct,
         })
     }
