@@ -1,0 +1,98 @@
+//! What released versions have stored opens, whole, in this one. See tests/released/README.md.
+
+mod describe;
+mod make;
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use firmlog::{Error, Mode, RestoreTo};
+use firmlog_tests::{Site, assert_fails, each_backend, read_all};
+
+use crate::describe::{Vault, describe, describe_records};
+
+fn pinned(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("released/format-{format}"))
+}
+
+fn tar(mode: &str, tarball: &Path, folder: &Path, more: &[&str]) {
+    assert!(
+        Command::new("tar")
+            .arg(mode)
+            .arg(tarball)
+            .arg("-C")
+            .arg(folder)
+            .args(more)
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+/// Runs `test` with each back end beside a fresh copy of all that format 1 has pinned.
+fn with_format_1(test: impl Fn(&Site, &Vault)) {
+    each_backend(|site| {
+        tar("-xzf", &pinned(1).join("files.tar.gz"), site.path.parent().unwrap(), &["--no-same-owner"]);
+        test(site, &Vault(site.beside("archive").path));
+    });
+}
+
+#[track_caller]
+fn assert_described(name: &str, description: &str) {
+    assert_eq!(description, fs::read_to_string(pinned(1).join(format!("{name}.txt"))).unwrap(), "{name}");
+}
+
+#[test]
+fn every_log_of_format_1_reads_in_full_in_every_mode() {
+    for mode in [Mode::Read, Mode::Maintain, Mode::Append] {
+        with_format_1(|site, vault| {
+            for name in make::LOGS {
+                let opened = vault.options(site).mode(mode).create(false).open(site.beside(name).path);
+                if (name, mode) == ("fenced", Mode::Append) {
+                    assert_fails!(opened, Error::Fenced { .. });
+                    continue;
+                }
+                let log = opened.unwrap();
+                assert_described(name, &describe(&log));
+                assert_eq!(log.scrub().unwrap().findings.len(), 0, "{name}");
+            }
+        });
+    }
+}
+
+#[test]
+fn the_logs_of_format_1_take_more_records() {
+    with_format_1(|site, _| {
+        for name in ["closed", "crashed", "promoted"] {
+            let site = site.beside(name);
+            let before = read_all(&site.open(Mode::Read));
+            let position = site.writer().append(b"new").unwrap();
+            let mut after = read_all(&site.writer());
+            assert_eq!(after.pop().map(|last| (last.position, last.data)), Some((position, b"new".to_vec())));
+            assert!(after == before && before.last().unwrap().position + 1 == position, "{name}");
+        }
+    });
+}
+
+#[test]
+fn the_archive_of_format_1_verifies_reads_restores_and_goes_on() {
+    with_format_1(|site, vault| {
+        let verify = || vault.archive().verify(|_| ControlFlow::Continue(())).unwrap();
+        assert!(verify().ok());
+        let promoted = vault.options(site).mode(Mode::Read).open(site.beside("promoted").path).unwrap();
+        assert_described("archive", &describe_records(promoted.read_archived(None).unwrap()));
+
+        vault.archive().restore(&site.path, RestoreTo::TakeOver).unwrap();
+        let log = vault.options(site).open(&site.path).unwrap();
+        assert_described("archive", &describe_records(log.read(None).unwrap()));
+        let (status, pinned) = (log.status().unwrap(), promoted.status().unwrap());
+        assert_eq!(
+            (status.marks, status.retention.unwrap().policy),
+            (pinned.marks, pinned.retention.unwrap().policy)
+        );
+        log.wait_archived(log.append(b"new").unwrap(), None).unwrap();
+        assert_eq!((verify().ok(), verify().next_position), (true, pinned.next_position + 1));
+    });
+}
