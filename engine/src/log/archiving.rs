@@ -8,7 +8,7 @@ use super::Log;
 use crate::archive::fold::Care;
 use crate::archive::{heal, set, verify};
 use crate::sys::wait::Deadline;
-use crate::{ArchiveReport, HealReport, Mode, Progress, Reader, Result, progress, scrub};
+use crate::{ArchiveReport, ArchiveStatus, HealReport, Mode, Progress, Reader, Result, progress, scrub};
 
 /// A handle reaches an archive through the [`connector`](crate::Options::connector) that it was opened with.
 impl Log {
@@ -40,6 +40,14 @@ impl Log {
     /// The watermark: one past the last record that is in the archive. Without an archive it is 0.
     pub fn archived_position(&self) -> Result<u64> {
         Ok(self.catalog.view()?.control().archiving.current.as_ref().map_or(0, |stored| stored.position))
+    }
+
+    /// The archive's part of [`Log::status`], cheap enough to poll. It fails once no fold through this
+    /// handle can succeed any more: the log is fenced, or the handle has stopped.
+    pub fn archive_status(&self) -> Result<Option<ArchiveStatus>> {
+        let (catalog, view) = (&self.catalog, self.catalog.view()?);
+        view.control().check_not_fenced().and_then(|()| catalog.folder.check_running())?;
+        catalog.archive_status(&view, catalog.folder.disk.now_ns(), &mut Vec::new())
     }
 
     /// Waits until the record at `position`, which may be only submitted, is in the archive. It is

@@ -174,6 +174,16 @@ impl Log {
         Ok(self.catalog.view()?.next_position)
     }
 
+    /// How many records after the next position a crashed writer left, and this handle may not recover.
+    pub fn unproven_records(&self) -> Result<u64> {
+        Ok(self.catalog.view()?.unproven_records)
+    }
+
+    /// How many bytes of frames a segment takes before the next one starts.
+    pub fn segment_bytes(&self) -> Result<u64> {
+        Ok(self.catalog.view()?.control().segment_bytes)
+    }
+
     /// The first record whose time by `clock` is at or after `when_ns`, or else the next position.
     pub fn position_at(&self, when_ns: i64, clock: Clock) -> Result<u64> {
         let goal = match clock {
@@ -191,6 +201,11 @@ impl Log {
     /// Stores the policy, in place of any other. Whichever process is the writer runs it on its interval.
     pub fn set_retention(&self, policy: Retention) -> Result<()> {
         self.maintain("set the retention", || pass::set_policy(&self.catalog, Some(policy)))
+    }
+
+    /// The stored policy, even if it is paused.
+    pub fn retention(&self) -> Result<Option<Retention>> {
+        Ok(self.catalog.view()?.control().retention.as_ref().map(|stored| stored.policy))
     }
 
     /// Removes the stored policy. From then on only [`Log::trim`] removes records.

@@ -94,7 +94,7 @@ impl Catalog {
         })
     }
 
-    fn archive_status(
+    pub fn archive_status(
         &self,
         view: &View,
         now_ns: i64,
