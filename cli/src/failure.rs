@@ -30,6 +30,10 @@ impl Failure {
         Self::Error { exit_status: FOUND, message: message.to_string() }
     }
 
+    pub fn usage(message: impl Display) -> Self {
+        Self::Error { exit_status: USAGE, message: message.to_string() }
+    }
+
     pub fn other(message: impl Display) -> Self {
         Self::Error { exit_status: FAILED, message: message.to_string() }
     }

@@ -1,5 +1,6 @@
 //! The `firmlog` command, as a library so that other programs can be its entry point.
 
+mod archiving;
 mod commands;
 mod failure;
 mod formats;
@@ -16,8 +17,8 @@ use crate::failure::Failure;
 
 /// Runs the command and returns its exit status. The first argument is the program's name.
 ///
-/// This is meant to be all that the process does: it uses the standard streams, and `append` takes
-/// over `SIGINT` and `SIGTERM` and ends the process by them. The caller must ignore `SIGPIPE`, as
+/// This is meant to be all that the process does: it uses the standard streams, and some commands
+/// take over `SIGINT` and `SIGTERM` and end the process by them. The caller must ignore `SIGPIPE`, as
 /// Rust and Python do, and leave `SIGINT` at its default action, as Python does not.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     let outcome = match Cli::try_parse_from(args) {

@@ -4,7 +4,7 @@ mod common;
 
 use std::fs;
 
-use common::{Scratch, numbered_lines, run};
+use common::{Scratch, flip_bit, numbered_lines, run};
 use serde_json::json;
 
 /// A log whose second segment is gone, and the positions that went with it.
@@ -27,16 +27,43 @@ fn a_clean_scrub_shows_in_the_status() {
 #[test]
 fn a_flipped_bit_fails_the_check_from_the_scrub_until_the_repair() {
     let scratch = Scratch::with_segments();
-    let path = &scratch.segments()[1].1;
-    let mut bytes = fs::read(path).unwrap();
-    bytes[50_000] ^= 4;
-    fs::write(path, bytes).unwrap();
+    flip_bit(&scratch.segments()[1].1, 50_000);
     scratch.run("status log --check").success();
     scratch.run("scrub log").ends(1, &["--accept-loss"]);
     scratch.run("status log --check").ends(1, &["the last scrub"]);
     scratch.run("repair log --accept-loss 0..3000").success();
     scratch.run("status log --check").success();
     scratch.run("scrub log").success();
+}
+
+#[test]
+fn a_flipped_bit_is_healed_from_the_archive_beside_a_writer() {
+    let scratch = Scratch::with_archive();
+    let mut append = scratch.start("append log --print-positions");
+    append.send(&numbered_lines(3000..3001));
+    append.line();
+    flip_bit(&scratch.segments()[1].1, 50_000);
+    let damaged = scratch.run("scrub log --json").ends(1, &["--from-archive"]);
+    let damaged = &serde_json::from_str::<serde_json::Value>(&damaged).unwrap()["damaged"];
+    assert_eq!(&scratch.run("repair log --from-archive --dry-run --json").json()["healed"], damaged);
+
+    assert!(scratch.follow_advice(&scratch.run("scrub log").stderr).starts_with("Healed "));
+    scratch.run("status log --check").success();
+    assert_eq!(scratch.run("read log").text(), numbered_lines(0..3001));
+    assert_eq!(scratch.run("repair log --from-archive").text(), "There is nothing to heal.\n");
+    append.finish().success();
+}
+
+#[test]
+fn damage_that_the_archive_lacks_remains() {
+    let scratch = Scratch::with_segments();
+    scratch.run("archive set log vault").success();
+    flip_bit(&scratch.segments()[1].1, 50_000);
+    scratch.run("scrub log").ends(1, &["newer than the last fold", "--accept-loss"]);
+    let repair = scratch.run("repair log --from-archive");
+    let advice = repair.stderr.clone();
+    assert!(repair.ends(1, &["damage remains"]).starts_with("The archive cannot heal "));
+    assert!(scratch.follow_advice(&advice).starts_with("Gave up "));
 }
 
 #[test]

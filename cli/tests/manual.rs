@@ -36,13 +36,16 @@ fn every_option_is_in_the_manual_the_man_pages_and_the_completions() {
     let completions =
         ["bash", "zsh"].map(|shell| scratch.run(&format!("generate completions {shell}")).text());
     let nested = [
-        ("retention", &["set", "show", "clear", "apply", "segment-age"][..]),
+        ("retention", &["set", "show", "clear", "resume", "apply", "segment-age"][..]),
+        ("archive", &["set", "unset", "verify", "prune"]),
         ("consumer", &["list", "create", "seek", "hold", "delete", "pending", "ack"]),
     ];
     let nested =
         nested.iter().flat_map(|(outer, inner)| inner.iter().map(move |inner| format!("{outer} {inner}")));
-    for subcommand in
-        ["append", "read", "status", "trim", "scrub", "repair"].map(String::from).into_iter().chain(nested)
+    for subcommand in ["append", "read", "status", "trim", "archive", "restore", "scrub", "repair"]
+        .map(String::from)
+        .into_iter()
+        .chain(nested)
     {
         let name = subcommand.replace(' ', "-");
         let page = fs::read_to_string(scratch.path(&format!("pages/firmlog-{name}.1"))).unwrap();

@@ -62,3 +62,13 @@ fn a_long_read_shows_progress_on_a_terminal_and_erases_it() {
     let shown = shown(screen);
     assert!(shown.contains(" records, ") && shown.ends_with(ERASE_LINE), "{shown:?}");
 }
+
+/// Folds, restores and repairs draw the same line, but only a scrub can be slowed down.
+#[test]
+fn long_work_in_the_engine_shows_progress_on_a_terminal_and_erases_it() {
+    let scratch = Scratch::with_segments();
+    let (scrub, screen) = start_on_terminal(&mut scratch.command("scrub log --rate 300kB"));
+    scrub.wait().success();
+    let shown = shown(screen);
+    assert!(shown.contains(" of 3000 records (") && shown.ends_with(ERASE_LINE), "{shown:?}");
+}

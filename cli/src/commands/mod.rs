@@ -1,6 +1,7 @@
 //! The one definition behind parsing, help, the manual and completions. Each subcommand has a module.
 
 mod append;
+mod archive;
 mod bench;
 mod consumer;
 mod doctor;
@@ -8,6 +9,7 @@ mod generate;
 mod plug;
 mod read;
 mod repair;
+mod restore;
 mod retention;
 mod scrub;
 mod status;
@@ -20,7 +22,7 @@ use crate::failure::Result;
 const EXIT_STATUSES: &str =
     "Exit status: 0 fine, 1 damage, lag or lost records were found, 2 wrong usage, 3 any other failure.";
 
-/// Append to, read, inspect and trim a durable append-only log
+/// Append to, read, inspect, trim and archive a durable append-only log
 #[derive(Parser)]
 #[command(name = "firmlog", bin_name = "firmlog", version, after_help = EXIT_STATUSES, max_term_width = 110)]
 pub struct Cli {
@@ -38,6 +40,8 @@ enum Command {
     Retention(retention::Retention),
     #[command(subcommand)]
     Consumer(consumer::Consumer),
+    Archive(archive::Archive),
+    Restore(restore::Restore),
     Scrub(scrub::Scrub),
     Repair(repair::Repair),
     Doctor(doctor::Doctor),
@@ -57,6 +61,8 @@ impl Cli {
             Command::Trim(command) => command.run(),
             Command::Retention(command) => command.run(),
             Command::Consumer(command) => command.run(),
+            Command::Archive(command) => command.run(),
+            Command::Restore(command) => command.run(),
             Command::Scrub(command) => command.run(),
             Command::Repair(command) => command.run(),
             Command::Doctor(command) => command.run(),

@@ -3,30 +3,35 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use clap::{Args, ValueHint};
-use firmlog::{Mode, Options, RepairReport};
+use clap::{ArgGroup, Args, ValueHint};
+use firmlog::{HealReport, Log, Mode, RepairReport};
 use serde_json::{Value, json};
 
 use super::scrub::ranges_json;
-use crate::failure::Result;
-use crate::terminal::{self, counted, printable};
-use crate::values;
+use crate::failure::{Failure, Result};
+use crate::terminal::{self, Interrupt, Progress, counted, printable, quoted};
+use crate::{archiving, values};
 
-/// Give up damaged records, so that readers and trims can get past them
+/// Heal damaged records from the archive, or give them up so that readers and trims can get past them
 ///
 /// Only records that cannot be read are given up. They become a gap that every reader is told of.
 /// Positions do not shift, and the damaged bytes are copied to a file in the log's folder.
 #[derive(Args)]
+#[command(group = ArgGroup::new("remedy").required(true))]
 pub struct Repair {
     /// The log's folder
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
 
-    /// The positions that may be given up, as scrub prints them: 812..815 is 812, 813 and 814
-    #[arg(long, value_name = "RANGE", value_parser = positions, allow_hyphen_values = true)]
-    accept_loss: Range<u64>,
+    /// Scrub, and take what is damaged or was given up from the archive; exit with 1 if damage remains
+    #[arg(long, group = "remedy")]
+    from_archive: bool,
 
-    /// Say what would be given up, and change nothing
+    /// The positions that may be given up, as scrub prints them: 812..815 is 812, 813 and 814
+    #[arg(long, group = "remedy", value_name = "RANGE", value_parser = positions, allow_hyphen_values = true)]
+    accept_loss: Option<Range<u64>>,
+
+    /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
 
@@ -37,8 +42,52 @@ pub struct Repair {
 
 impl Repair {
     pub fn run(self) -> Result<()> {
-        let log = Options::new().mode(Mode::Maintain).open(&self.dir)?;
-        let report = log.accept_loss(self.accept_loss.clone(), self.dry_run)?;
+        let log = archiving::options(Mode::Maintain).open(&self.dir)?;
+        match self.accept_loss.clone() {
+            Some(positions) => self.give_up(&log, positions),
+            None => self.heal(&log),
+        }
+    }
+
+    fn heal(&self, log: &Log) -> Result<()> {
+        archiving::require(log, &self.dir)?;
+        let interrupt = Interrupt::catch()?;
+        let healed = interrupt.during(|| log.repair_from_archive(self.dry_run, Progress::of("checked")));
+        let report = interrupt.end_if_stopped(healed, "each segment is either healed or as it was")?;
+        let printed = if self.json {
+            terminal::print_json(&json!({
+                "healed": ranges_json(&report.healed),
+                "damaged": ranges_json(&report.damaged),
+                "segments": report.segments,
+                "dry_run": self.dry_run,
+            }))
+        } else {
+            terminal::print(self.describe_healing(&report))
+        };
+        let Some(first) = report.damaged.first() else { return printed };
+        Err(Failure::found(format!(
+            "damage remains; to give the first of it up: firmlog repair {} --accept-loss {first:?}",
+            quoted(&self.dir)
+        )))
+    }
+
+    fn describe_healing(&self, report: &HealReport) -> String {
+        let (healed, wrote) = if self.dry_run { ("Would heal", "Would write") } else { ("Healed", "Wrote") };
+        let healed = report.healed.iter().map(|positions| format!("{healed} {}.\n", records_at(positions)));
+        let damaged = report
+            .damaged
+            .iter()
+            .map(|positions| format!("The archive cannot heal {}.\n", records_at(positions)));
+        let segments = match report.segments {
+            0 if report.damaged.is_empty() => Some("There is nothing to heal.\n".into()),
+            0 => None,
+            segments => Some(format!("{wrote} {} anew.\n", counted(segments, "segment"))),
+        };
+        healed.chain(segments).chain(damaged).collect()
+    }
+
+    fn give_up(&self, log: &Log, positions: Range<u64>) -> Result<()> {
+        let report = log.accept_loss(positions, self.dry_run)?;
         if !self.json {
             return terminal::print(self.describe(&report));
         }
@@ -52,16 +101,17 @@ impl Repair {
 
     fn describe(&self, report: &RepairReport) -> String {
         let verb = if self.dry_run { "Would give up" } else { "Gave up" };
-        let gaps = report
-            .gaps
-            .iter()
-            .map(|gap| format!("{verb} {} at {gap:?}.", counted(gap.end - gap.start, "record")));
+        let gaps = report.gaps.iter().map(|gap| format!("{verb} {}.", records_at(gap)));
         let kept = report.kept.iter().map(|path| format!("Kept the damaged bytes in {}.", path.display()));
         let marks = report
             .accepted_older_marks
             .then(|| format!("{verb} the lost changes to marks: some may be too low."));
         gaps.chain(kept).chain(marks).map(|line| printable(&line) + "\n").collect()
     }
+}
+
+fn records_at(positions: &Range<u64>) -> String {
+    format!("{} at {positions:?}", counted(positions.end - positions.start, "record"))
 }
 
 fn positions(text: &str) -> Result<Range<u64>, String> {

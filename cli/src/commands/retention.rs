@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args, Subcommand, ValueHint};
 use firmlog::{Clock, Log, Mode, Options};
 use serde_json::json;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::values::{self, Cadence};
 use crate::{report, terminal};
 
@@ -19,6 +19,8 @@ pub enum Retention {
     Show(Target),
     /// Remove the policy, so that records stay until they are trimmed
     Clear(Target),
+    /// Let the policy run again after a restore has paused it
+    Resume(Target),
     /// Run one pass of the policy now, with or without a running writer
     Apply {
         #[command(flatten)]
@@ -96,13 +98,20 @@ impl Retention {
     pub fn run(self) -> Result<()> {
         let maintain = Options::new().mode(Mode::Maintain);
         match self {
-            Self::Set(set) => set.target.change(&maintain, |log| log.set_retention(set.policy())),
+            Self::Set(set) => set.target.change(&maintain, |log| Ok(log.set_retention(set.policy())?)),
             Self::Show(target) => target.show(&Options::new().mode(Mode::Read).open(&target.dir)?),
-            Self::Clear(target) => target.change(&maintain, Log::clear_retention),
+            Self::Clear(target) => target.change(&maintain, |log| Ok(log.clear_retention()?)),
+            Self::Resume(target) => target.change(&maintain, resume),
             Self::Apply { target, dry_run } => target.apply(&maintain, dry_run),
             Self::SegmentAge { target, age } => target.change(&maintain.segment_age(age), |_| Ok(())),
         }
     }
+}
+
+fn resume(log: &Log) -> Result<()> {
+    let policy =
+        log.retention()?.ok_or_else(|| Failure::usage("the log has no retention policy to resume"))?;
+    Ok(log.set_retention(policy)?)
 }
 
 impl Set {
@@ -120,7 +129,7 @@ impl Set {
 
 impl Target {
     /// Every change shows its consequences, while there may be time to think again.
-    fn change(&self, options: &Options, change: impl FnOnce(&Log) -> firmlog::Result<()>) -> Result<()> {
+    fn change(&self, options: &Options, change: impl FnOnce(&Log) -> Result<()>) -> Result<()> {
         let log = options.open(&self.dir)?;
         change(&log)?;
         self.show(&log).map_err(|failure| failure.and("the change itself is stored"))?;

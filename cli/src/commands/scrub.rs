@@ -1,15 +1,15 @@
 //! `firmlog scrub`.
 
-use std::ops::{ControlFlow, Range};
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueHint};
-use firmlog::{Error, Log, Mode, Options, ScrubReport};
+use firmlog::{Error, Log, Mode, ScrubReport};
 use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
-use crate::terminal::{self, Progress, counted, printable, size};
-use crate::values;
+use crate::terminal::{self, Progress, counted, printable, quoted, size};
+use crate::{archiving, values};
 
 /// Verify every stored byte from the drive
 ///
@@ -32,38 +32,42 @@ pub struct Scrub {
 
 impl Scrub {
     pub fn run(self) -> Result<()> {
-        let log = self.open()?;
-        let mut progress = Progress::new(false);
-        let report = log.scrub_with(self.rate, |done| {
-            progress.update(|| format!("checked {} of {}", done.records, amount(&done)));
-            ControlFlow::Continue(())
-        })?;
-        progress.erase();
+        let log = open_to_record(&self.dir)?;
+        let report = log.scrub_with(self.rate, Progress::of("checked"))?;
         let printed = if self.json {
             terminal::print_json(&to_json(&report))
         } else {
             terminal::print(describe(&report))
         };
-        match report.damaged.first() {
-            _ if report.ok() => printed,
-            None => Err(Failure::found("the scrub found damage, though every record can still be read")),
-            Some(first) => Err(Failure::found(format!(
-                "the scrub found damage; to give the first of it up, use firmlog repair --accept-loss {first:?}"
-            ))),
-        }
+        if report.ok() { printed } else { Err(self.advice(&log, &report)) }
     }
 
-    fn open(&self) -> Result<Log> {
-        let read_only =
-            |errno| matches!(errno, Some(nix::libc::EACCES | nix::libc::EPERM | nix::libc::EROFS));
-        match Options::new().mode(Mode::Maintain).open(&self.dir) {
-            Err(error) if read_only(error.errno()) => {
-                let log = Options::new().mode(Mode::Read).open(&self.dir)?;
-                terminal::note("without write access, this scrub will not show in the log's status");
-                Ok(log)
-            }
-            result => Ok(result?),
+    fn advice(&self, log: &Log, report: &ScrubReport) -> Failure {
+        let Some(first) = report.damaged.first() else {
+            return Failure::found("the scrub found damage, though every record can still be read");
+        };
+        let found = Failure::found("the scrub found damage");
+        if log.archived_position().is_ok_and(|archived| first.start < archived) {
+            return found.and(format!("to heal it: firmlog repair {} --from-archive", quoted(&self.dir)));
         }
+        let found = match archiving::is_set(log) {
+            Ok(true) => found.and("it is newer than the last fold, so --from-archive cannot heal it"),
+            _ => found,
+        };
+        found.and(format!("to give the first of it up, use firmlog repair --accept-loss {first:?}"))
+    }
+}
+
+/// For a check that stores its result where it may.
+pub fn open_to_record(dir: &Path) -> firmlog::Result<Log> {
+    let read_only = |errno| matches!(errno, Some(nix::libc::EACCES | nix::libc::EPERM | nix::libc::EROFS));
+    match archiving::options(Mode::Maintain).open(dir) {
+        Err(error) if read_only(error.errno()) => {
+            let log = archiving::options(Mode::Read).open(dir)?;
+            terminal::note("without write access, the result will not show in the log's status");
+            Ok(log)
+        }
+        result => result,
     }
 }
 
@@ -86,19 +90,22 @@ fn describe(report: &ScrubReport) -> String {
 }
 
 fn to_json(report: &ScrubReport) -> Value {
-    let finding = |finding: &Error| match finding {
-        Error::Corrupt { path, positions, cause } => {
-            json!({ "path": path.to_string_lossy(), "start": positions.start, "end": positions.end, "cause": cause })
-        }
-        other => json!({ "cause": other.to_string() }),
-    };
     json!({
         "ok": report.ok(),
         "checked_records": report.progress.records,
         "checked_bytes": report.progress.bytes,
         "damaged": ranges_json(&report.damaged),
-        "findings": report.findings.iter().map(finding).collect::<Value>(),
+        "findings": report.findings.iter().map(finding_json).collect::<Value>(),
     })
+}
+
+pub fn finding_json(finding: &Error) -> Value {
+    match finding {
+        Error::Corrupt { path, positions, cause } => {
+            json!({ "path": path.to_string_lossy(), "start": positions.start, "end": positions.end, "cause": cause })
+        }
+        other => json!({ "cause": other.to_string() }),
+    }
 }
 
 pub fn ranges_json(ranges: &[Range<u64>]) -> Value {

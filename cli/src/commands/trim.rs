@@ -12,7 +12,8 @@ use crate::{report, terminal, values};
 /// Remove the oldest records
 ///
 /// A record may go as soon as any one bound allows it. Only whole segments go unless --exact is
-/// given, and no trim passes a consumer with a hold. This works beside a running writer.
+/// given, and no trim passes a consumer with a hold or a record that the archive still lacks. This
+/// works beside a running writer.
 #[derive(Args)]
 #[command(group = ArgGroup::new("bound").required(true).multiple(true))]
 pub struct Trim {

@@ -75,7 +75,12 @@ fn loss(consumer: &ConsumerStatus, status: &Status, dir: &Path) -> Option<String
     let (name, lost) = (&consumer.name, consumer.lag?.lost_records);
     // A group that has lost only pending records must not seek: it would forget the others.
     let way_on = if consumer.position < status.earliest_position {
-        format!("to accept that: {}", seek_command(dir, name, "earliest"))
+        let archived = if status.archive.is_some() && !consumer.is_group {
+            "read --archive can get them from the archive; "
+        } else {
+            ""
+        };
+        format!("{archived}to accept that: {}", seek_command(dir, name, "earliest"))
     } else {
         format!("to see which: firmlog consumer pending {} {name}", quoted(dir))
     };

@@ -1,5 +1,6 @@
 //! What several commands say alike, in words and in JSON.
 
+pub mod archive;
 pub mod consumer;
 pub mod retention;
 pub mod trim;

@@ -12,6 +12,10 @@ use crate::terminal::{counted, duration, instant, quoted, relative, roughly, siz
 pub const EXPIRES_ON_ARRIVAL: &str = "records expire as they land: the newest one's timestamp was past the \
     maximum age when it arrived; to keep a backfill, set the retention with --clock arrival";
 
+pub fn resume_command(dir: &Path) -> String {
+    format!("firmlog retention resume {}", quoted(dir))
+}
+
 pub fn json(status: &Status) -> Value {
     let Some(retention) = &status.retention else { return Value::Null };
     let policy = &retention.policy;
@@ -23,6 +27,7 @@ pub fn json(status: &Status) -> Value {
         "consumed": policy.consumed,
         "clock": policy.clock.to_string(),
         "exact": policy.exact,
+        "paused": retention.paused,
         "last_pass_ns": retention.last_pass_ns,
         "last_error": retention.last_error,
         "next_pass_ns": retention.next_pass_ns,
@@ -42,10 +47,14 @@ pub fn rows(status: &Status, dir: &Path) -> Vec<Row> {
     };
     let front = Front { status, retention, apply: format!("firmlog retention apply {}", quoted(dir)) };
     let oldest = if retention.policy.exact { "oldest record" } else { "oldest segment" };
+    let passes = match retention.paused {
+        true => format!("PAUSED since the restore; to resume them: {}", resume_command(dir)),
+        false => front.passes(),
+    };
     let rows = [
         Some(("retention", describe(&retention.policy))),
         segment_age,
-        Some(("passes", front.passes())),
+        Some(("passes", passes)),
         Some(("last pass", front.last_pass())),
         Some(("reliable window", front.window())),
         front.overstay().map(|overstay| ("past the bound", overstay)),
@@ -90,7 +99,7 @@ impl Front<'_> {
     /// Says that records older than the bound are no mistake, just before the reason for them.
     fn overstay(&self) -> Option<String> {
         let (age, bound) = (self.oldest_age(), self.retention.policy.max_age?);
-        (age > bound)
+        (age > bound && !self.retention.paused)
             .then(|| format!("the oldest record is {} old: it may go, and is still readable", roughly(age)))
     }
 
@@ -116,6 +125,9 @@ impl Front<'_> {
 
     fn window(&self) -> String {
         let policy = &self.retention.policy;
+        if self.retention.paused {
+            return "all records, until the passes are resumed".into();
+        }
         let span = match self.retention.window {
             Some(window) if Some(window) == policy.max_age => format!("the last {}", duration(window)),
             Some(window) => format!("the last {}, which is what the size bound now holds", roughly(window)),
@@ -152,6 +164,11 @@ impl Front<'_> {
                 }
             }
             KeptBecause::Consumer(name) => format!("stays because consumer {name} holds it"),
+            KeptBecause::Archive if self.status.archive.as_ref().is_some_and(|archive| archive.damage.is_some()) => {
+                "stays because the archive is damaged".into()
+            }
+            KeptBecause::Archive => "stays because it has not been archived".into(),
+            KeptBecause::Paused => "stays because the passes are paused".into(),
             KeptBecause::NextPass => "may go, and only waits for the next pass".into(),
             other => format!("stays because of {other}"),
         }
@@ -162,6 +179,7 @@ impl Front<'_> {
         let reason = self.retention.kept_because.as_ref()?;
         let when = match (reason, self.retention.next_jump_ns) {
             (KeptBecause::Consumer(name), _) => format!("at the first pass after {name} has moved on"),
+            (KeptBecause::Archive, _) => "at the first pass once the archive has those records".into(),
             (_, Some(ns)) if ns > now_ns && self.is_tended() => format!("at {}", instant(ns, now_ns)),
             (_, Some(ns)) if ns > now_ns => format!("at the first pass from {}", instant(ns, now_ns)),
             (KeptBecause::NextPass, _) | (_, Some(_)) => "at the next pass".into(),

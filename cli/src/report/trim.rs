@@ -30,6 +30,10 @@ pub fn text(report: &TrimReport, dry_run: bool, dir: &Path, segment_advice: &str
             "Consumer {name} holds records that could go otherwise. To release them: firmlog consumer hold {} {name} off\n",
             quoted(dir)
         ),
+        Some(LimitedBy::Archive) => format!(
+            "The rest wait for the archive, which lacks them or is damaged. To fold now: firmlog archive {}\n",
+            quoted(dir)
+        ),
         Some(other) => format!("Limited by {}.\n", printable(&other.to_string())),
     };
     format!(

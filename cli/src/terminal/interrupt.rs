@@ -2,19 +2,23 @@
 
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
+use firmlog::Error;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
+use super::note;
 use crate::failure::{Failure, Result};
+
+/// The number of the signal that came, or 0.
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+static MUST_FINISH: AtomicBool = AtomicBool::new(false);
 
 /// Readable once a signal has come.
 pub struct Interrupt {
     wake: PipeReader,
-    /// The signal's number, or 0.
-    signal: Arc<AtomicUsize>,
 }
 
 impl Interrupt {
@@ -30,25 +34,47 @@ impl Interrupt {
         flag::register(SIGINT, pressed)?;
 
         let (wake, waker) = io::pipe()?;
-        let signal = Arc::new(AtomicUsize::new(0));
         for number in [SIGINT, SIGTERM] {
-            flag::register_usize(number, signal.clone(), number as usize)?;
+            flag::register_usize(number, SIGNAL.clone(), number as usize)?;
             low_level::pipe::register(number, waker.try_clone()?)?;
         }
-        Ok(Self { wake, signal })
+        Ok(Self { wake })
     }
 
     pub fn came(&self) -> bool {
-        self.signal.load(Ordering::SeqCst) != 0
+        has_come()
+    }
+
+    /// Runs a call into the engine that a signal ends with [`Error::Interrupted`], even in an outage.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
+        firmlog::interruptible(|| has_come() && !MUST_FINISH.load(Ordering::SeqCst), work)
+    }
+
+    /// From now on a signal no longer ends the work of [`Interrupt::during`].
+    pub fn let_work_finish(&self) {
+        MUST_FINISH.store(true, Ordering::SeqCst);
+    }
+
+    /// If a signal has stopped the work, says what became of it and ends the process.
+    pub fn end_if_stopped<T>(&self, outcome: firmlog::Result<T>, consequence: &str) -> Result<T> {
+        if let Err(Error::Interrupted) = outcome {
+            note(format!("interrupted; {consequence}"));
+            self.pass_on();
+        }
+        Ok(outcome?)
     }
 
     /// Ends the process by the signal that came, if one did. Only that stops a shell's loop too.
     pub fn pass_on(&self) {
-        let signal = self.signal.load(Ordering::SeqCst);
+        let signal = SIGNAL.load(Ordering::SeqCst);
         if signal != 0 {
             let _ = low_level::emulate_default_handler(signal as i32);
         }
     }
+}
+
+fn has_come() -> bool {
+    SIGNAL.load(Ordering::SeqCst) != 0
 }
 
 impl AsFd for Interrupt {

@@ -1,7 +1,10 @@
 //! A line on a terminal that shows how far long work has come.
 
 use std::io::{self, IsTerminal, Write};
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
+
+use super::{counted, size};
 
 /// Work that ends sooner shows nothing.
 const FIRST_DRAW: Duration = Duration::from_millis(500);
@@ -20,6 +23,16 @@ impl Progress {
         let dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         let shown = io::stderr().is_terminal() && !terminal_in_use && !dumb;
         Self { next_draw: shown.then(|| Instant::now() + FIRST_DRAW), drawn: false }
+    }
+
+    /// For a long call into the engine: "checked 5 of 9 records (3.0 MiB)". The line goes when this is dropped.
+    pub fn of(verb: &'static str) -> impl FnMut(firmlog::Progress) -> ControlFlow<()> {
+        let mut line = Self::new(false);
+        move |done| {
+            let total = || counted(done.total_records, "record");
+            line.update(|| format!("{verb} {} of {} ({})", done.records, total(), size(done.bytes)));
+            ControlFlow::Continue(())
+        }
     }
 
     /// Draws the line if that is due. Cheap enough to call for every record.

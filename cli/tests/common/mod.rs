@@ -4,14 +4,13 @@
 #![allow(dead_code)]
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -44,6 +43,28 @@ impl Scratch {
         scratch
     }
 
+    /// The same records, folded a thousand at a time into the directory `vault`.
+    pub fn with_archive() -> Self {
+        let scratch = Self::with_lines("");
+        scratch.run("archive set log vault").success();
+        for start in [0, 1000, 2000] {
+            scratch.feed("append log --segment-bytes 64KiB", numbered_lines(start..start + 1000)).success();
+            scratch.run("archive log").success();
+        }
+        scratch
+    }
+
+    /// The files of `vault`: the one that claims it, and then one for each fold.
+    pub fn objects(&self) -> Vec<PathBuf> {
+        self.files("vault").into_keys().map(|name| self.path("vault").join(name)).collect()
+    }
+
+    /// When a record of the log or its archive arrived.
+    pub fn arrival_ns(&self, position: u64) -> i64 {
+        let record = self.run(&format!("read log --archive --from {position} -n 1 --format json")).json();
+        record["arrival_ns"].as_i64().unwrap()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -55,6 +76,9 @@ impl Scratch {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_")) {
+            command.env_remove(name);
+        }
         command
     }
 
@@ -132,6 +156,12 @@ impl Scratch {
             .map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap()))
             .collect()
     }
+}
+
+pub fn flip_bit(path: &Path, offset: usize) {
+    let mut bytes = fs::read(path).unwrap();
+    bytes[offset] ^= 4;
+    fs::write(path, bytes).unwrap();
 }
 
 pub fn numbered_lines(positions: std::ops::Range<u64>) -> String {
@@ -222,6 +252,11 @@ impl Running {
             });
         }
         Self { child, lines }
+    }
+
+    /// Starts a command whose standard error is what [`Running::line`] reads, with its output mixed in.
+    pub fn with_notes(scratch: &Scratch, args: &str) -> Self {
+        Self::start(scratch.program("bash").args(["-c", &format!("exec \"$0\" {args} 2>&1"), FIRMLOG]))
     }
 
     pub fn send(&mut self, text: &str) {

@@ -3,6 +3,7 @@
 //! Whatever one read of the input brings is submitted as one batch. A fast input thus makes large
 //! batches and a slow one's line is committed at once, with no timer.
 
+mod archived;
 mod input;
 mod writer;
 
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueHint};
-use firmlog::{Io, Options, limits};
+use firmlog::{Error, Io, Mode, limits};
 use nix::poll::PollFlags;
 
 use self::input::Input;
@@ -20,7 +21,7 @@ use self::writer::Writer;
 use crate::failure::{Failure, Result};
 use crate::formats::{Format, Records};
 use crate::terminal::{self, Interrupt, Progress, counted};
-use crate::values;
+use crate::{archiving, values};
 
 /// The log is opened at the first good record, so that bad input creates nothing. An input that is
 /// silent for this long gets its log anyway: followers want it, and a second writer wants its error.
@@ -48,6 +49,10 @@ pub struct Append {
     #[arg(long)]
     print_positions: bool,
 
+    /// Print positions and exit only once the records are in the log's archive; an outage makes it wait
+    #[arg(long)]
+    wait_archived: bool,
+
     /// The size of segments from now on, from 64KiB to 2GiB; a new log has 64MiB
     #[arg(long, value_name = "SIZE", value_parser = values::size_bytes, allow_hyphen_values = true)]
     segment_bytes: Option<u64>,
@@ -69,11 +74,11 @@ impl Append {
         let fed = self.feed(&mut input, &mut writer, &interrupt);
 
         // However the input ended, what was submitted is made durable and acknowledged.
-        let finished = writer.as_mut().map_or(Ok(()), Writer::finish);
+        let finished = writer.as_mut().map_or(Ok(()), |writer| writer.finish(&interrupt));
         let summary = || writer.as_ref().map_or("nothing was appended".into(), Writer::summary);
         // The log's own failure comes first: it says which records are in doubt.
         finished.and(fed).map_err(|failure| failure.and(summary()))?;
-        if !input.at_end() {
+        if !input.at_end() || writer.as_ref().is_some_and(|writer| writer.unarchived_records() > 0) {
             terminal::note(format!("interrupted; {}", summary()));
             interrupt.pass_on();
         }
@@ -85,7 +90,7 @@ impl Append {
         let mut progress =
             Progress::new(input.is_terminal() || self.print_positions && io::stdout().is_terminal());
         while !input.at_end() {
-            let Ready { readable, committed } = wait(input, writer.as_ref(), interrupt)?;
+            let Ready { readable, advanced } = wait(input, writer.as_ref(), interrupt)?;
             // Ctrl-C ends the producer too, and the end of input that follows must not complete a record.
             if interrupt.came() {
                 return Ok(());
@@ -97,8 +102,8 @@ impl Append {
                     .map_or(writer::read_bytes_for(limits::MIN_SEGMENT_BYTES), Writer::read_bytes);
                 input.read(read_bytes, |records| submit(self.opened(writer)?, records, finite))?;
             }
-            if committed {
-                self.opened(writer)?.on_commit()?;
+            if advanced {
+                self.opened(writer)?.on_advance()?;
             }
             // An empty or silent input makes a log too.
             if input.at_end() || !readable {
@@ -114,14 +119,26 @@ impl Append {
         if let Some(writer) = writer {
             return Ok(writer);
         }
-        let mut options = Options::new().io(self.io);
+        // A new log would have no archive to wait for.
+        let mut options = archiving::options(Mode::Append).create(!self.wait_archived).io(self.io);
         if let Some(bytes) = self.segment_bytes {
             options = options.segment_bytes(bytes);
         }
         if let Some(age) = self.segment_age {
             options = options.segment_age(age);
         }
-        Ok(writer.insert(Writer::open(&self.dir, &options, self.print_positions)?))
+        let log = match options.open(&self.dir) {
+            Err(Error::NotFound { path }) if self.wait_archived => {
+                return Err(Failure::other(format!(
+                    "there is no log in {path:?}, and --wait-archived needs one that has an archive"
+                )));
+            }
+            log => log?,
+        };
+        if self.wait_archived {
+            archiving::require(&log, &self.dir)?;
+        }
+        Ok(writer.insert(Writer::new(log, self.print_positions, self.wait_archived)?))
     }
 }
 
@@ -135,16 +152,17 @@ fn submit(writer: &mut Writer, records: &Records<'_>, finite: bool) -> Result<()
 
 struct Ready {
     readable: bool,
-    committed: bool,
+    /// More may be durable or archived.
+    advanced: bool,
 }
 
 fn wait(input: &Input, writer: Option<&Writer>, interrupt: &Interrupt) -> Result<Ready> {
     let [signal, input] = [interrupt.as_fd(), input.as_fd()].map(|fd| (fd, PollFlags::POLLIN));
     let Some(writer) = writer else {
         let [_, readable] = terminal::wait_for([signal, input], Some(SILENCE_BEFORE_OPENING))?;
-        return Ok(Ready { readable, committed: false });
+        return Ok(Ready { readable, advanced: false });
     };
-    let [_, readable, committed] =
-        terminal::wait_for([signal, input, (writer.fd()?, PollFlags::POLLIN)], None)?;
-    Ok(Ready { readable, committed })
+    let [commit, fold] = writer.fds()?.map(|fd| (fd, PollFlags::POLLIN));
+    let [_, readable, committed, folded] = terminal::wait_for([signal, input, commit, fold], None)?;
+    Ok(Ready { readable, advanced: committed || folded })
 }

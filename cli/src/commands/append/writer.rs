@@ -1,16 +1,17 @@
 //! Hands records to the log, and keeps count of which are durable.
 
 use std::ops::Range;
-use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use firmlog::{Batch, Clock, Error, Log, Options};
+use firmlog::{Batch, Clock, Error, Log};
 use jiff::Timestamp;
+use nix::poll::PollFlags;
 
+use super::archived::Archived;
 use crate::failure::{Failure, Result};
 use crate::formats::Records;
-use crate::terminal::{self, Output, counted};
+use crate::terminal::{self, Interrupt, Output, counted};
 
 /// Large enough to hide the cost of a batch, and small enough to stay in the processor's cache.
 const MAX_READ_BYTES: u64 = 256 << 10;
@@ -18,9 +19,12 @@ const MAX_READ_BYTES: u64 = 256 << 10;
 pub struct Writer {
     log: Log,
     first_position: u64,
+    acknowledged_end: u64,
     /// One past the last record that is known to be durable.
     durable_end: u64,
     submitted_end: u64,
+    /// Present if a record counts only once it is archived.
+    archived: Option<Archived>,
     read_bytes: usize,
     /// Where positions are printed, if they are.
     output: Option<Output>,
@@ -30,21 +34,21 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn open(dir: &Path, options: &Options, print_positions: bool) -> Result<Self> {
-        let log = options.open(dir)?;
-        let status = log.status()?;
-        let policy = status.retention.map(|retention| retention.policy);
+    pub fn new(log: Log, print_positions: bool, wait_archived: bool) -> Result<Self> {
+        let (position, policy) = (log.next_position()?, log.retention()?);
         Ok(Self {
-            log,
-            first_position: status.next_position,
-            durable_end: status.next_position,
-            submitted_end: status.next_position,
-            read_bytes: read_bytes_for(status.segment_bytes),
+            first_position: position,
+            acknowledged_end: position,
+            durable_end: position,
+            submitted_end: position,
+            archived: wait_archived.then(|| Archived::new(position)),
+            read_bytes: read_bytes_for(log.segment_bytes()?),
             output: print_positions.then(Output::new),
             output_closed: false,
             max_timestamp_age: policy
                 .filter(|policy| policy.clock == Clock::Writer)
                 .and_then(|policy| policy.max_age),
+            log,
         })
     }
 
@@ -62,9 +66,15 @@ impl Writer {
         self.durable_end - self.first_position
     }
 
-    /// Readable when it is time to call [`Writer::on_commit`].
-    pub fn fd(&self) -> Result<BorrowedFd<'_>> {
-        Ok(self.log.fd()?)
+    /// Durable records that still wait for the archive.
+    pub fn unarchived_records(&self) -> u64 {
+        self.archived.as_ref().map_or(0, |archived| self.durable_end - archived.end())
+    }
+
+    /// One is readable when it is time to call [`Writer::on_advance`].
+    pub fn fds(&self) -> Result<[BorrowedFd<'_>; 2]> {
+        let commit = self.log.fd()?;
+        Ok([commit, if self.archived.is_some() { self.log.archive_fd()? } else { commit }])
     }
 
     /// Queues the records. The log commits them while more are read.
@@ -78,10 +88,10 @@ impl Writer {
         Ok(())
     }
 
-    /// Acknowledges what has become durable, and fails if the log has stopped.
-    pub fn on_commit(&mut self) -> Result<()> {
+    /// Acknowledges what has become durable or archived, and fails if the log has stopped.
+    pub fn on_advance(&mut self) -> Result<()> {
         // Resetting first means that a commit from here on wakes the caller again.
-        let _ = nix::unistd::read(self.fd()?, &mut [0; 8]);
+        let _ = nix::unistd::read(self.log.fd()?, &mut [0; 8]);
         self.acknowledge()?;
         if self.durable_end == self.submitted_end {
             return Ok(());
@@ -92,10 +102,11 @@ impl Writer {
         }
     }
 
-    /// Waits for all that was submitted, acknowledges it and closes the log.
-    pub fn finish(&mut self) -> Result<()> {
+    /// Waits for all that was submitted, acknowledges it and closes the log. A signal ends the wait for
+    /// the archive, but not that for the drive.
+    pub fn finish(&mut self, interrupt: &Interrupt) -> Result<()> {
         let synced = self.log.sync().map_err(Failure::from);
-        let acknowledged = self.acknowledge();
+        let acknowledged = self.acknowledge().and_then(|()| self.await_archive(interrupt));
         let closed = self.log.close().map_err(Failure::from);
         synced.and(acknowledged).and(closed)
     }
@@ -111,6 +122,10 @@ impl Writer {
                 self.first_position,
                 self.durable_end - 1
             ),
+        };
+        let appended = match self.unarchived_records() {
+            0 => appended,
+            records => format!("{appended}, the last {records} of them not known to be archived"),
         };
         match self.submitted_end - self.durable_end {
             0 => appended,
@@ -132,9 +147,22 @@ impl Writer {
         }
     }
 
+    fn await_archive(&mut self, interrupt: &Interrupt) -> Result<()> {
+        while self.unarchived_records() > 0 && !interrupt.came() {
+            let events = [interrupt.as_fd(), self.log.archive_fd()?].map(|fd| (fd, PollFlags::POLLIN));
+            terminal::wait_for(events, None)?;
+            self.acknowledge()?;
+        }
+        Ok(())
+    }
+
     fn acknowledge(&mut self) -> Result<()> {
-        let positions = self.durable_end..self.log.next_position()?.min(self.submitted_end);
-        self.durable_end = positions.end;
+        self.durable_end = self.log.next_position()?.min(self.submitted_end);
+        let end = match &mut self.archived {
+            Some(archived) => archived.advance(&self.log, self.durable_end)?,
+            None => self.durable_end,
+        };
+        let positions = std::mem::replace(&mut self.acknowledged_end, end)..end;
         // After a failure the output stays taken, so the printed positions never have a gap.
         let Some(mut output) = self.output.take() else { return Ok(()) };
         match print_positions(&mut output, positions) {

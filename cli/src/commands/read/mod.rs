@@ -1,13 +1,14 @@
 //! `firmlog read`.
 
 mod committer;
+mod since;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use firmlog::{Clock, Consumer, ConsumerOptions, Error, Log, Mode, Options, Reader};
+use firmlog::{Clock, Consumer, ConsumerOptions, Error, Log, Mode, Reader};
 use nix::poll::PollFlags;
 
 use self::committer::Committer;
@@ -15,7 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::formats::Format;
 use crate::report::consumer::seek_command;
 use crate::terminal::{self, Output, Progress, counted};
-use crate::values;
+use crate::{archiving, values};
 
 /// Print records, oldest first
 ///
@@ -45,6 +46,10 @@ pub struct Read {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["from", "since", "clock", "unproven"])]
     consumer: Option<String>,
 
+    /// Take trimmed records from the log's archive; with no other start, begin at the archive's first
+    #[arg(long)]
+    archive: bool,
+
     /// Stop after N records
     #[arg(long, short = 'n', value_name = "N", value_parser = values::whole_number, allow_hyphen_values = true)]
     count: Option<u64>,
@@ -64,7 +69,10 @@ pub struct Read {
 
 impl Read {
     pub fn run(self) -> Result<()> {
-        let log = Options::new().mode(Mode::Read).read_unproven(self.unproven).open(&self.dir)?;
+        let log = archiving::options(Mode::Read).read_unproven(self.unproven).open(&self.dir)?;
+        if self.archive {
+            archiving::require(&log, &self.dir)?;
+        }
         let consumer = self.consumer.as_ref().map(|name| open_consumer(&log, name)).transpose()?;
         let mut reader = self.reader(&log, consumer.as_ref())?;
         if !self.unproven {
@@ -73,7 +81,7 @@ impl Read {
         let mut output = Output::new();
         let mut committer =
             consumer.map(|consumer| Committer::new(consumer, reader.position(), &output)).transpose()?;
-        let copied = self.copy(&mut reader, &mut output, &mut committer);
+        let copied = self.copy(&log, &mut reader, &mut output, &mut committer);
         // The records before a failure are good, so they are printed and committed first.
         let flushed = output.flush();
         let committed = committer.map_or(Ok(()), |committer| committer.finish(reader.position(), &output));
@@ -81,20 +89,22 @@ impl Read {
     }
 
     fn reader(&self, log: &Log, consumer: Option<&Consumer>) -> Result<Reader> {
-        let reader = match (consumer, self.since) {
-            (Some(consumer), _) => consumer.read(),
-            (None, Some(when_ns)) => {
-                log.read(Some(log.position_at(when_ns, self.clock.unwrap_or_default())?))
-            }
-            (None, None) => log.read(self.from),
+        let since = |when_ns| since::position(log, when_ns, self.clock.unwrap_or_default(), self.archive);
+        let start = self.since.map(since).transpose()?.or(self.from);
+        let reader = match (consumer, self.archive) {
+            (Some(consumer), false) => consumer.read(),
+            (Some(consumer), true) => consumer.read_archived(),
+            (None, false) => log.read(start),
+            (None, true) => log.read_archived(start),
         };
-        let reader = reader.map_err(|error| self.with_way_on(error))?;
+        let reader = reader.map_err(|error| self.with_way_on(log, error))?;
         // Without a fixed end, a busy writer could keep this command running for ever.
         Ok(if self.follow { reader } else { reader.until(log.next_position()?) })
     }
 
     fn copy(
         &self,
+        log: &Log,
         reader: &mut Reader,
         output: &mut Output,
         committer: &mut Option<Committer>,
@@ -116,7 +126,7 @@ impl Read {
                     terminal::note(gap);
                     continue;
                 }
-                Err(error) => return Err(self.with_way_on(error)),
+                Err(error) => return Err(self.with_way_on(log, error)),
             };
             if watch_for_newline && memchr::memchr(b'\n', record.data).is_some() {
                 watch_for_newline = false;
@@ -143,19 +153,37 @@ impl Read {
     }
 
     /// Nothing is skipped unasked, but the message says how to ask.
-    fn with_way_on(&self, error: Error) -> Failure {
+    fn with_way_on(&self, log: &Log, error: Error) -> Failure {
         let resume = match &error {
             Error::Corrupt { positions, .. } if !positions.is_empty() => positions.end,
             Error::Trimmed { earliest_position, .. } => *earliest_position,
             _ => return error.into(),
         };
+        let with_hint = |failure: Failure| match archiving::is_set(log) {
+            Ok(true) if !self.archive => {
+                failure.and("pass --archive to read trimmed records from the archive")
+            }
+            _ => failure,
+        };
+        let for_the_rest = format!("pass --from {resume} for the rest");
         match (&self.consumer, error) {
-            (None, error) => Failure::from(error).and(format!("pass --from {resume} for the rest")),
-            (Some(name), Error::Trimmed { position, .. }) => Failure::found(format!(
-                "consumer {name} lost {} to a trim, at positions {position}..{resume}; to accept that and go on: {}",
-                counted(resume - position, "unread record"),
-                seek_command(&self.dir, name, "earliest")
-            )),
+            (None, error @ Error::Trimmed { .. }) => with_hint(error.into()).and(for_the_rest),
+            (None, error) => Failure::from(error).and(for_the_rest),
+            (Some(name), Error::Trimmed { position, .. }) => {
+                let lost = counted(resume - position, "unread record");
+                let mut failure = with_hint(Failure::found(format!(
+                    "consumer {name} lost {lost} to a trim, at positions {position}..{resume}"
+                )));
+                // A bookmark cannot be moved to a trimmed record, so accepting the loss skips these too.
+                if let Some(end) = log.earliest_position().ok().filter(|&end| self.archive && resume < end) {
+                    let count = end - resume;
+                    failure = failure.and(format!(
+                        "first read what the archive still has, with --archive --from {resume} --count {count}"
+                    ));
+                }
+                failure
+                    .and(format!("to accept that and go on: {}", seek_command(&self.dir, name, "earliest")))
+            }
             (Some(name), error) => {
                 Failure::from(error).and(format!("to skip them: {}", seek_command(&self.dir, name, resume)))
             }
@@ -190,9 +218,8 @@ fn wait_for_records(
     if closed { Err(Failure::OutputClosed) } else { Ok(()) }
 }
 
-/// A log that cannot give its status may still have records to read, so that is no failure here.
 fn note_unproven(log: &Log) {
-    let records = log.status().map_or(0, |status| status.unproven_records);
+    let records = log.unproven_records().unwrap_or(0);
     if records > 0 {
         terminal::note(format!(
             "leaving out {} that a crashed writer may not have made durable; \

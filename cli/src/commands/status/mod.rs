@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use crate::failure::{Failure, Result};
 use crate::{report, terminal, values};
 
-/// Show what a log holds, why its oldest records are still there, and how far behind its consumers are
+/// Show what a log holds, why its oldest records are still there, and how far behind its consumers and its archive are
 ///
 /// It reads only the start of each segment, and needs no write access.
 #[derive(Args)]
@@ -30,7 +30,7 @@ pub struct Status {
     #[arg(long, conflicts_with = "json")]
     prometheus: bool,
 
-    /// Exit with 1, naming every cause, on damage, lost records, lag, or a failed or overdue pass
+    /// Exit with 1, naming every cause, on damage, lost records, lag, a failed or overdue pass or fold, or a fence
     #[arg(long)]
     check: bool,
 
@@ -38,6 +38,11 @@ pub struct Status {
     #[arg(long, requires = "check", value_name = "DURATION|PERCENT")]
     #[arg(value_parser = values::max_lag, allow_hyphen_values = true)]
     max_lag: Option<MaxLag>,
+
+    /// How long a record may wait for the archive; by default two of the archiver's intervals and a second
+    #[arg(long, requires = "check", value_name = "DURATION")]
+    #[arg(value_parser = values::duration, allow_hyphen_values = true)]
+    max_archive_lag: Option<Duration>,
 
     /// Also fail the check if no scrub has ended within this time
     #[arg(long, requires = "check", value_name = "DURATION")]
@@ -49,7 +54,10 @@ impl Status {
     pub fn run(self) -> Result<()> {
         let status = Options::new().mode(Mode::Read).open(&self.dir)?.status()?;
         let problems = status.problems(
-            firmlog::Check::new().max_lag(self.max_lag.unwrap_or_default()).max_scrub_age(self.max_scrub_age),
+            firmlog::Check::new()
+                .max_lag(self.max_lag.unwrap_or_default())
+                .max_archive_lag(self.max_archive_lag)
+                .max_scrub_age(self.max_scrub_age),
         );
         let printed = if self.json {
             terminal::print_json(&to_json(&status, &problems))
@@ -62,6 +70,9 @@ impl Status {
             terminal::note(
                 "no lag was checked: the retention has no bound to take a share of; give --max-lag a duration",
             );
+        }
+        if self.max_archive_lag.is_some() && status.archive.is_none() {
+            terminal::note("no archive's lag was checked: the log has no archive");
         }
         // The verdict stands whether or not anyone read the report.
         if self.check && !problems.is_empty() {
@@ -104,6 +115,10 @@ fn to_json(status: &firmlog::Status, problems: &[String]) -> Value {
         "segment_age_seconds": report::seconds(status.segment_age),
         "retention": report::retention::json(status),
         "consumers": report::consumer::json(status),
+        "archive": report::archive::json(status),
+        "former_archive": report::archive::former_json(status),
+        "origin": report::archive::origin_json(status),
+        "fenced_by": status.fenced_by.map(|id| id.to_string()),
         "problems": problems,
     })
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{self, Path};
 
-use firmlog::{Clock, ConsumerStatus, KeptBecause, RetentionStatus, Status};
+use firmlog::{ArchiveStatus, Clock, ConsumerStatus, KeptBecause, RetentionStatus, Status};
 
 use crate::report::seconds;
 use crate::terminal::printable;
@@ -18,6 +18,10 @@ pub fn render(status: &Status, problems: &[String], dir: &Path) -> String {
     if let Some(retention) = &status.retention {
         add_policy(&mut page, retention);
         add_front(&mut page, retention);
+    }
+    add_history(&mut page, status);
+    if let Some(archive) = &status.archive {
+        add_archive(&mut page, archive);
     }
     add_consumers(&mut page, &status.consumers);
     page.text
@@ -76,6 +80,7 @@ fn add_policy(page: &mut Page, retention: &RetentionStatus) {
             "1 if age goes by the writer's timestamps.",
             Some((policy.clock == Clock::Writer).into()),
         ),
+        ("paused", "1 if no pass has been allowed since a restore.", Some(retention.paused.into())),
         ("exact", "1 if passes cut inside segments.", Some(policy.exact.into())),
     ] {
         page.gauge(&format!("retention_{name}"), help, value);
@@ -121,6 +126,48 @@ fn add_front(page: &mut Page, retention: &RetentionStatus) {
         "Why the oldest segment is still there.",
         reason.map(|labels| (labels, 1)),
     );
+}
+
+fn add_history(page: &mut Page, status: &Status) {
+    page.gauge("archive_set", "1 if the log has an archive.", Some(u8::from(status.archive.is_some())));
+    page.gauge(
+        "fenced",
+        "1 if another log has taken the archive over.",
+        Some(u8::from(status.fenced_by.is_some())),
+    );
+    let former =
+        status.former_archive.iter().map(|former| (label("url", &former.url), former.archived_position));
+    page.family(
+        "former_archive_position",
+        "How far the last archive that was unset or replaced got.",
+        former,
+    );
+    let origin = status.origin.map(|origin| (label("id", &origin.id.to_string()), origin.position));
+    page.family("origin_position", "Where a restored log forked from the log with this id.", origin);
+}
+
+fn add_archive(page: &mut Page, archive: &ArchiveStatus) {
+    page.family("archive_info", "The archive's address.", [(label("url", &archive.url), 1)]);
+    for (name, help, value) in [
+        ("position", "One past the last archived record.", archive.archived_position),
+        ("lag_records", "Durable records that the archive lacks.", archive.lag_records),
+        ("archiver_alive", "1 if an archiver is running.", archive.archiver_pid.is_some().into()),
+        ("last_fold_failed", "1 if the last fold failed.", archive.last_error.is_some().into()),
+        ("damaged", "1 if an object is known to be missing or damaged.", archive.damage.is_some().into()),
+    ] {
+        page.gauge(&format!("archive_{name}"), help, Some(value));
+    }
+    for (name, help, value) in [
+        ("lag", "The age of the oldest record that the archive lacks.", seconds(archive.lag)),
+        ("interval", "How often the archiver folds.", seconds(archive.interval)),
+        (
+            "last_fold_timestamp",
+            "When the archived position last moved.",
+            archive.last_fold_ns.map(timestamp_seconds),
+        ),
+    ] {
+        page.gauge(&format!("archive_{name}_seconds"), help, value);
+    }
 }
 
 fn add_consumers(page: &mut Page, consumers: &[ConsumerStatus]) {

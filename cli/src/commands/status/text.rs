@@ -35,6 +35,7 @@ pub fn render(status: &Status, dir: &Path) -> String {
         "last scrub",
         status.last_scrub_ns.map_or("never".into(), |ns| terminal::instant(ns, status.now_ns)),
     ));
+    rows.extend(report::archive::rows(status, dir));
     rows.extend(report::retention::rows(status, dir));
     rows.extend(report::consumer::rows(status, dir));
     rows.extend(status.gaps.iter().map(|gap| ("gap", format!("{gap:?}"))));

@@ -1,0 +1,116 @@
+//! `firmlog archive`.
+
+mod fold;
+mod prune;
+mod verify;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand, ValueHint};
+use firmlog::{Error, Log, Mode};
+use serde_json::json;
+
+use crate::failure::{Failure, Result};
+use crate::{archiving, report, terminal};
+
+/// Copy a log's records to its archive, and set, verify and prune that archive
+///
+/// With only a folder, it folds all that is durable now into the archive. All of this works beside a
+/// running writer. S3 is configured by the AWS_* variables, which are never stored or printed.
+#[derive(Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
+pub struct Archive {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    #[command(flatten)]
+    fold: fold::Fold,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Give a log an archive, in place of any other
+    ///
+    /// From now on no trim passes what has been folded. This command folds nothing itself.
+    Set {
+        #[command(flatten)]
+        target: Target,
+
+        /// A directory, which is made if it is missing, or s3://bucket/prefix
+        #[arg(value_hint = ValueHint::DirPath)]
+        url: String,
+    },
+    /// Stop archiving, so that trims no longer wait; the archive keeps what it has
+    Unset(Target),
+    Verify(verify::Verify),
+    Prune(prune::Prune),
+}
+
+#[derive(Args)]
+struct Target {
+    /// The log's folder
+    #[arg(value_hint = ValueHint::DirPath)]
+    dir: PathBuf,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Archive {
+    pub fn run(self) -> Result<()> {
+        match self.command {
+            None => self.fold.run(),
+            Some(Command::Set { target, url }) => target.change(Some(&url)),
+            Some(Command::Unset(target)) => target.change(None),
+            Some(Command::Verify(command)) => command.run(),
+            Some(Command::Prune(command)) => command.run(),
+        }
+    }
+}
+
+impl Target {
+    fn change(&self, url: Option<&str>) -> Result<()> {
+        archiving::refuse_address(&self.dir)?;
+        let log = archiving::options(Mode::Maintain).open(&self.dir)?;
+        log.set_archive(url)?;
+        self.show(&log).map_err(|failure| failure.and("the change itself is stored"))?;
+        Ok(log.close()?)
+    }
+
+    fn show(&self, log: &Log) -> Result<()> {
+        let status = log.status()?;
+        if !self.json {
+            return terminal::print(terminal::table(&report::archive::rows(&status, &self.dir)));
+        }
+        terminal::print_json(&json!({
+            "archive": report::archive::json(&status),
+            "former_archive": report::archive::former_json(&status),
+        }))
+    }
+}
+
+/// What a `DIR|URL` argument names.
+enum Place {
+    Log(Log),
+    Archive(firmlog::Archive),
+}
+
+impl Place {
+    fn open(place: &Path, open_log: impl FnOnce(&Path) -> firmlog::Result<Log>) -> Result<Self> {
+        if !archiving::is_address(place) {
+            match open_log(place) {
+                Err(Error::NotFound { .. }) => {}
+                opened => return Ok(Self::Log(opened?)),
+            }
+        }
+        let url = str::from_utf8(place.as_os_str().as_bytes())
+            .map_err(|_| Failure::usage("there is no log there, and an archive's address must be UTF-8"))?;
+        Ok(Self::Archive(archiving::open(url)?))
+    }
+}

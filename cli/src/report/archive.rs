@@ -1,0 +1,82 @@
+//! The archive and how far behind it is, where a log came from, and its fence.
+
+use std::path::Path;
+
+use firmlog::{ArchiveStatus, Status};
+use serde_json::{Value, json};
+
+use super::{Row, seconds};
+use crate::terminal::{counted, duration, instant, quoted, roughly};
+
+pub fn json(status: &Status) -> Value {
+    let Some(archive) = &status.archive else { return Value::Null };
+    json!({
+        "url": archive.url,
+        "archived_position": archive.archived_position,
+        "lag_records": archive.lag_records,
+        "lag_seconds": seconds(archive.lag),
+        "interval_seconds": seconds(archive.interval),
+        "archiver_pid": archive.archiver_pid,
+        "last_fold_ns": archive.last_fold_ns,
+        "last_error": archive.last_error,
+        "damage": archive.damage,
+    })
+}
+
+pub fn former_json(status: &Status) -> Value {
+    let Some(former) = &status.former_archive else { return Value::Null };
+    json!({ "url": former.url, "archived_position": former.archived_position, "unset_ns": former.unset_ns })
+}
+
+pub fn origin_json(status: &Status) -> Value {
+    let Some(origin) = &status.origin else { return Value::Null };
+    json!({ "id": origin.id.to_string(), "position": origin.position, "restored_ns": origin.restored_ns })
+}
+
+pub fn rows(status: &Status, dir: &Path) -> Vec<Row> {
+    let time = |ns| instant(ns, status.now_ns);
+    let mut rows = match &status.archive {
+        Some(archive) => current_rows(archive, status, &quoted(dir)),
+        None => vec![("archive", "none".into())],
+    };
+    rows.extend(status.former_archive.iter().map(|former| {
+        let (url, position) = (&former.url, former.archived_position);
+        ("former archive", format!("{url}, up to position {position}; unset at {}", time(former.unset_ns)))
+    }));
+    rows.extend(status.origin.iter().map(|origin| {
+        let (id, position) = (origin.id, origin.position);
+        ("origin", format!("log {id}, up to position {position}; restored at {}", time(origin.restored_ns)))
+    }));
+    rows.extend(status.fenced_by.iter().map(|by| {
+        ("FENCED", format!("log {by} has taken the archive over, so this one takes no more records"))
+    }));
+    rows
+}
+
+fn current_rows(archive: &ArchiveStatus, status: &Status, dir: &str) -> Vec<Row> {
+    let lag = match (archive.lag_records, archive.lag) {
+        (0, _) => "none".into(),
+        (records, Some(lag)) => format!("{}, {}", roughly(lag), counted(records, "record")),
+        (records, None) => format!("{}; damage hides their age", counted(records, "record")),
+    };
+    let archiver = match (archive.archiver_pid, archive.interval) {
+        (Some(pid), Some(interval)) => format!("process {pid}, every {}", duration(interval)),
+        (Some(pid), None) => format!("process {pid}"),
+        (None, _) if status.fenced_by.is_some() => "none".into(),
+        (None, _) => format!("none; to run one: firmlog archive {dir} --follow"),
+    };
+    let mut rows = vec![
+        ("archive", archive.url.clone()),
+        ("archived position", archive.archived_position.to_string()),
+        ("archive lag", lag),
+        ("archiver", archiver),
+        ("last fold", archive.last_fold_ns.map_or("never".into(), |ns| instant(ns, status.now_ns))),
+    ];
+    let error = archive.last_error.as_ref().filter(|&error| Some(error) != archive.damage.as_ref());
+    rows.extend(error.map(|error| ("FOLD FAILED", error.clone())));
+    rows.extend(archive.damage.iter().map(|damage| {
+        let advice = format!("this holds every trim; once it is mended: firmlog archive verify {dir}");
+        ("ARCHIVE DAMAGE", format!("{damage}; {advice}"))
+    }));
+    rows
+}
