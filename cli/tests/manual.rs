@@ -13,13 +13,22 @@ const MANUAL: &str = concat!(
     include_str!("../../docs/retention.md")
 );
 
-/// The `sh` blocks run in order in one folder. Their lines that start with `# ` are what they print.
 #[test]
 fn the_examples_print_what_the_manual_says() {
+    run_examples(MANUAL);
+}
+
+#[test]
+fn the_archives_examples_print_what_its_page_says() {
+    run_examples(include_str!("../../docs/archive.md"));
+}
+
+/// The `sh` blocks run in order in one folder. Their lines that start with `# ` are what they print.
+fn run_examples(pages: &str) {
     let scratch = Scratch::new();
     let path = format!("{}:{}", Path::new(FIRMLOG).parent().unwrap().display(), env::var("PATH").unwrap());
     let examples: Vec<_> =
-        MANUAL.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+        pages.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
     assert!(!examples.is_empty());
     for example in examples {
         let printed =
