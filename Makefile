@@ -3,6 +3,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 PREFIX ?= /usr/local
 LIBDIR ?= lib
 PROFILE ?= release
+ARCHIVE ?= yes
 
 .PHONY: test lint demo bench install header bench-c
 
@@ -14,6 +15,7 @@ test:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
+	cargo clippy -p firmlog-ffi --no-default-features --locked -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --all-features --no-deps --locked
 	$(MAKE) lint-python
 
@@ -27,7 +29,8 @@ install: export PREFIX := $(PREFIX)
 install: export LIBDIR := $(LIBDIR)
 install: export DESTDIR := $(DESTDIR)
 install:
-	cargo build --profile $(PROFILE) --locked -p firmlog-ffi -p firmlog-cli
+	$(if $(filter yes no,$(ARCHIVE)),,$(error ARCHIVE is '$(ARCHIVE)'; give yes or no))
+	cargo build --profile $(PROFILE) --locked -p firmlog-ffi -p firmlog-cli $(if $(filter no,$(ARCHIVE)),--no-default-features)
 	ffi/install/install "$(TARGET)/$(patsubst dev,debug,$(PROFILE))"
 
 # Writes include/firmlog.h from ffi/. `make test` fails when the two differ.

@@ -17,6 +17,13 @@
  * errors of recovering from a crashed writer (see firmlog_open). Later versions add statuses: take
  * one that you do not know for a failure.
  *
+ * Archives. An archive's `url` is a directory or s3://bucket/prefix, in UTF-8 and of at most
+ * FIRMLOG_MAX_URL_BYTES (else FIRMLOG_TOO_LARGE). S3 is configured by the AWS_* variables, which the
+ * library's threads may read: set them before the first call. A call that must reach the archive may
+ * give FIRMLOG_ARCHIVE, FIRMLOG_CORRUPT for one of its objects, and FIRMLOG_UNSUPPORTED if the library
+ * was built with ARCHIVE=no. Once a log has learnt that it was taken over, what would give
+ * FIRMLOG_STOPPED gives FIRMLOG_FENCED, and opening it again does not help.
+ *
  * Memory. The library copies what it needs before a call returns. Pointers must not be NULL unless
  * the call says so. NULL is refused, but a dangling pointer cannot be detected. What the library
  * allocates goes back through the call named for it, never through free().
@@ -243,9 +250,35 @@
 #define FIRMLOG_UNKNOWN UINT64_MAX
 
 /**
- * Reports what firmlog_accept_loss would give up, and changes nothing.
+ * Reports what a repair would give up or heal, and changes nothing.
  */
 #define FIRMLOG_REPAIR_DRY_RUN 1
+
+/**
+ * The longest address of an archive.
+ */
+#define FIRMLOG_MAX_URL_BYTES 2048
+
+/**
+ * Reports what firmlog_prune_archive would drop, and drops nothing.
+ */
+#define FIRMLOG_PRUNE_DRY_RUN 1
+
+/**
+ * Restores the batches that lie wholly below `before`.
+ */
+#define FIRMLOG_RESTORE_BEFORE 1
+
+/**
+ * Restores the records that arrived at or before `until_ns`.
+ */
+#define FIRMLOG_RESTORE_UNTIL 2
+
+/**
+ * Restores everything, and fences the archive's owner, which gets FIRMLOG_FENCED from its next fold on.
+ * The new log goes on in the same archive. Records that were not archived stay behind.
+ */
+#define FIRMLOG_RESTORE_TAKE_OVER 4
 
 /**
  * What a call came to. The numbers never change, and each group has room for more.
@@ -515,7 +548,7 @@ typedef struct firmlog_trim_report {
   /**
    * "" if every eligible record went, or else why some stayed. "segment": they share a segment with
    * records that must stay, or it is the active one. "consumer:NAME": that consumer or group holds
-   * them. Later versions add reasons.
+   * them. "archive": they have not been archived, or the archive is damaged. Later versions add reasons.
    */
   char limited_by[320];
 } firmlog_trim_report;
@@ -709,8 +742,8 @@ typedef struct firmlog_retention_info {
   uint64_t window_ms;
   /**
    * Why the oldest segment is still there: "active", "within_bounds" (its youngest record is),
-   * "consumer:NAME" or "next_pass". Later versions add reasons. NULL if the log is empty, or damage
-   * hides the reason.
+   * "consumer:NAME", "archive", "paused" or "next_pass". Later versions add reasons. NULL if the log is
+   * empty, or damage hides the reason.
    */
   const char *kept_because;
   /**
@@ -725,6 +758,10 @@ typedef struct firmlog_retention_info {
    * 1 if the newest record was past `max_age_ms` by the writer's clock when it arrived.
    */
   uint64_t expires_on_arrival;
+  /**
+   * 1 if a restore has paused the policy. Setting it again ends that.
+   */
+  uint64_t paused;
 } firmlog_retention_info;
 
 /**
@@ -753,6 +790,64 @@ typedef struct firmlog_consumer_entry {
    */
   uint32_t hold;
 } firmlog_consumer_entry;
+
+/**
+ * The log's archive, and how far behind it is.
+ */
+typedef struct firmlog_archive_info {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  const char *url;
+  uint64_t archived_position;
+  /**
+   * How many durable records it does not have.
+   */
+  uint64_t lag_records;
+  /**
+   * The age of the oldest of those, or FIRMLOG_UNKNOWN.
+   */
+  uint64_t lag_ms;
+  /**
+   * The interval of the last archiver that was started, or 0.
+   */
+  uint64_t interval_ms;
+  /**
+   * The process in which an archiver runs, or 0.
+   */
+  uint64_t archiver_pid;
+  /**
+   * When the watermark last moved.
+   */
+  int64_t last_fold_ns;
+  /**
+   * Why the last fold failed, or NULL.
+   */
+  const char *last_error;
+  /**
+   * What is known to be missing or damaged in it, or NULL. That holds every trim.
+   */
+  const char *damage;
+} firmlog_archive_info;
+
+/**
+ * An archive that was unset or replaced, and how far it had got.
+ */
+typedef struct firmlog_former_archive {
+  const char *url;
+  uint64_t archived_position;
+  int64_t unset_ns;
+} firmlog_former_archive;
+
+/**
+ * Where a restored log forked: below `position` it has the same records as the log `id`.
+ */
+typedef struct firmlog_origin {
+  const char *id;
+  uint64_t position;
+  int64_t restored_ns;
+} firmlog_origin;
 
 /**
  * A snapshot of a log, as `firmlog status` prints it. Times that do not exist are FIRMLOG_NO_TIMESTAMP.
@@ -845,6 +940,22 @@ typedef struct firmlog_info {
    */
   const firmlog_consumer_entry *consumers;
   size_t consumer_count;
+  /**
+   * NULL if no archive is set.
+   */
+  const firmlog_archive_info *archive;
+  /**
+   * The last archive that was unset or replaced, or NULL.
+   */
+  const firmlog_former_archive *former_archive;
+  /**
+   * NULL unless the log was restored.
+   */
+  const firmlog_origin *origin;
+  /**
+   * The id of the log that has taken this one's archive over, or NULL.
+   */
+  const char *fenced_by;
 } firmlog_info;
 
 /**
@@ -867,6 +978,11 @@ typedef struct firmlog_check_options {
    * The longest time since the last scrub. 0 is no limit.
    */
   uint64_t max_scrub_age_ms;
+  /**
+   * The longest that a record may wait for the archive. 0 is two of the archiver's intervals and a
+   * second, or two minutes if none was ever started.
+   */
+  uint64_t max_archive_lag_ms;
 } firmlog_check_options;
 
 /**
@@ -951,6 +1067,156 @@ typedef struct firmlog_repair_report {
 } firmlog_repair_report;
 
 /**
+ * How to follow a verification or a repair.
+ */
+typedef struct firmlog_progress_options {
+  /**
+   * Set this to sizeof(firmlog_progress_options).
+   */
+  size_t size;
+  /**
+   * Unless NULL, called now and then on the caller's thread. An answer other than 0 ends the call with
+   * FIRMLOG_INTERRUPTED. It must not throw.
+   */
+  int (*progress)(void *context, uint64_t records, uint64_t total_records);
+  void *context;
+} firmlog_progress_options;
+
+/**
+ * What an archive holds. It is sound if `finding_count` is 0.
+ */
+typedef struct firmlog_archive_report {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  /**
+   * The log that it belongs to now, or NULL if damage hides that.
+   */
+  const char *id;
+  uint64_t earliest_position;
+  uint64_t next_position;
+  /**
+   * Both are FIRMLOG_NO_TIMESTAMP if it has no record.
+   */
+  int64_t oldest_arrival_ns;
+  int64_t newest_arrival_ns;
+  /**
+   * The intact objects, and their size.
+   */
+  uint64_t objects;
+  uint64_t bytes;
+  /**
+   * Positions that the log had given up before they were folded.
+   */
+  const firmlog_range *gaps;
+  size_t gap_count;
+  /**
+   * Each missing or damaged object, in words.
+   */
+  const char *const *findings;
+  size_t finding_count;
+} firmlog_archive_report;
+
+/**
+ * What a prune did, or would do.
+ */
+typedef struct firmlog_prune_report {
+  /**
+   * Set this to sizeof(firmlog_prune_report).
+   */
+  size_t size;
+  /**
+   * Where the archive starts now.
+   */
+  uint64_t earliest_position;
+  uint64_t removed_objects;
+} firmlog_prune_report;
+
+/**
+ * What firmlog_repair_from_archive did, or would do.
+ */
+typedef struct firmlog_heal_report {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  /**
+   * The positions that can be read again, former gaps among them.
+   */
+  const firmlog_range *healed;
+  size_t healed_count;
+  /**
+   * The damaged positions that the archive does not have.
+   */
+  const firmlog_range *damaged;
+  size_t damaged_count;
+  /**
+   * How many segments were written anew.
+   */
+  uint64_t segments;
+} firmlog_heal_report;
+
+/**
+ * How far to restore.
+ */
+typedef struct firmlog_restore_options {
+  /**
+   * Set this to sizeof(firmlog_restore_options).
+   */
+  size_t size;
+  /**
+   * 0 for all that the archive has, or one of FIRMLOG_RESTORE_*.
+   */
+  uint32_t flags;
+  /**
+   * Must be 0.
+   */
+  uint32_t reserved;
+  /**
+   * Needs FIRMLOG_RESTORE_BEFORE.
+   */
+  uint64_t before;
+  /**
+   * Needs FIRMLOG_RESTORE_UNTIL.
+   */
+  int64_t until_ns;
+  /**
+   * As in firmlog_progress_options.
+   */
+  int (*progress)(void *context, uint64_t records, uint64_t total_records);
+  void *context;
+} firmlog_restore_options;
+
+/**
+ * What a restore made.
+ */
+typedef struct firmlog_restore_report {
+  /**
+   * Set this to sizeof(firmlog_restore_report).
+   */
+  size_t size;
+  uint64_t earliest_position;
+  /**
+   * One past the new log's last record, which is where it forked.
+   */
+  uint64_t next_position;
+  /**
+   * 1 if the archive does not know the marks as of that position, so that the new log has lost them.
+   */
+  uint32_t marks_lost;
+  /**
+   * 1 if the log has a retention policy, which does not run until it is set again.
+   */
+  uint32_t retention_paused;
+  /**
+   * The new log's identity, and that of the log that it forked from.
+   */
+  char id[40];
+  char origin_id[40];
+} firmlog_restore_report;
+
+/**
  * A failure in numbers. firmlog_status says which fields each status fills; the others are zero.
  */
 typedef struct firmlog_failure {
@@ -998,7 +1264,8 @@ extern "C" {
  * handle back with firmlog_close.
  *
  * Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if there is another writer, in this process too;
- * FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed while creating or recovering.
+ * FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed while creating or recovering;
+ * FIRMLOG_FENCED in mode `a`.
  */
 firmlog_status firmlog_open(const char *dir, const firmlog_options *options, firmlog **log);
 
@@ -1156,6 +1423,16 @@ firmlog_status firmlog_read_range(firmlog *log,
                                   firmlog_reader **reader);
 
 /**
+ * Like firmlog_read_range, but records that were trimmed come from the archive, and FIRMLOG_EARLIEST
+ * is its first. `end` may be UINT64_MAX. Each new object makes a call on the reader wait for a download,
+ * whatever its timeout.
+ */
+firmlog_status firmlog_read_archived(firmlog *log,
+                                     uint64_t position,
+                                     uint64_t end,
+                                     firmlog_reader **reader);
+
+/**
  * The next record, with its checksum verified. FIRMLOG_END if none arrives within the timeout; the
  * reader stays usable. The timeout limits the wait for an append, not the time to read the drive.
  *
@@ -1201,8 +1478,8 @@ void firmlog_reader_close(firmlog_reader *reader);
 /**
  * Removes records below `before`: whole segments of them, or all with FIRMLOG_TRIM_EXACT. The new
  * earliest position is durable when this returns FIRMLOG_OK. Needs mode `a` or `r+`, and works on a
- * full disk. It never passes a consumer's hold. `flags` is any of FIRMLOG_TRIM_*, and
- * `earliest_position` may be NULL.
+ * full disk. It never passes a consumer's hold or the archive's watermark. `flags` is any of
+ * FIRMLOG_TRIM_*, and `earliest_position` may be NULL.
  *
  * Errors: FIRMLOG_INVALID_ARGUMENT if `before` is above the next position; FIRMLOG_LOCKED if other
  * maintenance takes too long; FIRMLOG_STOPPED, after which the trim may or may not have happened.
@@ -1268,6 +1545,12 @@ firmlog_status firmlog_consumer_position(firmlog_consumer *consumer, uint64_t *p
  * Errors: FIRMLOG_TRIMMED with the exact loss, until firmlog_consumer_seek accepts that.
  */
 firmlog_status firmlog_consumer_read(firmlog_consumer *consumer, firmlog_reader **reader);
+
+/**
+ * Like firmlog_read_archived, from the bookmark on. So a consumer that a trim has passed loses nothing.
+ */
+firmlog_status firmlog_consumer_read_archived(firmlog_consumer *consumer,
+                                              firmlog_reader **reader);
 
 /**
  * Says that every record before `next_position` is finished, so call it after the work. It is durable
@@ -1419,8 +1702,9 @@ void firmlog_info_free(firmlog_info *info);
 
 /**
  * Judges the log's status as `firmlog status --check` does: known damage, lost records, a consumer
- * that lags, a pass that failed or is overdue, and an overdue scrub. Finding a problem is no failure.
- * `options` may be NULL. The report and all it points to are valid until firmlog_check_report_free.
+ * that lags, a pass or a fold that failed or is overdue, an overdue scrub, and a fence. Finding a
+ * problem is no failure. `options` may be NULL. The report and all it points to are valid until
+ * firmlog_check_report_free.
  */
 firmlog_status firmlog_check(firmlog *log,
                              const firmlog_check_options *options,
@@ -1467,6 +1751,114 @@ firmlog_status firmlog_accept_loss(firmlog *log,
  * Frees a repair's report. NULL is allowed.
  */
 void firmlog_repair_report_free(firmlog_repair_report *report);
+
+/**
+ * Stores the archive's address in the log, and makes the archive's directory if that is missing. From
+ * then on no trim, by anyone, passes what has been folded into it. Setting the same address again
+ * changes nothing. A NULL `url` unsets the archive, which stays on record. Needs mode `a` or `r+`,
+ * like the next two calls.
+ *
+ * Errors: FIRMLOG_ARCHIVE also if it belongs to another log, or the store lacks conditional PUT.
+ * For all three: FIRMLOG_LOCKED and FIRMLOG_STOPPED, as for firmlog_trim.
+ */
+firmlog_status firmlog_set_archive(firmlog *log, const char *url);
+
+/**
+ * Folds every durable record into the archive now, and gives the archived position. `position` may be NULL.
+ */
+firmlog_status firmlog_archive(firmlog *log, uint64_t *position);
+
+/**
+ * Folds now and then every `interval_ms`, on a thread, until the log is closed. Failures are retried,
+ * never hold up an append, and show in firmlog_get_info. Closing does not fold: call firmlog_archive first.
+ */
+firmlog_status firmlog_start_archiver(firmlog *log, uint64_t interval_ms);
+
+/**
+ * The watermark: one past the last record that is in the archive. Without an archive it is 0.
+ */
+firmlog_status firmlog_archived_position(firmlog *log, uint64_t *position);
+
+/**
+ * Waits until the record at `position`, which may be only submitted, is in the archive. It is folded
+ * at once, by a running archiver in any process or else by this handle, and waiters share uploads. In
+ * mode `r` it needs that archiver. An outage makes it wait. A timeout of 0 starts the fold and only asks.
+ *
+ * Errors: FIRMLOG_TIMEOUT, after which the fold goes on; FIRMLOG_ARCHIVE if the archive is known to be
+ * damaged; FIRMLOG_TRIMMED or FIRMLOG_GAP if the record went before it could be folded; those of firmlog_wait.
+ */
+firmlog_status firmlog_wait_archived(firmlog *log,
+                                     uint64_t position,
+                                     int64_t timeout_ms);
+
+/**
+ * A descriptor for poll or epoll. After firmlog_wait_archived has given FIRMLOG_TIMEOUT, it becomes
+ * readable when the answer may be another. Read 8 bytes from it to reset it, and then ask again. It
+ * never blocks, belongs to the handle, and is valid until firmlog_close.
+ */
+firmlog_status firmlog_archive_fd(firmlog *log, int *fd);
+
+/**
+ * Reads and checks every object of the log's archive. Finding damage is no failure. In modes `a` and
+ * `r+` it is put on record, and holds every trim until a later call finds none. `options` may be NULL.
+ * The report and all it points to are valid until firmlog_archive_report_free.
+ *
+ * Errors: FIRMLOG_INTERRUPTED; FIRMLOG_LOCKED or FIRMLOG_STOPPED while storing the result.
+ */
+firmlog_status firmlog_verify_archive(firmlog *log,
+                                      const firmlog_progress_options *options,
+                                      firmlog_archive_report **report);
+
+/**
+ * Like firmlog_verify_archive, without the log. So it cannot tell whether the newest objects are missing.
+ */
+firmlog_status firmlog_verify_archive_at(const char *url,
+                                         const firmlog_progress_options *options,
+                                         firmlog_archive_report **report);
+
+/**
+ * Frees a verification's report. NULL is allowed.
+ */
+void firmlog_archive_report_free(firmlog_archive_report *report);
+
+/**
+ * Drops the objects whose records all arrived more than `max_age_ms` ago. The last one always stays, and
+ * what remains still restores. `flags` is 0 or FIRMLOG_PRUNE_DRY_RUN. `report` may be NULL.
+ */
+firmlog_status firmlog_prune_archive(const char *url,
+                                     uint64_t max_age_ms,
+                                     uint32_t flags,
+                                     firmlog_prune_report *report);
+
+/**
+ * Scrubs the log, and takes what is damaged or in a gap from the archive, also beside a live writer.
+ * Needs mode `a` or `r+`. `flags` is 0 or FIRMLOG_REPAIR_DRY_RUN. `options` may be NULL, and its
+ * progress is that of the scrub. The report is valid until firmlog_heal_report_free.
+ *
+ * Errors: FIRMLOG_INTERRUPTED; FIRMLOG_NO_SPACE; FIRMLOG_LOCKED; FIRMLOG_STOPPED.
+ */
+firmlog_status firmlog_repair_from_archive(firmlog *log,
+                                           uint32_t flags,
+                                           const firmlog_progress_options *options,
+                                           firmlog_heal_report **report);
+
+/**
+ * Frees the report of a repair from the archive. NULL is allowed.
+ */
+void firmlog_heal_report_free(firmlog_heal_report *report);
+
+/**
+ * Makes a new log in the folder `dir` from the archive at `url`. It has whole batches, a new id, the
+ * marks as of its end, no consumers, and its retention paused. It is durable when this returns
+ * FIRMLOG_OK, and a failure or a crash leaves no log behind. `options` and `report` may be NULL.
+ *
+ * Errors: FIRMLOG_EXISTS; FIRMLOG_ARCHIVE also if the archive starts later or ends earlier than was
+ * asked; FIRMLOG_INTERRUPTED; FIRMLOG_NO_SPACE; FIRMLOG_LOCKED.
+ */
+firmlog_status firmlog_restore(const char *url,
+                               const char *dir,
+                               const firmlog_restore_options *options,
+                               firmlog_restore_report *report);
 
 /**
  * This thread's last failure, in words; "" if it has had none. Calls that succeed leave it alone.

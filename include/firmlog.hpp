@@ -81,12 +81,15 @@ using locked_error = error_of<FIRMLOG_LOCKED>;
 using conflict_error = error_of<FIRMLOG_CONFLICT>;
 using no_space_error = error_of<FIRMLOG_NO_SPACE>;
 using no_consumer_error = error_of<FIRMLOG_NO_CONSUMER>;
+using exists_error = error_of<FIRMLOG_EXISTS>;
 using trimmed_error = error_of<FIRMLOG_TRIMMED>;
 using corrupt_error = error_of<FIRMLOG_CORRUPT>;
 using gap_error = error_of<FIRMLOG_GAP>;
 using outcome_unknown_error = error_of<FIRMLOG_OUTCOME_UNKNOWN>;
 using stopped_error = error_of<FIRMLOG_STOPPED>;
 using io_error = error_of<FIRMLOG_IO>;
+using fenced_error = error_of<FIRMLOG_FENCED>;
+using archive_error = error_of<FIRMLOG_ARCHIVE>;
 
 namespace detail {
 
@@ -114,8 +117,9 @@ struct deleter {
 inline void error::raise() const {
 #ifdef __cpp_exceptions
     detail::thrower<timeout_error, invalid_argument_error, too_large_error, closed_error, forked_error,
-                    not_found_error, locked_error, conflict_error, no_space_error, no_consumer_error, trimmed_error,
-                    corrupt_error, gap_error, outcome_unknown_error, stopped_error, io_error>::raise(*this);
+                    not_found_error, locked_error, conflict_error, no_space_error, no_consumer_error, exists_error,
+                    trimmed_error, corrupt_error, gap_error, outcome_unknown_error, stopped_error, io_error,
+                    fenced_error, archive_error>::raise(*this);
 #else
     std::abort();
 #endif
@@ -168,12 +172,18 @@ using consumer_options = sized<firmlog_consumer_options>;
 using lag = sized<firmlog_lag>;
 using check_options = sized<firmlog_check_options>;
 using scrub_options = sized<firmlog_scrub_options>;
+using progress_options = sized<firmlog_progress_options>;
+using prune_report = sized<firmlog_prune_report>;
+using restore_options = sized<firmlog_restore_options>;
+using restore_report = sized<firmlog_restore_report>;
 
 using info = std::unique_ptr<firmlog_info, detail::deleter<firmlog_info_free>>;
 using pending = std::unique_ptr<firmlog_pending, detail::deleter<firmlog_pending_free>>;
 using check_report = std::unique_ptr<firmlog_check_report, detail::deleter<firmlog_check_report_free>>;
 using scrub_report = std::unique_ptr<firmlog_scrub_report, detail::deleter<firmlog_scrub_report_free>>;
 using repair_report = std::unique_ptr<firmlog_repair_report, detail::deleter<firmlog_repair_report_free>>;
+using archive_report = std::unique_ptr<firmlog_archive_report, detail::deleter<firmlog_archive_report_free>>;
+using heal_report = std::unique_ptr<firmlog_heal_report, detail::deleter<firmlog_heal_report_free>>;
 
 // `data` is valid until the next call on its reader, or as long as its claims live.
 struct record {
@@ -298,6 +308,9 @@ public:
 
     result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_consumer_position, native_handle()); }
     result<reader> read() const { return detail::call<reader, firmlog_reader *>(firmlog_consumer_read, native_handle()); }
+    result<reader> read_archived() const {
+        return detail::call<reader, firmlog_reader *>(firmlog_consumer_read_archived, native_handle());
+    }
     result<> commit(std::uint64_t next_position) { return detail::check(firmlog_consumer_commit(native_handle(), next_position)); }
     result<> seek(std::uint64_t position) { return detail::check(firmlog_consumer_seek(native_handle(), position)); }
     result<firm::lag> lag() const { return detail::call<firm::lag>(firmlog_consumer_lag, native_handle()); }
@@ -448,6 +461,9 @@ public:
     result<reader> read(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
         return detail::call<reader, firmlog_reader *>(firmlog_read_range, native_handle(), position, end);
     }
+    result<reader> read_archived(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
+        return detail::call<reader, firmlog_reader *>(firmlog_read_archived, native_handle(), position, end);
+    }
 
     // Gives the new earliest position.
     position_result trim(std::uint64_t before, std::uint32_t flags = 0) { return number(firmlog_trim, before, flags); }
@@ -483,6 +499,27 @@ public:
                                                                     positions.first, positions.end, flags);
     }
 
+    // std::nullopt unsets it.
+    result<> set_archive(const std::optional<std::string> &url) {
+        return detail::check(firmlog_set_archive(native_handle(), url ? url->c_str() : nullptr));
+    }
+    // Gives the archived position.
+    position_result archive() { return number(firmlog_archive); }
+    result<> start_archiver(milliseconds interval = std::chrono::seconds(60)) {
+        return detail::check(firmlog_start_archiver(native_handle(), static_cast<std::uint64_t>(interval.count())));
+    }
+    position_result archived_position() const { return number(firmlog_archived_position); }
+    result<> wait_archived(std::uint64_t position, milliseconds timeout = forever) {
+        return detail::check(firmlog_wait_archived(native_handle(), position, timeout.count()));
+    }
+    result<int> archive_fd() const { return detail::call<int>(firmlog_archive_fd, native_handle()); }
+    result<archive_report> verify_archive(const progress_options &options = {}) {
+        return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive, native_handle(), &options);
+    }
+    result<heal_report> repair_from_archive(std::uint32_t flags = 0, const progress_options &options = {}) {
+        return detail::call<heal_report, firmlog_heal_report *>(firmlog_repair_from_archive, native_handle(), flags, &options);
+    }
+
 private:
     template <class Call, class... Inputs>
     position_result number(Call function, Inputs... inputs) const {
@@ -491,6 +528,18 @@ private:
 
     std::unique_ptr<firmlog, detail::deleter<firmlog_close>> handle_;
 };
+
+inline result<archive_report> verify_archive_at(const std::string &url, const progress_options &options = {}) {
+    return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive_at, url.c_str(), &options);
+}
+
+inline result<prune_report> prune_archive(const std::string &url, milliseconds max_age, std::uint32_t flags = 0) {
+    return detail::call<prune_report>(firmlog_prune_archive, url.c_str(), static_cast<std::uint64_t>(max_age.count()), flags);
+}
+
+inline result<restore_report> restore(const std::string &url, const std::string &dir, const restore_options &options = {}) {
+    return detail::call<restore_report>(firmlog_restore, url.c_str(), dir.c_str(), &options);
+}
 
 }  // namespace firm
 

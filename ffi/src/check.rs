@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::time::Duration;
 
-use firmlog::{MaxLag, Result};
+use firmlog::{Check, MaxLag, Result};
 
 use crate::boundary::pointers::Out;
 use crate::boundary::report::{self, Arena};
@@ -23,6 +23,9 @@ pub struct firmlog_check_options {
     pub max_lag_percent: u64,
     /// The longest time since the last scrub. 0 is no limit.
     pub max_scrub_age_ms: u64,
+    /// The longest that a record may wait for the archive. 0 is two of the archiver's intervals and a
+    /// second, or two minutes if none was ever started.
+    pub max_archive_lag_ms: u64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -31,6 +34,14 @@ unsafe impl Growable for firmlog_check_options {
 }
 
 impl firmlog_check_options {
+    fn translate(&self) -> Result<Check> {
+        let limit = |limit_ms| (limit_ms != 0).then(|| Duration::from_millis(limit_ms));
+        Ok(Check::new()
+            .max_lag(self.max_lag()?)
+            .max_scrub_age(limit(self.max_scrub_age_ms))
+            .max_archive_lag(limit(self.max_archive_lag_ms)))
+    }
+
     fn max_lag(&self) -> Result<MaxLag> {
         match (self.max_lag_ms, self.max_lag_percent) {
             (0, 0) => Ok(MaxLag::default()),
@@ -53,8 +64,9 @@ pub struct firmlog_check_report {
 }
 
 /// Judges the log's status as `firmlog status --check` does: known damage, lost records, a consumer
-/// that lags, a pass that failed or is overdue, and an overdue scrub. Finding a problem is no failure.
-/// `options` may be NULL. The report and all it points to are valid until firmlog_check_report_free.
+/// that lags, a pass or a fold that failed or is overdue, an overdue scrub, and a fence. Finding a
+/// problem is no failure. `options` may be NULL. The report and all it points to are valid until
+/// firmlog_check_report_free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_check(
     log: *mut LogHandle,
@@ -65,11 +77,8 @@ pub unsafe extern "C" fn firmlog_check(
         // SAFETY: the pointers are as the header demands.
         let (log, options, out) =
             unsafe { (hold(log)?, sized::read(options)?, Out::required("report", report)?) };
-        let max_lag = options.max_lag()?;
-        let max_scrub_age =
-            Some(Duration::from_millis(options.max_scrub_age_ms)).filter(|age| !age.is_zero());
-        let problems =
-            log.status()?.problems(firmlog::Check::new().max_lag(max_lag).max_scrub_age(max_scrub_age));
+        let check = options.translate()?;
+        let problems = log.status()?.problems(check);
         let mut arena = Arena::default();
         let report = firmlog_check_report {
             size: size_of::<firmlog_check_report>(),

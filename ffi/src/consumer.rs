@@ -163,6 +163,19 @@ pub unsafe extern "C" fn firmlog_consumer_read(
     })
 }
 
+/// Like firmlog_read_archived, from the bookmark on. So a consumer that a trim has passed loses nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_read_archived(
+    consumer: *mut firmlog_consumer,
+    reader: *mut *mut firmlog_reader,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (consumer, out) = unsafe { (handle("consumer", consumer)?, Out::required("reader", reader)?) };
+        consumer.0.read_archived().map(|reader| out.set(firmlog_reader::hand_out(reader)))
+    })
+}
+
 /// Says that every record before `next_position` is finished, so call it after the work. It is durable
 /// when this returns FIRMLOG_OK. A position behind the bookmark changes nothing.
 #[unsafe(no_mangle)]

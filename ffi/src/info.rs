@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use firmlog::{ConsumerStatus, Io, RetentionStatus, Status};
+use firmlog::{ArchiveStatus, ConsumerStatus, FormerArchive, Io, Origin, RetentionStatus, Status};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::Out;
@@ -40,8 +40,8 @@ pub struct firmlog_retention_info {
     /// It may be FIRMLOG_UNKNOWN.
     pub window_ms: u64,
     /// Why the oldest segment is still there: "active", "within_bounds" (its youngest record is),
-    /// "consumer:NAME" or "next_pass". Later versions add reasons. NULL if the log is empty, or damage
-    /// hides the reason.
+    /// "consumer:NAME", "archive", "paused" or "next_pass". Later versions add reasons. NULL if the log is
+    /// empty, or damage hides the reason.
     pub kept_because: *const c_char,
     /// Where the earliest position goes next, or FIRMLOG_UNKNOWN.
     pub next_earliest_position: u64,
@@ -49,6 +49,47 @@ pub struct firmlog_retention_info {
     pub next_jump_ns: i64,
     /// 1 if the newest record was past `max_age_ms` by the writer's clock when it arrived.
     pub expires_on_arrival: u64,
+    /// 1 if a restore has paused the policy. Setting it again ends that.
+    pub paused: u64,
+}
+
+/// The log's archive, and how far behind it is.
+#[repr(C)]
+pub struct firmlog_archive_info {
+    /// How many bytes of this struct the library has. Later versions add fields at the end.
+    pub size: usize,
+    pub url: *const c_char,
+    pub archived_position: u64,
+    /// How many durable records it does not have.
+    pub lag_records: u64,
+    /// The age of the oldest of those, or FIRMLOG_UNKNOWN.
+    pub lag_ms: u64,
+    /// The interval of the last archiver that was started, or 0.
+    pub interval_ms: u64,
+    /// The process in which an archiver runs, or 0.
+    pub archiver_pid: u64,
+    /// When the watermark last moved.
+    pub last_fold_ns: i64,
+    /// Why the last fold failed, or NULL.
+    pub last_error: *const c_char,
+    /// What is known to be missing or damaged in it, or NULL. That holds every trim.
+    pub damage: *const c_char,
+}
+
+/// An archive that was unset or replaced, and how far it had got.
+#[repr(C)]
+pub struct firmlog_former_archive {
+    pub url: *const c_char,
+    pub archived_position: u64,
+    pub unset_ns: i64,
+}
+
+/// Where a restored log forked: below `position` it has the same records as the log `id`.
+#[repr(C)]
+pub struct firmlog_origin {
+    pub id: *const c_char,
+    pub position: u64,
+    pub restored_ns: i64,
 }
 
 /// One consumer or group.
@@ -119,6 +160,14 @@ pub struct firmlog_info {
     /// Every consumer and group that can be read, sorted by name. Others show under `damage`.
     pub consumers: *const firmlog_consumer_entry,
     pub consumer_count: usize,
+    /// NULL if no archive is set.
+    pub archive: *const firmlog_archive_info,
+    /// The last archive that was unset or replaced, or NULL.
+    pub former_archive: *const firmlog_former_archive,
+    /// NULL unless the log was restored.
+    pub origin: *const firmlog_origin,
+    /// The id of the log that has taken this one's archive over, or NULL.
+    pub fenced_by: *const c_char,
 }
 
 fn describe_retention(arena: &mut Arena, retention: &RetentionStatus) -> *const firmlog_retention_info {
@@ -126,18 +175,46 @@ fn describe_retention(arena: &mut Arena, retention: &RetentionStatus) -> *const 
         size: size_of::<firmlog_retention_info>(),
         policy: arena.one(retention.policy.into()),
         last_pass_ns: retention.last_pass_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
-        last_error: retention.last_error.as_ref().map_or(ptr::null(), |error| arena.string(error)),
+        last_error: arena.optional_string(retention.last_error.as_ref()),
         next_pass_ns: retention.next_pass_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
         window_ms: retention.window.map_or(FIRMLOG_UNKNOWN, milliseconds),
-        kept_because: retention
-            .kept_because
-            .as_ref()
-            .map_or(ptr::null(), |why| arena.string(why.to_string())),
+        kept_because: arena.optional_string(retention.kept_because.as_ref().map(ToString::to_string)),
         next_earliest_position: retention.next_earliest_position.unwrap_or(FIRMLOG_UNKNOWN),
         next_jump_ns: retention.next_jump_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
         expires_on_arrival: retention.expires_on_arrival.into(),
+        paused: retention.paused.into(),
     };
     arena.one(info)
+}
+
+fn describe_archive(arena: &mut Arena, archive: &ArchiveStatus) -> *const firmlog_archive_info {
+    let info = firmlog_archive_info {
+        size: size_of::<firmlog_archive_info>(),
+        url: arena.string(&archive.url),
+        archived_position: archive.archived_position,
+        lag_records: archive.lag_records,
+        lag_ms: archive.lag.map_or(FIRMLOG_UNKNOWN, milliseconds),
+        interval_ms: archive.interval.map_or(0, milliseconds),
+        archiver_pid: archive.archiver_pid.map_or(0, Into::into),
+        last_fold_ns: archive.last_fold_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
+        last_error: arena.optional_string(archive.last_error.as_ref()),
+        damage: arena.optional_string(archive.damage.as_ref()),
+    };
+    arena.one(info)
+}
+
+fn describe_former(arena: &mut Arena, former: &FormerArchive) -> *const firmlog_former_archive {
+    let url = arena.string(&former.url);
+    arena.one(firmlog_former_archive {
+        url,
+        archived_position: former.archived_position,
+        unset_ns: former.unset_ns,
+    })
+}
+
+fn describe_origin(arena: &mut Arena, origin: Origin) -> *const firmlog_origin {
+    let id = arena.string(origin.id.to_string());
+    arena.one(firmlog_origin { id, position: origin.position, restored_ns: origin.restored_ns })
 }
 
 fn describe_consumer(arena: &mut Arena, consumer: &ConsumerStatus) -> firmlog_consumer_entry {
@@ -177,7 +254,7 @@ fn hand_out(status: &Status) -> *mut firmlog_info {
         io: if status.io.backend == Io::Uring { FIRMLOG_IO_URING } else { FIRMLOG_IO_SYNC },
         io_direct: status.io.direct.into(),
         io_reason: arena.string(&status.io.reason),
-        stopped: status.stopped.as_ref().map_or(ptr::null(), |cause| arena.string(cause)),
+        stopped: arena.optional_string(status.stopped.as_ref()),
         marks: arena.list(marks),
         mark_count: status.marks.len(),
         damage: arena.strings(&status.damage),
@@ -192,6 +269,13 @@ fn hand_out(status: &Status) -> *mut firmlog_info {
             .map_or(ptr::null(), |facts| describe_retention(&mut arena, facts)),
         consumers: arena.list(consumers),
         consumer_count: status.consumers.len(),
+        archive: status.archive.as_ref().map_or(ptr::null(), |archive| describe_archive(&mut arena, archive)),
+        former_archive: status
+            .former_archive
+            .as_ref()
+            .map_or(ptr::null(), |former| describe_former(&mut arena, former)),
+        origin: status.origin.map_or(ptr::null(), |origin| describe_origin(&mut arena, origin)),
+        fenced_by: arena.optional_string(status.fenced_by.map(|id| id.to_string())),
     };
     arena.hand_out(info)
 }

@@ -9,6 +9,9 @@
 #![allow(non_camel_case_types)]
 
 mod boundary;
+mod connect;
+#[cfg(feature = "archive")]
+mod exports;
 
 // One topic each. Their order is the header's, which is why blank lines keep it from being sorted.
 mod log;
@@ -30,6 +33,12 @@ mod info;
 mod check;
 
 mod scrub;
+
+mod archive;
+
+mod upkeep;
+
+mod restore;
 
 mod failure;
 

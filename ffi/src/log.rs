@@ -10,6 +10,7 @@ use firmlog::{Io, Log, Mode, Options, Result};
 use crate::boundary::pointers::{Out, null, string};
 use crate::boundary::sized::{self, Growable};
 use crate::boundary::{Flags, guard, invalid, silence_panics};
+use crate::connect::with_connector;
 use crate::status::firmlog_status;
 
 /// As a timeout: wait for ever.
@@ -83,7 +84,7 @@ impl firmlog_options {
         };
         Flags::new("firmlog_options.reserved", self.reserved, 0)?;
         let flags = Flags::new(Self::NAME, self.flags, FIRMLOG_OPEN_EXISTING | FIRMLOG_OPEN_READ_UNPROVEN)?;
-        let options = Options::new()
+        let options = with_connector(Options::new())
             .mode(mode)
             .io(io)
             .create(!flags.has(FIRMLOG_OPEN_EXISTING))
@@ -136,7 +137,8 @@ pub unsafe fn borrow<'a>(log: *mut LogHandle) -> Result<&'a Log> {
 /// handle back with firmlog_close.
 ///
 /// Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if there is another writer, in this process too;
-/// FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed while creating or recovering.
+/// FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed while creating or recovering;
+/// FIRMLOG_FENCED in mode `a`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_open(
     dir: *const c_char,

@@ -125,6 +125,10 @@ pub fn ordered(first: u64, end: u64) -> Result<Range<u64>> {
     Ok(first..end)
 }
 
+fn start(position: u64, end: u64) -> Result<Option<u64>> {
+    Ok(if position == FIRMLOG_EARLIEST { None } else { Some(ordered(position, end)?.start) })
+}
+
 pub fn translate_clock(clock: u32) -> Result<Clock> {
     match clock {
         FIRMLOG_CLOCK_ARRIVAL => Ok(Clock::Arrival),
@@ -200,8 +204,25 @@ pub unsafe extern "C" fn firmlog_read_range(
     guard(|| {
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("reader", reader)?) };
-        let start = if position == FIRMLOG_EARLIEST { None } else { Some(ordered(position, end)?.start) };
-        out.set(firmlog_reader::hand_out(log.read(start)?.until(end)));
+        out.set(firmlog_reader::hand_out(log.read(start(position, end)?)?.until(end)));
+        Ok(())
+    })
+}
+
+/// Like firmlog_read_range, but records that were trimmed come from the archive, and FIRMLOG_EARLIEST
+/// is its first. `end` may be UINT64_MAX. Each new object makes a call on the reader wait for a download,
+/// whatever its timeout.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_read_archived(
+    log: *mut LogHandle,
+    position: u64,
+    end: u64,
+    reader: *mut *mut firmlog_reader,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("reader", reader)?) };
+        out.set(firmlog_reader::hand_out(log.read_archived(start(position, end)?)?.until(end)));
         Ok(())
     })
 }

@@ -1,12 +1,10 @@
 //! Finding damage, and accepting it.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 
-use firmlog::Progress;
-
 use crate::boundary::pointers::Out;
+use crate::boundary::progress::reporter;
 use crate::boundary::report::{self, Arena};
 use crate::boundary::sized::{self, Growable};
 use crate::boundary::{Flags, guard};
@@ -15,7 +13,7 @@ use crate::log::{LogHandle, hold};
 use crate::read::ordered;
 use crate::status::firmlog_status;
 
-/// Reports what firmlog_accept_loss would give up, and changes nothing.
+/// Reports what a repair would give up or heal, and changes nothing.
 pub const FIRMLOG_REPAIR_DRY_RUN: u32 = 1;
 
 /// How to scrub.
@@ -35,17 +33,6 @@ pub struct firmlog_scrub_options {
 // SAFETY: integers and nullable pointers, after `size` and without padding.
 unsafe impl Growable for firmlog_scrub_options {
     const NAME: &str = "firmlog_scrub_options";
-}
-
-impl firmlog_scrub_options {
-    fn tell(&self, progress: Progress) -> ControlFlow<()> {
-        let Some(function) = self.progress else { return ControlFlow::Continue(()) };
-        // SAFETY: the caller gave this function for this context.
-        match unsafe { function(self.context, progress.records, progress.total_records) } {
-            0 => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(()),
-        }
-    }
 }
 
 /// What a scrub found. The log is sound if `finding_count` is 0.
@@ -95,7 +82,8 @@ pub unsafe extern "C" fn firmlog_scrub(
         let (log, options, out) =
             unsafe { (hold(log)?, sized::read(options)?, Out::required("report", report)?) };
         let rate = Some(options.max_bytes_per_second).filter(|&rate| rate != 0);
-        let found = log.scrub_with(rate, |progress| options.tell(progress))?;
+        // SAFETY: both come from the caller's options.
+        let found = log.scrub_with(rate, unsafe { reporter(options.progress, options.context) })?;
         let mut arena = Arena::default();
         let report = firmlog_scrub_report {
             size: size_of::<firmlog_scrub_report>(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use firmlog::{Result, Trim, TrimReport};
 
 use crate::boundary::pointers::Out;
+use crate::boundary::report::inline_string;
 use crate::boundary::sized::{self, Growable, SizedOut};
 use crate::boundary::{Flags, guard};
 use crate::log::{LogHandle, hold};
@@ -78,7 +79,7 @@ pub struct firmlog_trim_report {
     pub removed_records: u64,
     /// "" if every eligible record went, or else why some stayed. "segment": they share a segment with
     /// records that must stay, or it is the active one. "consumer:NAME": that consumer or group holds
-    /// them. Later versions add reasons.
+    /// them. "archive": they have not been archived, or the archive is damaged. Later versions add reasons.
     pub limited_by: [c_char; 320],
 }
 
@@ -90,22 +91,19 @@ unsafe impl Growable for firmlog_trim_report {
 impl From<TrimReport> for firmlog_trim_report {
     fn from(report: TrimReport) -> Self {
         let reason = report.limited_by.map(|reason| reason.to_string()).unwrap_or_default();
-        let mut limited_by = [0; 320];
-        let [text @ .., _terminator] = &mut limited_by;
-        text.iter_mut().zip(reason.bytes()).for_each(|(place, byte)| *place = byte as c_char);
         Self {
             size: size_of::<Self>(),
             earliest_position: report.earliest_position,
             removed_records: report.removed_records,
-            limited_by,
+            limited_by: inline_string(&reason),
         }
     }
 }
 
 /// Removes records below `before`: whole segments of them, or all with FIRMLOG_TRIM_EXACT. The new
 /// earliest position is durable when this returns FIRMLOG_OK. Needs mode `a` or `r+`, and works on a
-/// full disk. It never passes a consumer's hold. `flags` is any of FIRMLOG_TRIM_*, and
-/// `earliest_position` may be NULL.
+/// full disk. It never passes a consumer's hold or the archive's watermark. `flags` is any of
+/// FIRMLOG_TRIM_*, and `earliest_position` may be NULL.
 ///
 /// Errors: FIRMLOG_INVALID_ARGUMENT if `before` is above the next position; FIRMLOG_LOCKED if other
 /// maintenance takes too long; FIRMLOG_STOPPED, after which the trim may or may not have happened.

@@ -1,6 +1,7 @@
 //! What all entry points share: checked pointers, structs that grow, and the stop for panics.
 
 pub mod pointers;
+pub mod progress;
 pub mod report;
 pub mod sized;
 
@@ -74,8 +75,8 @@ impl Flags {
     }
 
     /// A field for which 0 is a real value, so that a flag must say whether it counts.
-    pub fn field(self, flag: u32, flag_name: &str, value: u64) -> Result<Option<u64>> {
-        if value != 0 && !self.has(flag) {
+    pub fn field<T: Default + PartialEq>(self, flag: u32, flag_name: &str, value: T) -> Result<Option<T>> {
+        if value != T::default() && !self.has(flag) {
             return Err(invalid(format!("a field is set that counts only with {flag_name}; add that flag")));
         }
         Ok(self.has(flag).then_some(value))

@@ -31,6 +31,11 @@ impl Arena {
         self.list(c_string(text.as_ref()).into_bytes_with_nul()).cast()
     }
 
+    /// Null for `None`.
+    pub fn optional_string(&mut self, text: Option<impl AsRef<[u8]>>) -> *const c_char {
+        text.map_or(ptr::null(), |text| self.string(text))
+    }
+
     pub fn strings(&mut self, texts: impl IntoIterator<Item: AsRef<[u8]>>) -> *const *const c_char {
         let strings = texts.into_iter().map(|text| self.string(text)).collect();
         self.list(strings)
@@ -49,6 +54,13 @@ pub unsafe fn free<T>(report: *mut T) {
         // SAFETY: it is the first field of the box that `hand_out` made.
         drop(unsafe { Box::from_raw(report.cast::<Owned<T>>()) });
     }
+}
+
+/// For a struct that the caller owns. It is always terminated.
+pub fn inline_string<const N: usize>(text: &str) -> [c_char; N] {
+    let mut field = [0; N];
+    field[..N - 1].iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte as c_char);
+    field
 }
 
 /// Other languages can put a NUL into a name. Cutting there would pass it off as another name.

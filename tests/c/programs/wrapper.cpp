@@ -131,10 +131,38 @@ static void consumers(const char *dir) {
     CHECK(text == "bc");
 }
 
+static void archive(const char *dir) {
+    const std::string url = dir + std::string("-archive"), copy = dir + std::string("-copy");
+    auto log = firm::log::open(dir).value();
+    auto late = log.consumer("late").value();
+    CHECK(log.set_archive(url) && log.append("a") && *log.archive() == 1 && *log.archive_fd() != *log.fd());
+    CHECK(log.start_archiver() && log.wait_archived(*log.submit("b")) && *log.archived_position() == 2);
+    CHECK(*log.trim(2, FIRMLOG_TRIM_EXACT) == 2 && joined(*late.read_archived()) == "ab");
+    CHECK(joined(*log.read_archived()) == "ab" && joined(*log.read_archived(1, 2)) == "b");
+    CHECK(log.verify_archive().value()->next_position == 2 && firm::verify_archive_at(url).value()->finding_count == 0);
+    CHECK(log.repair_from_archive().value()->segments == 0 && firm::prune_archive(url, 1h)->earliest_position == 0);
+    CHECK(log.start_archiver(-1ms).status() == FIRMLOG_INVALID_ARGUMENT && firm::restore(url, dir).status() == FIRMLOG_EXISTS);
+
+    firm::restore_options options;
+    options.flags = FIRMLOG_RESTORE_TAKE_OVER;
+    CHECK(firm::restore(url, copy, options)->next_position == 2);
+    auto heir = firm::log::open(copy).value();
+    CHECK(joined(*heir.read()) == "ab" && heir.set_archive(std::nullopt) && !heir.info().value()->archive);
+    CHECK(log.wait_archived(*log.append("c")).status() == FIRMLOG_FENCED);
+#ifdef __cpp_exceptions
+    try {
+        log.append("d").value();
+        CHECK(!"it throws");
+    } catch (const firm::fenced_error &) {
+    }
+#endif
+}
+
 int main(int argc, char **argv) {
     CASE(calls);
     CASE(lifetimes);
     CASE(errors);
     CASE(consumers);
+    CASE(archive);
     return 2;
 }

@@ -1,9 +1,9 @@
 //! One `make install` for all tests, and programs built against it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, Weak};
+use std::{env, fs};
 
 use firmlog_tests::{scratch, skip};
 use tempfile::TempDir;
@@ -30,7 +30,7 @@ pub fn make_install(destdir: &Path, prefix: &Path) {
     let places = [format!("DESTDIR={}", destdir.display()), format!("PREFIX={}", prefix.display())];
     run(Command::new("make")
         .current_dir(checkout())
-        .args(["install", "PROFILE=dev", "LIBDIR=lib"])
+        .args(["install", "PROFILE=dev", "LIBDIR=lib", "ARCHIVE=yes"])
         .args(places));
 }
 
@@ -65,6 +65,9 @@ impl Prefix {
         let mut command = Command::new(program.as_ref());
         command.env("PKG_CONFIG_PATH", self.path().join("lib/pkgconfig"));
         command.env("LD_LIBRARY_PATH", self.path().join("lib"));
+        for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
+            command.env_remove(name);
+        }
         command
     }
 

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
-use firmlog::Log;
-use firmlog_tests::scratch;
+use firmlog::Options;
+use firmlog_tests::{S3Server, scratch};
 
-use crate::prefix::{Prefix, SANITIZED, checkout};
+use crate::prefix::{Prefix, SANITIZED, checkout, run};
 
 fn run_cases(file: &str, flags: &str) {
     let Some(prefix) = Prefix::or_skip() else { return };
@@ -20,8 +20,10 @@ fn run_cases(file: &str, flags: &str) {
     for (case, io) in cases.iter().flat_map(|case| [(case, "auto"), (case, "sync")]) {
         let folder = scratch();
         let log = folder.path().join("log");
-        if *case == "damage" {
-            make_damaged_log(&log);
+        match *case {
+            "damage" => make_damaged_log(&log, None),
+            "archived_damage" => make_damaged_log(&log, folder.path().join("archive").to_str()),
+            _ => {}
         }
         let output = program.command().arg(case).arg(log).env("FIRMLOG_IO", io).output().unwrap();
         // The library prints nothing, and neither does a case that passes.
@@ -34,10 +36,14 @@ fn run_cases(file: &str, flags: &str) {
 }
 
 /// 1000 records, each filled with the low byte of its position. Record 500 has a flipped bit.
-fn make_damaged_log(path: &Path) {
-    let log = Log::open(path).unwrap();
+fn make_damaged_log(path: &Path, archive: Option<&str>) {
+    let log = Options::new().connector(firmlog_archive::connect).open(path).unwrap();
     for position in 0..1000 {
         log.submit(&vec![position as u8; if position == 500 { 2000 } else { 500 }]).unwrap();
+    }
+    if archive.is_some() {
+        log.set_archive(archive).unwrap();
+        log.wait_archived(999, None).unwrap();
     }
     log.close().unwrap();
     for file in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
@@ -70,6 +76,27 @@ fn a_policy_is_stored_applied_and_explained() {
 #[test]
 fn consumers_and_groups_keep_their_place_and_refuse_bad_input() {
     run_cases("consumers.c", "");
+}
+
+#[test]
+fn an_archive_is_folded_read_restored_and_taken_over() {
+    run_cases("archive.c", "");
+}
+
+#[test]
+fn an_archive_works_on_s3() {
+    let Some((prefix, server)) = Prefix::or_skip().zip(S3Server::or_skip()) else { return };
+    let program = prefix.build("tests/c/programs/archive.c", SANITIZED);
+    for case in ["reading_on", "verify_and_prune", "take_over"] {
+        let (folder, mut command) = (scratch(), program.command());
+        command
+            .envs(server.variables())
+            .env("NO_PROXY", "127.0.0.1")
+            .env("TEST_ARCHIVE", format!("s3://logs/{case}"));
+        run(command.arg(case).arg(folder.path().join("log")));
+        let listing = server.request("GET", &format!("logs?prefix={case}"), &[]);
+        assert!(String::from_utf8_lossy(&listing).contains(&format!("<Key>{case}/")));
+    }
 }
 
 #[test]
