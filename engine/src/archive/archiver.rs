@@ -70,6 +70,7 @@ impl Archiver {
             std::thread::sleep(Duration::from_millis(1));
         };
         write::beside(folder, self.writer.as_deref(), || fold(&self.catalog, &mut memory, care, pace))
+            .inspect_err(|error| self.heed(error))
     }
 
     pub fn start(self: &Arc<Self>, interval: Duration) -> Result<()> {
@@ -92,7 +93,7 @@ impl Archiver {
         loop {
             let glance = folder.board.glance(&*folder.disk)?;
             if let Some(outcome) = self.outcome(position) {
-                return outcome;
+                return outcome.inspect_err(|error| self.heed(error));
             }
             if deadline.has_passed() {
                 return Err(Error::Timeout);
@@ -105,7 +106,8 @@ impl Archiver {
 
     pub async fn wait_async(self: &Arc<Self>, position: u64) -> Result<()> {
         self.ask(position)?;
-        self.watcher.listener(&self.catalog.folder)?.until(|| self.outcome(position)).await
+        let outcome = self.watcher.listener(&self.catalog.folder)?.until(|| self.outcome(position)).await;
+        outcome.inspect_err(|error| self.heed(error))
     }
 
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
@@ -128,6 +130,15 @@ impl Archiver {
         thread.into_iter().for_each(thread::join);
         self.watcher.join();
         self.catalog.link.disconnect();
+    }
+
+    /// A fence shows in the control file before it stops the writer. Whoever is told of it must not be
+    /// able to append after that.
+    fn heed(&self, error: &Error) {
+        if let (Error::Fenced { .. }, Some(writer)) = (error, &self.writer) {
+            self.catalog.folder.stop(error.clone());
+            writer.let_go_if_stopped();
+        }
     }
 
     /// `None` while the record may still get there.
