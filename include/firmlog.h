@@ -22,7 +22,8 @@
  * library's threads may read: set them before the first call. A call that must reach the archive may
  * give FIRMLOG_ARCHIVE, FIRMLOG_CORRUPT for one of its objects, and FIRMLOG_UNSUPPORTED if the library
  * was built with ARCHIVE=no. Once a log has learnt that it was taken over, what would give
- * FIRMLOG_STOPPED gives FIRMLOG_FENCED, and opening it again does not help.
+ * FIRMLOG_STOPPED gives FIRMLOG_FENCED, and opening it again does not help. firmlog_close fails
+ * only if submitted records are in doubt.
  *
  * Memory. The library copies what it needs before a call returns. Pointers must not be NULL unless
  * the call says so. NULL is refused, but a dangling pointer cannot be detected. What the library

@@ -280,7 +280,7 @@ static void take_over(const char *dir) {
 
     REFUSED(FIRMLOG_FENCED, report.id, poll_until_archived(old, 10));
     GIVES(FIRMLOG_FENCED, firmlog_append(old, "late", 4, NULL));
-    GIVES(FIRMLOG_FENCED, firmlog_close(old));
+    OK(firmlog_close(old));
     GIVES(FIRMLOG_FENCED, firmlog_open(dir, NULL, &old));
     OK(firmlog_open(dir, WITH(firmlog_options, .mode = FIRMLOG_MODE_READ), &old));
     gives_records(read_from(old, 0), 0, 11);
