@@ -28,10 +28,21 @@ pub fn run(command: &mut Command) -> String {
 /// Names every variable, so that none comes from the environment or from an outer `make`.
 pub fn make_install(destdir: &Path, prefix: &Path) {
     let places = [format!("DESTDIR={}", destdir.display()), format!("PREFIX={}", prefix.display())];
-    run(Command::new("make")
+    // Cargo sets these for a test. ring's build script watches them, so it would be built again each time.
+    let mut make = without(&["CARGO_PKG_", "CARGO_MANIFEST_"], Command::new("make"));
+    run(make
         .current_dir(checkout())
         .args(["install", "PROFILE=dev", "LIBDIR=lib", "ARCHIVE=yes"])
         .args(places));
+}
+
+fn without(prefixes: &[&str], mut command: Command) -> Command {
+    for (name, _) in env::vars_os() {
+        if prefixes.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command
 }
 
 /// Removed when the last test that uses it ends.
@@ -62,12 +73,9 @@ impl Prefix {
 
     /// A command that finds the library as a user's would.
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
-        let mut command = Command::new(program.as_ref());
+        let mut command = without(&["AWS_"], Command::new(program.as_ref()));
         command.env("PKG_CONFIG_PATH", self.path().join("lib/pkgconfig"));
         command.env("LD_LIBRARY_PATH", self.path().join("lib"));
-        for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
-            command.env_remove(name);
-        }
         command
     }
 
