@@ -290,7 +290,7 @@ def test_a_forked_child_reaches_the_archive_by_itself_and_disturbs_no_waiter(pat
                 os._exit(0)
             assert os.waitpid(pid, 0)[1] == 0
             os.rename(url + "-unmounted", url)
-            await waiter
+            await asyncio.wait_for(waiter, 20)
         asyncio.run(main())
         print(log.archived_position())
     """
