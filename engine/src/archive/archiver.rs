@@ -162,13 +162,7 @@ impl Archiver {
                 None => check_home(&self.catalog, stored).map(|()| false),
             }
         };
-        let answer = is_archived();
-        // The fence shows in the control file first. Whoever hears of it must not get another append in.
-        if let (Err(fenced @ Error::Fenced { .. }), Some(writer)) = (&answer, &self.writer) {
-            self.catalog.folder.stop(fenced.clone());
-            writer.let_go_if_stopped();
-        }
-        answer.map(|is_archived| is_archived.then_some(())).transpose()
+        is_archived().map(|is_archived| is_archived.then_some(())).transpose()
     }
 
     /// Sees to it that the record will be folded as soon as it is durable.
