@@ -1,7 +1,7 @@
 //! The thread that folds: on a cadence, and at once for whoever waits.
 
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, TryLockError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -36,6 +36,7 @@ pub struct Archiver {
     interval: Mutex<Option<Duration>>,
     /// The watermark that would satisfy all of them.
     wanted: AtomicU64,
+    wants_another_look: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
     requester: Mutex<Option<Requester>>,
     watcher: Watcher,
@@ -51,6 +52,7 @@ impl Archiver {
             memory: Mutex::default(),
             interval: Mutex::default(),
             wanted: AtomicU64::new(0),
+wants_another_look: AtomicBool::new(false),
             thread: Mutex::default(),
             requester: Mutex::default(),
             watcher: Watcher::new(Word::Generation),
@@ -146,7 +148,9 @@ impl Archiver {
         let is_archived = || {
             let view = self.catalog.view()?;
             let current = view.control().archiving.current.as_ref();
-            if current.is_some_and(|stored| (stored.first_position..stored.floor()).contains(&position)) {
+            // Damage further back is no reason to stop a service: what is folded now can still be restored.
+            let current = current.filter(|stored| !stored.last_error_is_damage);
+            if current.is_some_and(|stored| (stored.first_position..stored.position).contains(&position)) {
                 return match view.control().gaps.next_from(position).filter(|gap| gap.start <= position) {
                     Some(gap) => Err(Error::Gap { positions: gap.clone() }),
                     None => Ok(true),
@@ -157,10 +161,10 @@ impl Archiver {
             if position < stored.first_position {
                 return Err(Error::Trimmed { position, earliest_position: stored.first_position });
             }
-            match stored.known_damage() {
-                Some(damage) => Err(Error::Archive { url: stored.url.clone(), cause: damage.to_owned() }),
-                None => check_home(&self.catalog, stored).map(|()| false),
+            if stored.last_error_is_damage {
+                return Err(Error::Archive { url: stored.url.clone(), cause: stored.last_error.clone() });
             }
+            check_home(&self.catalog, stored).map(|()| false)
         };
         is_archived().map(|is_archived| is_archived.then_some(())).transpose()
     }
@@ -176,8 +180,11 @@ impl Archiver {
                 result => result?,
             },
         }
-        if self.outcome(position).is_some() {
-            return Ok(());
+        match self.outcome(position) {
+            // Only a fold can find that the archive is back, for the next caller.
+            Some(Err(Error::Archive { .. })) => self.wants_another_look.store(true, SeqCst),
+            Some(_) => return Ok(()),
+            None => {}
         }
         if !self.may_write {
             // Without the right to ask, it waits for the archiver's cadence.
@@ -243,6 +250,11 @@ impl Archiver {
 
     /// Folds if that is due, and says how long nothing else will be.
     fn step(&self, schedule: &mut Schedule, interval: Option<Duration>, request: u32) -> Option<Duration> {
+        // That one may have the credentials that this process lacks.
+        let defers = interval.is_none() && self.catalog.folder.archiver().is_ok_and(|other| other.is_some());
+        if defers {
+            schedule.retry = None;
+        }
         if let Some(left) = schedule.retry.and_then(|(pause, since)| pause.checked_sub(since.elapsed())) {
             return Some(left);
         }
@@ -258,15 +270,13 @@ impl Archiver {
         let care = match interval {
             Some(_) if left == Some(Duration::ZERO) => Care::Routine,
             Some(_) if is_awaited || schedule.request != request || schedule.retry.is_some() => Care::Hurried,
-            None if is_awaited && self.catalog.folder.archiver().is_ok_and(|other| other.is_some()) => {
-                // That one may have the credentials that this process lacks.
+            None if defers && is_awaited => {
                 if std::mem::replace(&mut schedule.passed_on, wanted) != wanted {
                     let _ = self.request();
                 }
                 return Some(RECHECK);
             }
-            // Only a fold can find that the archive is back.
-            None if is_awaited || schedule.retry.is_some() => Care::Hurried,
+            None if !defers && (is_awaited || self.wants_another_look.swap(false, SeqCst)) => Care::Hurried,
             _ => return left,
         };
         let started = Instant::now();

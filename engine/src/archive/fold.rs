@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::pack::{Packed, Packer, Tip};
 use super::{check_home, check_same_records, stored, update};
 use crate::chain::store::Reply;
-use crate::chain::{self, Chain, Entry};
+use crate::chain::{self, Chain, Entry, REFUSALS};
 use crate::format::archiving::StoredArchive;
 use crate::progress::{Pace, Progress};
 use crate::read::catalog::Catalog;
@@ -18,8 +18,6 @@ use crate::{Error, LogId, Result};
 
 /// For so long after the chain's end was seen in place, a waiter pays for one PUT and nothing else.
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
-/// S3 can refuse a PUT because of another one that then fails.
-const REFUSALS: usize = 5;
 
 /// How far a fold believes what the last one has left.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,8 +57,7 @@ pub fn fold(catalog: &Arc<Catalog>, memory: &mut Option<Memory>, care: Care, pac
         let now = stored(catalog.view()?.control())?.clone();
         refusals = (now.sequence, if now.sequence == refusals.0 { refusals.1 + 1 } else { 0 });
         if refusals.1 == REFUSALS {
-            let cause = "it refuses the next object, yet has none of that name".to_owned();
-            break Err(Error::Archive { url: now.url, cause });
+            break catalog.link.chain(&now.url).and_then(|chain| Err(chain.refuses()));
         }
         // Under a steady load another archiver could stay ahead for ever.
         if now.url == before.url && now.sequence > before.sequence + 1 && now.position >= view.next_position {

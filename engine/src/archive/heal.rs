@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::archiver::Archiver;
+use super::fold::Care;
 use super::no_archive;
 use crate::chain::fetch::Fetcher;
 use crate::disk::{Access, Lock};
@@ -39,14 +41,22 @@ pub struct HealReport {
     pub healed: Vec<Range<u64>>,
     /// The damaged positions that the archive does not have.
     pub damaged: Vec<Range<u64>>,
+    /// Changes to marks were lost, and the archive does not have them all.
+    pub marks_lost: bool,
     /// How many segments were written anew.
     pub segments: u64,
 }
 
-pub fn heal(catalog: &Catalog, writer: Option<&Writer>, dry_run: bool, pace: Pace<'_>) -> Result<HealReport> {
+pub fn heal(catalog: &Catalog, writer: Option<&Writer>, archiver: &Archiver, dry_run: bool, pace: Pace<'_>) -> Result<HealReport> {
     let folder = &*catalog.folder;
     let exclusion = folder.open_file(names::CONTROL, Access::Write)?;
     locks::acquire(&exclusion, Lock::Repair)?;
+    let before = catalog.view()?;
+    // Folding comes first, because a new segment no longer shows where a change to the marks was lost.
+    // It may well stop at the damage, and has put that on record.
+    if !dry_run && let Err(error @ (Error::Interrupted | Error::Fenced { .. })) = archiver.fold(Care::Thorough, &mut |_| check_interrupt()) {
+        return Err(error);
+    }
     let past = Past::open(catalog, &*catalog.view()?)?.ok_or_else(no_archive)?;
     let mut inspection = Inspection::run(catalog, 0..u64::MAX, pace)?;
     inspection.check_bare_head()?;
@@ -68,10 +78,24 @@ pub fn heal(catalog: &Catalog, writer: Option<&Writer>, dry_run: bool, pace: Pac
             segments += 1;
         }
     }
+    if !dry_run && before.control().marks_lost {
+        recover_marks(catalog, &past, before.next_position)?;
+    }
     let mut damaged = inspection.damaged;
-    let trimmed = 0..catalog.view()?.earliest_position();
+    let after = catalog.view()?;
+let trimmed = 0..after.earliest_position();
     healed.as_slice().iter().chain([&trimmed]).for_each(|positions| damaged.remove(positions));
-    Ok(HealReport { healed: healed.as_slice().to_vec(), damaged: damaged.as_slice().to_vec(), segments })
+    Ok(HealReport { healed: healed.as_slice().to_vec(), damaged: damaged.as_slice().to_vec(), marks_lost: after.control().marks_lost, segments })
+}
+
+/// The archive's marks are never too high. They are all there is to know if it has every change up to `end`.
+fn recover_marks(catalog: &Catalog, past: &Past, end: u64) -> Result<()> {
+    let last = past.last_object()?;
+    let mut maintenance = Maintenance::begin(&catalog.folder)?;
+    let (control, archived_end) = (&mut maintenance.control, last.span.end.position);
+    let has_room = control.marks.merge(&last.marks_as_of(archived_end));
+    control.marks_lost &= !(has_room && archived_end >= end.max(last.span.marks_known_from));
+    maintenance.store()
 }
 
 /// The first positions of the segments with damage, or with a gap that the archive may fill.

@@ -7,7 +7,7 @@ use crate::format::object::{Draft, MARKS_UNKNOWN, Object, Preamble, Span};
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::read::walk::Step;
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 /// How a chain ends: all that the next object has to follow.
 pub struct Tip {
@@ -60,9 +60,13 @@ impl<'a> Packer<'a> {
             table => Some(table?),
         };
         let mut packer = Self { catalog, view, table, start: tip.end, tip, draft: None, ship };
-        if table.is_none() || packer.tip.marks_known_from == MARKS_UNKNOWN {
-            packer.tip.marks_known_from = 0;
-            packer.doubt_marks();
+        if let Some(table) = table {
+            // Sources that the log has given up must go, or the two together could outgrow the limit.
+            packer.tip.marks.keep_sources_of(table);
+            if packer.tip.marks_known_from == MARKS_UNKNOWN {
+                packer.tip.marks_known_from = 0;
+                packer.doubt_marks();
+            }
         }
         Ok(packer)
     }
@@ -134,7 +138,10 @@ impl<'a> Packer<'a> {
     }
 
     fn push_mark(&mut self, source: &str, mark: Mark, continues: bool) {
-        if self.tip.marks.get(source) < Some(mark.value) {
+        let is_kept = self.table.is_none_or(|table| table.get(source).is_some());
+if self.tip.marks.bytes_with(source) > limits::MARKS_BYTES {
+self.doubt_marks();
+} else if is_kept && self.tip.marks.get(source) < Some(mark.value) {
             let draft = self.draft();
             draft.push(Frame::of_mark(source, mark, continues, draft.end, &mut Vec::new()));
             self.tip.marks.raise(source, mark);

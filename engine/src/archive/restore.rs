@@ -73,6 +73,9 @@ pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_
     // The old owner is stopped only now, when all but its last few objects are known to restore.
     if to == RestoreTo::TakeOver {
         fetcher.sequences.end = chain.fence(sequences.end, restore.control.log_id, disk.now_ns())?;
+        if chain.list()?.sequences.start > fetcher.sequences.end {
+            return Err(chain.failed("a prune has overtaken this take-over; run it again"));
+        }
         restore.take_all(&mut fetcher, &mut |_| Ok(()))?;
     }
     let end = restore.builder.end();

@@ -36,8 +36,13 @@ pub fn set(catalog: &Arc<Catalog>, url: &str) -> Result<()> {
         );
     }
     let last = chain.last_object(sequences.end)?;
-    check_same_records(catalog, &chain, &last)?;
     let end = last.span.end.position;
+    // The last object may hold nothing but marks.
+    let newest_records = chain.bisect(sequences.clone(), |span| span.end.position < end)?.label;
+    match newest_records.filter(|&(sequence, _)| sequence < last.sequence) {
+        Some((sequence, _)) => check_same_records(catalog, &chain, &*chain.last_object(sequence + 1)?)?,
+        None => check_same_records(catalog, &chain, &last)?,
+    }
     // A store that ignores the condition only gets the same bytes again.
     if chain.wait(&chain.create(last.sequence, last.bytes))? {
         return Err(

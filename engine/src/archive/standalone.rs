@@ -34,8 +34,7 @@ impl Archive {
     /// Reads and checks every object. Only [`Log::verify_archive`](crate::Log::verify_archive) can
     /// tell whether the newest are missing.
     pub fn verify(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<ArchiveReport> {
-        let chain = self.chain()?;
-        verify::verify(chain, chain.list_existing()?.sequences, &mut progress::pace(progress))
+        verify::verify(self.chain()?, None, &mut progress::pace(progress))
     }
 
     /// Drops the objects whose records all arrived more than `max_age` ago. The last one always stays,

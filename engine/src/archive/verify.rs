@@ -57,7 +57,19 @@ impl ArchiveReport {
     }
 }
 
-pub fn verify(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
+/// The chain has to reach at least to `end`, and without that it has to exist.
+pub fn verify(chain: &Arc<Chain>, end: Option<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
+    loop {
+        let listed = if end.is_some() { chain.list()? } else { chain.list_existing()? }.sequences;
+        let report = read_all(chain, listed.start..listed.end.max(end.unwrap_or(0)), pace)?;
+        // What a prune has removed meanwhile looks lost.
+        if report.ok() || chain.list()?.sequences.start == listed.start {
+            return Ok(report);
+        }
+    }
+}
+
+fn read_all(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
     let end = chain.first_span(sequences.end - 1..sequences.end)?.map_or(0, |(_, span)| span.end.position);
     let (mut fetcher, mut report) = (Fetcher::new(chain.clone(), sequences), ArchiveReport::default());
     while report.findings.len() < limits::GAPS {
@@ -80,8 +92,7 @@ pub fn verify_own(catalog: &Catalog, record: bool, pace: Pace<'_>) -> Result<Arc
     let view = catalog.view()?;
     let stored = view.control().archiving.current.as_ref().ok_or_else(no_archive)?;
     let chain = catalog.link.chain(&stored.url)?;
-    let listed = chain.list()?.sequences;
-    let mut report = verify(&chain, listed.start..listed.end.max(stored.sequence), pace)?;
+    let mut report = verify(&chain, Some(stored.sequence), pace)?;
     if let Ok(last) = chain.label(stored.sequence - 1)
         && last.log_id != view.control().log_id
     {

@@ -1,7 +1,8 @@
 //! Taking a chain from its owner.
 
-use super::Chain;
+use super::{Chain, REFUSALS};
 use crate::format::object::Label;
+use crate::sys::wait::check_interrupt;
 use crate::{LogId, Result};
 
 /// After so many lost races in a row, the owner is probably further ahead than the next number.
@@ -10,7 +11,9 @@ const RACES_PER_SEARCH: usize = 4;
 impl Chain {
     /// Races the owner for the chain's next number, which is `sequence` or later, until it wins one.
     pub fn fence(&self, mut sequence: u64, log_id: LogId, written_ns: i64) -> Result<u64> {
+        let mut refusals = 0;
         loop {
+ check_interrupt()?;
             sequence = self.first_free(sequence)?;
             for _ in 0..RACES_PER_SEARCH {
                 let mut bytes = Vec::new();
@@ -24,7 +27,13 @@ impl Chain {
                 match self.find_label(sequence) {
                     Ok(Some(label)) if label.log_id == log_id => return Ok(sequence),
                     Ok(Some(_)) => sequence += 1,
-                    found => drop((created?, found?)),
+                    found => {
+                        created.and(found)?;
+                        refusals += 1;
+                    }
+                }
+                if refusals == REFUSALS {
+                    return Err(self.refuses());
                 }
             }
         }

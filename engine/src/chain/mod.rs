@@ -20,6 +20,11 @@ use crate::sys::fork::Process;
 use crate::sys::wait::{SLICE, check_interrupt};
 use crate::{Error, LogId, Result};
 
+/// S3 can refuse a PUT because of another one that then fails, but not this often.
+pub const REFUSALS: usize = 5;
+/// More than a label, so that a later format's is refused by name and not taken for damage.
+const LABEL_READ_BYTES: usize = 4096;
+
 /// What has one number in the chain.
 pub enum Entry {
     Object(Box<Object>),
@@ -76,7 +81,7 @@ impl Chain {
 
     /// Reads only the label. `None` if the number is free.
     pub fn find_label(&self, sequence: u64) -> Result<Option<Label>> {
-        let bytes = self.wait(&self.store.get(&names::object(sequence), object::LABEL_BYTES))?;
+        let bytes = self.wait(&self.store.get(&names::object(sequence), LABEL_READ_BYTES))?;
         bytes.map(|bytes| self.decode_label(sequence, &bytes)).transpose()
     }
 
@@ -104,6 +109,10 @@ impl Chain {
     pub fn failed(&self, cause: impl Into<String>) -> Error {
         Error::Archive { url: self.url().to_owned(), cause: cause.into() }
     }
+
+    pub fn refuses(&self) -> Error {
+ self.failed("it refuses the next object, yet has none of that name")
+ }
 
     pub fn corrupt(&self, sequence: u64, positions: Range<u64>, cause: impl Into<String>) -> Error {
         Error::Corrupt {

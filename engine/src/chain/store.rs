@@ -7,11 +7,12 @@ use std::sync::mpsc::Receiver;
 /// Where the answer to a request arrives. Requests run side by side, and the engine may stop listening.
 pub type Reply<T> = Receiver<io::Result<T>>;
 
-/// A flat set of named objects. Its errors are stored and printed, so they must hold no credentials.
+/// A flat set of named objects, where every request sees all writes that were answered before it.
+/// Its errors are stored and printed, so they must hold no credentials.
 pub trait Store: Send + Sync {
     /// The address in the one spelling that a log stores.
     fn url(&self) -> &str;
-    /// Stores a whole object durably, unless the name is taken. False if it is.
+    /// Stores a whole object durably, unless the name is taken. False if it is, and that object is durable.
     fn create(&self, name: &str, bytes: Vec<u8>) -> Reply<bool>;
     /// The object's first `max_bytes`, or `None` if there is no such object.
     fn get(&self, name: &str, max_bytes: usize) -> Reply<Option<Vec<u8>>>;

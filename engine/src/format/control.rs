@@ -113,6 +113,11 @@ impl Control {
         self.head.is_some_and(|head| head.open)
     }
 
+    /// The log has been durable up to here: only such records are folded.
+    pub fn known_end(&self) -> u64 {
+        self.archiving.current.as_ref().map_or(0, |archive| archive.position).max(self.end.position)
+    }
+
     /// Refuses to go on with a log whose archive has been taken over.
     pub fn check_not_fenced(&self) -> crate::Result<()> {
         self.archiving.fenced_by.map_or(Ok(()), |by| Err(crate::Error::Fenced { by }))

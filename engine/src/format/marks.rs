@@ -57,6 +57,17 @@ impl Marks {
         (self.bytes_with(source) <= crate::limits::MARKS_BYTES).then(|| self.raise(source, mark))
     }
 
+    /// Raises this table by every mark of `other` that it has room for. False if it lacked room.
+    pub fn merge(&mut self, other: &Self) -> bool {
+        other.iter().filter(|&(source, mark)| self.try_raise(source, mark).is_none()).count() == 0
+    }
+
+    /// Forgets the sources that `other` does not have.
+    pub fn keep_sources_of(&mut self, other: &Self) {
+        self.by_source.retain(|source, _| other.get(source).is_some());
+        self.encoded_bytes = self.by_source.keys().map(|source| Self::entry_bytes(source)).sum();
+    }
+
     /// Raises this table by every entry in `bytes`.
     pub fn merge_encoded(&mut self, bytes: &[u8]) -> Option<()> {
         let mut fields = Fields(bytes);

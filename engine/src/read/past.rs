@@ -30,7 +30,7 @@ impl Past {
         let (chain, log_id) = (catalog.link.chain(&stored.url)?, view.control().log_id);
         let listing = chain.list()?;
         let sequences = listing.sequences.start..stored.sequence;
-        let inherited_end = listing.fences.iter().rfind(|&&fence| fence < stored.sequence).copied();
+        let inherited_end = listing.fences.iter().rfind(|&&fence| sequences.contains(&fence)).copied();
         if let Some(fence) = inherited_end
             && let owner = chain.label(fence)?.log_id
             && owner != log_id
@@ -60,13 +60,22 @@ impl Past {
         Ok(fetcher)
     }
 
+    /// The object that ends at the watermark.
+    pub fn last_object(&self) -> Result<Box<Object>> {
+        self.own(self.chain.last_object(self.sequences.end)?)
+    }
+
+    fn own(&self, object: Box<Object>) -> Result<Box<Object>> {
+        if object.log_id != self.log_id && object.sequence >= self.inherited_end {
+            return Err(self.chain.foreign(object.sequence, object.log_id));
+        }
+        Ok(object)
+    }
+
     /// The next object that goes past `position`, which is before the watermark.
     pub fn next(&self, fetcher: &mut Fetcher, position: u64) -> Result<Box<Object>> {
         loop {
-            let object = fetcher.next()?.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?;
-            if object.log_id != self.log_id && object.sequence >= self.inherited_end {
-                return Err(self.chain.foreign(object.sequence, object.log_id));
-            }
+            let object = self.own(fetcher.next()?.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?)?;
             if object.span.from > position {
                 return Err(self.chain.missing(object.sequence.saturating_sub(1)));
             }

@@ -213,7 +213,7 @@ impl Loader<'_> {
         let known = [
             findings.last.proven_position,
             view.earliest_position(),
-            view.control().end.position,
+            view.control().known_end(),
             self.folder.acknowledged.load(Acquire),
             self.previous.as_ref().map_or(0, |previous| previous.next_position),
         ];

@@ -39,10 +39,11 @@ pub fn examine(control: &Control, head: Head, file: Option<&Named>) -> Result<Fi
         return Ok(salvage(control, head, file_bytes));
     }
     let mut commits = last_commits(head, file)?.into_iter();
-    // A commit from before the control file's own end is not the last, whatever became of that one.
-    let newest = commits.next().filter(|newest| newest.end.position >= control.end.position);
+    // A commit from before what the control file knows to be durable is not the last, whatever became of that one.
+    let reaches = |commit: &Commit| commit.end.position >= control.known_end();
+    let newest = commits.next().filter(reaches);
     let predecessor =
-        commits.next().filter(|older| newest.as_ref().is_some_and(|newest| newest.follows(older)));
+        commits.next().filter(|older| reaches(older) && newest.as_ref().is_some_and(|newest| newest.follows(older)));
     let evidence = Evidence {
         newest: newest.is_some(),
         predecessor: predecessor.is_some(),
@@ -82,7 +83,7 @@ fn salvage(control: &Control, head: Head, file_bytes: u64) -> Findings {
         false => control.end,
         // A record takes at least a byte.
         true => {
-            Tally { position: control.end.position.max(start.position + head.capacity_bytes), ..control.end }
+            Tally { position: control.known_end().max(start.position + head.capacity_bytes), ..control.end }
         }
     };
     Findings { last: Commit::salvaged(head.segment, file_bytes, end), before_last: None, is_certain: false }

@@ -5,7 +5,7 @@ use super::output::{HeadFile, Output};
 use super::stage::QUIET_CHUNK_BYTES;
 use crate::disk::{Access, Lock};
 use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START, Identity};
-use crate::format::control::Head;
+use crate::format::control::{Control, Head};
 use crate::format::marks::Marks;
 use crate::format::{Offset, names};
 use crate::recovery::{self, examine::last_commits};
@@ -52,7 +52,7 @@ impl<'a> Exclusive<'a> {
     pub fn close_head(&mut self, marks: impl FnOnce() -> Marks) -> Result<Maintenance<'a>> {
         let mut maintenance = Maintenance::begin(self.folder)?;
         if self.encoder.is_some() {
-            maintenance.control.marks = marks();
+            keep_marks(&mut maintenance.control, marks());
             self.seal(&mut maintenance)?;
         }
         Ok(maintenance)
@@ -81,7 +81,8 @@ impl<'a> Exclusive<'a> {
             let last = encoder.last_commit();
             let mut maintenance = Maintenance::begin(self.folder)?;
             let control = &mut maintenance.control;
-            (control.end, control.marks) = (last.end, marks);
+            control.end = last.end;
+keep_marks(control, marks);
             control.head = control.head.map(|head| Head { marks_from: last.end_offset, open: false, ..head });
             maintenance.store()?;
             file.named.shrink(last.end_offset.block_start().0)?;
@@ -160,6 +161,12 @@ impl<'a> Exclusive<'a> {
         }
         self.folder.remove(name)
     }
+}
+
+/// A repair may have raised the stored marks since the writer read them.
+fn keep_marks(control: &mut Control, mut marks: Marks) {
+    control.marks_lost |= !marks.merge(&control.marks);
+    control.marks = marks;
 }
 
 /// Reserves space up to `needed`, and as much again as the writer has used so far if it can be had.

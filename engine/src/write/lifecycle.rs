@@ -39,6 +39,10 @@ impl Writer {
         maintenance.control.check_not_fenced()?;
         recovery::recover_if_abandoned(&mut maintenance)?;
         remove_leftovers(&folder, maintenance.control.first_segment, false)?;
+        // A restore that was killed at its very end must not be run again over this log.
+        if folder.find_file(names::RESTORING, Access::Read)?.is_some() {
+folder.remove(names::RESTORING)?;
+}
         // Whoever made or moved the folder may not have lived to sync it.
         let started = Instant::now();
         folder.sync()?;
