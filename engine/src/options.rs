@@ -1,17 +1,15 @@
 //! How to open a log.
 
 use std::fmt;
-use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::chain::link::Connector;
 use crate::chain::store::Store;
-use crate::disk::linux::LinuxDisk;
 use crate::format::control::Control;
 use crate::policy::check_duration;
-use crate::{Error, Log, Result, limits};
+use crate::{Error, Result, limits};
 
 /// Gives an enum the words that every language and the command line use for it.
 macro_rules! words {
@@ -158,20 +156,6 @@ impl Options {
         Self { connector: Some(Connector(Arc::new(connect))), ..self }
     }
 
-    /// Opens the log in the folder `path`, and recovers it if its last writer did not close it.
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<Log> {
-        self.check()?;
-        let create = self.create && self.mode == Mode::Append;
-        Log::open_on(Box::new(LinuxDisk::open(path.as_ref(), create)?), self)
-    }
-
-    /// Opens the log on a disk of the caller's making.
-    #[cfg(feature = "simulation")]
-    pub fn open_simulated(&self, disk: Box<dyn crate::disk::Disk>) -> Result<Log> {
-        self.check()?;
-        Log::open_on(disk, self)
-    }
-
     /// Changes the stored settings that these options name. True if that made a difference.
     pub(crate) fn apply_to(&self, control: &mut Control) -> bool {
         let before = (control.segment_bytes, control.segment_age);
@@ -180,7 +164,7 @@ impl Options {
         before != (control.segment_bytes, control.segment_age)
     }
 
-    fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         check_duration("segment_age", self.segment_age.filter(|age| !age.is_zero()), limits::MIN_PERIOD)?;
         let complaint = match self.segment_bytes {
             Some(bytes) if !(limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(&bytes) => {

@@ -41,20 +41,27 @@ pub struct HealReport {
     pub healed: Vec<Range<u64>>,
     /// The damaged positions that the archive does not have.
     pub damaged: Vec<Range<u64>>,
-    /// Changes to marks were lost, and the archive does not have them all.
-    pub marks_lost: bool,
     /// How many segments were written anew.
     pub segments: u64,
 }
 
-pub fn heal(catalog: &Catalog, writer: Option<&Writer>, archiver: &Archiver, dry_run: bool, pace: Pace<'_>) -> Result<HealReport> {
+pub fn heal(
+    catalog: &Catalog,
+    writer: Option<&Writer>,
+    archiver: &Archiver,
+    dry_run: bool,
+    pace: Pace<'_>,
+) -> Result<HealReport> {
     let folder = &*catalog.folder;
     let exclusion = folder.open_file(names::CONTROL, Access::Write)?;
     locks::acquire(&exclusion, Lock::Repair)?;
     let before = catalog.view()?;
     // Folding comes first, because a new segment no longer shows where a change to the marks was lost.
     // It may well stop at the damage, and has put that on record.
-    if !dry_run && let Err(error @ (Error::Interrupted | Error::Fenced { .. })) = archiver.fold(Care::Thorough, &mut |_| check_interrupt()) {
+    if !dry_run
+        && let Err(error @ (Error::Interrupted | Error::Fenced { .. })) =
+            archiver.fold(Care::Thorough, &mut |_| check_interrupt())
+    {
         return Err(error);
     }
     let past = Past::open(catalog, &*catalog.view()?)?.ok_or_else(no_archive)?;
@@ -82,10 +89,9 @@ pub fn heal(catalog: &Catalog, writer: Option<&Writer>, archiver: &Archiver, dry
         recover_marks(catalog, &past, before.next_position)?;
     }
     let mut damaged = inspection.damaged;
-    let after = catalog.view()?;
-let trimmed = 0..after.earliest_position();
+    let trimmed = 0..catalog.view()?.earliest_position();
     healed.as_slice().iter().chain([&trimmed]).for_each(|positions| damaged.remove(positions));
-    Ok(HealReport { healed: healed.as_slice().to_vec(), damaged: damaged.as_slice().to_vec(), marks_lost: after.control().marks_lost, segments })
+    Ok(HealReport { healed: healed.as_slice().to_vec(), damaged: damaged.as_slice().to_vec(), segments })
 }
 
 /// The archive's marks are never too high. They are all there is to know if it has every change up to `end`.

@@ -139,9 +139,9 @@ impl<'a> Packer<'a> {
 
     fn push_mark(&mut self, source: &str, mark: Mark, continues: bool) {
         let is_kept = self.table.is_none_or(|table| table.get(source).is_some());
-if self.tip.marks.bytes_with(source) > limits::MARKS_BYTES {
-self.doubt_marks();
-} else if is_kept && self.tip.marks.get(source) < Some(mark.value) {
+        if self.tip.marks.bytes_with(source) > limits::MARKS_BYTES {
+            self.doubt_marks();
+        } else if is_kept && self.tip.marks.get(source) < Some(mark.value) {
             let draft = self.draft();
             draft.push(Frame::of_mark(source, mark, continues, draft.end, &mut Vec::new()));
             self.tip.marks.raise(source, mark);

@@ -27,6 +27,10 @@ pub fn prune(chain: &Chain, oldest_ns: i64, dry_run: bool) -> Result<PruneReport
     let start = (old_end..last).find(|sequence| !is_fence(sequence)).unwrap_or(last);
     // What remains has to restore, so its first object is read in full.
     let earliest_position = chain.last_object(start + 1)?.span.start.position;
+    // Objects without records are not worth a prune of their own.
+    let drops_nothing =
+        chain.first_span(first..first + 1)?.is_some_and(|(_, span)| span.from == earliest_position);
+    let start = if drops_nothing { first } else { start };
     let going = (listing.oldest.unwrap_or(start)..start).filter(|sequence| !is_fence(sequence));
     let report = PruneReport { earliest_position, removed_objects: going.clone().count() as u64 };
     if dry_run {

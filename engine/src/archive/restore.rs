@@ -12,6 +12,7 @@ use crate::format::object::Object;
 use crate::format::policy::StoredPolicy;
 use crate::progress::{Pace, Progress};
 use crate::store::create::new_id;
+use crate::sys::wait::uninterrupted;
 use crate::write::builder::Builder;
 use crate::{Error, LogId, Origin, Result, limits};
 
@@ -72,11 +73,14 @@ pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_
     restore.take_all(&mut fetcher, pace)?;
     // The old owner is stopped only now, when all but its last few objects are known to restore.
     if to == RestoreTo::TakeOver {
-        fetcher.sequences.end = chain.fence(sequences.end, restore.control.log_id, disk.now_ns())?;
-        if chain.list()?.sequences.start > fetcher.sequences.end {
-            return Err(chain.failed("a prune has overtaken this take-over; run it again"));
-        }
-        restore.take_all(&mut fetcher, &mut |_| Ok(()))?;
+        // An interrupt from here on would leave no owner at all.
+        uninterrupted(|| {
+            fetcher.sequences.end = chain.fence(sequences.end, restore.control.log_id, disk.now_ns())?;
+            if chain.list()?.sequences.start > fetcher.sequences.end {
+                return Err(chain.failed("a prune has overtaken this take-over; run it again"));
+            }
+            restore.take_all(&mut fetcher, &mut |_| Ok(()))
+        })?;
     }
     let end = restore.builder.end();
     if !restore.is_cut {

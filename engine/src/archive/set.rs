@@ -1,5 +1,6 @@
 //! Giving a log an archive, and taking it away.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::pack::{Packed, Packer, Tip};
@@ -22,6 +23,11 @@ pub fn set(catalog: &Arc<Catalog>, url: &str) -> Result<()> {
     let chain = catalog.link.connect(url, true)?;
     if let Some(stored) = is_current(chain.url()) {
         return check_home(catalog, stored);
+    }
+
+    let real = |path: &Path| path.canonicalize().ok();
+    if real(chain.url().as_ref()).is_some_and(|archive| Some(archive) == real(catalog.folder.disk.path())) {
+        return Err(chain.failed("it is the log's own folder; choose one on another drive"));
     }
 
     let mut sequences = chain.list()?.sequences;

@@ -2,7 +2,6 @@
 
 use super::{Chain, REFUSALS};
 use crate::format::object::Label;
-use crate::sys::wait::check_interrupt;
 use crate::{LogId, Result};
 
 /// After so many lost races in a row, the owner is probably further ahead than the next number.
@@ -13,7 +12,6 @@ impl Chain {
     pub fn fence(&self, mut sequence: u64, log_id: LogId, written_ns: i64) -> Result<u64> {
         let mut refusals = 0;
         loop {
- check_interrupt()?;
             sequence = self.first_free(sequence)?;
             for _ in 0..RACES_PER_SEARCH {
                 let mut bytes = Vec::new();

@@ -111,8 +111,8 @@ impl Chain {
     }
 
     pub fn refuses(&self) -> Error {
- self.failed("it refuses the next object, yet has none of that name")
- }
+        self.failed("it refuses the next object, yet has none of that name")
+    }
 
     pub fn corrupt(&self, sequence: u64, positions: Range<u64>, cause: impl Into<String>) -> Error {
         Error::Corrupt {

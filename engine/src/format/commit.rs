@@ -74,6 +74,10 @@ impl Commit {
         Self { end_offset, end, index, ..Self::empty(segment) }.proven()
     }
 
+    pub fn is_salvaged(&self) -> bool {
+        self.sequence == 0 && self.end_offset > FRAMES_START
+    }
+
     /// The same commit, vouching for itself.
     pub fn proven(self) -> Self {
         Self { proven_offset: self.end_offset, proven_position: self.end.position, ..self }

@@ -92,6 +92,8 @@ impl Log {
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<HealReport> {
         let mut pace = scrub::pace(&self.catalog, None, &mut progress);
-        self.maintain("repair", || heal::heal(&self.catalog, self.writer.as_deref(), &self.archiver, dry_run, &mut pace))
+        self.maintain("repair", || {
+            heal::heal(&self.catalog, self.writer.as_deref(), &self.archiver, dry_run, &mut pace)
+        })
     }
 }

@@ -13,6 +13,7 @@ use std::time::Duration;
 use crate::archive::archiver::Archiver;
 use crate::consume::{self, Access};
 use crate::disk::Disk;
+use crate::disk::linux::LinuxDisk;
 use crate::format::bookmark::Kind;
 use crate::read::catalog::Catalog;
 use crate::retention::{keeper, pass, trim};
@@ -51,7 +52,7 @@ impl Log {
         Options::new().open(path)
     }
 
-    pub(crate) fn open_on(disk: Box<dyn Disk>, options: &Options) -> Result<Self> {
+    fn open_on(disk: Box<dyn Disk>, options: &Options) -> Result<Self> {
         let appends = options.mode == Mode::Append;
         let queue = appends.then(|| disk.queue(options.io)).transpose()?;
         let folder = Arc::new(Folder::open(disk, appends && options.create)?);
@@ -324,6 +325,22 @@ impl Log {
             "a handle in mode {} cannot {action}; open the log in mode {needed}",
             self.mode
         ))
+    }
+}
+
+impl Options {
+    /// Opens the log in the folder `path`, and recovers it if its last writer did not close it.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Log> {
+        self.check()?;
+        let create = self.create && self.mode == Mode::Append;
+        Log::open_on(Box::new(LinuxDisk::open(path.as_ref(), create)?), self)
+    }
+
+    /// Opens the log on a disk of the caller's making.
+    #[cfg(feature = "simulation")]
+    pub fn open_simulated(&self, disk: Box<dyn Disk>) -> Result<Log> {
+        self.check()?;
+        Log::open_on(disk, self)
     }
 }
 

@@ -75,7 +75,8 @@ impl Past {
     /// The next object that goes past `position`, which is before the watermark.
     pub fn next(&self, fetcher: &mut Fetcher, position: u64) -> Result<Box<Object>> {
         loop {
-            let object = self.own(fetcher.next()?.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?)?;
+            let object =
+                self.own(fetcher.next()?.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?)?;
             if object.span.from > position {
                 return Err(self.chain.missing(object.sequence.saturating_sub(1)));
             }

@@ -42,8 +42,9 @@ pub fn examine(control: &Control, head: Head, file: Option<&Named>) -> Result<Fi
     // A commit from before what the control file knows to be durable is not the last, whatever became of that one.
     let reaches = |commit: &Commit| commit.end.position >= control.known_end();
     let newest = commits.next().filter(reaches);
-    let predecessor =
-        commits.next().filter(|older| reaches(older) && newest.as_ref().is_some_and(|newest| newest.follows(older)));
+    let predecessor = commits
+        .next()
+        .filter(|older| reaches(older) && newest.as_ref().is_some_and(|newest| newest.follows(older)));
     let evidence = Evidence {
         newest: newest.is_some(),
         predecessor: predecessor.is_some(),

@@ -69,7 +69,7 @@ impl Writer {
                     || encoded_bound(batch, record_bytes, state.encoder.as_deref()),
                     |_| SHARED_BOUND,
                 );
-                let Some(obstacle) = self.obstacle(&state, batch, bound)? else { break bound };
+                let Some(obstacle) = self.obstacle(&mut state, batch, bound)? else { break bound };
                 state = self.overcome(state, obstacle, bound, patience)?;
             };
             if batch.records.is_empty() && batch.mark.is_none() {
@@ -116,7 +116,7 @@ impl Writer {
     #[inline]
     fn obstacle<R: AsRef<[u8]>>(
         &self,
-        state: &State,
+        state: &mut State,
         batch: &Batch<'_, R>,
         bound: usize,
     ) -> Result<Option<Obstacle>> {
@@ -143,12 +143,16 @@ impl Writer {
     }
 
     #[inline]
-    fn check_conditions<R: AsRef<[u8]>>(&self, state: &State, batch: &Batch<'_, R>) -> Result<()> {
+    fn check_conditions<R: AsRef<[u8]>>(&self, state: &mut State, batch: &Batch<'_, R>) -> Result<()> {
         let conflict = |stored, reason| Err(Error::Conflict { stored, reason });
         let shown = |value: Option<u64>| value.map_or("absent".to_owned(), |value| value.to_string());
-        // An operator may have accepted the loss since, from any process.
-        if state.marks_lost && batch.sources().next().is_some() && self.folder.read_control()?.marks_lost {
-            return Err(Error::marks_lost(self.folder.disk.path()));
+        // An operator may have accepted or healed the loss since, from any process.
+        if state.marks_lost && batch.sources().next().is_some() {
+            let control = self.folder.read_control()?;
+            if control.marks_lost || !state.marks.merge(&control.marks) {
+                return Err(Error::marks_lost(self.folder.disk.path()));
+            }
+            state.marks_lost = false;
         }
         if let Some((source, expected)) = batch.expect_mark
             && let stored = state.marks.get(source)

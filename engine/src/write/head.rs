@@ -62,8 +62,10 @@ impl<'a> Exclusive<'a> {
     pub fn resume(&mut self, maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
         let file = self.folder.find_file(&names::segment(head.segment.start.position), Access::Write)?;
         let last = file.as_ref().map_or(Ok(Vec::new()), |file| last_commits(head, file))?.into_iter().next();
-        let Some((file, last)) = file.zip(last).filter(|(_, last)| last.end == maintenance.control.end)
-        else {
+        // A patch is left by a crash while something else was sealing it.
+        let is_as_closed =
+            |last: &Commit| last.end == maintenance.control.end && maintenance.control.patch.is_none();
+        let Some((file, last)) = file.zip(last.filter(is_as_closed)) else {
             return recovery::recover(maintenance, head);
         };
         // The folder may be a fresh copy that is still in the page cache.
@@ -82,7 +84,7 @@ impl<'a> Exclusive<'a> {
             let mut maintenance = Maintenance::begin(self.folder)?;
             let control = &mut maintenance.control;
             control.end = last.end;
-keep_marks(control, marks);
+            keep_marks(control, marks);
             control.head = control.head.map(|head| Head { marks_from: last.end_offset, open: false, ..head });
             maintenance.store()?;
             file.named.shrink(last.end_offset.block_start().0)?;

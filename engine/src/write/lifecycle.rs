@@ -41,8 +41,8 @@ impl Writer {
         remove_leftovers(&folder, maintenance.control.first_segment, false)?;
         // A restore that was killed at its very end must not be run again over this log.
         if folder.find_file(names::RESTORING, Access::Read)?.is_some() {
-folder.remove(names::RESTORING)?;
-}
+            folder.remove(names::RESTORING)?;
+        }
         // Whoever made or moved the folder may not have lived to sync it.
         let started = Instant::now();
         folder.sync()?;

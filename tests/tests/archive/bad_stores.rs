@@ -162,6 +162,7 @@ fn an_address_without_an_archive_is_no_empty_log() {
             );
         }
         assert!(!site.path.exists());
+        assert!(refusal(site, &Place::beside(site, "log")).contains("own folder"));
         assert_fails!(
             place.open(site, Mode::Append).set_archive(Some(&"a".repeat(3000))),
             Error::TooLarge { .. }

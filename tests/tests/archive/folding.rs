@@ -7,7 +7,7 @@ use std::time::Duration;
 use firmlog::{Batch, Check, Error, KeptBecause, LimitedBy, Mode, RestoreTo, Retention, Trim};
 use firmlog_tests::{Site, assert_fails, assert_holds, fill, read_all};
 
-use crate::place::{Place, assert_history, everything, everywhere, on_directory, quietly};
+use crate::place::{Place, assert_history, eventually, everything, everywhere, on_directory, quietly};
 
 fn copy(site: &Site, name: &str) -> Site {
     let copy = site.beside(name);
@@ -146,6 +146,8 @@ fn a_copied_folder_does_not_inherit_the_right_to_archive() {
         let log = place.open(&moved, Mode::Append);
         log.append(b"only in the original").unwrap();
         assert_eq!(log.archive().unwrap(), 21);
+        log.append_batch(Batch::<&str>::new(&[]).mark("in an object without records", 1)).unwrap();
+        log.archive().unwrap();
         twin.set_archive(None).unwrap();
         let refusal = assert_fails!(twin.set_archive(Some(&place.url)), Error::Archive { .. });
         assert!(refusal.contains("another history of this log from position 20"), "{refusal}");
@@ -200,7 +202,8 @@ fn an_archive_that_has_vanished_holds_every_trim_until_it_is_back() {
         assert_eq!(fs::read_dir(&place.url).unwrap().count(), 0);
 
         fs::rename(&away.url, &place.url).unwrap();
-        assert_eq!(log.archive().unwrap(), 20);
+        assert_fails!(site.open(Mode::Read).wait_archived(19, None), Error::Archive { .. });
+        eventually(|| log.wait_archived(19, None).is_ok());
         assert!(log.verify_archive(quietly).unwrap().ok());
         assert_eq!(log.trim(everything()).unwrap().earliest_position, 20);
     });

@@ -140,7 +140,7 @@ fn a_damaged_or_foreign_archive_heals_nothing() {
         drop(log);
         let log = place.open(site, Mode::Maintain);
         rot_record(site, 5, 1000);
-        let before = site.contents();
+        let before = fs::read(segment_of(site, 5)).unwrap();
         flip(&place.object(1), 9000);
         assert_fails!(log.repair_from_archive(false, quietly), Error::Corrupt { path, .. } if *path == place.object(1));
         fs::copy(other.object(1), place.object(1)).unwrap();
@@ -148,6 +148,6 @@ fn a_damaged_or_foreign_archive_heals_nothing() {
             assert_fails!(log.repair_from_archive(false, quietly), Error::Corrupt { .. })
                 .contains("another log")
         );
-        assert!(site.contents() == before);
+        assert!(fs::read(segment_of(site, 5)).unwrap() == before);
     });
 }

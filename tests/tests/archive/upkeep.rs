@@ -50,7 +50,6 @@ fn a_missing_damaged_or_misplaced_object_holds_every_trim_until_it_is_mended() {
                 let report = log.trim(everything()).unwrap();
                 assert_eq!((report.earliest_position, report.limited_by), (0, Some(LimitedBy::Archive)));
                 assert!(log.status().unwrap().problems(Check::new())[0].contains("the archive is damaged"));
-                assert_fails!(log.wait_archived(0, None), Error::Archive { .. });
                 fs::write(&path, &intact).unwrap();
                 assert!(log.verify_archive(quietly).unwrap().ok());
             }
@@ -101,5 +100,31 @@ fn what_remains_after_a_prune_still_restores() {
         drop(log);
         fold_tens(&place.open(site, Mode::Append), 1);
         assert_holds(&place.restored(site, RestoreTo::End), 40..60);
+    });
+}
+
+#[test]
+fn a_prune_during_a_verification_is_no_damage() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        assert_eq!(place.archive().prune(Duration::ZERO, false).unwrap().removed_objects, 0);
+        fold_tens(&log, 20);
+        let report = log.verify_archive(|done| {
+            place.archive().prune(Duration::ZERO, false).unwrap();
+            quietly(done)
+        });
+        assert_eq!(report.map(|report| (report.ok(), report.earliest_position)).unwrap(), (true, 190));
+    });
+}
+
+#[test]
+fn damage_far_back_stops_no_waiter() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        fold_tens(&log, 3);
+        flip(&place.object(1), 500);
+        assert!(!log.verify_archive(quietly).unwrap().ok());
+        log.wait_archived(log.append(b"paid").unwrap(), None).unwrap();
+        assert_eq!(log.trim(everything()).unwrap().earliest_position, 0);
     });
 }

@@ -1,7 +1,7 @@
 //! Crashes and lost requests while folding, restoring and healing.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -146,13 +146,7 @@ fn a_crash_at_each_step_of_a_repair_costs_no_other_record_and_it_can_be_run_agai
     log.trim(Trim::new().before(2).exact(true)).unwrap();
     // The first file is partly trimmed. The second also loses a record that is not archived.
     for position in [5, 15, 21] {
-        for name in segments(&machine) {
-            let mut bytes = machine.file(&name).unwrap();
-            if let Some(at) = bytes.windows(64).rposition(|window| window == &all[position][..64]) {
-                bytes[at] ^= 1;
-                machine.set_file(&name, &bytes);
-            }
-        }
+        rot(&machine, &all[position][..64]);
     }
     let unreadable = |log: &Log| {
         let is_intact = |&position: &u64| {
@@ -161,7 +155,6 @@ fn a_crash_at_each_step_of_a_repair_costs_no_other_record_and_it_can_be_run_agai
         };
         (2..40).filter(|position| !is_intact(position)).collect::<Vec<_>>()
     };
-    let repair = |log: &Log| log.repair_from_archive(false, |_| ControlFlow::Continue(())).unwrap().damaged;
     let mut states = BTreeSet::new();
     for (crashed, bucket, context) in crashes(&machine, &bucket, || _ = repair(&log)) {
         let log = open_with(&crashed, &bucket);
@@ -249,5 +242,74 @@ fn random_histories_keep_every_record_and_every_mark() {
         // The simulated clock stands in the past, so all but the last object go.
         let start = bucket.archive().prune(Duration::ZERO, false).unwrap().earliest_position;
         assert_holds(&restored(&bucket, RestoreTo::End), &all[start as usize..], "pruned");
+    }
+}
+
+/// Flips a bit wherever a segment has these bytes.
+fn rot(machine: &Machine, wanted: &[u8]) {
+    for name in segments(machine) {
+        let mut bytes = machine.file(&name).unwrap();
+        if let Some(at) = bytes.windows(wanted.len()).rposition(|window| window == wanted) {
+            bytes[at] ^= 1;
+            machine.set_file(&name, &bytes);
+        }
+    }
+}
+
+fn repair(log: &Log) -> Vec<Range<u64>> {
+    log.repair_from_archive(false, |_| ControlFlow::Continue(())).unwrap().damaged
+}
+
+#[test]
+fn a_last_commit_that_was_folded_is_never_taken_for_torn() {
+    let all = records(0..2, 9000);
+    for rots_slot in [false, true] {
+        let (machine, bucket, log) = archived_log(6);
+        append_each(&log, &all);
+        log.archive().unwrap();
+        let crashed = machine.fork(0);
+        let end = all[1].len();
+        if rots_slot {
+            let name = segments(&crashed).remove(0);
+            let mut bytes = crashed.file(&name).unwrap();
+            let at = bytes[..32 << 10].windows(64).position(|window| window == &all[1][end - 64..]).unwrap();
+            bytes[at] ^= 1;
+            crashed.set_file(&name, &bytes);
+        } else {
+            rot(&crashed, &all[1][5000..5064]);
+        }
+        let log = open_with(&crashed, &bucket);
+        assert!(log.append(b"next").unwrap() >= 2);
+        repair(&log);
+        assert_eq!(log.read(Some(1)).unwrap().next_record().unwrap().unwrap().data, all[1]);
+    }
+}
+
+#[test]
+fn a_repair_brings_back_lost_marks_also_for_a_live_writer() {
+    for is_folded in [true, false] {
+        let (machine, bucket, log) = archived_log(7);
+        let apply = |log: &Log, source, value| {
+            log.append_batch(Batch::new(&records(value..value + 1, 5000)).mark(source, value))
+        };
+        for (source, value) in [("first source", 1), ("other source", 2), ("first source", 3)] {
+            apply(&log, source, value).unwrap();
+        }
+        append_each(&log, &records(7..9, 5000));
+        if is_folded {
+            log.archive().unwrap();
+        }
+        let crashed = machine.fork(0);
+        rot(&crashed, b"first source");
+        let log = open_with(&crashed, &bucket);
+        assert!(matches!(log.mark("first source"), Err(Error::Corrupt { .. })));
+        repair(&crashed.spawn().open(&bucket.connect(Options::new().mode(Mode::Maintain))).unwrap());
+        if is_folded {
+            assert!(matches!(apply(&log, "first source", 3), Err(Error::Conflict { stored: Some(3), .. })));
+            drop(log);
+            assert_eq!(open(&crashed).mark("other source").unwrap(), Some(2));
+        } else {
+            assert!(matches!(apply(&log, "first source", 3), Err(Error::Corrupt { .. })));
+        }
     }
 }

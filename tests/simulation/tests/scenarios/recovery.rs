@@ -1,6 +1,8 @@
 //! Recovery that is itself interrupted.
 
-use firmlog::{Batch, Log, Mode, Options};
+use std::time::Duration;
+
+use firmlog::{Batch, Log, Mode, Options, Retention};
 use firmlog_simulation::{Fault, Loss, Machine};
 
 use crate::support::*;
@@ -158,4 +160,51 @@ fn the_board_of_an_interrupted_creation_is_made_again() {
         killed.set_free_bytes(Some(0));
         assert_holds(&open(killed), &all, &format!("step {step}"));
     }
+}
+
+/// A cleanly closed log of three records, the last of them in its tail.
+fn closed_log() -> (Machine, Vec<Vec<u8>>, String) {
+    let (machine, all) = (Machine::new(11), records(0..3, 3000));
+    append_each(&open(&machine), &all);
+    let name = segments(&machine).remove(0);
+    (machine, all, name)
+}
+
+#[test]
+fn a_writer_finishes_the_interrupted_sealing_of_a_closed_head() {
+    for slot in [16 << 10, 24 << 10] {
+        let (machine, all, name) = closed_log();
+        let mut bytes = machine.file(&name).unwrap();
+        bytes[slot + 30] ^= 1;
+        machine.set_file(&name, &bytes);
+        let options = Options::new().mode(Mode::Maintain).segment_age(Duration::from_secs(1));
+        let log = machine.spawn().open(&options).unwrap();
+        let mut policy = Retention::new(None);
+        policy.max_records = Some(100);
+        log.set_retention(policy).unwrap();
+        machine.step_clock(2_000_000_000);
+        for (step, (_, copy)) in
+            before_each_step(&machine, || _ = log.apply_retention(false).unwrap()).iter().enumerate()
+        {
+            for (crashed, cut) in after_cuts(copy, 3) {
+                let (log, more) = (open(&crashed), records(3..5, 60_000));
+                append_each(&log, &more);
+                assert_holds(&log, &[&all[..], &more].concat(), &format!("{cut} at step {step}"));
+            }
+        }
+    }
+}
+
+#[test]
+fn commit_slots_that_were_unreadable_only_while_a_closed_log_was_opened_cost_nothing() {
+    let (machine, all, name) = closed_log();
+    let (slots, intact) = (16 << 10..32 << 10, machine.file(&name).unwrap());
+    let mut bytes = intact.clone();
+    bytes[slots.clone()].fill(0);
+    machine.set_file(&name, &bytes);
+    drop(open(&machine));
+    let mut bytes = machine.file(&name).unwrap();
+    bytes[slots.clone()].copy_from_slice(&intact[slots]);
+    machine.set_file(&name, &bytes);
+    assert_holds(&open(&machine), &all, "the slots are back");
 }
