@@ -52,7 +52,7 @@ impl Archiver {
             memory: Mutex::default(),
             interval: Mutex::default(),
             wanted: AtomicU64::new(0),
-wants_another_look: AtomicBool::new(false),
+            wants_another_look: AtomicBool::new(false),
             thread: Mutex::default(),
             requester: Mutex::default(),
             watcher: Watcher::new(Word::Generation),

@@ -16,6 +16,7 @@ impl World {
     }
 
     pub fn count(&mut self, fault: Fault) {
+        self.model.note_fault(fault);
         *match fault {
             Fault::PowerCut(_) => &mut self.counts.power_cuts,
             Fault::Kill => &mut self.counts.kills,

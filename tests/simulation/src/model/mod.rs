@@ -12,6 +12,7 @@ use std::sync::Arc;
 use firmlog::{Clock, LogId, NO_TIMESTAMP, Record};
 
 use self::keeping::Keeping;
+use crate::Fault;
 
 pub const SOURCES: [&str; 3] = ["orders", "payments", "refunds"];
 
@@ -45,6 +46,8 @@ pub struct Model {
     pub earliest: BTreeSet<u64>,
     /// A trim that anyone saw takes effect. Until it is finished, readers may still get the old value.
     seen_earliest: u64,
+    /// The power has failed while a trim was unfinished, and no other call has finished it since.
+    trim_was_cut: bool,
     pub keeping: Keeping,
 }
 
@@ -56,6 +59,7 @@ impl Default for Model {
             durable: 0,
             earliest: [0].into(),
             seen_earliest: 0,
+            trim_was_cut: false,
             keeping: Keeping::default(),
         }
     }
@@ -201,7 +205,16 @@ impl Model {
     pub fn settle_earliest(&mut self, position: u64) {
         self.saw_earliest(position);
         assert_eq!(position, self.seen_earliest, "a trim that was seen is undone");
-        self.earliest = [position].into();
+        (self.earliest, self.trim_was_cut) = ([position].into(), false);
+    }
+
+    /// A trim that never returned can be seen while its second copy is on the way. A power cut may take
+    /// that copy, and then a second fault the first, as it is written again. One fault is never enough.
+    pub fn note_fault(&mut self, fault: Fault) {
+        if self.trim_was_cut && fault != Fault::Kill {
+            self.seen_earliest = self.earliest_at_least();
+        }
+        self.trim_was_cut |= self.earliest.len() > 1 && matches!(fault, Fault::PowerCut(_));
     }
 
     pub fn earliest_at_least(&self) -> u64 {
