@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
@@ -20,7 +20,7 @@ pub fn open(path: &Path, create: bool) -> io::Result<(Arc<dyn ObjectStore>, Guar
             })?;
         }
     }
-    let guard = Guard { identity: identity(path)?, path: path.to_owned() };
+    let guard = Guard { identity: Arc::new(Mutex::new(identity(path)?)), path: fs::canonicalize(path)? };
     Ok((Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)), guard))
 }
 
@@ -38,13 +38,20 @@ fn identity(path: &Path) -> io::Result<(u64, u64)> {
 #[derive(Clone)]
 pub struct Guard {
     path: PathBuf,
-    identity: (u64, u64),
+    identity: Arc<Mutex<(u64, u64)>>,
 }
 
 impl Guard {
-    /// Without this, an unmounted archive would be made anew on the drive below it.
-    pub fn check_in_place(&self) -> io::Result<()> {
-        if identity(&self.path)? != self.identity {
+    /// In a directory that is gone, every object would look missing.
+    pub fn check_exists(&self) -> io::Result<()> {
+        identity(&self.path).map(drop)
+    }
+
+    /// Without this, an unmounted archive would be made anew on the drive below it. One failure is
+    /// enough: after it the engine checks the chain's end before it writes again.
+    pub fn before_create(&self) -> io::Result<()> {
+        let now = identity(&self.path)?;
+        if std::mem::replace(&mut *self.identity.lock().unwrap_or_else(PoisonError::into_inner), now) != now {
             return Err(io::Error::other("the directory was replaced or unmounted while in use"));
         }
         Ok(())

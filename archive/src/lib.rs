@@ -38,7 +38,7 @@ use self::objects::Objects;
 /// directory is made; a bucket never is. A client has a few threads, which take no signals.
 pub fn connect(url: &str, create: bool) -> firmlog::Result<Box<dyn Store>> {
     let is_text = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
-    connect_with(url, create, std::env::vars_os().filter_map(is_text))
+    connect_with(url, create, std::iter::once_with(std::env::vars_os).flatten().filter_map(is_text))
 }
 
 /// Like [`connect`], with `variables` such as `("AWS_REGION", "eu-west-1")` in place of the environment.

@@ -56,7 +56,7 @@ impl Objects {
         let (early, guard, secrets) = (sender.clone(), self.guard.clone(), self.secrets.clone());
         let work = work(self.store.clone(), Box::new(move |value| drop(early.send(Ok(value)))));
         self.runtime.as_ref().expect("it is not being dropped").spawn(async move {
-            let _ = sender.send(match guard.iter().try_for_each(Guard::check_in_place) {
+            let _ = sender.send(match guard.iter().try_for_each(Guard::check_exists) {
                 Ok(()) => work.await.map_err(|error| without(&secrets, &error)),
                 Err(error) => Err(error),
             });
@@ -79,6 +79,7 @@ impl Store for Objects {
     fn create(&self, name: &str, bytes: Vec<u8>) -> Reply<bool> {
         let (name, guard) = (name.to_owned(), self.guard.clone());
         self.start(|store, _| async move {
+            guard.iter().try_for_each(Guard::before_create)?;
             let is_new =
                 match store.put_opts(&name.as_str().into(), bytes.into(), PutMode::Create.into()).await {
                     Ok(_) => true,

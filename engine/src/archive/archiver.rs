@@ -82,6 +82,7 @@ impl Archiver {
         let stored = stored(view.control())?;
         check_home(&self.catalog, stored)?;
         update(&self.catalog, &stored.url, |stored| stored.interval = Some(interval))?;
+        self.connect_early();
         *lock(&self.interval) = Some(interval);
         self.spawn().and_then(|()| self.request())
     }
@@ -199,8 +200,17 @@ impl Archiver {
         {
             return Err(error);
         }
+        if lock(&self.thread).is_none() && folder.archiver()?.is_none() {
+            self.connect_early();
+        }
         self.wanted.fetch_max(position + 1, SeqCst);
         self.spawn().and_then(|()| self.request())
+    }
+
+    /// A client reads the environment, which is safe only on the host's own threads. If this fails,
+    /// the fold meets the same error and puts it on record.
+    fn connect_early(&self) {
+        let _ = self.catalog.view().and_then(|view| self.catalog.link.chain(&stored(view.control())?.url));
     }
 
     /// Wakes the archivers of all processes.

@@ -43,6 +43,10 @@ pub fn fold(catalog: &Arc<Catalog>, memory: &mut Option<Memory>, care: Care, pac
     let before = stored(view.control())?;
     let mut progress =
         Progress { total_records: view.next_position.saturating_sub(before.position), ..Default::default() };
+    // The caller may have mended the client's settings. A background thread must not read those.
+    if care == Care::Thorough && !before.last_error.is_empty() {
+        catalog.link.disconnect();
+    }
     let mut refusals = (before.sequence, 0);
     let folded = loop {
         let mut report = |bytes, end: u64| {
@@ -67,7 +71,6 @@ pub fn fold(catalog: &Arc<Catalog>, memory: &mut Option<Memory>, care: Care, pac
     match &folded {
         Err(Error::Closed | Error::Interrupted | Error::Fenced { .. } | Error::Stopped { .. }) => {}
         Err(error) => {
-            catalog.link.disconnect();
             // If this fails too, the first error is the one to report.
             let _ = update(catalog, &before.url, |stored| {
                 stored.note_failure(error.to_string(), chain::is_damage(error))

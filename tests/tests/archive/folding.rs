@@ -193,9 +193,10 @@ fn an_archive_that_has_vanished_holds_every_trim_until_it_is_back() {
         log.archive().unwrap();
         let away = Place::beside(site, "away");
         fs::rename(&place.url, &away.url).unwrap();
-        assert_fails!(log.archive(), Error::Archive { .. });
-        // A mount point without its mount.
+        assert_fails!(place.open(site, Mode::Maintain).archive(), Error::Archive { .. });
+        // A mount point without its mount. A waiter is in a hurry, and still writes nothing there.
         fs::create_dir(&place.url).unwrap();
+        assert_fails!(log.wait_archived(log.append(b"paid").unwrap(), None), Error::Archive { .. });
         assert!(assert_fails!(log.archive(), Error::Corrupt { .. }).contains("missing from the archive"));
         assert_eq!(log.trim(everything()).unwrap().limited_by, Some(LimitedBy::Archive));
         assert_eq!(log.earliest_position().unwrap(), 0);
@@ -203,8 +204,8 @@ fn an_archive_that_has_vanished_holds_every_trim_until_it_is_back() {
 
         fs::rename(&away.url, &place.url).unwrap();
         assert_fails!(site.open(Mode::Read).wait_archived(19, None), Error::Archive { .. });
-        eventually(|| log.wait_archived(19, None).is_ok());
+        eventually(|| log.wait_archived(20, None).is_ok());
         assert!(log.verify_archive(quietly).unwrap().ok());
-        assert_eq!(log.trim(everything()).unwrap().earliest_position, 20);
+        assert_eq!(log.trim(everything()).unwrap().earliest_position, 21);
     });
 }
