@@ -30,7 +30,7 @@ install: export LIBDIR := $(LIBDIR)
 install: export DESTDIR := $(DESTDIR)
 install:
 	$(if $(filter yes no,$(ARCHIVE)),,$(error ARCHIVE is '$(ARCHIVE)'; give yes or no))
-	cargo build --profile $(PROFILE) --locked -p firmlog-ffi -p firmlog-cli $(if $(filter no,$(ARCHIVE)),--no-default-features)
+	cargo build --profile $(PROFILE) --locked -p firmlog-ffi -p firmlog-cli $(if $(filter no,$(ARCHIVE)),--no-default-features) $(CARGO_FLAGS)
 	ffi/install/install "$(TARGET)/$(patsubst dev,debug,$(PROFILE))"
 
 # Writes include/firmlog.h from ffi/. `make test` fails when the two differ.

@@ -33,6 +33,8 @@ pub fn make_install(destdir: &Path, prefix: &Path) {
     run(make
         .current_dir(checkout())
         .args(["install", "PROFILE=dev", "LIBDIR=lib", "ARCHIVE=yes"])
+        // With the packages that scripts/python-env names, so that both use one build of the engine.
+        .arg("CARGO_FLAGS=-p firmlog-python")
         .args(places));
 }
 
