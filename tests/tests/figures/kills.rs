@@ -10,7 +10,7 @@ use firmlog_tests::{Child, Line, Site, figure, payload, role, tag_of};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-use crate::each_backend_alone;
+use crate::each_backend_in_company;
 
 const ROUNDS: u64 = 200;
 const THREADS: u64 = 4;
@@ -89,7 +89,7 @@ fn assert_batches_are_whole(mut tags: &[u64]) {
 #[test]
 fn two_hundred_kills_lose_nothing_and_a_follower_sees_each_record_once() {
     let (writers, follower) = (role("writer", write), role("follower", follow));
-    each_backend_alone(|site| {
+    each_backend_in_company(|site| {
         drop(site.writer());
         let follower = follower.start(site);
         follower.expect("following");

@@ -4,13 +4,20 @@ mod group_commit;
 mod kills;
 mod space;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{PoisonError, RwLock};
 
-use firmlog_tests::Site;
+use firmlog_tests::{Site, each_backend};
 
-/// Runs `test` for each back end while no other test here runs, so that none bends another's figure.
+static TURN: RwLock<()> = RwLock::new(());
+
+/// Runs `test` for each back end while no other test here runs, since load would bend its figure.
 fn each_backend_alone(test: impl FnMut(&Site)) {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    firmlog_tests::each_backend(test);
+    let _turn = TURN.write().unwrap_or_else(PoisonError::into_inner);
+    each_backend(test);
+}
+
+/// Runs `test` for each back end, beside any test that need not be alone.
+fn each_backend_in_company(test: impl FnMut(&Site)) {
+    let _turn = TURN.read().unwrap_or_else(PoisonError::into_inner);
+    each_backend(test);
 }

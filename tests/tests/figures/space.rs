@@ -7,7 +7,7 @@ use firmlog::Mode;
 use firmlog_tests::{Site, assert_holds, figure, fill, payload, role};
 use nix::sys::signal::{Signal, raise};
 
-use crate::each_backend_alone;
+use crate::each_backend_in_company;
 
 const MIB: u64 = 1 << 20;
 
@@ -21,7 +21,7 @@ fn used_bytes(site: &Site) -> u64 {
 #[test]
 fn single_appends_of_100_bytes_take_at_most_132_each() {
     const RECORDS: u64 = 100_000;
-    each_backend_alone(|site| {
+    each_backend_in_company(|site| {
         let log = site.writer();
         for position in 0..RECORDS {
             log.append(&payload(position, 100)).unwrap();
@@ -45,7 +45,7 @@ fn single_appends_of_100_bytes_take_at_most_132_each() {
 
 #[test]
 fn records_of_100_bytes_in_large_batches_take_at_most_108_each() {
-    each_backend_alone(|site| {
+    each_backend_in_company(|site| {
         fill(&site.writer(), 100, 1000, 100);
         let each = used_bytes(site) as f64 / 100_000.0;
         figure(&format!(
@@ -58,7 +58,7 @@ fn records_of_100_bytes_in_large_batches_take_at_most_108_each() {
 
 #[test]
 fn a_new_quiet_log_takes_at_most_4_mib() {
-    each_backend_alone(|site| {
+    each_backend_in_company(|site| {
         let log = site.writer();
         fill(&log, 10, 1, 100);
         // Whatever is preallocated in the background counts too.
@@ -76,7 +76,7 @@ fn segments_cut_short_by_kills_give_their_space_back() {
         fill(&log, 10, 1, 100);
         raise(Signal::SIGKILL).unwrap();
     });
-    each_backend_alone(|site| {
+    each_backend_in_company(|site| {
         for _ in 0..30 {
             writer.start(site).wait();
         }
