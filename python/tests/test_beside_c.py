@@ -34,7 +34,8 @@ def writer(tmp_path_factory):
     built = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
     program = tmp_path_factory.mktemp("writer") / "writer"
     source = Path(__file__).with_name("writer.c")
-    subprocess.run(["cc", "-I", ROOT / "include", "-o", program, source, built / "libfirmlog.a"], check=True)
+    libraries = [built / "libfirmlog.a", "-lm"]
+    subprocess.run(["cc", "-I", ROOT / "include", "-o", program, source, *libraries], check=True)
     return program
 
 
