@@ -43,6 +43,8 @@ pub fn fold(catalog: &Arc<Catalog>, memory: &mut Option<Memory>, care: Care, pac
     let before = stored(view.control())?;
     let mut progress =
         Progress { total_records: view.next_position.saturating_sub(before.position), ..Default::default() };
+    // That this handle has no client is no failure of the archive, and does not go on record.
+    catalog.link.connector()?;
     // The caller may have mended the client's settings. A background thread must not read those.
     if care == Care::Thorough && !before.last_error.is_empty() {
         catalog.link.disconnect();

@@ -36,6 +36,7 @@ fn no_trim_passes_the_watermark_even_through_a_handle_that_cannot_archive() {
         assert_eq!(status.archive.unwrap().lag_records, 300);
         assert_fails!(plain.archive(), Error::Unsupported(_));
         assert_fails!(plain.wait_archived(599, None), Error::Unsupported(_));
+        assert_eq!(plain.status().unwrap().archive.unwrap().last_error, None);
 
         let beside = place.open(site, Mode::Maintain);
         assert_eq!(beside.archive().unwrap(), 600);
