@@ -1,8 +1,6 @@
 //! Storing a policy, and the passes that apply it.
 
-mod common;
-
-use common::{Scratch, eventually, numbered_lines};
+use crate::common::{Scratch, eventually, numbered_lines};
 use serde_json::json;
 
 #[test]

@@ -1,12 +1,10 @@
 //! The three forms of `status`, and its check.
 
-mod common;
-
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use common::{Scratch, closed_pipe, run};
+use crate::common::{Scratch, closed_pipe, run};
 use firmlog::{Batch, Log};
 use serde_json::json;
 

@@ -1,10 +1,8 @@
 //! What goes in comes out, in every format.
 
-mod common;
-
 use std::fs;
 
-use common::{Scratch, numbered_lines};
+use crate::common::{Scratch, numbered_lines};
 use firmlog::limits::RECORD_BYTES;
 use serde_json::{Value, json};
 

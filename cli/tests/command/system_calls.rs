@@ -1,11 +1,9 @@
 //! What `append` asks of the kernel, as strace sees it.
 
-mod common;
-
 use std::fs;
 use std::process::Command;
 
-use common::{FIRMLOG, Running, Scratch, numbered_lines, run};
+use crate::common::{FIRMLOG, Running, Scratch, numbered_lines, run};
 use firmlog_tests::{skip, without_io_uring};
 use nix::errno::Errno;
 

@@ -1,11 +1,9 @@
 //! Where `read` starts and stops, and what it says about records that it cannot print.
 
-mod common;
-
 use std::fs::{self, File};
 use std::io::{self, Read};
 
-use common::{Running, Scratch, closed_pipe, numbered_lines, run};
+use crate::common::{Running, Scratch, closed_pipe, numbered_lines, run};
 use serde_json::Value;
 
 #[test]

@@ -1,10 +1,8 @@
 //! `scrub` and `repair`, and what `read` and `status` make of their results.
 
-mod common;
-
 use std::fs;
 
-use common::{Scratch, flip_bit, numbered_lines, run};
+use crate::common::{Scratch, flip_bit, numbered_lines, run};
 use serde_json::json;
 
 /// A log whose second segment is gone, and the positions that went with it.

@@ -1,16 +1,14 @@
 //! `firmlog bench` reports figures that fit together, and leaves the folder as it found it.
 
-mod common;
-
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::process::ExitStatusExt;
 
-use common::{Running, Scratch, eventually, run};
+use crate::common::{Running, Scratch, eventually, run};
 use nix::pty::openpty;
 use nix::sys::signal::Signal;
 
-const MANUAL: &str = include_str!("../../docs/performance.md");
+const MANUAL: &str = include_str!("../../../docs/performance.md");
 const ENDLESS: &str = "bench . --time 10min --size 16GiB";
 
 fn entries(scratch: &Scratch) -> Vec<std::path::PathBuf> {

@@ -1,13 +1,11 @@
 //! Acknowledgements, signals and pipes around `append`.
 
-mod common;
-
 use std::fs;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::thread;
 
-use common::{Running, Scratch, closed_pipe, eventually, numbered_lines, run};
+use crate::common::{Running, Scratch, closed_pipe, eventually, numbered_lines, run};
 use nix::sys::signal::Signal;
 
 fn positions(range: std::ops::Range<u64>) -> String {

@@ -1,13 +1,11 @@
 //! Long work shows its progress on a terminal, and nowhere else.
 
-mod common;
-
 use std::fs::File;
 use std::io::{self, Read};
 use std::thread;
 use std::time::Duration;
 
-use common::{Running, Scratch, numbered_lines};
+use crate::common::{Running, Scratch, numbered_lines};
 use nix::pty::openpty;
 
 /// Longer than the time for which progress is held back.

@@ -1,10 +1,8 @@
 //! `firmlog plug write`.
 
-mod common;
-
 use std::fs;
 
-use common::{Scratch, closed_pipe, run};
+use crate::common::{Scratch, closed_pipe, run};
 use nix::sys::signal::Signal;
 
 #[test]

@@ -1,11 +1,9 @@
 //! A user who may read a log but not write it, or may do neither.
 
-mod common;
-
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use common::{Running, Scratch, eventually, run};
+use crate::common::{Running, Scratch, eventually, run};
 
 /// Lets everyone read the log, whatever the umask.
 fn publish(scratch: &Scratch) {

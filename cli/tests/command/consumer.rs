@@ -1,10 +1,8 @@
 //! Managing consumers and groups.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{Scratch, run};
+use crate::common::{Scratch, run};
 use firmlog::{ConsumerOptions, Log};
 use serde_json::{Value, json};
 

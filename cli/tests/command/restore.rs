@@ -1,11 +1,9 @@
 //! `restore`, with and without a take-over.
 
-mod common;
-
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
-use common::{Scratch, eventually, flip_bit, numbered_lines, run};
+use crate::common::{Scratch, eventually, flip_bit, numbered_lines, run};
 use firmlog::{Batch, Options};
 use nix::sys::signal::Signal;
 use serde_json::json;

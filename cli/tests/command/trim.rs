@@ -1,8 +1,6 @@
 //! Each bound of `trim`, and its report.
 
-mod common;
-
-use common::{Scratch, numbered_lines, run};
+use crate::common::{Scratch, numbered_lines, run};
 use serde_json::json;
 
 #[test]

@@ -1,11 +1,9 @@
 //! `archive --follow` and `append --wait-archived`, through outages and take-overs.
 
-mod common;
-
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
-use common::{Running, Scratch, eventually, numbered_lines};
+use crate::common::{Running, Scratch, eventually, numbered_lines};
 use nix::sys::signal::Signal;
 
 fn follow(scratch: &Scratch, interval: &str) -> Running {

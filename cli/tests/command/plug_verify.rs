@@ -1,10 +1,8 @@
 //! `firmlog plug verify`, on logs that lost something and on files as witnesses really keep them.
 
-mod common;
-
 use std::fs;
 
-use common::{Scratch, run};
+use crate::common::{Scratch, run};
 use serde_json::{Value, json};
 
 fn write(scratch: &Scratch, options: &str) -> String {

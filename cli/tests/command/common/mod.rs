@@ -1,8 +1,5 @@
 //! Drives the built command in a scratch folder.
 
-// Each test file is a crate of its own and uses only some of this.
-#![allow(dead_code)]
-
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;

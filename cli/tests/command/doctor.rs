@@ -1,11 +1,9 @@
 //! `firmlog doctor`, on file systems that the tests mount.
 
-mod common;
-
 use std::fs;
 use std::path::Path;
 
-use common::{FIRMLOG, Scratch, run};
+use crate::common::{FIRMLOG, Scratch, run};
 use firmlog_drive::{Drive, FileSystem, Mount, Spec, missing_for_mounts};
 use nix::errno::Errno;
 use serde_json::Value;

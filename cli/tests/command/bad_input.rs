@@ -1,11 +1,9 @@
 //! Each mistake gets an error that names its cause, and changes nothing.
 
-mod common;
-
 use std::fs;
 use std::io::Write;
 
-use common::{FIRMLOG, Running, Scratch, numbered_lines, run};
+use crate::common::{FIRMLOG, Running, Scratch, numbered_lines, run};
 use firmlog::limits::RECORD_BYTES;
 
 #[test]

@@ -1,8 +1,6 @@
 //! Each cause for which `status --check` fails.
 
-mod common;
-
-use common::{Scratch, eventually, numbered_lines};
+use crate::common::{Scratch, eventually, numbered_lines};
 
 #[test]
 fn lag_fails_past_half_the_retention_or_the_limit_given() {

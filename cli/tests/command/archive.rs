@@ -1,10 +1,8 @@
 //! Setting, folding, verifying and pruning an archive, and what `status` and `trim` say about it.
 
-mod common;
-
 use std::fs;
 
-use common::{Scratch, flip_bit, numbered_lines, run};
+use crate::common::{Scratch, flip_bit, numbered_lines, run};
 use serde_json::{Value, json};
 
 #[test]

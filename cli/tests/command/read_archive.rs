@@ -1,8 +1,6 @@
 //! `read --archive`, and the hints that lead to it.
 
-mod common;
-
-use common::{Scratch, numbered_lines};
+use crate::common::{Scratch, numbered_lines};
 
 /// The log starts at 2500, and the consumer `late` is at 10.
 fn trimmed() -> Scratch {

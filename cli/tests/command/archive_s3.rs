@@ -1,8 +1,6 @@
 //! The commands against a real S3 server on loopback.
 
-mod common;
-
-use common::{Outcome, Scratch, numbered_lines, run};
+use crate::common::{Outcome, Scratch, numbered_lines, run};
 use firmlog_tests::S3Server;
 
 const WRONG_KEY: &str = "a-key-that-nobody-has";

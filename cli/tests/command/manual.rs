@@ -1,16 +1,14 @@
 //! The manual's examples run, and the generated pages know the commands.
 
-mod common;
-
 use std::path::Path;
 use std::{env, fs};
 
-use common::{FIRMLOG, Scratch, run};
+use crate::common::{FIRMLOG, Scratch, run};
 
 const MANUAL: &str = concat!(
-    include_str!("../../docs/cli.md"),
-    include_str!("../../docs/damage.md"),
-    include_str!("../../docs/retention.md")
+    include_str!("../../../docs/cli.md"),
+    include_str!("../../../docs/damage.md"),
+    include_str!("../../../docs/retention.md")
 );
 
 #[test]
@@ -20,7 +18,7 @@ fn the_examples_print_what_the_manual_says() {
 
 #[test]
 fn the_archives_examples_print_what_its_page_says() {
-    run_examples(include_str!("../../docs/archive.md"));
+    run_examples(include_str!("../../../docs/archive.md"));
 }
 
 /// The `sh` blocks run in order in one folder. Their lines that start with `# ` are what they print.

@@ -1,13 +1,11 @@
 //! The examples of the guide to qualifying a drive run, and it knows every option.
 
-mod common;
-
 use std::env;
 use std::path::Path;
 
-use common::{FIRMLOG, Scratch, run};
+use crate::common::{FIRMLOG, Scratch, run};
 
-const GUIDE: &str = include_str!("../../docs/plug.md");
+const GUIDE: &str = include_str!("../../../docs/plug.md");
 
 /// `sh` blocks print their lines that start with `# `. `console` blocks need a second machine.
 #[test]

@@ -1,13 +1,11 @@
 //! `read --consumer` moves the bookmark behind its output, and never past a record that was not delivered.
 
-mod common;
-
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 
-use common::{FIRMLOG, Running, Scratch, closed_pipe, eventually, numbered_lines, run};
+use crate::common::{FIRMLOG, Running, Scratch, closed_pipe, eventually, numbered_lines, run};
 
 const READ: &str = "read log --consumer billing";
 

@@ -1,14 +1,12 @@
 //! `firmlog plug run`, on an emulated drive and with power switches that do not work.
 
-mod common;
-
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use common::{FIRMLOG, Outcome, Running, Scratch, eventually, run};
+use crate::common::{FIRMLOG, Outcome, Running, Scratch, eventually, run};
 use firmlog_drive::{Drive, FileSystem, Flushes, Spec};
 use nix::sys::signal::Signal;
 use serde_json::Value;

@@ -1,8 +1,6 @@
 //! What `status` says about the oldest records, in words, in JSON and as metrics.
 
-mod common;
-
-use common::{Scratch, eventually};
+use crate::common::{Scratch, eventually};
 use serde_json::json;
 
 const HOUR_NS: i64 = 3_600_000_000_000;

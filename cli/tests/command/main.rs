@@ -1,0 +1,30 @@
+//! The built command, as its users meet it.
+
+mod append;
+mod archive;
+mod archive_live;
+mod archive_s3;
+mod bad_input;
+mod bench;
+mod common;
+mod consumer;
+mod damage;
+mod doctor;
+mod formats;
+mod manual;
+mod permissions;
+mod plug_guide;
+mod plug_run;
+mod plug_verify;
+mod plug_write;
+mod progress;
+mod read;
+mod read_archive;
+mod read_consumer;
+mod restore;
+mod retention;
+mod status;
+mod status_check;
+mod status_front;
+mod system_calls;
+mod trim;
