@@ -306,6 +306,7 @@ impl Handle {
 impl Drop for Handle {
     /// The engine would close by itself, but with the GIL held and without a word if that failed.
     fn drop(&mut self) {
+        // Only the interpreter frees a handle, so the GIL is really held, during finalisation too.
         Python::try_attach(|py| {
             self.backlog.drain_to_the_end(py);
             // The other owner is the backlog. A third would be an Arrow stream that still reads.

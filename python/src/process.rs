@@ -1,4 +1,4 @@
-//! What concerns the whole process: fork, exit, and being the `firmlog` command.
+//! What concerns the whole process: panics, fork, exit, and being the `firmlog` command.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -14,6 +14,8 @@ use crate::waiting::lock;
 static LOGS: Mutex<Vec<Weak<firmlog::Log>>> = Mutex::new(Vec::new());
 
 pub fn install_hooks(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // A panic reaches the caller as an exception. Other modules have their own copy of Rust's runtime.
+    std::panic::set_hook(Box::new(|_| {}));
     let py = module.py();
     let hooks = [("after_in_child", wrap_pyfunction!(after_fork, module)?)].into_py_dict(py)?;
     py.import("os")?.call_method("register_at_fork", (), Some(&hooks))?;
@@ -48,6 +50,8 @@ fn after_fork() {
 /// Runs the `firmlog` command and returns its exit status.
 #[pyfunction]
 pub fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    // This brings back the default hook: a command may print.
+    drop(std::panic::take_hook());
     py.detach(|| {
         let status = firmlog_cli::run(arguments);
         // Rust's runtime would do this at exit, but the process is Python's.

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use firmlog::{Error, Progress};
+use pyo3::ffi;
 use pyo3::prelude::*;
 
 use crate::arguments::{Object, duration, optional, wrong_type};
@@ -44,7 +45,7 @@ pub fn with_progress<T: Send>(
     let mut raised: Option<PyErr> = None;
     let result = blocking(py, || {
         work(&mut |done| {
-            raised = raised.take().or_else(|| Python::try_attach(|py| tell(py, done)).and_then(Result::err));
+            raised = raised.take().or_else(|| with_gil(|py| tell(py, done)).and_then(Result::err));
             if raised.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })
     });
@@ -66,8 +67,25 @@ pub fn pause(py: Python<'_>, duration: Duration) -> PyResult<()> {
     py.check_signals()
 }
 
+/// Takes the GIL, unless the interpreter is ending. pyo3 alone would go by its own count, which is wrong
+/// when we have called Python code that has called a library that has released the GIL and called us.
+#[allow(unsafe_code)]
+pub fn with_gil<T>(work: impl FnOnce(Python<'_>) -> T) -> Option<T> {
+    struct Held(ffi::PyGILState_STATE);
+    impl Drop for Held {
+        fn drop(&mut self) {
+            // SAFETY: this undoes the call below, on the same thread.
+            unsafe { ffi::PyGILState_Release(self.0) }
+        }
+    }
+    // SAFETY: the question needs no GIL. Its answer turns to no as finalisation begins, and until then
+    // any thread may ensure the GIL, whether or not it has it.
+    let _held = unsafe { (ffi::Py_IsInitialized() != 0).then(|| Held(ffi::PyGILState_Ensure())) }?;
+    Python::try_attach(work)
+}
+
 fn handler_raised() -> bool {
-    let Some(Err(raised)) = Python::try_attach(|py| py.check_signals()) else { return false };
+    let Some(Err(raised)) = with_gil(|py| py.check_signals()) else { return false };
     RAISED.set(Some(raised));
     true
 }

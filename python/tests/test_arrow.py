@@ -201,3 +201,29 @@ def test_a_bad_column_is_refused_whole(log, records, timestamps, error, words):
     with pytest.raises(error, match=words):
         log.append_batch(records, timestamps=timestamps)
     assert log.append(b"") == 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "copy.append_batch(rows())",
+        "copy.append_batch([b'a', b'b'], timestamps=(None for _ in rows()))",
+        "source.archive(progress=lambda _: copy.next_position() or copy.append_batch(list(rows())))",
+    ],
+    ids=["records", "timestamps", "progress"],
+)
+def test_a_stream_may_be_read_by_code_that_firmlog_calls(scratch, call):
+    script = f"""
+        import firmlog, pyarrow as pa
+
+        def rows():
+            for batch in pa.RecordBatchReader.from_stream(source.read()):
+                yield from batch["data"].to_pylist()
+
+        with firmlog.open("source") as source, firmlog.open("copy") as copy:
+            source.set_archive("vault")
+            source.append_batch([b"a", b"b"])
+            {call}
+            print([record.data for record in copy.read()])
+    """
+    assert run_script(script, cwd=scratch) == "[b'a', b'b']\n"

@@ -11,6 +11,7 @@ use pyo3::types::PyCapsule;
 
 use super::{Array, STREAM_CAPSULE, Schema, Stream};
 use crate::read::chunk::Chunk;
+use crate::waiting::with_gil;
 
 const NULLABLE: i64 = 2;
 /// Each column's name, format and flags.
@@ -49,7 +50,7 @@ pub fn outside_python<T: Send>(mut work: impl FnMut() -> Result<T> + Send) -> Re
     if unsafe { pyo3::ffi::PyGILState_GetThisThreadState() }.is_null() {
         return work();
     }
-    let attached = Python::try_attach(|py| {
+    let attached = with_gil(|py| {
         let Err(raised) = py.check_signals() else { return py.detach(&mut work) };
         raise_behind_consumer(py, raised);
         Err(Error::Interrupted)
