@@ -34,7 +34,8 @@
  *     firmlog_options options = {.size = sizeof options, .mode = FIRMLOG_MODE_READ};
  *
  * Fields that an older program lacks take their defaults. Those of a newer program must be zero, or
- * the call gives FIRMLOG_UNSUPPORTED. In a struct that the library fills, they are set to zero.
+ * the call gives FIRMLOG_UNSUPPORTED. In a struct that the library fills, they are set to zero. A
+ * `size` below that of the struct's first release, such as that of a pointer, is refused.
  *
  * Threads. Any number of threads may use one `firmlog` at once, and their appends share syncs; only
  * firmlog_close needs care. A `firmlog_reader` serves one thread at a time, and may move between
@@ -47,7 +48,9 @@
  *
  * Signals. The library installs no handler, its threads block every signal, and it prints nothing.
  * A signal does not end a wait: use a timeout, a descriptor, or firmlog_shutdown from another
- * thread. No call is safe inside a signal handler.
+ * thread. No call is safe inside a signal handler. Closing a writer that used io_uring can make the
+ * next blocking system call of a thread that has appended, such as epoll_wait, fail with EINTR
+ * although no signal came: repeat that call. FIRMLOG_IO_SYNC does not do this.
  *
  * Timeouts are in milliseconds. 0 only asks, and -1 (FIRMLOG_FOREVER) waits for ever.
  */
@@ -711,10 +714,10 @@ typedef struct firmlog_mark_entry {
 } firmlog_mark_entry;
 
 /**
- * The positions from `first` up to, but without, `end`.
+ * The positions from `start` up to, but without, `end`.
  */
 typedef struct firmlog_range {
-  uint64_t first;
+  uint64_t start;
   uint64_t end;
 } firmlog_range;
 
@@ -1734,7 +1737,7 @@ firmlog_status firmlog_scrub(firmlog *log,
 void firmlog_scrub_report_free(firmlog_scrub_report *report);
 
 /**
- * Gives up those records from `first` up to `end` that cannot be read, and no others. They become a
+ * Gives up those records from `start` up to `end` that cannot be read, and no others. They become a
  * gap: readers get FIRMLOG_GAP and go on, and trims pass. Positions do not shift, and the damaged
  * bytes are copied aside. This is durable when it returns FIRMLOG_OK. Needs mode `a` or `r+`. `flags`
  * is 0 or FIRMLOG_REPAIR_DRY_RUN. The report is valid until firmlog_repair_report_free.
@@ -1743,7 +1746,7 @@ void firmlog_scrub_report_free(firmlog_scrub_report *report);
  * gaps; FIRMLOG_NO_SPACE; FIRMLOG_LOCKED; FIRMLOG_STOPPED.
  */
 firmlog_status firmlog_accept_loss(firmlog *log,
-                                   uint64_t first,
+                                   uint64_t start,
                                    uint64_t end,
                                    uint32_t flags,
                                    firmlog_repair_report **report);

@@ -48,6 +48,9 @@ public:
         if (numbers_.path) path_ = std::exchange(numbers_.path, nullptr);
     }
 
+    // A refusal by this layer itself.
+    error(firmlog_status status, const std::string &words) : std::runtime_error(words) { numbers_.status = status; }
+
     firmlog_status status() const noexcept { return static_cast<firmlog_status>(numbers_.status); }
     int error_number() const noexcept { return numbers_.error_number; }
     firmlog_range positions() const noexcept { return numbers_.positions; }
@@ -74,6 +77,7 @@ struct error_of : error {
 using timeout_error = error_of<FIRMLOG_TIMEOUT>;
 using invalid_argument_error = error_of<FIRMLOG_INVALID_ARGUMENT>;
 using too_large_error = error_of<FIRMLOG_TOO_LARGE>;
+using unsupported_error = error_of<FIRMLOG_UNSUPPORTED>;
 using closed_error = error_of<FIRMLOG_CLOSED>;
 using forked_error = error_of<FIRMLOG_FORKED>;
 using not_found_error = error_of<FIRMLOG_NOT_FOUND>;
@@ -119,7 +123,7 @@ inline void error::raise() const {
     detail::thrower<timeout_error, invalid_argument_error, too_large_error, closed_error, forked_error,
                     not_found_error, locked_error, conflict_error, no_space_error, no_consumer_error, exists_error,
                     trimmed_error, corrupt_error, gap_error, outcome_unknown_error, stopped_error, io_error,
-                    fenced_error, archive_error>::raise(*this);
+                    fenced_error, archive_error, unsupported_error>::raise(*this);
 #else
     std::abort();
 #endif
@@ -211,6 +215,12 @@ result<T> call(Call function, Inputs... inputs) {
 inline result<> check(firmlog_status status) {
     if (status != FIRMLOG_OK) return error(status);
     return std::monostate{};
+}
+
+// C would see only what comes before a NUL, which may be the name of something else.
+inline std::optional<error> refuse_nul(const char *what, const std::string &text) {
+    if (text.find('\0') == std::string::npos) return std::nullopt;
+    return error(FIRMLOG_INVALID_ARGUMENT, std::string(what) + " contains a NUL byte; give it without one");
 }
 
 // What such an iterator refers to may be gone after its next step.
@@ -349,6 +359,7 @@ public:
     // Empty, if there is no record within the timeout.
     result<claims> claim(const std::string &worker, std::size_t count = 1,
                          milliseconds lease = std::chrono::seconds(30), milliseconds timeout = {}) {
+        if (auto refusal = detail::refuse_nul("worker", worker)) return *refusal;
         firmlog_claims *list = nullptr;
         firmlog_status status = firmlog_group_claim(native_handle(), worker.c_str(), count,
                                                     static_cast<std::uint64_t>(lease.count()), timeout.count(), &list);
@@ -363,6 +374,7 @@ public:
 
     // Gives those that the worker still has.
     result<positions> extend(const std::string &worker, positions held, milliseconds lease) {
+        if (auto refusal = detail::refuse_nul("worker", worker)) return *refusal;
         auto count = detail::call<std::size_t>(firmlog_group_extend, native_handle(), worker.c_str(), held.data(),
                                                held.size(), static_cast<std::uint64_t>(lease.count()), held.data());
         if (!count) return count.error();
@@ -415,6 +427,7 @@ class log {
 
 public:
     static result<log> open(const std::string &dir, const firm::options &options = {}) {
+        if (auto refusal = detail::refuse_nul("dir", dir)) return *refusal;
         return detail::call<log, firmlog *>(firmlog_open, dir.c_str(), &options);
     }
 
@@ -446,6 +459,7 @@ public:
     result<int> fd() const { return detail::call<int>(firmlog_fd, native_handle()); }
 
     result<std::optional<std::uint64_t>> mark(const std::string &source) const {
+        if (auto refusal = detail::refuse_nul("source", source)) return *refusal;
         std::uint64_t value = 0;
         bool found = false;
         if (firmlog_status status = firmlog_mark(native_handle(), source.c_str(), &value, &found)) return error(status);
@@ -478,29 +492,34 @@ public:
     }
 
     result<firm::consumer> consumer(const std::string &name, const consumer_options &options = {}) {
+        if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
         return detail::call<firm::consumer, firmlog_consumer *>(firmlog_consumer_open, native_handle(), name.c_str(), &options);
     }
     result<firm::group> group(const std::string &name, const consumer_options &options = {}) {
+        if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
         return detail::call<firm::group, firmlog_group *>(firmlog_group_open, native_handle(), name.c_str(), &options);
     }
     result<> delete_consumer(const std::string &name) {
+        if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
         return detail::check(firmlog_delete_consumer(native_handle(), name.c_str()));
     }
 
     result<check_report> check(const check_options &options = {}) const {
         return detail::call<check_report, firmlog_check_report *>(firmlog_check, native_handle(), &options);
     }
-    result<firm::info> info() const { return detail::call<firm::info, firmlog_info *>(firmlog_get_info, native_handle()); }
+    // This is firmlog_get_info: in C the name firmlog_status is taken.
+    result<firm::info> status() const { return detail::call<firm::info, firmlog_info *>(firmlog_get_info, native_handle()); }
     result<scrub_report> scrub(const scrub_options &options = {}) {
         return detail::call<scrub_report, firmlog_scrub_report *>(firmlog_scrub, native_handle(), &options);
     }
     result<repair_report> accept_loss(firmlog_range positions, std::uint32_t flags = 0) {
         return detail::call<repair_report, firmlog_repair_report *>(firmlog_accept_loss, native_handle(),
-                                                                    positions.first, positions.end, flags);
+                                                                    positions.start, positions.end, flags);
     }
 
     // std::nullopt unsets it.
     result<> set_archive(const std::optional<std::string> &url) {
+        if (auto refusal = detail::refuse_nul("url", url.value_or(""))) return *refusal;
         return detail::check(firmlog_set_archive(native_handle(), url ? url->c_str() : nullptr));
     }
     // Gives the archived position.
@@ -530,14 +549,18 @@ private:
 };
 
 inline result<archive_report> verify_archive_at(const std::string &url, const progress_options &options = {}) {
+    if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
     return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive_at, url.c_str(), &options);
 }
 
 inline result<prune_report> prune_archive(const std::string &url, milliseconds max_age, std::uint32_t flags = 0) {
+    if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
     return detail::call<prune_report>(firmlog_prune_archive, url.c_str(), static_cast<std::uint64_t>(max_age.count()), flags);
 }
 
 inline result<restore_report> restore(const std::string &url, const std::string &dir, const restore_options &options = {}) {
+    if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
+    if (auto refusal = detail::refuse_nul("dir", dir)) return *refusal;
     return detail::call<restore_report>(firmlog_restore, url.c_str(), dir.c_str(), &options);
 }
 

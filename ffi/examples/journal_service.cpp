@@ -44,6 +44,7 @@ public:
         for (;;) {
             epoll_event events[64];
             int count = epoll_wait(epoll_, events, 64, -1);
+            // EINTR needs no signal: closing the log in reopen() can cause it.
             if (count < 0 && errno != EINTR) must(count, "epoll_wait");
             for (int i = 0; i < count; i++) {
                 int fd = events[i].data.fd;

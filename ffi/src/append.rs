@@ -64,6 +64,7 @@ pub struct firmlog_batch_options {
 // SAFETY: integers and pointers, after `size` and without padding.
 unsafe impl Growable for firmlog_batch_options {
     const NAME: &str = "firmlog_batch_options";
+    const FIRST_BYTES: usize = 64;
 }
 
 /// # Safety

@@ -31,6 +31,7 @@ pub struct firmlog_check_options {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_check_options {
     const NAME: &str = "firmlog_check_options";
+    const FIRST_BYTES: usize = 40;
 }
 
 impl firmlog_check_options {

@@ -46,6 +46,7 @@ pub struct firmlog_consumer_options {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_consumer_options {
     const NAME: &str = "firmlog_consumer_options";
+    const FIRST_BYTES: usize = 24;
 }
 
 impl firmlog_consumer_options {
@@ -90,6 +91,7 @@ pub struct firmlog_lag {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_lag {
     const NAME: &str = "firmlog_lag";
+    const FIRST_BYTES: usize = 48;
 }
 
 impl From<Lag> for firmlog_lag {

@@ -16,17 +16,17 @@ use crate::boundary::report::c_string;
 use crate::boundary::sized::{Growable, SizedOut};
 use crate::status::firmlog_status::{self, FIRMLOG_INTERNAL, FIRMLOG_OK};
 
-/// The positions from `first` up to, but without, `end`.
+/// The positions from `start` up to, but without, `end`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct firmlog_range {
-    pub first: u64,
+    pub start: u64,
     pub end: u64,
 }
 
 impl From<&Range<u64>> for firmlog_range {
     fn from(positions: &Range<u64>) -> Self {
-        Self { first: positions.start, end: positions.end }
+        Self { start: positions.start, end: positions.end }
     }
 }
 
@@ -55,6 +55,7 @@ pub struct firmlog_failure {
 // SAFETY: integers and a pointer, after `size` and without padding.
 unsafe impl Growable for firmlog_failure {
     const NAME: &str = "firmlog_failure";
+    const FIRST_BYTES: usize = 56;
 }
 
 impl firmlog_failure {
@@ -63,7 +64,7 @@ impl firmlog_failure {
             size: size_of::<Self>(),
             status: status as i32,
             error_number: 0,
-            positions: firmlog_range { first: 0, end: 0 },
+            positions: firmlog_range { start: 0, end: 0 },
             stored: 0,
             has_stored: 0,
             holder_pid: 0,
@@ -75,7 +76,7 @@ impl firmlog_failure {
         let mut numbers = Self { error_number: error.errno().unwrap_or(0), ..Self::bare(error.into()) };
         match error {
             Error::Trimmed { position, earliest_position } => {
-                numbers.positions = firmlog_range { first: *position, end: *earliest_position };
+                numbers.positions = firmlog_range { start: *position, end: *earliest_position };
             }
             Error::Corrupt { positions, .. }
             | Error::Gap { positions }

@@ -66,6 +66,7 @@ pub struct firmlog_options {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_options {
     const NAME: &str = "firmlog_options";
+    const FIRST_BYTES: usize = 40;
 }
 
 impl firmlog_options {

@@ -43,6 +43,7 @@ pub struct firmlog_restore_options {
 // SAFETY: integers and nullable pointers, after `size` and without padding.
 unsafe impl Growable for firmlog_restore_options {
     const NAME: &str = "firmlog_restore_options";
+    const FIRST_BYTES: usize = 48;
 }
 
 impl firmlog_restore_options {
@@ -82,6 +83,7 @@ pub struct firmlog_restore_report {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_restore_report {
     const NAME: &str = "firmlog_restore_report";
+    const FIRST_BYTES: usize = 112;
 }
 
 impl From<RestoreReport> for firmlog_restore_report {

@@ -46,6 +46,7 @@ pub struct firmlog_retention {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_retention {
     const NAME: &str = "firmlog_retention";
+    const FIRST_BYTES: usize = 56;
 }
 
 impl firmlog_retention {

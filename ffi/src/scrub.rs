@@ -33,6 +33,7 @@ pub struct firmlog_scrub_options {
 // SAFETY: integers and nullable pointers, after `size` and without padding.
 unsafe impl Growable for firmlog_scrub_options {
     const NAME: &str = "firmlog_scrub_options";
+    const FIRST_BYTES: usize = 32;
 }
 
 /// What a scrub found. The log is sound if `finding_count` is 0.
@@ -106,7 +107,7 @@ pub unsafe extern "C" fn firmlog_scrub_report_free(report: *mut firmlog_scrub_re
     unsafe { report::free(report) }
 }
 
-/// Gives up those records from `first` up to `end` that cannot be read, and no others. They become a
+/// Gives up those records from `start` up to `end` that cannot be read, and no others. They become a
 /// gap: readers get FIRMLOG_GAP and go on, and trims pass. Positions do not shift, and the damaged
 /// bytes are copied aside. This is durable when it returns FIRMLOG_OK. Needs mode `a` or `r+`. `flags`
 /// is 0 or FIRMLOG_REPAIR_DRY_RUN. The report is valid until firmlog_repair_report_free.
@@ -116,7 +117,7 @@ pub unsafe extern "C" fn firmlog_scrub_report_free(report: *mut firmlog_scrub_re
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_accept_loss(
     log: *mut LogHandle,
-    first: u64,
+    start: u64,
     end: u64,
     flags: u32,
     report: *mut *mut firmlog_repair_report,
@@ -125,7 +126,7 @@ pub unsafe extern "C" fn firmlog_accept_loss(
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("report", report)?) };
         let flags = Flags::new("the repair", flags, FIRMLOG_REPAIR_DRY_RUN)?;
-        let done = log.accept_loss(ordered(first, end)?, flags.has(FIRMLOG_REPAIR_DRY_RUN))?;
+        let done = log.accept_loss(ordered(start, end)?, flags.has(FIRMLOG_REPAIR_DRY_RUN))?;
         let mut arena = Arena::default();
         let report = firmlog_repair_report {
             size: size_of::<firmlog_repair_report>(),

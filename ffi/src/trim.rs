@@ -45,6 +45,7 @@ pub struct firmlog_trim_options {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_trim_options {
     const NAME: &str = "firmlog_trim_options";
+    const FIRST_BYTES: usize = 48;
 }
 
 impl firmlog_trim_options {
@@ -86,6 +87,7 @@ pub struct firmlog_trim_report {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_trim_report {
     const NAME: &str = "firmlog_trim_report";
+    const FIRST_BYTES: usize = 344;
 }
 
 impl From<TrimReport> for firmlog_trim_report {

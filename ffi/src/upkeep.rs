@@ -35,6 +35,7 @@ pub struct firmlog_progress_options {
 // SAFETY: an integer and nullable pointers, without padding.
 unsafe impl Growable for firmlog_progress_options {
     const NAME: &str = "firmlog_progress_options";
+    const FIRST_BYTES: usize = 24;
 }
 
 /// What an archive holds. It is sound if `finding_count` is 0.
@@ -137,6 +138,7 @@ pub struct firmlog_prune_report {
 // SAFETY: integers, after `size` and without padding.
 unsafe impl Growable for firmlog_prune_report {
     const NAME: &str = "firmlog_prune_report";
+    const FIRST_BYTES: usize = 24;
 }
 
 /// Drops the objects whose records all arrived more than `max_age_ms` ago. The last one always stays, and

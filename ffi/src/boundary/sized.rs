@@ -20,6 +20,9 @@ const MAX_BYTES: usize = 4096;
 /// defaults. It has no padding, where a later field would meet an older program's garbage.
 pub unsafe trait Growable {
     const NAME: &str;
+    /// Its size with 64-bit pointers when it was first released, which never changes. A smaller `size`
+    /// is a mistake, such as `sizeof` a pointer, that would silently drop fields.
+    const FIRST_BYTES: usize;
 }
 
 /// Copies the caller's options. Null gives the defaults.
@@ -86,7 +89,9 @@ impl<T: Growable> SizedOut<T> {
 unsafe fn size_of_given<T: Growable>(pointer: *const T) -> Result<usize> {
     // SAFETY: the caller vouches for the first field.
     let bytes = unsafe { pointer.cast::<usize>().read_unaligned() };
-    if !(SIZE_BYTES..=MAX_BYTES).contains(&bytes) || !bytes.is_multiple_of(SIZE_BYTES) {
+    // With narrower pointers the struct itself is smaller.
+    let least = T::FIRST_BYTES.min(size_of::<T>());
+    if !(least..=MAX_BYTES).contains(&bytes) || !bytes.is_multiple_of(SIZE_BYTES) {
         return Err(invalid(format!("{0}.size is {bytes}; set it to sizeof({0})", T::NAME)));
     }
     Ok(bytes)

@@ -184,7 +184,7 @@ static void verify_and_prune(const char *dir) {
     firmlog_range seen = {0, 0};
     firmlog_info *info = info_of(log);
     OK(firmlog_verify_archive(log, WITH(firmlog_progress_options, .progress = note_progress, .context = &seen), &found));
-    CHECK(found->size == sizeof *found && strcmp(found->id, info->id) == 0 && seen.first == 30 && seen.end == 30);
+    CHECK(found->size == sizeof *found && strcmp(found->id, info->id) == 0 && seen.start == 30 && seen.end == 30);
     CHECK(found->earliest_position == 0 && found->next_position == 30 && found->objects >= 3 && found->bytes > 3000);
     CHECK(found->oldest_arrival_ns == info->oldest_arrival_ns && found->newest_arrival_ns == info->newest_arrival_ns);
     CHECK(found->finding_count == 0 && found->gap_count == 0);
@@ -263,7 +263,7 @@ static void restore(const char *dir) {
     restores_up_to(20, dir, NULL);
     restores_up_to(7, dir, WITH(firmlog_restore_options, .flags = FIRMLOG_RESTORE_BEFORE, .before = 7,
                                 .progress = note_progress, .context = &seen));
-    CHECK(seen.first == 7 && seen.end == 7);
+    CHECK(seen.start == 7 && seen.end == 7);
     restores_up_to(10, dir, WITH(firmlog_restore_options, .flags = FIRMLOG_RESTORE_UNTIL, .until_ns = info->newest_arrival_ns));
     firmlog_info_free(info);
     OK(firmlog_close(log));
@@ -305,7 +305,7 @@ static void archived_damage(const char *dir) {
     for (int run = 0; run < 2; run++) {
         OK(firmlog_repair_from_archive(log, flags[run], NULL, &report));
         CHECK(report->size == sizeof *report && report->segments == 1 && report->damaged_count == 0);
-        CHECK(report->healed_count == 1 && report->healed[0].first <= 500 && report->healed[0].end > 500);
+        CHECK(report->healed_count == 1 && report->healed[0].start <= 500 && report->healed[0].end > 500);
         firmlog_heal_report_free(report);
     }
     gives_records(read_from(log, 0), 0, 1000);

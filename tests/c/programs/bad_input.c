@@ -154,8 +154,8 @@ static void unknown_flags(const char *dir) {
 
 static void other_versions(const char *dir) {
     firmlog *log;
-    const size_t wrong_sizes[] = {0, 1, sizeof(firmlog_options) - 1, SIZE_MAX};
-    for (int i = 0; i < 4; i++) INVALID("sizeof(firmlog_options)", firmlog_open(dir, &(firmlog_options){.size = wrong_sizes[i]}, &log));
+    const size_t wrong_sizes[] = {0, 1, sizeof(firmlog_options *), sizeof(firmlog_options) + 1, SIZE_MAX};
+    for (int i = 0; i < 5; i++) INVALID("sizeof(firmlog_options)", firmlog_open(dir, &(firmlog_options){.size = wrong_sizes[i]}, &log));
 
     struct { firmlog_options known; uint64_t later; } newer = {{.size = sizeof newer}, 1};
     REFUSED(FIRMLOG_UNSUPPORTED, "upgrade", firmlog_open(dir, &newer.known, &log));
@@ -163,18 +163,41 @@ static void other_versions(const char *dir) {
     OK(firmlog_open(dir, &newer.known, &log));
     OK(firmlog_close(log));
 
-    /* What lies behind an older struct is none of the library's business. */
-    firmlog_options older = {.size = offsetof(firmlog_options, flags), .mode = FIRMLOG_MODE_READ, .flags = ~0u};
-    OK(firmlog_open(dir, &older, &log));
-    INVALID("mode r", firmlog_append(log, "x", 1, NULL));
-    OK(firmlog_close(log));
-
     struct { firmlog_failure known; uint64_t later; } output = {{.size = sizeof output}, 1};
     OK(firmlog_last_failure(&output.known));
-    CHECK(output.known.size == sizeof output && output.known.status == FIRMLOG_INVALID_ARGUMENT && output.later == 0);
-    firmlog_failure small = {.size = offsetof(firmlog_failure, positions), .positions = {7, 7}};
-    OK(firmlog_last_failure(&small));
-    CHECK(small.status == FIRMLOG_INVALID_ARGUMENT && small.positions.first == 7);
+    CHECK(output.known.size == sizeof output && output.known.status == FIRMLOG_UNSUPPORTED && output.later == 0);
+}
+
+/* `size` is a field short of the first release's, which is given as a number: the struct may grow. */
+#define TOO_SMALL(type, first_bytes, call) \
+    do { \
+        type small = {.size = sizeof(size_t) == 8 ? first_bytes - 8 : sizeof(size_t)}; \
+        INVALID("sizeof(" #type ")", call); \
+    } while (0)
+
+static void short_structs(const char *dir) {
+    firmlog *log = open_log(dir), *other;
+    firmlog_consumer *consumer;
+    firmlog_check_report *check;
+    firmlog_scrub_report *scrub;
+    firmlog_archive_report *archive;
+    OK(firmlog_consumer_open(log, "c", NULL, &consumer));
+    TOO_SMALL(firmlog_options, 40, firmlog_open(dir, &small, &other));
+    TOO_SMALL(firmlog_batch_options, 64, firmlog_append_batch(log, &one, 1, &small, NULL));
+    TOO_SMALL(firmlog_trim_options, 48, firmlog_trim_with(log, &small, NULL));
+    TOO_SMALL(firmlog_trim_report, 344, firmlog_apply_retention(log, 0, &small));
+    TOO_SMALL(firmlog_retention, 56, firmlog_set_retention(log, &small));
+    TOO_SMALL(firmlog_consumer_options, 24, firmlog_consumer_open(log, "d", &small, &consumer));
+    TOO_SMALL(firmlog_lag, 48, firmlog_consumer_lag(consumer, &small));
+    TOO_SMALL(firmlog_check_options, 40, firmlog_check(log, &small, &check));
+    TOO_SMALL(firmlog_scrub_options, 32, firmlog_scrub(log, &small, &scrub));
+    TOO_SMALL(firmlog_progress_options, 24, firmlog_verify_archive(log, &small, &archive));
+    TOO_SMALL(firmlog_prune_report, 24, firmlog_prune_archive(dir, 1, 0, &small));
+    TOO_SMALL(firmlog_restore_options, 48, firmlog_restore(dir, dir, &small, NULL));
+    TOO_SMALL(firmlog_restore_report, 112, firmlog_restore(dir, dir, NULL, &small));
+    GIVES(FIRMLOG_INVALID_ARGUMENT, firmlog_last_failure(&(firmlog_failure){.size = offsetof(firmlog_failure, path)}));
+    firmlog_consumer_close(consumer);
+    close_empty(log);
 }
 
 static void backward_ranges(const char *dir) {
@@ -261,6 +284,7 @@ int main(int argc, char **argv) {
     CASE(absurd_numbers);
     CASE(unknown_flags);
     CASE(other_versions);
+    CASE(short_structs);
     CASE(backward_ranges);
     CASE(reader_outlives_log);
     CASE(after_fork);

@@ -122,7 +122,7 @@ static void trims(const char *dir) {
     CHECK(earliest == 10);
     firmlog_reader *reader;
     GIVES(FIRMLOG_TRIMMED, firmlog_read(log, 4, &reader));
-    CHECK(last_failure().positions.first == 4 && last_failure().positions.end == 10);
+    CHECK(last_failure().positions.start == 4 && last_failure().positions.end == 10);
 
     const uint32_t exact = FIRMLOG_TRIM_EXACT;
     struct { firmlog_trim_options options; uint64_t earliest, removed; const char *limited_by; } steps[] = {
@@ -247,7 +247,7 @@ static void damage(const char *dir) {
     GIVES(FIRMLOG_INTERRUPTED, firmlog_scrub(log, &options, &scrub));
     OK(firmlog_scrub(log, NULL, &scrub));
     CHECK(total == 1000 && scrub->checked_records == 1000 && strstr(scrub->findings[0], "damaged") != NULL);
-    CHECK(scrub->damaged_count == 1 && scrub->damaged[0].first == 500 && scrub->damaged[0].end == 501);
+    CHECK(scrub->damaged_count == 1 && scrub->damaged[0].start == 500 && scrub->damaged[0].end == 501);
     firmlog_scrub_report_free(scrub);
 
     firmlog_repair_report *repair;
@@ -258,7 +258,7 @@ static void damage(const char *dir) {
     CHECK(info->gap_count == 0 && info->damage_count == 1 && strstr(info->damage[0], "500") != NULL);
     firmlog_info_free(info);
     OK(firmlog_accept_loss(log, 0, 1000, 0, &repair));
-    CHECK(repair->gap_count == 1 && repair->gaps[0].first == 500 && access(repair->kept[0], F_OK) == 0);
+    CHECK(repair->gap_count == 1 && repair->gaps[0].start == 500 && access(repair->kept[0], F_OK) == 0);
     firmlog_repair_report_free(repair);
 
     firmlog_reader_close(reader);

@@ -66,7 +66,7 @@ static void a_bookmark_moves_only_when_told(const char *dir) {
 
     OK(firmlog_trim(log_handle, 6, FIRMLOG_TRIM_EXACT, NULL));
     GIVES(FIRMLOG_TRIMMED, firmlog_consumer_read(consumer, &reader));
-    CHECK(last_failure().positions.first == 4 && last_failure().positions.end == 6);
+    CHECK(last_failure().positions.start == 4 && last_failure().positions.end == 6);
     OK(firmlog_consumer_lag(consumer, &lag));
     CHECK(lag.records == 4 && lag.bytes == 400 && lag.lost_records == 2 && lag.until_loss_ms == 0);
     OK(firmlog_consumer_seek(consumer, 8));

@@ -18,7 +18,7 @@ static void recovers(const char *dir) {
     char bytes[100];
     GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_append(log, memset(bytes, 50, 100), 100, NULL));
     firmlog_failure failure = last_failure();
-    CHECK(failure.error_number == EIO && failure.positions.first == 50 && failure.positions.end == 51);
+    CHECK(failure.error_number == EIO && failure.positions.start == 50 && failure.positions.end == 51);
     GIVES(FIRMLOG_STOPPED, firmlog_append(log, "never", 5, NULL));
     CHECK(last_failure().error_number == EIO && readable(fd, PATIENCE_MS));
     GIVES(FIRMLOG_STOPPED, firmlog_trim(log, 1, FIRMLOG_TRIM_EXACT, NULL));

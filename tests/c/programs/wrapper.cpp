@@ -57,7 +57,7 @@ static void calls(const char *dir) {
     trim.flags = FIRMLOG_TRIM_EXACT, trim.bounds = FIRMLOG_BOUND_MAX_RECORDS, trim.max_records = 3;
     CHECK(*log.trim(1, FIRMLOG_TRIM_EXACT) == 1 && log.trim(trim)->removed_records == 2);
     CHECK(*log.earliest_position() == 3 && *log.next_position() == 6 && *log.position_at(0) == 3);
-    CHECK(log.info().value()->mark_count == 1 && log.scrub().value()->finding_count == 0);
+    CHECK(log.status().value()->mark_count == 1 && log.scrub().value()->finding_count == 0);
     CHECK(log.accept_loss({3, 6}).status() == FIRMLOG_INVALID_ARGUMENT);
 }
 
@@ -96,7 +96,7 @@ static void errors(const char *dir) {
         for (const auto &record : overtaken) CHECK(record->data.empty());
         CHECK(!"it throws");
     } catch (const firm::trimmed_error &error) {
-        CHECK(error.positions().first == 0 && error.positions().end == 1);
+        CHECK(error.positions().start == 0 && error.positions().end == 1);
     }
 #endif
 }
@@ -147,7 +147,7 @@ static void archive(const char *dir) {
     options.flags = FIRMLOG_RESTORE_TAKE_OVER;
     CHECK(firm::restore(url, copy, options)->next_position == 2);
     auto heir = firm::log::open(copy).value();
-    CHECK(joined(*heir.read()) == "ab" && heir.set_archive(std::nullopt) && !heir.info().value()->archive);
+    CHECK(joined(*heir.read()) == "ab" && heir.set_archive(std::nullopt) && !heir.status().value()->archive);
     CHECK(log.wait_archived(*log.append("c")).status() == FIRMLOG_FENCED);
 #ifdef __cpp_exceptions
     try {
@@ -158,11 +158,30 @@ static void archive(const char *dir) {
 #endif
 }
 
+static void nul_bytes(const char *dir) {
+    const std::string tail("\0x", 2), url = dir + std::string("-archive"), copy = dir + std::string("-copy");
+    auto refused = [](const auto &result) {
+        return result.status() == FIRMLOG_INVALID_ARGUMENT && strstr(result.error().what(), "NUL");
+    };
+    CHECK(refused(firm::log::open(dir + tail)));
+    auto log = firm::log::open(dir).value();
+    auto billing = log.consumer("billing").value();
+    auto group = log.group("mailers").value();
+    CHECK(log.append("a" + tail) && joined(*log.read()) == "a" + tail);
+    CHECK(refused(log.delete_consumer("billing" + tail)) && billing.position());
+    CHECK(refused(log.consumer("billing" + tail)) && refused(log.group("mailers" + tail)) && refused(log.mark("m" + tail)));
+    CHECK(refused(group.claim("w" + tail)) && refused(group.extend("w" + tail, {}, 1h)));
+    CHECK(refused(log.set_archive(url + tail)) && log.set_archive(url) && log.archive());
+    CHECK(refused(firm::verify_archive_at(url + tail)) && refused(firm::prune_archive(url + tail, 1h)));
+    CHECK(refused(firm::restore(url + tail, copy)) && refused(firm::restore(url, copy + tail)));
+}
+
 int main(int argc, char **argv) {
     CASE(calls);
     CASE(lifetimes);
     CASE(errors);
     CASE(consumers);
     CASE(archive);
+    CASE(nul_bytes);
     return 2;
 }
