@@ -7,3 +7,4 @@ mod header;
 mod installing;
 mod prefix;
 mod programs;
+mod released;
