@@ -111,6 +111,10 @@ pub fn explain(error: object_store::Error) -> io::Error {
 fn with_root_cause(text: String, error: &dyn std::error::Error) -> String {
     let root = std::iter::successors(error.source(), |cause| cause.source()).last().map(ToString::to_string);
     let text = text.split(['<', '\n']).next().unwrap_or_default().trim_end_matches([' ', ':']).to_owned();
-    root.filter(|root| !text.contains(root) && !root.contains(['<', '\n']))
-        .map_or(text.clone(), |root| format!("{text}: {root}"))
+    match root.filter(|root| !root.contains(['<', '\n'])) {
+        // The client's account of its retries would bury the cause.
+        Some(root) if text.contains("HTTP error") => format!("the server cannot be reached: {root}"),
+        Some(root) if !text.contains(&root) => format!("{text}: {root}"),
+        _ => text,
+    }
 }

@@ -28,6 +28,8 @@ pub struct Status {
     pub record_bytes: Option<u64>,
     /// The size of the log's files, preallocation included.
     pub disk_bytes: u64,
+    /// The room that is left on its file system, if that is known.
+    pub free_bytes: Option<u64>,
     /// How many segment files there are.
     pub segments: u64,
     /// How many bytes of frames a segment takes before the next one starts.

@@ -15,6 +15,8 @@ use crate::{archiving, values};
 ///
 /// The new log has its own id, whole batches, the marks as of its end, no consumers, and its retention
 /// paused. A restore never writes over a log, and one that fails or is interrupted leaves none.
+///
+/// S3 is configured by AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL and AWS_ALLOW_HTTP.
 #[derive(Args)]
 pub struct Restore {
     /// The archive: a directory, or s3://bucket/prefix
@@ -95,7 +97,7 @@ impl Restore {
                 .map(|before| format!("It ends before position {before}, which lies inside a batch.")),
             Some(format!("The new log is {}, forked from {}.", report.id, report.origin_id)),
             Some(if self.take_over {
-                format!("The old owner is fenced. To keep archiving: firmlog archive {dir} --follow")
+                format!("The old owner is fenced: if it still runs, it stops at its next fold. To keep archiving: firmlog archive {dir} --follow")
             } else {
                 "It has no archive.".into()
             }),

@@ -50,6 +50,12 @@ pub fn rows(status: &Status, dir: &Path) -> Vec<Row> {
     rows.extend(status.fenced_by.iter().map(|by| {
         ("FENCED", format!("log {by} has taken the archive over, so this one takes no more records"))
     }));
+    let fenced =
+        status.archive.as_ref().filter(|archive| status.fenced_by.is_some() && archive.lag_records > 0);
+    rows.extend(fenced.map(|archive| {
+        let (records, from) = (counted(archive.lag_records, "record"), archive.archived_position);
+        ("stranded", format!("{records} that the new owner lacks: firmlog read {} --from {from}", quoted(dir)))
+    }));
     rows
 }
 

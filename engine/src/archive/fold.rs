@@ -195,6 +195,8 @@ impl Fold<'_> {
             maintenance.store()
         });
         self.catalog.folder.stop(Error::Fenced { by });
+        // Followers in every process look again, and learn of it.
+        self.catalog.folder.board.wake_all();
         stored.err().unwrap_or(Error::Fenced { by })
     }
 

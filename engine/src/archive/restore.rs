@@ -10,6 +10,7 @@ use crate::format::archiving::StoredArchive;
 use crate::format::control::Control;
 use crate::format::object::Object;
 use crate::format::policy::StoredPolicy;
+use crate::policy::between;
 use crate::progress::{Pace, Progress};
 use crate::store::create::new_id;
 use crate::sys::wait::uninterrupted;
@@ -211,8 +212,10 @@ impl Restore<'_> {
                 format!("it ends at position {end}, before {position}")
             }
             RestoreTo::Until(when_ns) if complete_ns.is_none_or(|complete_ns| complete_ns < when_ns) => {
+                let early = complete_ns.map(|complete_ns| between(complete_ns, when_ns).as_secs_f64());
+                let early = early.map_or(String::new(), |seconds| format!("{seconds:.3} s "));
                 format!(
-                    "its last fold, up to position {end}, came before that instant, so records may be missing"
+                    "its last upload, up to position {end}, came {early}before that instant, so records may be missing"
                 )
             }
             _ => return Ok(()),

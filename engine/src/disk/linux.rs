@@ -166,6 +166,11 @@ impl Disk for LinuxDisk {
         backend::choose(io)
     }
 
+    fn free_bytes(&self) -> Option<u64> {
+        let volume = nix::sys::statvfs::fstatvfs(&self.folder).ok().filter(|volume| volume.blocks() > 0)?;
+        Some(volume.blocks_available().saturating_mul(volume.fragment_size()))
+    }
+
     fn now_ns(&self) -> i64 {
         now_ns()
     }

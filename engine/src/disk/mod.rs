@@ -35,6 +35,10 @@ pub trait Disk: Send + Sync {
     fn sync_ancestors(&self) -> io::Result<()>;
     /// Sets up the back end for commits, and says why it was chosen.
     fn queue(&self, io: Io) -> Result<(Box<dyn Queue>, String)>;
+    /// How much room an ordinary user has left, if the file system says.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
     /// Nanoseconds since the Unix epoch.
     fn now_ns(&self) -> i64;
     /// A number that nobody can predict.

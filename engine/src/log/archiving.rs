@@ -8,7 +8,9 @@ use super::Log;
 use crate::archive::fold::Care;
 use crate::archive::{heal, set, verify};
 use crate::sys::wait::Deadline;
-use crate::{ArchiveReport, ArchiveStatus, HealReport, Mode, Progress, Reader, Result, progress, scrub};
+use crate::{
+    ArchiveReport, ArchiveStatus, Error, HealReport, Mode, Progress, Reader, Result, progress, scrub,
+};
 
 /// A handle reaches an archive through the [`connector`](crate::Options::connector) that it was opened with.
 impl Log {
@@ -76,12 +78,19 @@ impl Log {
     }
 
     /// Reads and checks every object of the log's archive. In modes `a` and `r+` damage is put on
-    /// record, and holds every trim until a later call finds none.
+    /// record, and holds every trim until a later call finds none. If another log has taken the archive
+    /// over, it is [`Error::Fenced`].
     pub fn verify_archive(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<ArchiveReport> {
         let record = self.mode != Mode::Read && self.catalog.folder.failure().is_none();
         let mut pace = progress::pace(progress);
         let mut work = || verify::verify_own(&self.catalog, record, &mut pace);
-        if record { self.writing(work) } else { work() }
+        let report = if record { self.writing(work) } else { work() }?;
+        match report.id.filter(|&id| id != self.id && report.ok()) {
+            // A fold meets the fence, and stops the log.
+            Some(_) if record => self.archive().map(|_| report),
+            Some(by) => Err(Error::Fenced { by }),
+            None => Ok(report),
+        }
     }
 
     /// Scrubs the log and takes what is damaged, and what is in gaps, from the archive, also beside a

@@ -118,7 +118,8 @@ impl Reader {
     }
 
     /// Sleeps until a record is there. False if `timeout` passes first, or the reader is at its `end`.
-    /// The writer may be in another process, and may be replaced meanwhile.
+    /// The writer may be in another process, and may be replaced meanwhile. At the end of a log that
+    /// was taken over it is [`Error::Fenced`], since nothing more will come.
     pub fn wait(&mut self, timeout: Option<Duration>) -> Result<bool> {
         let deadline = Deadline::after(timeout);
         let mut has_slept = false;
@@ -129,6 +130,7 @@ impl Reader {
             if deadline.has_passed() {
                 return Ok(false);
             }
+            self.view.control().check_not_fenced()?;
             if std::mem::replace(&mut has_slept, true) {
                 check_interrupt()?;
             }
@@ -139,7 +141,7 @@ impl Reader {
     /// Like [`Reader::wait`] without a timeout, under any async runtime.
     pub async fn wait_async(&mut self) -> Result<bool> {
         let listener = self.catalog.watcher.listener(&self.catalog.folder)?;
-        listener.until(|| self.poll().transpose()).await
+        listener.until(|| self.poll_for_more().transpose()).await
     }
 
     /// A descriptor for `epoll`, readable when records may have arrived or the handle has ended.
@@ -168,6 +170,14 @@ impl Reader {
         self.catalog.folder.check_running().map(|()| None)
     }
 
+    /// Like `poll`, for a caller who is about to wait.
+    fn poll_for_more(&mut self) -> Result<Option<bool>> {
+        match self.poll()? {
+            None => self.view.control().check_not_fenced().map(|()| None),
+            ready => Ok(ready),
+        }
+    }
+
     #[cold]
     fn take_past_or_gap(&mut self) -> Result<Record<'_>> {
         if let Some(past) = &mut self.past {
@@ -185,7 +195,7 @@ impl Reader {
         let Some((signal, listener)) = &self.signal else { return Ok(false) };
         signal.reset();
         listener.listen(signal.clone().into());
-        Ok(self.poll()? == Some(true))
+        Ok(self.poll_for_more()? == Some(true))
     }
 
     /// Makes the next record ready. True if there is one, or a gap to report.

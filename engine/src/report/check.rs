@@ -8,6 +8,9 @@ use crate::{ArchiveStatus, ConsumerStatus, Error, Retention, Status};
 /// A pass counts as overdue after one more interval and this.
 const PASS_GRACE: Duration = Duration::from_secs(1);
 
+/// A head grows by at least this much at a time, if it can.
+const FULL_BYTES: u64 = 1 << 20;
+
 /// How far behind the archive may be where no archiver has named its cadence.
 const ARCHIVE_LAG: Duration = Duration::from_secs(120);
 
@@ -55,20 +58,27 @@ impl Check {
     }
 
     /// How long a record may wait for the archive. The default is two of the archiver's intervals
-    /// and a second, or two minutes if none was ever started.
+    /// and a second, or two minutes if none was ever started. With a limit of its own, a fold that
+    /// failed is a problem only past that limit.
     pub fn max_archive_lag(self, max_archive_lag: Option<Duration>) -> Self {
         Self { max_archive_lag, ..self }
     }
 }
 
 impl Status {
-    /// Everything that is wrong, in words: known damage, lost records, a consumer that lags, a pass, a
+    /// Everything that is wrong, in words: known damage, a full disk, lost records, a consumer that lags, a pass, a
     /// fold or a scrub that failed or is overdue, an age bound that a step of the clock has put off,
     /// and a fence.
     pub fn problems(&self, check: Check) -> Vec<String> {
         let Check { max_lag, max_scrub_age, max_archive_lag } = check;
         let mut problems = self.damage.clone();
         problems.extend(self.stopped.iter().map(|cause| format!("this handle has stopped: {cause}")));
+        if let Some(free) = self.free_bytes.filter(|&free| free < FULL_BYTES) {
+            problems.push(format!(
+                "the disk is full, with {} free, so appends may be refused",
+                counted(free, "byte")
+            ));
+        }
         let policy = self.retention.as_ref().map(|retention| &retention.policy);
         problems.extend(self.consumers.iter().filter_map(|consumer| lag_problem(consumer, max_lag, policy)));
         if let Some(retention) = &self.retention {
@@ -122,6 +132,8 @@ fn archive_problems(archive: &ArchiveStatus, max_lag: Option<Duration>) -> impl 
             roughly(limit)
         )
     });
+    // Whoever names a limit wants no alarm for a shorter outage.
+    let error = error.filter(|_| max_lag.is_none() || overdue.is_some());
     [damage, error.map(|error| format!("the last fold failed: {error}")), overdue].into_iter().flatten()
 }
 

@@ -66,6 +66,7 @@ impl Catalog {
                 .zip(end)
                 .map(|(start, end)| end.record_bytes.saturating_sub(start.record_bytes)),
             disk_bytes: segment_file_bytes + self.other_file_bytes()?,
+            free_bytes: self.folder.disk.free_bytes(),
             segments: self.sealed(view)?.len() as u64 + u64::from(control.head.is_some()),
             segment_bytes: control.segment_bytes,
             oldest_arrival_ns: start.filter(|_| has_records).map(|start| start.arrival_ns),

@@ -6,8 +6,8 @@ use std::{fs, thread};
 
 use firmlog::{Error, Log, Mode, RestoreTo};
 use firmlog_tests::{
-    Line, S3Server, Site, assert_fails, assert_holds, each_backend, figure, fill, payload, read_all, role,
-    tag_of,
+    Line, PATIENCE, S3Server, Site, assert_fails, assert_holds, block_on, each_backend, figure, fill,
+    let_others_block, payload, read_all, role, tag_of,
 };
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -159,4 +159,25 @@ fn no_confirmed_record_is_lost_in_a_hundred_take_overs() {
         }
     });
     figure(&format!("{total} confirmed records, none lost"));
+}
+
+#[test]
+fn a_verification_meets_the_fence_and_followers_are_told() {
+    on_directory(|site, place| {
+        let old = place.writer(site);
+        fold_tens(&old, 1);
+        place.restored(site, RestoreTo::TakeOver);
+        let follower = place.open(site, Mode::Read);
+        assert_fails!(follower.verify_archive(quietly), Error::Fenced { .. });
+        thread::scope(|scope| {
+            let waiter = scope.spawn(|| follower.read(Some(10)).unwrap().wait(Some(PATIENCE)));
+            let_others_block();
+            assert_fails!(old.verify_archive(quietly), Error::Fenced { .. });
+            assert_fails!(waiter.join().unwrap(), Error::Fenced { .. });
+        });
+        assert_fails!(old.append(b"late"), Error::Fenced { .. });
+        assert_fails!(block_on(follower.read(Some(10)).unwrap().wait_async()), Error::Fenced { .. });
+        assert!(!follower.read(Some(10)).unwrap().wait(Some(Duration::ZERO)).unwrap());
+        assert_holds(&follower, 0..10);
+    });
 }

@@ -114,6 +114,8 @@ fn an_outage_delays_only_the_waiters_and_shows_in_the_status() {
         eventually(|| log.status().unwrap().archive.unwrap().last_error.is_some());
         let problems = log.status().unwrap().problems(Check::new());
         assert!(problems[0].starts_with("the last fold failed"), "{problems:?}");
+        assert!(problems[0].contains("the server cannot be reached"), "{problems:?}");
+        assert_eq!(log.status().unwrap().problems(Check::new().max_archive_lag(Some(NEVER))), [""; 0]);
 
         // Neither a close nor a start waits for the archive.
         thread::scope(|scope| {

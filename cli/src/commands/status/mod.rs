@@ -100,6 +100,7 @@ fn to_json(status: &firmlog::Status, problems: &[String]) -> Value {
         "records": records(status),
         "record_bytes": status.record_bytes,
         "disk_bytes": status.disk_bytes,
+    "free_bytes": status.free_bytes,
         "segments": status.segments,
         "segment_bytes": status.segment_bytes,
         "oldest_arrival_ns": status.oldest_arrival_ns,

@@ -40,6 +40,7 @@ fn add_log(page: &mut Page, status: &Status) {
         ("records", "Records that the log holds.", Some(super::records(status))),
         ("record_bytes", "The records' own bytes.", status.record_bytes),
         ("disk_bytes", "The size of the log's files.", Some(status.disk_bytes)),
+        ("free_bytes", "The room left on the log's file system.", status.free_bytes),
         ("segments", "Segment files.", Some(status.segments)),
         ("segment_bytes", "The size at which a new segment starts.", Some(status.segment_bytes)),
         ("writer_alive", "1 if a process is writing.", Some(status.writer_pid.is_some().into())),

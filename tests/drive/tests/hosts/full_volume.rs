@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use firmlog::{ConsumerOptions, Error, Log, Mode, Retention, Trim};
+use firmlog::{Check, ConsumerOptions, Error, Log, Mode, Retention, Trim};
 use firmlog_drive::{Drive, FileSystem, Spec};
 use firmlog_tests::{Site, assert_fails, assert_holds, fill, payload, role};
 
@@ -58,9 +58,12 @@ fn appends_are_refused_and_resume_without_a_reopen_once_there_is_space() {
             let next = append_until_full(&log);
             assert_fails!(log.submit(&payload(next, 1 << 20)), Error::NoSpace { .. });
             assert_holds(&log, 0..next);
+            let problems = || log.status().unwrap().problems(Check::new()).concat();
+            assert!(problems().starts_with("the disk is full"), "{:?}", log.status());
 
             fs::remove_file(ballast).unwrap();
             await_freed_space(drive);
+            assert_eq!(problems(), "");
             fill(&log, 30, 1, RECORD_BYTES);
             drive.power_on().unwrap();
             assert_holds(&site.writer(), 0..next + 30);

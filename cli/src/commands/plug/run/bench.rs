@@ -45,7 +45,13 @@ struct Writer {
 
 impl<'a> Bench<'a> {
     pub fn new(plan: &'a Run, interrupt: &'a Interrupt, acks_file: Option<BufWriter<File>>) -> Self {
-        Self { plan, interrupt, acks_file, testimony: Testimony::default(), report: Report::new(plan.cycles) }
+        Self {
+            plan,
+            interrupt,
+            acks_file,
+            testimony: Testimony::default(),
+            report: Report::new(plan.cycles, plan.trust_power_off),
+        }
     }
 
     pub fn run(mut self) -> Report {

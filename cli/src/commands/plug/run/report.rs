@@ -53,6 +53,8 @@ pub struct Report {
     pub commit_latency: Times,
     pub stop: Option<Stop>,
     planned_cycles: u64,
+    /// Cuts were counted without a sign that the power went.
+    is_on_trust: bool,
     /// Only cycles that came to a verdict count, here and in the records.
     cycles: u64,
     acknowledged_records: u64,
@@ -63,8 +65,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(planned_cycles: u64) -> Self {
-        Self { planned_cycles, ..Self::default() }
+    pub fn new(planned_cycles: u64, is_on_trust: bool) -> Self {
+        Self { planned_cycles, is_on_trust, ..Self::default() }
     }
 
     pub fn add_cycle(&mut self, records: u64, verified: verify::Report) {
@@ -97,6 +99,7 @@ impl Report {
             "interrupted": matches!(self.stop, Some(Stop::Interrupted)),
             "planned_cycles": self.planned_cycles,
             "cycles": self.cycles,
+        "trust_power_off": self.is_on_trust,
             "acknowledged_records": self.acknowledged_records,
             "verified_records": self.verified_records,
             "lost_records": self.last.lost_records,
@@ -115,6 +118,7 @@ impl Report {
             ("acknowledged", self.acknowledged_records.to_string()),
             ("verified", self.verified_records.to_string()),
         ];
+        rows.extend(self.is_on_trust.then(|| ("power cuts", "taken on trust (--trust-power-off)".into())));
         rows.extend(self.last.loss_rows());
         rows.extend(self.findings().into_iter().map(|finding| ("finding", finding)));
         rows.extend(self.commit_latency.describe().map(|times| ("commit latency", times)));
