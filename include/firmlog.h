@@ -960,6 +960,10 @@ typedef struct firmlog_info {
    * The id of the log that has taken this one's archive over, or NULL.
    */
   const char *fenced_by;
+  /**
+   * The room that is left on the log's file system, or FIRMLOG_UNKNOWN.
+   */
+  uint64_t free_bytes;
 } firmlog_info;
 
 /**
@@ -1268,7 +1272,7 @@ extern "C" {
  * handle back with firmlog_close.
  *
  * Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if there is another writer, in this process too;
- * FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed while creating or recovering;
+ * FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
  * FIRMLOG_FENCED in mode `a`.
  */
 firmlog_status firmlog_open(const char *dir, const firmlog_options *options, firmlog **log);
@@ -1442,7 +1446,8 @@ firmlog_status firmlog_read_archived(firmlog *log,
  *
  * Errors: after FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
  * skipped by accident; to go on, make a new one at the failure's `positions.end`. FIRMLOG_GAP comes
- * once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops.
+ * once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops, and FIRMLOG_FENCED
+ * one at the end of a log that was taken over.
  */
 firmlog_status firmlog_reader_next(firmlog_reader *reader,
                                    int64_t timeout_ms,

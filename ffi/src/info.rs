@@ -168,6 +168,8 @@ pub struct firmlog_info {
     pub origin: *const firmlog_origin,
     /// The id of the log that has taken this one's archive over, or NULL.
     pub fenced_by: *const c_char,
+    /// The room that is left on the log's file system, or FIRMLOG_UNKNOWN.
+    pub free_bytes: u64,
 }
 
 fn describe_retention(arena: &mut Arena, retention: &RetentionStatus) -> *const firmlog_retention_info {
@@ -244,6 +246,7 @@ fn hand_out(status: &Status) -> *mut firmlog_info {
         next_position: status.next_position,
         record_bytes: status.record_bytes.unwrap_or(FIRMLOG_UNKNOWN),
         disk_bytes: status.disk_bytes,
+        free_bytes: status.free_bytes.unwrap_or(FIRMLOG_UNKNOWN),
         segments: status.segments,
         segment_bytes: status.segment_bytes,
         oldest_arrival_ns: status.oldest_arrival_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),

@@ -138,7 +138,7 @@ pub unsafe fn borrow<'a>(log: *mut LogHandle) -> Result<&'a Log> {
 /// handle back with firmlog_close.
 ///
 /// Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if there is another writer, in this process too;
-/// FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed while creating or recovering;
+/// FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
 /// FIRMLOG_FENCED in mode `a`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_open(

@@ -232,7 +232,8 @@ pub unsafe extern "C" fn firmlog_read_archived(
 ///
 /// Errors: after FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
 /// skipped by accident; to go on, make a new one at the failure's `positions.end`. FIRMLOG_GAP comes
-/// once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops.
+/// once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops, and FIRMLOG_FENCED
+/// one at the end of a log that was taken over.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_reader_next(
     reader: *mut firmlog_reader,

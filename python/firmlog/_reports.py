@@ -262,6 +262,8 @@ class Status:
     """The records' own bytes; None if damage hides the figure."""
     disk_bytes: int
     """The size of the log's files, preallocation included."""
+    free_bytes: int | None
+    """The room that is left on its file system, if that is known."""
     segments: int
     segment_bytes: int
     oldest_arrival_ns: int | None

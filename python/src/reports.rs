@@ -126,6 +126,7 @@ pub fn status(py: Python<'_>, status: Status) -> PyResult<Object<'_>> {
         next_position = status.next_position,
         record_bytes = status.record_bytes,
         disk_bytes = status.disk_bytes,
+        free_bytes = status.free_bytes,
         segments = status.segments,
         segment_bytes = status.segment_bytes,
         oldest_arrival_ns = status.oldest_arrival_ns,

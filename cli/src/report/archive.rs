@@ -54,7 +54,10 @@ pub fn rows(status: &Status, dir: &Path) -> Vec<Row> {
         status.archive.as_ref().filter(|archive| status.fenced_by.is_some() && archive.lag_records > 0);
     rows.extend(fenced.map(|archive| {
         let (records, from) = (counted(archive.lag_records, "record"), archive.archived_position);
-        ("stranded", format!("{records} that the new owner lacks: firmlog read {} --from {from}", quoted(dir)))
+        (
+            "stranded",
+            format!("{records} that the new owner lacks: firmlog read {} --from {from}", quoted(dir)),
+        )
     }));
     rows
 }
