@@ -5,6 +5,8 @@ use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crc32c::{crc32c, crc32c_append};
+use firmlog::objects::Store;
 use firmlog::{Batch, Error, Log, Mode, Options, RestoreTo, Trim};
 use firmlog_simulation::{Bucket, Fault, Loss, Machine, Mishap};
 
@@ -312,4 +314,56 @@ fn a_repair_brings_back_lost_marks_also_for_a_live_writer() {
             assert!(matches!(apply(&log, "first source", 3), Err(Error::Corrupt { .. })));
         }
     }
+}
+
+/// Checksums stop accidents. Behind them, no number in a label or a preamble may be believed blindly.
+#[test]
+fn nonsense_under_a_right_checksum_is_an_error_or_harmless() {
+    let (all, (machine, bucket, log)) = (records(0..6, 100), archived_log(8));
+    for (batch, value) in all.chunks(2).zip(1..) {
+        log.append_batch(Batch::new(batch).mark("source", value)).unwrap();
+        log.archive().unwrap();
+    }
+    trim_all(&log).unwrap();
+    let mut refusals = 0;
+    for name in [1, 3].map(|sequence| format!("{sequence:020}.fold")) {
+        let intact = bucket.get(&name, usize::MAX).recv().unwrap().unwrap().unwrap();
+        let end_of = |start: usize| {
+            start + 24 + u32::from_le_bytes(*intact[start + 20..].first_chunk().unwrap()) as usize
+        };
+        for envelope in [0..end_of(0), end_of(0)..end_of(end_of(0))] {
+            for (at, value) in
+                (envelope.start + 24..envelope.end).flat_map(|at| [(at, 0), (at, 1), (at, 0x3f), (at, 0xff)])
+            {
+                let (mut bytes, bucket) = (intact.clone(), bucket.fork());
+                bytes[at] = value;
+                let part = &mut bytes[envelope.clone()];
+                let checksum = crc32c_append(crc32c(&part[..16]), &part[20..]);
+                part[16..20].copy_from_slice(&checksum.to_le_bytes());
+                bucket.delete(vec![name.clone()]);
+                bucket.create(&name, bytes);
+
+                let log = open_with(&machine.fork(0), &bucket);
+                let _ = log.read_archived(None).map(|mut reader| {
+                    while let Ok(Some(record)) = reader.next_record() {
+                        assert_eq!(record.data, all[record.position as usize], "byte {at} of {name}");
+                    }
+                });
+                let _ = (
+                    log.append(b"more").and_then(|_| log.archive()),
+                    log.verify_archive(|_| ControlFlow::Continue(())),
+                );
+                for to in [RestoreTo::Before(3), RestoreTo::End] {
+                    let target = Machine::new(1);
+                    match restore(&bucket, &target, to) {
+                        Ok(_) => {
+                            assert_eq!(open(&target).scrub().unwrap().damaged, [], "byte {at} of {name}")
+                        }
+                        Err(_) => refusals += 1,
+                    }
+                }
+            }
+        }
+    }
+    assert!(refusals > 500, "{refusals}");
 }
