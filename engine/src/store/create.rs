@@ -75,7 +75,9 @@ fn fill_and_name(disk: &dyn Disk, new: &Named, control: &Control) -> Result<()> 
     control.encode(&mut value);
     Cell::blank(control::MAGIC, control::COPY_BYTES).store(new, &value)?;
     // It is there from the start, so that an operator can open it to those who may only read the log.
+    // Unsynced, on ext4 without a journal, it can come back with the entries of a folder that was removed.
     disk.subfolder(names::CONSUMERS, true)
+        .and_then(|consumers| consumers.sync_folder())
         .map_err(|error| Error::allocating("create", &disk.path().join(names::CONSUMERS), error))?;
     // A board from an earlier attempt may look complete and not be durable.
     let _ = disk.remove(names::BOARD);

@@ -1,10 +1,11 @@
 //! Power cuts and failed flushes under real file systems.
 
+use std::fs::{self, File};
 use std::thread;
 
-use firmlog::Io;
-use firmlog_drive::{Campaign, Drive, FileSystem, Tally};
-use firmlog_tests::{figure, skip};
+use firmlog::{ConsumerOptions, Io, Log, Options};
+use firmlog_drive::{Campaign, Drive, FileSystem, Spec, Tally};
+use firmlog_tests::{figure, fill, skip};
 
 const CUTS_PER_BACK_END: u64 = 60;
 
@@ -37,4 +38,23 @@ fn nothing_is_lost_on_ext4_without_a_journal() {
 #[test]
 fn nothing_is_lost_on_xfs() {
     nothing_is_lost_on(FileSystem::Xfs, 30);
+}
+
+#[test]
+fn a_new_log_never_comes_back_with_the_bookmarks_of_a_removed_one() {
+    let Some(drive) = Drive::or_skip(Spec::new(FileSystem::Ext4WithoutJournal)) else { return };
+    let (path, sync) =
+        (drive.path().join("log"), || nix::unistd::syncfs(File::open(drive.path()).unwrap()).unwrap());
+    for round in [1, 4, 8] {
+        // Its segments take the removed files' inodes.
+        let log = Options::new().segment_bytes(64 << 10).open(&path).unwrap();
+        fill(&log, round, 1, 60_000);
+        drive.power_on().unwrap();
+        drop(log);
+        assert_eq!(fs::read_dir(path.join("consumers")).unwrap().count(), 0);
+        Log::open(&path).unwrap().consumer("follower", ConsumerOptions::new()).unwrap();
+        drive.power_on().unwrap();
+        fs::remove_dir_all(&path).unwrap();
+        sync();
+    }
 }
