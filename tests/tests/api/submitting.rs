@@ -136,6 +136,10 @@ fn the_descriptor_is_quiet_until_a_commit_and_after_it_is_read() {
         assert!(!readable(log.fd().unwrap(), Duration::ZERO));
         log.submit(b"queued").unwrap();
         await_commit(&log);
+        // That may have been the stamp of the first commit.
+        if matches!(log.wait(1, Some(Duration::ZERO)), Err(Error::Timeout)) {
+            await_commit(&log);
+        }
         log.wait(1, Some(Duration::ZERO)).unwrap();
     });
 }

@@ -7,7 +7,7 @@ mod ledger;
 mod workload;
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 use std::{fmt, io};
@@ -74,7 +74,16 @@ impl Campaign {
             .map_err(|error| format!("{self:?}: {error}"))?;
         drive.delay_writes(Duration::from_millis(1));
         let (ledger, tally) = Default::default();
-        let mut run = Run { io: self.io, drive, rng, ledger, tally, logs: 0, story: Vec::new() };
+        let mut run = Run {
+            io: self.io,
+            file_system: self.file_system,
+            drive,
+            rng,
+            ledger,
+            tally,
+            logs: 0,
+            story: Vec::new(),
+        };
         run.until(self.cuts).map_err(|finding| {
             let what = match finding {
                 Finding::Refused(error) => format!("an error on a working drive: {error}"),
@@ -89,6 +98,7 @@ impl Campaign {
 
 struct Run {
     io: Io,
+    file_system: FileSystem,
     drive: Drive,
     rng: Rng,
     ledger: Mutex<Ledger>,
@@ -198,7 +208,8 @@ impl Run {
     fn start_a_new_log(&mut self) -> Checked {
         self.story.push("new log");
         self.finish_log()?;
-        fs::remove_dir_all(self.path().parent().expect("it is nested")).map_err(broken_rig)?;
+        // Without a journal, a folder whose creation was cut short can show the entries of a removed one.
+        remove(&self.path(), self.file_system.has_journal()).map_err(broken_rig)?;
         let root = File::open(self.drive.path()).map_err(broken_rig)?;
         nix::unistd::syncfs(root).map_err(|errno| broken_rig(errno.into()))?;
         (self.logs, self.ledger) = (self.logs + 1, Mutex::default());
@@ -251,6 +262,15 @@ impl Run {
     fn ledger(&mut self) -> &mut Ledger {
         self.ledger.get_mut().unwrap()
     }
+}
+
+/// Removes the files under `folder`, and with `folders_too` all the rest.
+fn remove(folder: &Path, folders_too: bool) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() { remove(&path, folders_too) } else { fs::remove_file(path) }?;
+    }
+    if folders_too { fs::remove_dir(folder) } else { Ok(()) }
 }
 
 fn broken_rig(error: io::Error) -> Finding {

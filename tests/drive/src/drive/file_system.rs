@@ -35,7 +35,7 @@ impl FileSystem {
         }
     }
 
-    pub(super) fn has_journal(self) -> bool {
+    pub(crate) fn has_journal(self) -> bool {
         self != Self::Ext4WithoutJournal
     }
 
