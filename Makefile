@@ -58,7 +58,7 @@ bench-archive:
 	scripts/install-test-tools
 	cargo bench --locked -p firmlog-tests --bench archive
 
-# The long run: about half an hour. Its second half needs root.
+# The long run: about a quarter of an hour. Its second half needs root.
 .PHONY: soak
 soak:
 	scripts/install-test-tools
