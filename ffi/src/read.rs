@@ -65,15 +65,17 @@ impl firmlog_reader {
         Box::into_raw(Box::new(Self { reader, gap: None, copies: Vec::new() }))
     }
 
-    #[inline]
-    fn next(&mut self, timeout_ms: i64) -> Result<Option<firmlog_record>> {
+    /// Hands the record to `take`, which keeps it in registers on the usual way.
+    #[inline(always)]
+    fn next(&mut self, timeout_ms: i64, take: impl FnOnce(firmlog_record)) -> Result<bool> {
         if self.gap.is_none()
             && timeout_ms >= -1
             && let Some(record) = self.reader.next_record()?
         {
-            return Ok(Some(record.into()));
+            take(record.into());
+            return Ok(true);
         }
-        self.next_slowly(timeout_ms)
+        Ok(self.next_slowly(timeout_ms)?.map(take).is_some())
     }
 
     #[cold]
@@ -90,7 +92,9 @@ impl firmlog_reader {
 
     /// Returns how many of `records` it has filled.
     fn next_batch(&mut self, timeout_ms: i64, records: &mut [MaybeUninit<firmlog_record>]) -> Result<usize> {
-        let Some(mut record) = self.next(timeout_ms)? else { return Ok(0) };
+        let mut first = None;
+        self.next(timeout_ms, |record| first = Some(record))?;
+        let Some(mut record) = first else { return Ok(0) };
         self.copies.clear();
         self.copies.reserve(COPY_BYTES);
         let mut count = 0;
@@ -244,9 +248,7 @@ pub unsafe extern "C" fn firmlog_reader_next(
         // SAFETY: the pointers are as the header demands.
         let (reader, out) =
             unsafe { (reader.as_mut().ok_or_else(|| null("reader"))?, Out::required("record", record)?) };
-        let Some(record) = reader.next(timeout_ms)? else { return Ok(FIRMLOG_END) };
-        out.set(record);
-        Ok(FIRMLOG_OK)
+        Ok(if reader.next(timeout_ms, |record| out.set(record))? { FIRMLOG_OK } else { FIRMLOG_END })
     })
 }
 

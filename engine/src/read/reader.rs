@@ -104,7 +104,8 @@ impl Reader {
     /// After [`Error::Trimmed`] or [`Error::Corrupt`] the reader stays where it is. Going on from
     /// the position that the error names takes a new reader, so nothing is skipped by accident. After
     /// [`Error::Gap`] it goes on behind the gap.
-    #[inline]
+    // A record that is returned through memory stalls on its own stores, which halves the rate.
+    #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
         if !self.advance()? && !self.listen()? {
             return Ok(None);
@@ -199,7 +200,7 @@ impl Reader {
     }
 
     /// Makes the next record ready. True if there is one, or a gap to report.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self) -> Result<bool> {
         self.catalog.folder.check_open()?;
         if self.position >= self.end {
@@ -207,8 +208,7 @@ impl Reader {
         }
         if (self.catalog.earliest_position.load(Relaxed)..self.limit).contains(&self.position)
             && let Some(cursor) = &mut self.cursor
-            && (cursor.has_record()
-                || matches!(cursor.advance(), Ok(true)) && cursor.window.fills == self.checked_fills)
+            && (cursor.has_record() || opens_frame_at_hand(cursor, self.checked_fills))
         {
             return Ok(true);
         }
@@ -280,6 +280,12 @@ impl Reader {
         self.checked_fills = cursor.window.fills;
         Ok(())
     }
+}
+
+/// Whether the next frame is there without a trip to the drive. It stays out of the way of each record.
+#[inline(never)]
+fn opens_frame_at_hand(cursor: &mut Cursor, checked_fills: u64) -> bool {
+    matches!(cursor.advance(), Ok(true)) && cursor.window.fills == checked_fills
 }
 
 impl Drop for Reader {

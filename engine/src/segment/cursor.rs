@@ -98,7 +98,7 @@ impl Cursor {
     }
 
     /// The record that `advance` made ready.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Result<Record<'_>> {
         let open = self.open.as_mut().expect("`advance` came first");
         let (position, header) = (self.position, open.header);
