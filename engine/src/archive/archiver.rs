@@ -119,8 +119,7 @@ impl Archiver {
         if let Some((signal, _)) = self.signal.get() {
             return Ok(signal.fd());
         }
-        let signal =
-            Signal::new().map_err(|error| Error::io("make a descriptor for", folder.disk.path(), error))?;
+        let signal = folder.signal()?;
         // Whoever asked before this existed has to look again.
         signal.raise();
         let listener = self.watcher.listener(folder)?;
@@ -195,12 +194,9 @@ impl Archiver {
             self.writer.iter().try_for_each(|writer| writer.wait(position, Deadline::NEVER))?;
             return self.fold(Care::Hurried, &mut |_| Ok(())).map(drop);
         }
-        if let Err(error) = self.catalog.link.connector()
-            && folder.archiver()?.is_none()
-        {
-            return Err(error);
-        }
-        if lock(&self.thread).is_none() && folder.archiver()?.is_none() {
+        let connector = self.catalog.link.connector();
+        if (connector.is_err() || lock(&self.thread).is_none()) && folder.archiver()?.is_none() {
+            connector?;
             self.connect_early();
         }
         self.wanted.fetch_max(position + 1, SeqCst);

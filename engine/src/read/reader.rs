@@ -153,8 +153,7 @@ impl Reader {
         let (signal, _) = match &mut self.signal {
             Some(signal) => signal,
             none => {
-                let signal = Signal::new()
-                    .map_err(|error| Error::io("make a descriptor for", folder.disk.path(), error))?;
+                let signal = folder.signal()?;
                 signal.raise();
                 none.insert((Arc::new(signal), self.catalog.watcher.listener(folder)?))
             }

@@ -50,20 +50,21 @@ fn decode_pair(
 /// The last commit of a segment that no writer has open. The next segment starts at `bound`.
 pub fn read_final(file: &Named, log_id: LogId, position: u64, bound: u64) -> Result<Commit> {
     let mut commits = read_pair(file, SEAL_SLOTS, log_id, position)?;
-    let seal = commits.iter().position(|commit| commit.sealed && commit.end.position <= bound);
-    let seal = seal.map(|at| commits.swap_remove(at));
-    let seal = match seal {
-        Some(seal) if !seal.is_salvaged() => return Ok(seal),
-        salvaged => salvaged,
-    };
-    // The commit slots that a salvaged seal stands in for may have been unreadable only for a while.
-    commits.retain(|_| seal.is_none());
+    if let Some(at) = commits.iter().position(|commit| commit.sealed && commit.end.position <= bound) {
+        let seal = commits.swap_remove(at);
+        if !seal.is_salvaged() {
+            return Ok(seal);
+        }
+        // The commit slots that it stands in for may have been unreadable only for a while.
+        let is_last = |commit: &Commit| commit.end.position == bound && commit.segment == seal.segment;
+        return Ok(read_pair(file, COMMIT_SLOTS, log_id, position)?
+            .into_iter()
+            .find(is_last)
+            .unwrap_or(seal));
+    }
     commits.extend(read_pair(file, COMMIT_SLOTS, log_id, position)?);
-    let is_last = |commit: &Commit| {
-        commit.end.position == bound && seal.as_ref().is_none_or(|seal| seal.segment == commit.segment)
-    };
-    if let Some(last) = commits.iter().find(|commit| is_last(commit)).cloned().or(seal) {
-        return Ok(last);
+    if let Some(at) = commits.iter().position(|commit| commit.end.position == bound) {
+        return Ok(commits.swap_remove(at));
     }
     let Some(any) = commits.first().filter(|_| bound - position <= u32::MAX.into()) else {
         return Err(

@@ -13,6 +13,7 @@ use crate::disk::{Access, Buffer, Caching, Disk, Lock};
 use crate::format::control::{self, Control};
 use crate::format::names;
 use crate::sys::fork::Process;
+use crate::sys::listeners::Signal;
 use crate::{Error, Result};
 
 pub struct Folder {
@@ -78,6 +79,10 @@ impl Folder {
 
     pub fn buffer(&self, bytes: usize) -> Result<Buffer> {
         Buffer::new(bytes).map_err(|error| Error::io("get memory for", self.disk.path(), error))
+    }
+
+    pub fn signal(&self) -> Result<Signal> {
+        Signal::new().map_err(|error| Error::io("make a descriptor for", self.disk.path(), error))
     }
 
     /// The control file's last value that is certainly durable.

@@ -121,8 +121,7 @@ impl Writer {
         if let Some(signal) = self.signal.get() {
             return Ok(signal.fd());
         }
-        let new = Signal::new()
-            .map_err(|error| Error::io("make a descriptor for", self.folder.disk.path(), error))?;
+        let new = self.folder.signal()?;
         let signal = self.signal.get_or_init(|| new);
         if self.room_bell.rings() != 0 {
             signal.raise();
