@@ -67,7 +67,7 @@ pub mod objects {
 }
 
 pub use archive::heal::HealReport;
-pub use archive::prune::PruneReport;
+pub use archive::prune::{Prune, PruneLimit, PruneReport};
 pub use archive::restore::{RestoreReport, RestoreTo};
 pub use archive::standalone::Archive;
 pub use archive::verify::ArchiveReport;

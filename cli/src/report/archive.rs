@@ -12,6 +12,7 @@ pub fn json(status: &Status) -> Value {
     let Some(archive) = &status.archive else { return Value::Null };
     json!({
         "url": archive.url,
+        "earliest_position": archive.earliest_position,
         "archived_position": archive.archived_position,
         "lag_records": archive.lag_records,
         "lag_seconds": seconds(archive.lag),
@@ -20,6 +21,7 @@ pub fn json(status: &Status) -> Value {
         "last_fold_ns": archive.last_fold_ns,
         "last_error": archive.last_error,
         "damage": archive.damage,
+        "pruned_early": archive.pruned_early,
     })
 }
 
@@ -76,6 +78,7 @@ fn current_rows(archive: &ArchiveStatus, status: &Status, dir: &str) -> Vec<Row>
     };
     let mut rows = vec![
         ("archive", archive.url.clone()),
+        ("archive starts at", archive.earliest_position.to_string()),
         ("archived position", archive.archived_position.to_string()),
         ("archive lag", lag),
         ("archiver", archiver),
@@ -84,8 +87,12 @@ fn current_rows(archive: &ArchiveStatus, status: &Status, dir: &str) -> Vec<Row>
     let error = archive.last_error.as_ref().filter(|&error| Some(error) != archive.damage.as_ref());
     rows.extend(error.map(|error| ("FOLD FAILED", error.clone())));
     rows.extend(archive.damage.iter().map(|damage| {
-        let advice = format!("this holds every trim; once it is mended: firmlog archive verify {dir}");
-        ("ARCHIVE DAMAGE", format!("{damage}; {advice}"))
+        let advice = match archive.pruned_early {
+            // No object is that old, so this prune removes nothing more.
+            true => format!("to accept it: firmlog archive prune {dir} --max-age 36500d --force"),
+            false => format!("once it is mended: firmlog archive verify {dir}"),
+        };
+        ("ARCHIVE DAMAGE", format!("{damage}; this holds every trim; {advice}"))
     }));
     rows
 }

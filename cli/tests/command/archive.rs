@@ -113,7 +113,31 @@ fn what_a_prune_leaves_still_restores() {
     assert!(scratch.files("vault") == before);
 
     assert_eq!(scratch.run("archive prune log --max-age 1d --json").json()["earliest_position"], 0);
-    assert_eq!(scratch.run("archive prune log --max-age 0 --json").json()["earliest_position"], 2000);
+    assert_eq!(scratch.run("archive prune log --max-age 0 --force --json").json()["earliest_position"], 2000);
     scratch.run("restore vault new").success();
     assert_eq!(scratch.run("read new").text(), numbered_lines(2000..3000));
+}
+
+#[test]
+fn a_prune_stops_at_what_the_log_retains_or_a_consumer_holds_and_the_status_shows_the_start() {
+    let scratch = Scratch::with_archive();
+    scratch.run("retention set log --interval manual --max-age 30d").success();
+    let prune = || scratch.run("archive prune log --max-age 0 --json").json();
+    let stop = |report: Value| (report["earliest_position"].clone(), report["limited_by"].clone());
+    assert_eq!(stop(prune()), (json!(0), json!("log")));
+    assert!(scratch.run("archive prune log --max-age 0").text().contains("the log still has their records"));
+
+    scratch.run("consumer create log billing --start 1500 --hold").success();
+    scratch.run("trim log --max-records 0 --exact").success();
+    assert_eq!(stop(prune()), (json!(1000), json!("consumer:billing")));
+    assert_eq!(scratch.row("archive starts at"), "1000");
+
+    assert_eq!(
+        stop(scratch.run("archive prune log --max-age 0 --force --json").json()),
+        (json!(2000), json!(null))
+    );
+    scratch.run("archive log").success();
+    scratch.run("archive verify log").success();
+    assert_eq!(scratch.status()["archive"]["earliest_position"], 2000);
+    scratch.run("status log --check").success();
 }

@@ -8,6 +8,7 @@ pub mod prune;
 pub mod restore;
 pub mod set;
 pub mod standalone;
+mod start;
 mod target;
 pub mod verify;
 

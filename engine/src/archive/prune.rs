@@ -1,13 +1,49 @@
 //! Dropping the old end of a chain. Every object has the marks as of its start, so any can be the first.
 
-use crate::Result;
+use std::fmt;
+use std::time::Duration;
+
+use super::{check_home, start, stored, update};
 use crate::chain::Chain;
+use crate::chain::listing::Listing;
 use crate::format::{names, object};
+use crate::policy::nanoseconds;
+use crate::read::catalog::Catalog;
+use crate::read::view::View;
+use crate::retention::eligible::Floors;
+use crate::{Error, LimitedBy, Result};
 
 /// S3 takes no more in one request.
 const NAMES_AT_ONCE: usize = 1000;
 
-/// What [`Archive::prune`](crate::Archive::prune) did, or would do.
+/// What [`Log::prune_archive`](crate::Log::prune_archive) may remove.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Prune {
+    max_age: Duration,
+    pub(crate) force: bool,
+    pub(crate) dry_run: bool,
+}
+
+impl Prune {
+    /// An object may go once all its records arrived more than `max_age` ago.
+    pub fn new(max_age: Duration) -> Self {
+        Self { max_age, force: false, dry_run: false }
+    }
+
+    /// Also removes records that the log still has or that a consumer holds. A later trim then removes
+    /// their only copy. This also accepts what an earlier prune by address has removed.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    /// Reports what would happen, and removes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// What a prune did, or would do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PruneReport {
@@ -15,16 +51,86 @@ pub struct PruneReport {
     pub earliest_position: u64,
     /// How many objects went.
     pub removed_objects: u64,
+    /// Why some objects stayed although they are old enough. Only a prune through a log sets it.
+    pub limited_by: Option<PruneLimit>,
 }
 
-/// Drops the objects whose records all arrived before `oldest_ns`, but never the last one or a fence.
-pub fn prune(chain: &Chain, oldest_ns: i64, dry_run: bool) -> Result<PruneReport> {
+/// What kept a prune from removing all objects that are old enough.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PruneLimit {
+    /// The log has not trimmed their records yet.
+    Log,
+    /// This consumer or group holds their records.
+    Consumer(String),
+}
+
+impl fmt::Display for PruneLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Log => f.pad("log"),
+            Self::Consumer(name) => write!(f, "consumer:{name}"),
+        }
+    }
+}
+
+/// Prunes the log's archive. With `record`, the log then notes where the archive starts.
+pub fn prune_own(catalog: &Catalog, request: Prune, record: bool) -> Result<PruneReport> {
+    let view = catalog.view()?;
+    let stored = stored(view.control())?;
+    // What a copy or a former owner has trimmed says nothing about what the owner keeps.
+    if !request.force {
+        check_home(catalog, stored)?;
+    }
+    let chain = catalog.link.chain(&stored.url)?;
     let listing = chain.list_existing()?;
+    if let Some(&fence) = listing.fences.iter().find(|&&fence| fence >= stored.sequence) {
+        return Err(Error::Fenced { by: chain.label(fence)?.log_id });
+    }
+    let kept = (!request.force).then(|| first_kept(catalog, &view)).transpose()?;
+    let report = prune(&chain, &listing, request, catalog.folder.disk.now_ns(), kept)?;
+    if record && request.force {
+        update(catalog, &stored.url, |stored| {
+            stored.move_start(report.earliest_position);
+            stored.set_pruned_early(false);
+        })?;
+    } else if record && let Some(position) = chain.pruned_to(&chain.list()?)? {
+        start::note_prune(catalog, &stored.url, position)?;
+    }
+    Ok(report)
+}
+
+/// The first record that has to stay in the archive, and for whom.
+fn first_kept(catalog: &Catalog, view: &View) -> Result<(u64, PruneLimit)> {
+    Ok(match Floors::of_consumers(catalog, view)?.held {
+        Some((held, LimitedBy::Consumer(name))) if held <= view.earliest_position() => {
+            (held, PruneLimit::Consumer(name))
+        }
+        _ => (view.earliest_position(), PruneLimit::Log),
+    })
+}
+
+/// Drops the objects that are old enough and end by `kept`, but never the last one or a fence.
+pub fn prune(
+    chain: &Chain,
+    listing: &Listing,
+    request: Prune,
+    now_ns: i64,
+    kept: Option<(u64, PruneLimit)>,
+) -> Result<PruneReport> {
+    let oldest_ns = now_ns.saturating_sub(nanoseconds(request.max_age));
     let is_fence = |sequence: &u64| listing.fences.binary_search(sequence).is_ok();
     let first = listing.sequences.start;
     let last = listing.sequences.clone().rfind(|sequence| !is_fence(sequence)).unwrap_or(first);
-    let old_end = chain.bisect(first..last, |span| span.end.arrival_ns < oldest_ns)?.sequence;
-    let start = (old_end..last).find(|sequence| !is_fence(sequence)).unwrap_or(last);
+    let object_from = |from| (from..last).find(|sequence| !is_fence(sequence)).unwrap_or(last);
+    let old_end = object_from(chain.bisect(first..last, |span| span.end.arrival_ns < oldest_ns)?.sequence);
+    let (start, limited_by) = match kept {
+        Some((kept, limit)) => {
+            let start = object_from(chain.bisect(first..old_end, |span| span.end.position <= kept)?.sequence);
+            (start, (start < old_end).then_some(limit))
+        }
+        None => (old_end, None),
+    };
     // What remains has to restore, so its first object is read in full.
     let earliest_position = chain.last_object(start + 1)?.span.start.position;
     // Objects without records are not worth a prune of their own.
@@ -32,8 +138,8 @@ pub fn prune(chain: &Chain, oldest_ns: i64, dry_run: bool) -> Result<PruneReport
         chain.first_span(first..first + 1)?.is_some_and(|(_, span)| span.from == earliest_position);
     let start = if drops_nothing { first } else { start };
     let going = (listing.oldest.unwrap_or(start)..start).filter(|sequence| !is_fence(sequence));
-    let report = PruneReport { earliest_position, removed_objects: going.clone().count() as u64 };
-    if dry_run {
+    let report = PruneReport { earliest_position, removed_objects: going.clone().count() as u64, limited_by };
+    if request.dry_run {
         return Ok(report);
     }
 

@@ -12,9 +12,8 @@ use crate::chain::Chain;
 use crate::chain::link::Connector;
 use crate::chain::store::Store;
 use crate::disk::linux::now_ns;
-use crate::policy::nanoseconds;
 use crate::progress::{self, Progress};
-use crate::{ArchiveReport, PruneReport, RestoreReport, RestoreTo, Result};
+use crate::{ArchiveReport, Prune, PruneReport, RestoreReport, RestoreTo, Result};
 
 /// An archive, reached without its log.
 ///
@@ -39,8 +38,12 @@ impl Archive {
 
     /// Drops the objects whose records all arrived more than `max_age` ago. The last one always stays,
     /// and what remains still restores. With `dry_run` it only reports.
+    ///
+    /// This call cannot know what the log still keeps, so prefer [`Log::prune_archive`](crate::Log::prune_archive).
+    /// A log that finds such records gone holds every trim, and reports that in its status.
     pub fn prune(&self, max_age: Duration, dry_run: bool) -> Result<PruneReport> {
-        prune::prune(self.chain()?, now_ns().saturating_sub(nanoseconds(max_age)), dry_run)
+        let chain = self.chain()?;
+        prune::prune(chain, &chain.list_existing()?, Prune::new(max_age).dry_run(dry_run), now_ns(), None)
     }
 
     /// Makes a new log in the folder `path`, which must not hold one. It has a new id, the marks as of

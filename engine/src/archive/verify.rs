@@ -104,7 +104,7 @@ pub fn verify_own(catalog: &Catalog, record: bool, pace: Pace<'_>) -> Result<Arc
             if damage.is_empty() && stored.last_error_is_damage {
                 stored.forget_failure();
             }
-            stored.damage = damage;
+            stored.set_finding(damage);
         })?;
     }
     Ok(report)

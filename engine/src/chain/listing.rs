@@ -52,6 +52,14 @@ impl Chain {
         listing.ok_or_else(|| self.failed("there is no archive here; check the address"))
     }
 
+    /// The position up to which prunes have removed records, unless damage hides it.
+    pub fn pruned_to(&self, listing: &Listing) -> Result<Option<u64>> {
+        match listing.sequences.start {
+            0 => Ok(Some(0)),
+            start => Ok(self.first_span(start..start + 1)?.map(|(_, span)| span.from)),
+        }
+    }
+
     /// The last object before `end` that is not a fence.
     pub fn last_object(&self, end: u64) -> Result<Box<Object>> {
         for sequence in (0..end).rev() {

@@ -9,6 +9,11 @@ use crate::{FormerArchive, LogId, NO_TIMESTAMP, Origin, limits};
 /// At most what [`Archiving`] takes.
 pub const MAX_BYTES: usize = 2 * (limits::URL_BYTES + ERROR_BYTES) + 256;
 
+/// The start of [`StoredArchive::damage`] after a prune has taken records that the log means to keep.
+/// Format 1 has no flag for that, and as damage it holds the trims of every release.
+const PRUNED_EARLY: &str = "a prune has removed records that the log still keeps, so the log has their only \
+    copy; give the log a new archive, or accept that by pruning through the log with force. ";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Archiving {
     pub current: Option<StoredArchive>,
@@ -23,7 +28,7 @@ pub struct StoredArchive {
     pub url: String,
     /// The identity of the control file that it was set in, which a copy of the folder does not share.
     pub home: u64,
-    /// Where the log started when it was set.
+    /// Where the archive starts, as far as the log knows.
     pub first_position: u64,
     /// The watermark.
     pub position: u64,
@@ -59,7 +64,34 @@ impl StoredArchive {
     /// What is known to be wrong with the archive's objects.
     pub fn known_damage(&self) -> Option<&str> {
         let at_its_end = self.last_error_is_damage.then_some(&self.last_error);
-        at_its_end.into_iter().chain([&self.damage]).map(String::as_str).find(|text| !text.is_empty())
+        at_its_end
+            .into_iter()
+            .chain([&self.damage])
+            .map(|text| text.trim_end_matches(['.', ' ']))
+            .find(|text| !text.is_empty())
+    }
+
+    /// Raises `first_position`. False if it was that far already.
+    pub fn move_start(&mut self, position: u64) -> bool {
+        let before = self.first_position;
+        self.first_position = position.min(self.position).max(before);
+        self.first_position > before
+    }
+
+    pub fn is_pruned_early(&self) -> bool {
+        self.damage.starts_with(PRUNED_EARLY)
+    }
+
+    pub fn set_pruned_early(&mut self, is_early: bool) {
+        let finding = self.damage.strip_prefix(PRUNED_EARLY).unwrap_or(&self.damage);
+        self.damage = [if is_early { PRUNED_EARLY } else { "" }, finding].concat();
+    }
+
+    /// Replaces what the last verification found. An early prune stays on record.
+    pub fn set_finding(&mut self, finding: String) {
+        let is_early = self.is_pruned_early();
+        self.damage = finding;
+        self.set_pruned_early(is_early);
     }
 
     /// No trim passes this.

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use super::Log;
 use crate::archive::fold::Care;
-use crate::archive::{heal, set, verify};
+use crate::archive::{heal, prune, set, verify};
+use crate::read::past;
 use crate::sys::wait::Deadline;
 use crate::{
-    ArchiveReport, ArchiveStatus, Error, HealReport, Mode, Progress, Reader, Result, progress, scrub,
+    ArchiveReport, ArchiveStatus, Clock, Error, HealReport, Mode, Progress, Prune, PruneReport, Reader,
+    Result, progress, scrub,
 };
 
 /// A handle reaches an archive through the [`connector`](crate::Options::connector) that it was opened with.
@@ -75,6 +77,22 @@ impl Log {
     /// first record. Each new object makes a call wait for a download.
     pub fn read_archived(&self, position: Option<u64>) -> Result<Reader> {
         Reader::with_archive(self.catalog.clone(), position)
+    }
+
+    /// Like [`Log::position_at`], but it also searches the records that were trimmed and are in the
+    /// archive. Pass the result to [`Log::read_archived`]. The archive has no index of the writer's
+    /// timestamps, so a search by [`Clock::Writer`] downloads it from its start up to the answer.
+    pub fn position_at_archived(&self, when_ns: i64, clock: Clock) -> Result<u64> {
+        past::position_at(&self.catalog, when_ns, clock)
+    }
+
+    /// Removes the archive's oldest objects. Unless it is forced, it keeps every record that the log
+    /// still has or that a consumer holds. The last object always stays, and what remains still restores.
+    /// Forcing needs mode `a` or `r+`, because the log stores that the loss was accepted.
+    pub fn prune_archive(&self, prune: Prune) -> Result<PruneReport> {
+        let record = !prune.dry_run && (prune.force || self.mode != Mode::Read);
+        let work = || prune::prune_own(&self.catalog, prune, record);
+        if record { self.maintain("force a prune", work) } else { work() }
     }
 
     /// Reads and checks every object of the log's archive. In modes `a` and `r+` damage is put on

@@ -10,7 +10,27 @@ use crate::chain::fetch::Fetcher;
 use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
 use crate::format::object::Object;
-use crate::{Error, LogId, Record, Result};
+use crate::segment::search::Goal;
+use crate::sys::wait::check_interrupt;
+use crate::{Clock, Error, LogId, Record, Result};
+
+/// The first record in the archive or the log whose time by `clock` is at or after `when_ns`, or else
+/// the next position.
+pub fn position_at(catalog: &Catalog, when_ns: i64, clock: Clock) -> Result<u64> {
+    let goal = match clock {
+        Clock::Arrival => Goal::ArrivedFrom(when_ns),
+        Clock::Writer => Goal::WrittenFrom(when_ns),
+    };
+    let (trimmed_end, in_log) = catalog.with_view(|view| {
+        Ok((view.earliest_position(), catalog.find(view, view.earliest_position(), goal)?))
+    })?;
+    // Arrivals never decrease, so one record that is too early rules out all before it.
+    if trimmed_end == 0 || clock == Clock::Arrival && in_log > trimmed_end {
+        return Ok(in_log);
+    }
+    let Some(past) = Past::open(catalog, &*catalog.view()?)? else { return Ok(in_log) };
+    Ok(past.find(goal, trimmed_end)?.unwrap_or(in_log))
+}
 
 /// The part of a chain that is this log's history.
 pub struct Past {
@@ -58,6 +78,32 @@ impl Past {
         let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
         fetcher.wanted = Some(position);
         Ok(fetcher)
+    }
+
+    /// The first record before `end` that meets `goal`. Where that record may have been in a gap, it
+    /// is the gap's start, as in the log.
+    fn find(&self, goal: Goal, end: u64) -> Result<Option<u64>> {
+        let first = self.chain.bisect(self.sequences.clone(), |span| goal.lies_after(&span.end))?.sequence;
+        let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
+        while let Some(object) = fetcher.next()? {
+            let object = self.own(object)?;
+            if object.span.from >= end {
+                break;
+            }
+            let found = object.frames().find_map(|frame| {
+                let arrival_ns = frame.header.arrival_ns;
+                let mut records = (frame.header.position..).zip(frame.records());
+                records.find_map(|(position, (data, timestamp_ns))| {
+                    goal.is_met(&Record { position, data, arrival_ns, timestamp_ns }, 0).then_some(position)
+                })
+            });
+            if let Some(found) = found {
+                let found = if found == object.span.start.position { object.span.from } else { found };
+                return Ok(Some(found.max(self.positions.start)).filter(|&found| found < end));
+            }
+            check_interrupt()?;
+        }
+        Ok(None)
     }
 
     /// The object that ends at the watermark.

@@ -11,6 +11,8 @@ use crate::format::archiving::StoredArchive;
 pub struct ArchiveStatus {
     /// Its address.
     pub url: String,
+    /// The first position that it has, as of the log's last fold, verification or prune.
+    pub earliest_position: u64,
     /// The watermark: one past the last record that it has.
     pub archived_position: u64,
     /// How many durable records it does not have.
@@ -27,6 +29,9 @@ pub struct ArchiveStatus {
     pub last_error: Option<String>,
     /// What is known to be missing or damaged in the archive. It holds every trim.
     pub damage: Option<String>,
+    /// Whether `damage` tells of a prune that took records which the log still keeps. A forced
+    /// [`Log::prune_archive`](crate::Log::prune_archive) accepts that.
+    pub pruned_early: bool,
 }
 
 /// An archive that was unset or replaced.
@@ -62,6 +67,7 @@ impl ArchiveStatus {
     ) -> Self {
         Self {
             url: stored.url.clone(),
+            earliest_position: stored.first_position,
             archived_position: stored.position,
             lag_records: next_position.saturating_sub(stored.position),
             lag,
@@ -70,6 +76,7 @@ impl ArchiveStatus {
             last_fold_ns: stored.last_fold_ns,
             last_error: Some(stored.last_error.clone()).filter(|error| !error.is_empty()),
             damage: stored.known_damage().map(str::to_owned),
+            pruned_early: stored.is_pruned_early(),
         }
     }
 }

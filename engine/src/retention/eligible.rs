@@ -23,9 +23,16 @@ impl Floors {
         Self { unfinished: None, held: archive.map(|archive| (archive.floor(), LimitedBy::Archive)) }
     }
 
-    /// A bookmark that cannot be read is an error, because it may have a hold.
     pub fn read(catalog: &Catalog, view: &View) -> Result<Self> {
-        let mut floors = Self::of_archive(view);
+        Self::with_bookmarks(Self::of_archive(view), catalog, view)
+    }
+
+    pub fn of_consumers(catalog: &Catalog, view: &View) -> Result<Self> {
+        Self::with_bookmarks(Self { unfinished: None, held: None }, catalog, view)
+    }
+
+    /// A bookmark that cannot be read is an error, because it may have a hold.
+    fn with_bookmarks(mut floors: Self, catalog: &Catalog, view: &View) -> Result<Self> {
         let Some(shelf) = Shelf::open(&catalog.folder, view.control().log_id, false)? else {
             return Ok(floors);
         };

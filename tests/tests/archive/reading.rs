@@ -91,3 +91,27 @@ fn damage_stops_the_fold_and_an_accepted_gap_stays_a_gap() {
         }
     });
 }
+
+#[test]
+fn a_search_by_time_finds_trimmed_records_in_the_archive() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        for timestamps in [[10, 90], [20, 30], [95, 40], [50, 99]] {
+            log.append_batch(firmlog::Batch::new(&["a", "b"]).timestamps(&timestamps)).unwrap();
+            log.archive().unwrap();
+        }
+        let arrivals = firmlog_tests::read_all(&log).into_iter().map(|record| record.arrival_ns);
+        let searches: Vec<_> = (arrivals.flat_map(|ns| [ns, ns + 1]).map(|ns| (ns, firmlog::Clock::Arrival)))
+            .chain([0, 11, 91, 96, 100].map(|ns| (ns, firmlog::Clock::Writer)))
+            .map(|(ns, clock)| (ns, clock, log.position_at(ns, clock).unwrap()))
+            .collect();
+        for before in 0..=8 {
+            log.trim(firmlog::Trim::new().before(before).exact(true)).unwrap();
+            for &(ns, clock, expected) in &searches {
+                assert_eq!(log.position_at_archived(ns, clock).unwrap(), expected, "{ns} by {clock:?}");
+            }
+        }
+        log.prune_archive(firmlog::Prune::new(std::time::Duration::ZERO)).unwrap();
+        assert_eq!(log.position_at_archived(0, firmlog::Clock::Arrival).unwrap(), 6);
+    });
+}

@@ -1,21 +1,23 @@
 //! `firmlog archive prune`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueHint};
-use firmlog::{Mode, Options};
+use firmlog::{Mode, PruneLimit, PruneReport};
 use serde_json::json;
 
 use super::Place;
+use crate::commands::scrub::open_to_record;
 use crate::failure::Result;
-use crate::terminal::{self, counted};
+use crate::terminal::{self, counted, printable, quoted};
 use crate::{archiving, values};
 
 /// Remove the oldest objects from an archive
 ///
 /// An object goes once all its records are past --max-age, also spelt --older-than. The last one always
-/// stays, and what remains still restores.
+/// stays, and what remains still restores. Given the log's folder, it also keeps every record that the log
+/// still has or that a consumer holds. Given only the archive's address, it cannot know of those.
 #[derive(Args)]
 pub struct Prune {
     /// A log's folder, an archive's directory, or s3://bucket/prefix
@@ -26,6 +28,10 @@ pub struct Prune {
     #[arg(long, visible_alias = "older-than", value_name = "DURATION")]
     #[arg(value_parser = values::duration, allow_hyphen_values = true)]
     max_age: Duration,
+
+    /// Also remove records that the log still has or a consumer holds; a trim then removes their only copy
+    #[arg(long)]
+    force: bool,
 
     /// Say what would be removed, and remove nothing
     #[arg(long)]
@@ -38,28 +44,49 @@ pub struct Prune {
 
 impl Prune {
     pub fn run(self) -> Result<()> {
-        let archive = match Place::open(&self.place, |dir| Options::new().mode(Mode::Read).open(dir))? {
-            Place::Log(log) => {
-                // A fenced log's archive is another's by now, and this refuses it.
-                let archive = log.archive_status()?.ok_or_else(|| archiving::missing(&self.place))?;
-                archiving::open(&archive.url)?
-            }
-            Place::Archive(archive) => archive,
+        let open_log = |dir: &Path| match (self.dry_run, self.force) {
+            (true, _) => archiving::options(Mode::Read).open(dir),
+            (false, true) => archiving::options(Mode::Maintain).open(dir),
+            (false, false) => open_to_record(dir),
         };
-        let report = archive.prune(self.max_age, self.dry_run)?;
+        let report = match Place::open(&self.place, open_log)? {
+            Place::Log(log) => {
+                archiving::require(&log, &self.place)?;
+                log.prune_archive(firmlog::Prune::new(self.max_age).force(self.force).dry_run(self.dry_run))?
+            }
+            Place::Archive(archive) => archive.prune(self.max_age, self.dry_run)?,
+        };
         if self.json {
             return terminal::print_json(&json!({
                 "earliest_position": report.earliest_position,
                 "removed_objects": report.removed_objects,
+                "limited_by": report.limited_by.as_ref().map(ToString::to_string),
                 "dry_run": self.dry_run,
             }));
         }
+        terminal::print(self.describe(&report))
+    }
+
+    fn describe(&self, report: &PruneReport) -> String {
         let (removed, starts) =
             if self.dry_run { ("Would remove", "would start") } else { ("Removed", "starts") };
-        terminal::print(format!(
-            "{removed} {}; the archive {starts} at position {}.\n",
+        let limit = match &report.limited_by {
+            None => String::new(),
+            Some(PruneLimit::Consumer(name)) => format!(
+                "Older objects stay, because consumer {name} holds their records. Pass --force, or release \
+                 them: firmlog consumer hold {} {name} off\n",
+                quoted(&self.place)
+            ),
+            Some(PruneLimit::Log) => {
+                "Older objects stay, because the log still has their records. Trim the log first, or pass --force.\n"
+                    .into()
+            }
+            Some(other) => format!("Limited by {}.\n", printable(&other.to_string())),
+        };
+        format!(
+            "{removed} {}; the archive {starts} at position {}.\n{limit}",
             counted(report.removed_objects, "object"),
             report.earliest_position
-        ))
+        )
     }
 }
