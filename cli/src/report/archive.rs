@@ -12,7 +12,7 @@ pub fn json(status: &Status) -> Value {
     let Some(archive) = &status.archive else { return Value::Null };
     json!({
         "url": archive.url,
-        "earliest_position": archive.earliest_position,
+        "start_position": archive.earliest_position,
         "archived_position": archive.archived_position,
         "lag_records": archive.lag_records,
         "lag_seconds": seconds(archive.lag),

@@ -138,6 +138,6 @@ fn a_prune_stops_at_what_the_log_retains_or_a_consumer_holds_and_the_status_show
     );
     scratch.run("archive log").success();
     scratch.run("archive verify log").success();
-    assert_eq!(scratch.status()["archive"]["earliest_position"], 2000);
+    assert_eq!(scratch.status()["archive"]["start_position"], 2000);
     scratch.run("status log --check").success();
 }
