@@ -17,8 +17,10 @@ pub fn open(url: &str) -> Result<Archive> {
     Ok(Archive::open(url, firmlog_archive::connect)?)
 }
 
+/// Whether the path starts like a URL. A folder with such a name can be written as `./s3://x`.
 pub fn is_address(path: &Path) -> bool {
-    memchr::memmem::find(path.as_os_str().as_bytes(), b"://").is_some()
+    let bytes = path.as_os_str().as_bytes();
+    memchr::memmem::find(bytes, b"://").is_some_and(|scheme_bytes| !bytes[..scheme_bytes].contains(&b'/'))
 }
 
 /// Swapped arguments must not make a folder called `s3:`, or print an address that has a password in it.

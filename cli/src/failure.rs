@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use firmlog::Error;
 
-use crate::terminal;
+use crate::{terminal, wording};
 
 /// A check found damage, lag or lost records.
 pub const FOUND: u8 = 1;
@@ -67,6 +67,6 @@ impl From<Error> for Failure {
             Error::InvalidArgument(_) => USAGE,
             _ => FAILED,
         };
-        Self::Error { exit_status, message: error.to_string() }
+        Self::Error { exit_status, message: wording::of(&error) }
     }
 }

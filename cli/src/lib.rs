@@ -7,10 +7,9 @@ mod formats;
 mod report;
 mod terminal;
 mod values;
+mod wording;
 
 use std::ffi::OsString;
-
-use clap::Parser;
 
 use crate::commands::Cli;
 use crate::failure::Failure;
@@ -21,7 +20,7 @@ use crate::failure::Failure;
 /// take over `SIGINT` and `SIGTERM` and end the process by them. The caller must ignore `SIGPIPE`, as
 /// Rust and Python do, and leave `SIGINT` at its default action, as Python does not.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
-    let outcome = match Cli::try_parse_from(args) {
+    let outcome = match Cli::read(args.into_iter().collect()) {
         Ok(cli) => cli.run(),
         Err(help_or_complaint) => {
             let _ = help_or_complaint.print();

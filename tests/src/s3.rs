@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use tempfile::TempDir;
 
@@ -18,6 +18,8 @@ pub struct S3Server {
     program: PathBuf,
     data: TempDir,
     port: u16,
+    /// The certificate of the authority that signed the server's, if the server speaks TLS.
+    authority: Option<PathBuf>,
     process: Option<Child>,
 }
 
@@ -34,7 +36,7 @@ impl S3Server {
             return None;
         };
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let mut server = Self { program, data: scratch(), port, process: None };
+        let mut server = Self { program, data: scratch(), port, authority: None, process: None };
         server.start();
         server.request("PUT", "logs", &[]);
         server.request("PUT", "locked", &["--header", "x-amz-bucket-object-lock-enabled: true"]);
@@ -52,8 +54,34 @@ impl S3Server {
             ("AWS_ACCESS_KEY_ID", KEY),
             ("AWS_SECRET_ACCESS_KEY", SECRET),
         ];
-        let endpoint = ("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", self.port));
+        let endpoint = ("AWS_ENDPOINT_URL", self.endpoint());
         fixed.map(|(name, value)| (name, value.to_owned())).into_iter().chain([endpoint]).collect()
+    }
+
+    /// Starts it again with TLS, under a private certificate authority, whose certificate's file it returns.
+    pub fn restart_with_tls(&mut self) -> PathBuf {
+        let certificates = self.data.path().join("certs");
+        fs::create_dir_all(&certificates).unwrap();
+        for options in [
+            "-subj /CN=authority -keyout ../authority.key -out ../authority.crt",
+            "-subj /CN=server -keyout private.key -out public.crt -CA ../authority.crt -CAkey ../authority.key \
+             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        ] {
+            let made = Command::new("openssl")
+                .args("req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(' '))
+                .args(options.split(' '))
+                .current_dir(&certificates)
+                .output()
+                .expect("run openssl");
+            assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+        }
+        let authority = self.authority.insert(self.data.path().join("authority.crt")).clone();
+        self.start();
+        authority
+    }
+
+    fn endpoint(&self) -> String {
+        format!("{}://127.0.0.1:{}", if self.authority.is_some() { "https" } else { "http" }, self.port)
     }
 
     /// Sends `SIGKILL`, and waits until the server is gone.
@@ -72,6 +100,8 @@ impl S3Server {
             .args(["--pdeathsig", "KILL"])
             .arg(&self.program)
             .args(["server", "--quiet", "--address", &format!("127.0.0.1:{}", self.port)])
+            .arg("--certs-dir")
+            .arg(self.data.path().join("certs"))
             .arg(self.data.path().join("objects"))
             .env_clear()
             .env("PATH", env::var_os("PATH").unwrap_or_default())
@@ -105,7 +135,8 @@ impl S3Server {
             .args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("{KEY}:{SECRET}")])
             .args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"])
             .args(options)
-            .arg(format!("http://127.0.0.1:{}/{path}", self.port))
+            .envs(self.authority.iter().map(|file| ("CURL_CA_BUNDLE", file)))
+            .arg(format!("{}/{path}", self.endpoint()))
             .output()
             .expect("run curl");
         if output.status.success() {

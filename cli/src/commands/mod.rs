@@ -6,6 +6,7 @@ mod bench;
 mod consumer;
 mod doctor;
 mod generate;
+mod paths;
 mod plug;
 mod read;
 mod repair;
@@ -15,7 +16,9 @@ mod scrub;
 mod status;
 mod trim;
 
-use clap::{Parser, Subcommand};
+use std::ffi::OsString;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Result;
 
@@ -53,6 +56,14 @@ enum Command {
 }
 
 impl Cli {
+    /// The error may also be the help or the version that was asked for.
+    pub fn read(args: Vec<OsString>) -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches_from(&args);
+        let matches = matches.map_err(|complaint| archive::mistyped::blame_subcommand(&args, complaint))?;
+        paths::refuse_urls(&matches)?;
+        Self::from_arg_matches(&matches)
+    }
+
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Append(command) => command.run(),

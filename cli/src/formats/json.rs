@@ -1,14 +1,18 @@
 //! One JSON object a line. Bytes that are not UTF-8 travel as base64 under another key.
 
+use std::io::{self, Write};
+
+use base64::display::Base64Display;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use firmlog::{NO_TIMESTAMP, Record, limits};
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::Records;
 
 /// Room for the largest record with every byte escaped as `\u0000`, and for the other fields.
 pub const LINE_BYTES: usize = 6 * limits::RECORD_BYTES + (1 << 20);
+const LONG_LINE_BYTES: usize = 1 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// A parser's complaint may quote the input, which may be huge.
 const COMPLAINT_CHARACTERS: usize = 200;
@@ -21,7 +25,16 @@ struct Printed<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     data: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    data_base64: Option<String>,
+    data_base64: Option<Base64<'a>>,
+}
+
+/// Bytes that are encoded piece by piece as they are written.
+struct Base64<'a>(&'a [u8]);
+
+impl Serialize for Base64<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&Base64Display::new(self.0, &BASE64_STANDARD))
+    }
 }
 
 /// Unknown keys are refused: a misspelt one would otherwise lose its value in silence.
@@ -38,17 +51,17 @@ struct Accepted {
     _arrival_ns: Option<IgnoredAny>,
 }
 
-pub fn encode(record: &Record<'_>, out: &mut Vec<u8>) {
+pub fn encode(record: &Record<'_>, out: &mut impl Write) -> io::Result<()> {
     let text = str::from_utf8(record.data).ok();
     let printed = Printed {
         position: record.position,
         arrival_ns: record.arrival_ns,
         timestamp_ns: record.timestamp_ns,
         data: text,
-        data_base64: text.is_none().then(|| BASE64_STANDARD.encode(record.data)),
+        data_base64: text.is_none().then_some(Base64(record.data)),
     };
-    serde_json::to_writer(&mut *out, &printed).expect("writing to memory cannot fail");
-    out.push(b'\n');
+    serde_json::to_writer(&mut *out, &printed)?;
+    out.write_all(b"\n")
 }
 
 /// Adds the line's record to `records`. A blank line holds none.
@@ -59,6 +72,7 @@ pub fn decode(line: &[u8], records: &mut Records<'_>) -> Result<(), String> {
         Some(b'{') => {}
         Some(_) => return Err(misfit("expected a JSON object")),
     }
+    check_memory_to_parse(line)?;
     let accepted: Accepted = serde_json::from_slice(line).map_err(|error| misfit(&explain(&error)))?;
     let data = match (accepted.data, accepted.data_base64) {
         (Some(text), None) => text.into_bytes(),
@@ -76,6 +90,26 @@ pub fn decode(line: &[u8], records: &mut Records<'_>) -> Result<(), String> {
     records.data.push(data.into());
     records.timestamps.push(accepted.timestamp_ns.unwrap_or(NO_TIMESTAMP));
     Ok(())
+}
+
+/// The parser aborts the process when an allocation fails. So for a long line the memory is asked for
+/// first, in a way that can fail, and given back for the parser to use.
+fn check_memory_to_parse(line: &[u8]) -> Result<(), String> {
+    if line.len() < LONG_LINE_BYTES {
+        return Ok(());
+    }
+    // The parser unescapes a string in a buffer that grows by doubling, and then copies it.
+    let (needed_bytes, mut trial) = (3 * line.len(), Vec::<u8>::new());
+    let reserved = trial.try_reserve_exact(needed_bytes);
+    // The optimizer may remove an allocation that nothing uses.
+    std::hint::black_box(trial);
+    reserved.map_err(|_| {
+        format!(
+            "there is not enough memory to parse it, which takes up to {} MiB; allow the command more, or use \
+             --format length-prefixed",
+            needed_bytes >> 20
+        )
+    })
 }
 
 /// The parser sees one line at a time, so its own line number would mislead.

@@ -1,11 +1,13 @@
 //! Any bytes, after their length as a big-endian `u32`.
 
+use std::io::{self, Write};
+
 use firmlog::limits;
 
-pub fn encode(data: &[u8], out: &mut Vec<u8>) {
+pub fn encode(data: &[u8], out: &mut impl Write) -> io::Result<()> {
     let length = u32::try_from(data.len()).expect("the limit on records is below 4 GiB");
-    out.extend_from_slice(&length.to_be_bytes());
-    out.extend_from_slice(data);
+    out.write_all(&length.to_be_bytes())?;
+    out.write_all(data)
 }
 
 /// Takes a record from the front of `bytes`, if all of it is there.

@@ -1,10 +1,11 @@
-//! How records look in a stream of bytes. Nothing here does I/O.
+//! How records look in a stream of bytes. Nothing here opens or reads a file.
 
 mod json;
 mod length_prefixed;
 mod lines;
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 
 use clap::ValueEnum;
 use firmlog::{Record, limits};
@@ -25,15 +26,16 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn encode(self, record: &Record<'_>, out: &mut Vec<u8>) {
+    /// It makes no copy of the record, which may be large.
+    pub fn encode(self, record: &Record<'_>, out: &mut impl Write) -> io::Result<()> {
         match self {
             Self::Lines => {
-                out.extend_from_slice(record.data);
-                out.push(b'\n');
+                out.write_all(record.data)?;
+                out.write_all(b"\n")
             }
             Self::LengthPrefixed => length_prefixed::encode(record.data, out),
             Self::Json => json::encode(record, out),
-            Self::Raw => out.extend_from_slice(record.data),
+            Self::Raw => out.write_all(record.data),
         }
     }
 }

@@ -149,3 +149,23 @@ fn a_path_that_is_no_folder_is_refused() {
     scratch.run("doctor log/firmlog.control").ends(3, &["not a folder"]);
     assert!(!scratch.path("absent").exists());
 }
+
+#[test]
+fn a_drive_with_logical_blocks_of_16_kib_is_not_approved() {
+    if let Some(reason) = Drive::missing(FileSystem::Xfs) {
+        return firmlog_tests::skip(&reason);
+    }
+    let scratch = Scratch::new();
+    let script =
+        "truncate -s 320M image; device=$(losetup --find --show --sector-size 16384 image) || exit 77
+        trap 'umount -q m || true; losetup --detach $device' EXIT
+        mkdir m; mkfs.xfs -q -b size=16384 $device && mount $device m || exit 77
+        \"$0\" doctor m --json --check";
+    let outcome = run(scratch.program("sh").args(["-ec", script, FIRMLOG]), "");
+    if outcome.status.code() == Some(77) {
+        return firmlog_tests::skip(&format!("blocks of 16 KiB need Linux 6.15: {}", outcome.stderr));
+    }
+    let report: Value = serde_json::from_str(&outcome.ends(1, &["logical blocks of 16.0 KiB"])).unwrap();
+    assert!(warns(&report, "large_logical_blocks") && report["direct_io"]["direct"] != true, "{report}");
+    assert_eq!(report["drive"]["logical_block_bytes"], 16384);
+}

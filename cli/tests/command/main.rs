@@ -2,16 +2,21 @@
 
 mod append;
 mod archive;
+mod archive_beside;
 mod archive_live;
+mod archive_owner;
 mod archive_s3;
 mod bad_input;
 mod bench;
+mod certificates;
 mod common;
 mod consumer;
 mod damage;
 mod doctor;
 mod formats;
 mod manual;
+mod memory;
+mod messages;
 mod permissions;
 mod plug_guide;
 mod plug_run;

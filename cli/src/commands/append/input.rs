@@ -54,9 +54,7 @@ impl Input {
     /// Reads once, and gives the records that this completes to `take`, even if a bad one follows them.
     pub fn read(&mut self, max_bytes: usize, take: impl FnOnce(&Records<'_>) -> Result<()>) -> Result<()> {
         let room = self.pending_bytes..self.pending_bytes + max_bytes;
-        if self.buffer.len() < room.end {
-            self.buffer.resize(room.end, 0);
-        }
+        self.grow_to(room.end)?;
         let new_bytes = match self.file.read(&mut self.buffer[room]) {
             Ok(bytes) => bytes,
             Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {
@@ -78,6 +76,24 @@ impl Input {
             self.buffer.copy_within(end - self.pending_bytes..end, 0);
         }
         decoded.map_err(|complaint| Failure::other(format!("{}: {complaint}", self.name)))
+    }
+
+    /// The buffer grows by an eighth. Doubling would ask for 128 MiB to refuse a record of 64 MiB and a byte.
+    fn grow_to(&mut self, bytes: usize) -> Result<()> {
+        if bytes > self.buffer.capacity()
+            && self.buffer.try_reserve_exact(bytes + bytes / 8 - self.buffer.len()).is_err()
+        {
+            // What was submitted still has to be made durable, which takes memory too.
+            self.buffer = Vec::new();
+            return Err(Failure::other(format!(
+                "{}: there is not enough memory to read on after {} of one record; check --format, or allow \
+                 the command more memory",
+                self.name,
+                terminal::size(std::mem::take(&mut self.pending_bytes) as u64)
+            )));
+        }
+        self.buffer.resize(self.buffer.len().max(bytes), 0);
+        Ok(())
     }
 
     pub fn at_end(&self) -> bool {

@@ -21,7 +21,7 @@ use self::writer::Writer;
 use crate::failure::{Failure, Result};
 use crate::formats::{Format, Records};
 use crate::terminal::{self, Interrupt, Progress, counted};
-use crate::{archiving, values};
+use crate::{archiving, values, wording};
 
 /// The log is opened at the first good record, so that bad input creates nothing. An input that is
 /// silent for this long gets its log anyway: followers want it, and a second writer wants its error.
@@ -132,6 +132,10 @@ impl Append {
                 return Err(Failure::other(format!(
                     "there is no log in {path:?}, and --wait-archived needs one that has an archive"
                 )));
+            }
+            Err(error @ Error::Locked { .. }) => {
+                let lock = wording::of(&error);
+                return Err(Failure::other(format!("cannot append: {lock}")));
             }
             log => log?,
         };

@@ -1,5 +1,6 @@
 //! Hands records to the log, and keeps count of which are durable.
 
+use std::io::Write;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
@@ -183,8 +184,8 @@ fn print_positions(output: &mut Output, positions: Range<u64>) -> Result<()> {
     let mut digits = itoa::Buffer::new();
     for position in positions {
         output.put(|out| {
-            out.extend_from_slice(digits.format(position).as_bytes());
-            out.push(b'\n');
+            out.write_all(digits.format(position).as_bytes())?;
+            out.write_all(b"\n")
         })?;
     }
     output.flush()

@@ -1,6 +1,7 @@
 //! `firmlog archive`.
 
 mod fold;
+pub mod mistyped;
 mod prune;
 mod verify;
 
@@ -8,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand, ValueHint};
-use firmlog::{Error, Log, Mode};
+use firmlog::{Error, Log, Mode, Options};
 use serde_json::json;
 
 use crate::failure::{Failure, Result};
@@ -76,8 +77,9 @@ impl Archive {
 
 impl Target {
     fn change(&self, url: Option<&str>) -> Result<()> {
-        archiving::refuse_address(&self.dir)?;
-        let log = archiving::options(Mode::Maintain).open(&self.dir)?;
+        let options =
+            Options::new().mode(Mode::Maintain).connector(firmlog_archive::connector_for(&self.dir));
+        let log = options.open(&self.dir)?;
         log.set_archive(url)?;
         self.show(&log).map_err(|failure| failure.and("the change itself is stored"))?;
         Ok(log.close()?)

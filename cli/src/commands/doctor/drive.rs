@@ -23,6 +23,10 @@ pub struct Drive {
     pub reported_write_cache: Option<String>,
     pub fua: Option<bool>,
     pub rotational: Option<bool>,
+    /// The least that the drive can be asked to write.
+    pub logical_block_bytes: Option<u64>,
+    /// The least that it really writes, and so the least that a power cut can damage.
+    pub physical_block_bytes: Option<u64>,
     /// The devices under RAID or the device mapper.
     pub members: Vec<Drive>,
     #[serde(skip)]
@@ -47,6 +51,7 @@ impl Drive {
         }
         let read = |name: &str| attribute(sysfs.join(name));
         let flag = |name| read(name).map(|value| value == "1");
+        let number = |name| read(name)?.parse().ok();
         let folders = |name| fs::read_dir(sysfs.join(name)).into_iter().flatten().flatten();
         let driver =
             || Some(fs::read_link(sysfs.join("device/driver")).ok()?.file_name()?.to_str()?.to_owned());
@@ -66,6 +71,8 @@ impl Drive {
             }),
             fua: flag("queue/fua"),
             rotational: flag("queue/rotational"),
+            logical_block_bytes: number("queue/logical_block_size"),
+            physical_block_bytes: number("queue/physical_block_size"),
             members,
             sysfs,
         })

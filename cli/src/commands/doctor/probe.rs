@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Drive, Mount};
 
-const BLOCK_BYTES: usize = 4096;
+/// The unit in which a log writes.
+pub const BLOCK_BYTES: usize = 4096;
 const FILE_BLOCKS: usize = 16;
 const SAMPLES: std::ops::RangeInclusive<usize> = 5..=200;
 /// A slow drive gives fewer samples.
@@ -135,6 +136,9 @@ impl Direct {
                 Some((Ok(_), Ok(_))) => (Some(false), "a misaligned write succeeds, which takes a cache"),
                 Some((Ok(_), Err(error))) if error.kind() == io::ErrorKind::InvalidInput => {
                     (Some(true), "an aligned write succeeds and a misaligned one is refused")
+                }
+                Some((Err(error), _)) if error.kind() == io::ErrorKind::InvalidInput => {
+                    (Some(false), "a direct write of 4 KiB is refused")
                 }
                 _ if offered == Some(true) => (Some(true), "the kernel reports so; no write was possible"),
                 _ => (None, "it takes a write to tell"),

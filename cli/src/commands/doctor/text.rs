@@ -1,7 +1,7 @@
 //! The diagnosis for people.
 
 use super::{Diagnosis, Drive, Mount};
-use crate::terminal::microseconds;
+use crate::terminal::{microseconds, size};
 
 impl Diagnosis {
     pub fn rows(&self) -> Vec<(&'static str, String)> {
@@ -17,6 +17,9 @@ impl Diagnosis {
             );
             rows.push(("write cache", drive.write_cache.as_deref().unwrap_or("unknown").into()));
             rows.push(("FUA", yes_or_no(drive.fua).into()));
+            if let Some((logical, physical)) = drive.logical_block_bytes.zip(drive.physical_block_bytes) {
+                rows.push(("blocks", format!("{} logical, {} physical", size(logical), size(physical))));
+            }
         }
         rows.push((
             "direct I/O",

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::probe::Flush;
+use super::probe::{BLOCK_BYTES, Flush};
 use super::{Drive, Mount, attribute};
+use crate::terminal::size;
 
 /// No drive completes a write, or empties a cache, in less.
 const FASTEST_DRIVE_US: f64 = 5.0;
@@ -26,7 +27,12 @@ pub fn all<'a>(
 ) -> Vec<Warning> {
     let of_drives = drive.into_iter().flat_map(Drive::stack).filter_map(of_drive);
     let of_flush = flush.and_then(|flush| of_flush(flush, drive));
-    let found = mounts.flat_map(of_mount).chain(of_drives).chain(of_flush);
+    let found = drive
+        .and_then(of_blocks)
+        .into_iter()
+        .chain(mounts.flat_map(of_mount))
+        .chain(of_drives)
+        .chain(of_flush);
     found.map(|(code, message)| Warning { code: code.into(), message }).collect()
 }
 
@@ -98,6 +104,29 @@ fn lacks_journal(mount: &Mount) -> bool {
     matches!(&*mount.kind, "ext2" | "vfat" | "msdos" | "exfat") || journal_task().as_deref() == Some("<none>")
 }
 
+/// The kernel gives RAID and the device mapper the largest block sizes of the drives under them.
+fn of_blocks(drive: &Drive) -> Option<Doubt> {
+    let too_large = |bytes: Option<u64>| bytes.filter(|&bytes| bytes > BLOCK_BYTES as u64).map(size);
+    let name = &drive.name;
+    if let Some(size) = too_large(drive.logical_block_bytes) {
+        return Some((
+            "large_logical_blocks",
+            format!(
+                "{name} has logical blocks of {size}, so it cannot take a log's writes of 4 KiB; use a drive \
+                 with blocks of at most 4 KiB"
+            ),
+        ));
+    }
+    let size = too_large(drive.physical_block_bytes)?;
+    Some((
+        "large_physical_blocks",
+        format!(
+            "{name} has physical blocks of {size}, so a power cut during a write of 4 KiB may damage \
+             acknowledged records beside it; unless it has power-loss protection, use another drive"
+        ),
+    ))
+}
+
 fn of_drive(drive: &Drive) -> Option<Doubt> {
     let name = &drive.name;
     let has_cache = drive.reported_write_cache.as_ref().is_some_and(|cache| cache.starts_with("write back"));
@@ -165,6 +194,24 @@ mod tests {
             let (with_write_median_us, drive_flushes) = (median_us + 20.0, Some(drive_flushes));
             let flush = Flush { samples: 200, median_us, max_us: 9e3, with_write_median_us, drive_flushes };
             assert_eq!(of_flush(&flush, Some(&drive)).map(|doubt| doubt.0), expected, "{}", drive.name);
+        }
+    }
+
+    #[test]
+    fn blocks_over_4_kib_are_doubted() {
+        for (logical, physical, expected) in [
+            (512, 4096, None),
+            (4096, 4096, None),
+            (512, 16384, Some("large_physical_blocks")),
+            (8192, 8192, Some("large_logical_blocks")),
+        ] {
+            let (logical_block_bytes, physical_block_bytes) = (Some(logical), Some(physical));
+            let drive =
+                Drive { logical_block_bytes, physical_block_bytes, ..drive("sda", "write back", false) };
+            assert_eq!(
+                all([].into_iter(), Some(&drive), None).first().map(|warning| &*warning.code),
+                expected
+            );
         }
     }
 

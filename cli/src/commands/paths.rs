@@ -1,0 +1,29 @@
+//! The one check that every folder and file on the command line passes.
+
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+use clap::error::ErrorKind;
+
+use crate::archiving;
+
+/// The argument of `archive verify` and `archive prune`, which takes a folder or an archive's address.
+const FOLDER_OR_ADDRESS: &str = "place";
+
+/// Swapped arguments must not make a folder called `s3:`, or print an address that has a password in it.
+pub fn refuse_urls(matches: &ArgMatches) -> Result<(), clap::Error> {
+    for id in matches.ids().filter(|&id| id != FOLDER_OR_ADDRESS) {
+        if matches
+            .try_get_one::<PathBuf>(id.as_str())
+            .is_ok_and(|path| path.is_some_and(|path| archiving::is_address(path)))
+        {
+            let complaint = format!(
+                "{} must be a path on this machine, not an archive's address or another URL; \
+                 see --help for the order of the arguments\n",
+                id.as_str().to_uppercase()
+            );
+            return Err(clap::Error::raw(ErrorKind::ValueValidation, complaint));
+        }
+    }
+    matches.subcommand().map_or(Ok(()), |(_, matches)| refuse_urls(matches))
+}
