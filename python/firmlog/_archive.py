@@ -46,6 +46,7 @@ def verify_archive(url: PathLike, *, progress: OnProgress | None = None) -> Arch
 def prune_archive(url: PathLike, *, max_age: Duration, dry_run: bool = False) -> PruneReport:
     """Drops the objects whose records all arrived more than `max_age` ago.
 
+    It goes by age alone, so while the log exists use `Log.prune_archive`, which knows what the log keeps.
     The last one always stays, and what remains still restores. With `dry_run` it only reports.
     """
     return _firmlog.prune_archive(os.fsdecode(url), max_age, dry_run)

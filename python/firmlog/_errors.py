@@ -56,6 +56,10 @@ class NoSpaceError(Error, OSError):
     """The disk or the quota is full. Nothing was written, and the handle still works."""
 
 
+class NoMemoryError(Error, OSError, MemoryError):
+    """The system refused memory. Nothing was written, and a reader stays where it is."""
+
+
 class TooLargeError(Error, ValueError):
     """A `size` is above its `limit`. Nothing was written."""
 

@@ -12,7 +12,7 @@ from ._consumers import Consumer, Group
 from ._errors import Error, ForkedError
 from ._firmlog import ConsumerHandle, GroupHandle, Handle, Request
 from ._reader import Reader
-from ._reports import ArchiveReport, HealReport, RepairReport, ScrubReport, Status, TrimReport
+from ._reports import ArchiveReport, HealReport, PruneReport, RepairReport, ScrubReport, Status, TrimReport
 from ._types import (
     BytesLike,
     Duration,
@@ -219,12 +219,17 @@ class Log:
         """One past the last durable record."""
         return self._handle.next_position()
 
-    def position_at(self, when: Instant, *, clock: Literal["arrival", "writer"] = "arrival") -> int:
+    def position_at(
+        self, when: Instant, *, clock: Literal["arrival", "writer"] = "arrival", archive: bool = False
+    ) -> int:
         """The first record whose time is at or after `when`, or else the next position.
 
         The clock "writer" is a record's timestamp, or its arrival where it has none.
+
+        With `archive` it also searches the trimmed records in the archive, for `read(archive=True)`. That
+        waits for downloads, and by the clock "writer" it reads the archive from its start.
         """
-        return self._handle.position_at(when, clock)
+        return self._handle.position_at(when, clock, archive)
 
     def trim(
         self,
@@ -349,6 +354,15 @@ class Log:
         In modes "a" and "r+" damage is put on record, and holds every trim until a later call finds none.
         """
         return self._handle.verify_archive(progress)
+
+    def prune_archive(self, *, max_age: Duration, force: bool = False, dry_run: bool = False) -> PruneReport:
+        """Drops the archive's objects whose records all arrived more than `max_age` ago.
+
+        It keeps every record that the log still has or that a consumer holds, and the report's `limited_by`
+        then says which. `force` drops those too, and needs mode "a" or "r+". The last object always stays,
+        and what remains still restores. With `dry_run` it only reports.
+        """
+        return self._handle.prune_archive(max_age, force, dry_run)
 
     def repair_from_archive(self, *, dry_run: bool = False, progress: OnProgress | None = None) -> HealReport:
         """Scrubs the log, and takes what is damaged or in gaps from the archive, also beside a live writer.

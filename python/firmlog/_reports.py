@@ -115,6 +115,8 @@ class PruneReport:
     earliest_position: int
     """Where the archive starts now."""
     removed_objects: int
+    limited_by: str | None = None
+    """What kept `Log.prune_archive` from dropping more: "log" or "consumer:NAME"."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,6 +229,10 @@ class ArchiveStatus:
     """Why the last fold failed, if it did."""
     damage: str | None
     """What is known to be missing or damaged in the archive. It holds every trim."""
+    earliest_position: int = 0
+    """The first position that it has, as of the log's last fold, verification or prune."""
+    pruned_early: bool = False
+    """Whether `damage` tells of a prune that removed records which the log still keeps."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,9 @@ use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDateTime, PyDelta, PyFloat, PyString, PyTzInfo};
 
+use crate::errors::OrRaise;
+use crate::memory;
+
 pub type Object<'py> = Bound<'py, PyAny>;
 
 /// As nanoseconds this is in 1973. Any smaller number was more likely counted in another unit.
@@ -40,7 +43,7 @@ pub fn natural(name: &str, value: &Object<'_>) -> PyResult<u64> {
 
 pub fn text(name: &str, value: &Object<'_>) -> PyResult<String> {
     let text = value.cast::<PyString>().map_err(|_| wrong_type(name, "a str", value, ""))?;
-    Ok(text.to_str()?.to_owned())
+    memory::copy_text(text.to_str()?).or_raise(value.py())
 }
 
 /// Seconds or a `timedelta`. Infinity is for ever.

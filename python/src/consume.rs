@@ -5,8 +5,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes};
 
 use crate::arguments::{Object, duration, natural, optional, text, wrong_type};
-use crate::errors::check_limit;
+use crate::errors::{OrRaise, check_length, check_limit};
 use crate::handle::Handle;
+use crate::memory;
 use crate::read::record::Record;
 use crate::reports;
 use crate::waiting::blocking;
@@ -87,7 +88,7 @@ bookmark! {
         let (lease, timeout) = (duration("lease", lease)?, optional("timeout", timeout, duration)?);
         let count = count.try_into().unwrap_or(usize::MAX);
         let claims = blocking(py, || self.0.claim(&worker, count, lease, timeout))?;
-        Ok(claims.into_iter().map(|claim| Record::claimed(py, claim)).collect())
+        claims.into_iter().map(|claim| Record::claimed(py, claim)).collect()
     }
 
     fn ack(&self, py: Python<'_>, positions: &Object<'_>) -> PyResult<usize> {
@@ -125,10 +126,12 @@ fn position_list(positions: &Object<'_>) -> PyResult<Vec<u64>> {
         let advice = "for one record, pass [record.position]";
         return Err(wrong_type("positions", "an iterable of integers", positions, advice));
     };
-    let mut list = Vec::new();
+    const COUNT: &str = "the number of positions";
+    check_length(COUNT, positions, limits::BATCH_RECORDS)?;
+    let (py, mut list) = (positions.py(), Vec::new());
     for item in items {
-        check_limit(positions.py(), "the number of positions", list.len() + 1, limits::BATCH_RECORDS)?;
-        list.push(natural("each position", &item?)?);
+        check_limit(py, COUNT, list.len() + 1, limits::BATCH_RECORDS)?;
+        memory::push(&mut list, natural("each position", &item?)?).or_raise(py)?;
     }
     Ok(list)
 }

@@ -4,8 +4,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use firmlog::Error;
-use pyo3::exceptions::{PyFileExistsError, PyFileNotFoundError, PyOSError, PyTimeoutError, PyValueError};
+use pyo3::call::PyCallArgs;
+use pyo3::exceptions::{
+    PyException, PyFileExistsError, PyFileNotFoundError, PyOSError, PyTimeoutError, PyValueError,
+};
 use pyo3::prelude::*;
+
+use crate::arguments::Object;
+use crate::imports;
 
 /// Raises the engine's error in Python.
 pub trait OrRaise<T> {
@@ -24,7 +30,7 @@ pub fn to_python(py: Python<'_>, error: &Error) -> PyErr {
 }
 
 pub fn closed(py: Python<'_>, what: &str) -> PyErr {
-    class(py, "ClosedError")
+    imports::get(py, "ClosedError")
         .and_then(|class| class.call1((format!("{what} is closed"),)))
         .map_or_else(|failure| failure, PyErr::from_value)
 }
@@ -37,12 +43,21 @@ pub fn check_limit(py: Python<'_>, what: &'static str, size: usize, limit: usize
     Ok(())
 }
 
+/// Refuses a collection by its length, before any item is taken. One that tells no length passes.
+pub fn check_length(what: &'static str, items: &Object<'_>, limit: usize) -> PyResult<()> {
+    match items.len() {
+        Ok(length) => check_limit(items.py(), what, length, limit),
+        Err(error) if error.is_instance_of::<PyException>(items.py()) => Ok(()),
+        Err(interruption) => Err(interruption),
+    }
+}
+
 fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     let message = error.to_string();
     let filename = |path: &Path| path.as_os_str().to_owned();
     macro_rules! exception {
         ($class:literal $(, $attribute:ident = $value:expr)*) => {{
-            let exception = class(py, $class)?.call1((message,))?;
+            let exception = imports::get(py, $class)?.call1((message,))?;
             $(exception.setattr(stringify!($attribute), $value)?;)*
             PyErr::from_value(exception)
         }};
@@ -69,12 +84,12 @@ fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
         Error::Forked => exception!("ForkedError"),
         Error::Closed => exception!("ClosedError"),
         Error::NoSpace { .. } => {
-            PyErr::from_value(class(py, "NoSpaceError")?.call1((error.errno(), message))?)
+            PyErr::from_value(imports::get(py, "NoSpaceError")?.call1((error.errno(), message))?)
         }
         Error::NotFound { path } => PyFileNotFoundError::new_err((libc::ENOENT, message, filename(path))),
         Error::Exists { path } => PyFileExistsError::new_err((libc::EEXIST, message, filename(path))),
         Error::NoConsumer { name } => {
-            let exception = class(py, "NoConsumerError")?.call1((libc::ENOENT, message))?;
+            let exception = imports::get(py, "NoConsumerError")?.call1((libc::ENOENT, message))?;
             exception.setattr("name", name)?;
             PyErr::from_value(exception)
         }
@@ -83,8 +98,8 @@ fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
         Error::Io { action, path, error: cause } => match cause.raw_os_error() {
             // `OSError` picks the subclass, and adds the number and the name to the message.
             Some(errno) => {
-                let reason = py.import("os")?.call_method1("strerror", (errno,))?;
-                PyOSError::new_err((errno, format!("{reason}; cannot {action}"), filename(path)))
+                let reason = imports::get(py, "strerror")?.call1((errno,))?;
+                os_error(py, errno, (errno, format!("{reason}; cannot {action}"), filename(path)))?
             }
             None => PyOSError::new_err(message),
         },
@@ -92,8 +107,13 @@ fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     })
 }
 
-fn class<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-    py.import("firmlog._errors")?.getattr(name)
+/// The `OSError` for `errno`, made from `arguments`. A lack of memory is a `MemoryError` as well.
+pub fn os_error<'py>(py: Python<'py>, errno: i32, arguments: impl PyCallArgs<'py>) -> PyResult<PyErr> {
+    let class = match errno {
+        libc::ENOMEM => imports::get(py, "NoMemoryError")?,
+        _ => py.get_type::<PyOSError>().into_any(),
+    };
+    class.call1(arguments).map(PyErr::from_value)
 }
 
 /// Positions as a Python `range`.

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use firmlog::{Check, Error, Log, MaxLag, Options, Retention, Trim};
+use firmlog::{Check, Error, Log, MaxLag, Options, Prune, Retention, Trim};
 use pyo3::exceptions::{PyBaseException, PyValueError};
 use pyo3::prelude::*;
 
 use crate::arguments::{Object, duration, instant_ns, natural, optional, share, text};
 use crate::errors::{OrRaise, range, to_python};
 use crate::read::cursor;
+use crate::read::open_feeds::OpenFeeds;
 use crate::waiting::{blocking, with_progress};
 use crate::write::backlog::{Backlog, Ticket};
 use crate::write::request::Request;
@@ -23,6 +24,7 @@ type Optional<'a, 'py> = Option<&'a Object<'py>>;
 pub struct Handle {
     /// Readers and Arrow streams share it, so the log stays open while one of them lives.
     pub log: Arc<Log>,
+    pub feeds: OpenFeeds,
     backlog: Backlog,
     #[pyo3(get)]
     mode: String,
@@ -54,7 +56,12 @@ impl Handle {
         }
         let log = Arc::new(blocking(py, || options.open(path))?);
         process::close_at_exit(py, &log);
-        Ok(Self { backlog: Backlog::new(log.clone()), log, mode: mode.to_string() })
+        Ok(Self {
+            backlog: Backlog::new(log.clone()),
+            log,
+            feeds: OpenFeeds::default(),
+            mode: mode.to_string(),
+        })
     }
 
     #[getter]
@@ -63,7 +70,7 @@ impl Handle {
     }
 
     #[getter]
-    fn closed(&self) -> bool {
+    pub fn closed(&self) -> bool {
         self.backlog.is_closed()
     }
 
@@ -129,9 +136,16 @@ impl Handle {
         blocking(py, || self.log.next_position())
     }
 
-    fn position_at(&self, py: Python<'_>, when: &Object<'_>, clock: &Object<'_>) -> PyResult<u64> {
+    fn position_at(
+        &self,
+        py: Python<'_>,
+        when: &Object<'_>,
+        clock: &Object<'_>,
+        archive: bool,
+    ) -> PyResult<u64> {
         let (when_ns, clock) = (instant_ns("when", when)?, text("clock", clock)?);
-        blocking(py, || self.log.position_at(when_ns, clock.parse()?))
+        let search = if archive { Log::position_at_archived } else { Log::position_at };
+        blocking(py, || search(&self.log, when_ns, clock.parse()?))
     }
 
     #[allow(clippy::too_many_arguments)]
@@ -236,6 +250,17 @@ impl Handle {
         reports::verification(py, with_progress(py, progress, |tell| self.log.verify_archive(tell))?)
     }
 
+    fn prune_archive<'py>(
+        &self,
+        py: Python<'py>,
+        max_age: &Object<'py>,
+        force: bool,
+        dry_run: bool,
+    ) -> PyResult<Object<'py>> {
+        let prune = Prune::new(duration("max_age", max_age)?).force(force).dry_run(dry_run);
+        reports::prune(py, blocking(py, || self.log.prune_archive(prune))?)
+    }
+
     fn repair_from_archive<'py>(
         &self,
         py: Python<'py>,
@@ -292,8 +317,12 @@ impl Handle {
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         self.backlog.drain_to_the_end(py);
-        let closed = py.detach(|| self.backlog.close_log()).or_raise(py);
+        let closed = py.detach(|| self.backlog.close_log());
         cursor::doubt_records_read_ahead();
+        if self.closed() {
+            self.feeds.release(py);
+        }
+        let closed = closed.or_raise(py);
         // Left to the interpreter, a handler would raise in the middle of the caller's cleanup.
         let Err(raised) = py.check_signals() else { return closed };
         if let Err(failure) = closed {
@@ -311,9 +340,20 @@ impl Drop for Handle {
             self.backlog.drain_to_the_end(py);
             // The other owner is the backlog. A third would be an Arrow stream that still reads.
             let is_last = Arc::strong_count(&self.log) == 2;
-            match if is_last { py.detach(|| self.log.close()) } else { Ok(()) } {
-                Ok(()) | Err(Error::Forked) => {}
-                Err(error) => to_python(py, &error).write_unraisable(py, None),
+            let ended = py.detach(|| match is_last {
+                true => self.log.close(),
+                // The stream will close the log without a word, so a failure has to show now.
+                false if self.mode == "a" => self.log.sync(),
+                false => Ok(()),
+            });
+            match ended {
+                Ok(()) | Err(Error::Forked | Error::Closed) => {}
+                Err(error) => {
+                    // The handle may be freed while an exception unwinds the stack, which must go on.
+                    let unwinding = PyErr::take(py);
+                    to_python(py, &error).write_unraisable(py, None);
+                    unwinding.into_iter().for_each(|raised| raised.restore(py));
+                }
             }
         });
     }

@@ -7,6 +7,8 @@ mod arrow;
 mod consume;
 mod errors;
 mod handle;
+mod imports;
+mod memory;
 mod process;
 mod read;
 mod reports;
@@ -39,6 +41,7 @@ mod _firmlog {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::imports::load(module.py())?;
         crate::process::install_hooks(module)
     }
 }

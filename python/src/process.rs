@@ -37,8 +37,16 @@ pub fn close_at_exit(_py: Python<'_>, log: &Arc<firmlog::Log>) {
 
 extern "C" fn close_logs() {
     for log in std::mem::take(&mut *lock(&LOGS)).iter().filter_map(Weak::upgrade) {
-        // Nobody is left to tell, and only records that were never acknowledged are at stake.
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| log.close()));
+        match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| log.close())) {
+            Ok(Ok(()) | Err(firmlog::Error::Forked)) | Err(_) => {}
+            // The interpreter is gone, so this stands in for its report of an exception that nobody can catch.
+            Ok(Err(error)) => {
+                let _ = writeln!(
+                    std::io::stderr(),
+                    "firmlog: a log that was left open failed to close at exit: {error}"
+                );
+            }
+        }
     }
 }
 

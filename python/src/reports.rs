@@ -17,7 +17,7 @@ macro_rules! report {
     ($py:ident, $class:literal, $($field:ident = $value:expr),+ $(,)?) => {{
         let fields = PyDict::new($py);
         $(fields.set_item(stringify!($field), $value)?;)+
-        $py.import("firmlog._reports")?.getattr($class)?.call((), Some(&fields))
+        crate::imports::get($py, $class)?.call((), Some(&fields))
     }};
 }
 
@@ -98,7 +98,8 @@ pub fn prune(py: Python<'_>, report: PruneReport) -> PyResult<Object<'_>> {
         py,
         "PruneReport",
         earliest_position = report.earliest_position,
-        removed_objects = report.removed_objects
+        removed_objects = report.removed_objects,
+        limited_by = report.limited_by.map(|limit| limit.to_string()),
     )
 }
 
@@ -224,7 +225,9 @@ fn archive(py: Python<'_>, status: ArchiveStatus) -> PyResult<Object<'_>> {
         archiver_pid = status.archiver_pid,
         last_fold_ns = status.last_fold_ns,
         last_error = status.last_error,
-        damage = status.damage
+        damage = status.damage,
+        earliest_position = status.earliest_position,
+        pruned_early = status.pruned_early,
     )
 }
 

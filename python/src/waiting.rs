@@ -81,7 +81,9 @@ pub fn with_gil<T>(work: impl FnOnce(Python<'_>) -> T) -> Option<T> {
     // SAFETY: the question needs no GIL. Its answer turns to no as finalisation begins, and until then
     // any thread may ensure the GIL, whether or not it has it.
     let _held = unsafe { (ffi::Py_IsInitialized() != 0).then(|| Held(ffi::PyGILState_Ensure())) }?;
-    Python::try_attach(work)
+    // The engine's hook for signals is that of the call which this Python code interrupts. A call from
+    // here that sets none of its own holds a turn or is closing, and must not run further handlers.
+    firmlog::interruptible(|| false, || Python::try_attach(work))
 }
 
 fn handler_raised() -> bool {

@@ -216,6 +216,28 @@ def test_a_restore_that_fails_leaves_no_log_and_spares_an_existing_one(log, url,
     assert (raised.value.filename, stored(log.path)) == (str(log.path), numbered(range(20)))
 
 
+def test_position_at_finds_a_time_among_trimmed_records_in_the_archive(log):
+    fold(log, 3)
+    when = next(log.read(10)).arrival_ns
+    log.trim(before=25, exact=True)
+    assert log.position_at(when) == 25
+    assert log.position_at(when, clock="writer", archive=True) == 10
+    assert data_of(log.read(log.position_at(when, archive=True), archive=True)) == numbered(range(10, 30))
+
+
+def test_a_prune_through_the_log_keeps_what_the_log_has_unless_forced(log):
+    fold(log, 5)
+    log.trim(before=30, exact=True)
+    report = log.prune_archive(max_age=0, dry_run=True)
+    assert (report.earliest_position, report.limited_by) == (30, "log")
+    assert log.status().archive.earliest_position == 0
+    assert log.prune_archive(max_age=0) == report
+    assert log.status().archive.earliest_position == 30
+    report = log.prune_archive(max_age=0, force=True)
+    assert (report.earliest_position, report.limited_by) == (40, None)
+    assert (log.status().archive.earliest_position, log.status().archive.pruned_early) == (40, False)
+
+
 def test_what_a_prune_leaves_still_restores(log, url, scratch):
     fold(log, 3)
     log.trim(before=30, exact=True)
@@ -257,6 +279,7 @@ def test_bad_input_is_refused_with_the_reason(log, url, scratch):
             (lambda: firmlog.restore(url, ""), ValueError, "not a path"),
             (lambda: firmlog.verify_archive(scratch / "nothing"), firmlog.ArchiveError, "nothing"),
             (lambda: firmlog.prune_archive(url, max_age=None), TypeError, "max_age"),
+            (lambda: log.prune_archive(max_age=-1), ValueError, "max_age"),
             (lambda: log.set_archive(""), ValueError, "empty"),
             (lambda: log.start_archiver(0), ValueError, "interval"),
             (lambda: log.wait_archived(0), ValueError, "position"),

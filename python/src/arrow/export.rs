@@ -3,13 +3,15 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Poll;
 
 use firmlog::{Error, NO_TIMESTAMP, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::{Array, STREAM_CAPSULE, Schema, Stream};
+use crate::memory;
 use crate::read::chunk::Chunk;
 use crate::waiting::with_gil;
 
@@ -22,23 +24,63 @@ const COLUMNS: [(&CStr, &CStr, i64); 4] = [
     (c"data", c"z", 0),
 ];
 
-/// The next chunk, the end, or what the consumer is told instead.
-type Next = std::result::Result<Option<Arc<Chunk>>, Box<dyn std::error::Error>>;
+/// The next chunk or the end, a request to be asked again, or what the consumer is told instead.
+type Next = std::result::Result<Poll<Option<Arc<Chunk>>>, Box<dyn std::error::Error>>;
 
+/// A signal handler that runs during `get_next` may call the same stream again, or release it. So each
+/// call takes a share of this, and no call waits for another.
 struct Source {
-    next: Box<dyn FnMut() -> Next + Send>,
-    /// Once set, every call fails: a consumer that went on would have a hole in its table.
-    failure: Option<CString>,
+    /// Absent after a failure, so that the reader's files are freed.
+    next: Mutex<Option<Box<dyn FnMut() -> Next + Send>>>,
+    /// The `errno` and the words. Once set, every call fails: a consumer that went on would have a hole
+    /// in its table.
+    failure: OnceLock<(c_int, CString)>,
+}
+
+impl Source {
+    /// The next array, which is empty at the end, or the `errno` of the failure.
+    fn next_array(&self) -> std::result::Result<Array, c_int> {
+        let Ok(mut turn) = self.next.try_lock() else {
+            return Err(self
+                .fail(libc::EBUSY, "the stream is already being read by the call that this one interrupts"));
+        };
+        let step = || -> std::result::Result<_, Box<dyn std::error::Error>> {
+            while let Some(next) = turn.as_mut().filter(|_| self.failure.get().is_none()) {
+                if let Poll::Ready(chunk) = next()? {
+                    return Ok(chunk.map(table).transpose()?);
+                }
+            }
+            Ok(None)
+        };
+        let errno = match catch_unwind(AssertUnwindSafe(step)) {
+            Ok(Ok(array)) => match self.failure.get() {
+                None => return Ok(array.unwrap_or_default()),
+                Some(&(errno, _)) => errno,
+            },
+            Ok(Err(error)) if error.downcast_ref().is_some_and(memory::is_exhausted) => {
+                self.fail(libc::ENOMEM, error)
+            }
+            Ok(Err(error)) => self.fail(libc::EIO, error),
+            Err(_) => self.fail(libc::EIO, "the reader panicked"),
+        };
+        *turn = None;
+        Err(errno)
+    }
+
+    fn fail(&self, errno: c_int, reason: impl std::fmt::Display) -> c_int {
+        self.failure.get_or_init(|| (errno, CString::new(format!("firmlog: {reason}")).unwrap_or_default())).0
+    }
 }
 
 /// A capsule with a stream of the chunks that `next` gives. It may hold no Python object.
 pub fn stream(py: Python<'_>, next: impl FnMut() -> Next + Send + 'static) -> PyResult<Bound<'_, PyCapsule>> {
+    let source = Source { next: Mutex::new(Some(Box::new(next))), failure: OnceLock::new() };
     let stream = Stream {
         get_schema: Some(get_schema),
         get_next: Some(get_next),
         get_last_error: Some(get_last_error),
         release: Some(release_stream),
-        private_data: Box::into_raw(Box::new(Source { next: Box::new(next), failure: None })).cast(),
+        private_data: Box::into_raw(Box::new(Arc::new(source))).cast(),
     };
     PyCapsule::new_with_value(py, stream, STREAM_CAPSULE)
 }
@@ -82,28 +124,30 @@ unsafe extern "C" fn get_schema(_: *mut Stream, out: *mut Schema) -> c_int {
 }
 
 unsafe extern "C" fn get_next(stream: *mut Stream, out: *mut Array) -> c_int {
-    // SAFETY: the stream is live and ours, and its consumer makes one call at a time.
-    let source = unsafe { &mut *(*stream).private_data.cast::<Source>() };
-    if source.failure.is_none() {
-        let next = || (source.next)().map(|chunk| chunk.map(table).unwrap_or_default());
-        let message = match catch_unwind(AssertUnwindSafe(next)) {
-            Ok(Ok(array)) => {
-                // SAFETY: the consumer gives room for one array. An empty one ends the stream.
-                unsafe { out.write(array) };
-                return 0;
-            }
-            Ok(Err(error)) => format!("firmlog: {error}"),
-            Err(_) => "firmlog: the reader panicked".to_owned(),
-        };
-        source.failure = Some(CString::new(message).unwrap_or_default());
-    }
-    libc::EIO
+    // SAFETY: the stream is ours. Its private data is the box from `stream`, or null after a release.
+    let Some(source) = unsafe { (*stream).private_data.cast::<Arc<Source>>().as_ref() }.cloned() else {
+        return libc::EIO;
+    };
+    // SAFETY: the consumer gives room for one array.
+    source.next_array().map(|array| unsafe { out.write(array) }).err().unwrap_or(0)
 }
 
 unsafe extern "C" fn get_last_error(stream: *mut Stream) -> *const c_char {
     // SAFETY: as in `get_next`.
-    let source = unsafe { &*(*stream).private_data.cast::<Source>() };
-    source.failure.as_deref().map_or(null(), CStr::as_ptr)
+    match unsafe { (*stream).private_data.cast::<Arc<Source>>().as_ref() } {
+        Some(source) => source.failure.get().map_or(null(), |(_, words)| words.as_ptr()),
+        None => c"firmlog: the stream was released while it was being read".as_ptr(),
+    }
+}
+
+unsafe extern "C" fn release_stream(stream: *mut Stream) {
+    // SAFETY: `stream` boxed the private data, and a structure is released only once.
+    let source = unsafe {
+        (*stream).release = None;
+        Box::from_raw(std::mem::take(&mut (*stream).private_data).cast::<Arc<Source>>())
+    };
+    // A call that is under way must not hand a batch to a consumer that has let go.
+    source.fail(libc::EIO, "the stream was released");
 }
 
 macro_rules! release_function {
@@ -117,7 +161,6 @@ macro_rules! release_function {
         }
     };
 }
-release_function!(release_stream, Stream, Source);
 release_function!(release_schema, Schema, Children<Schema>);
 release_function!(release_array, Array, Parts);
 
@@ -162,11 +205,12 @@ struct Parts {
     children: Children<Array>,
 }
 
-fn table(chunk: Arc<Chunk>) -> Array {
+fn table(chunk: Arc<Chunk>) -> Result<Array> {
     let bits = |eight: &[i64]| eight.iter().rfold(0, |bits, &ns| bits << 1 | u8::from(ns != NO_TIMESTAMP));
-    let has_timestamp: Vec<u8> = chunk.timestamps_ns.chunks(8).map(bits).collect();
+    let has_timestamp = memory::collect(chunk.timestamps_ns.chunks(8).map(bits))?;
+    let positions = memory::collect((0..chunk.len()).map(|index| chunk.first_position + index as u64))?;
     let nulls = chunk.len() - has_timestamp.iter().map(|bits| bits.count_ones() as usize).sum::<usize>();
-    let table = Arc::new(Table { positions: chunk.positions().collect(), has_timestamp, chunk });
+    let table = Arc::new(Table { positions, has_timestamp, chunk });
     let Table { chunk, positions, has_timestamp } = &*table;
     let column = |nulls, buffers| array(&table, nulls, buffers, Vec::new());
     let columns = vec![
@@ -175,7 +219,7 @@ fn table(chunk: Arc<Chunk>) -> Array {
         column(nulls, vec![has_timestamp.as_ptr().cast(), chunk.timestamps_ns.as_ptr().cast()]),
         column(0, vec![null(), chunk.offsets.as_ptr().cast(), chunk.data.as_ptr().cast()]),
     ];
-    array(&table, 0, vec![null()], columns)
+    Ok(array(&table, 0, vec![null()], columns))
 }
 
 fn array(table: &Arc<Table>, nulls: usize, buffers: Vec<*const c_void>, children: Vec<Array>) -> Array {

@@ -3,17 +3,19 @@
 
 use std::ffi::{CStr, c_int};
 
-use pyo3::exceptions::{PyOSError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::{Array, STREAM_CAPSULE, Schema, Stream};
 use crate::arguments::{Object, plain_ns, within_range};
+use crate::errors::os_error;
 
 /// A view of up to this many bytes holds them itself.
 const INLINE_BYTES: usize = 12;
 
-pub struct Column {
+pub struct Column<'py> {
+    py: Python<'py>,
     /// The argument's name.
     name: &'static str,
     format: String,
@@ -33,16 +35,16 @@ enum Layout {
     FixedBytes(usize),
 }
 
-impl Column {
-    /// `None` if the object does not speak Arrow.
-    pub fn of(name: &'static str, object: &Object<'_>) -> PyResult<Option<Self>> {
+impl<'py> Column<'py> {
+    /// `None` if the object does not speak Arrow, or if only iterating it gives its values.
+    pub fn of(name: &'static str, object: &Object<'py>) -> PyResult<Option<Self>> {
         let (schema, arrays) = if let Some(export) = object.getattr_opt("__arrow_c_array__")? {
             let (schema, array): (Object<'_>, Object<'_>) = export.call0()?.extract()?;
             (take(&schema, c"arrow_schema")?, Arrays::One(take(&array, c"arrow_array")?))
         } else if let Some(export) = object.getattr_opt("__arrow_c_stream__")? {
             let mut stream: Stream = take(&export.call0()?, STREAM_CAPSULE)?;
             let get_schema = stream.get_schema;
-            (fetch::<Schema>(&mut stream, get_schema)?, Arrays::Stream(stream))
+            (fetch::<Schema>(object.py(), &mut stream, get_schema)?, Arrays::Stream(stream))
         } else {
             return Ok(None);
         };
@@ -52,7 +54,10 @@ impl Column {
         // SAFETY: a live schema has a format.
         let format = unsafe { CStr::from_ptr(schema.format) }.to_string_lossy().into_owned();
         let format = if schema.dictionary.is_null() { format } else { "dictionary".to_owned() };
-        Ok(Some(Self { name, format, arrays }))
+        if are_addresses(&format, object)? {
+            return Ok(None);
+        }
+        Ok(Some(Self { py: object.py(), name, format, arrays }))
     }
 
     /// Visits the values of a binary or string column. `None` is a null.
@@ -112,7 +117,7 @@ impl Column {
             Arrays::One(array) => visit_array(&array),
             Arrays::Stream(mut stream) => loop {
                 let get_next = stream.get_next;
-                let array: Array = fetch(&mut stream, get_next)?;
+                let array: Array = fetch(self.py, &mut stream, get_next)?;
                 if array.release.is_none() {
                     return Ok(());
                 }
@@ -182,6 +187,17 @@ impl Array {
     }
 }
 
+/// polars exports a column of Python objects as their addresses, and the schema calls those binary values
+/// of a fixed size. Only the column's `dtype` tells the two apart.
+fn are_addresses(format: &str, column: &Object<'_>) -> PyResult<bool> {
+    if format.strip_prefix("w:").and_then(|bytes| bytes.parse().ok()) != Some(size_of::<usize>()) {
+        return Ok(false);
+    }
+    let Some(dtype) = column.getattr_opt("dtype")? else { return Ok(false) };
+    // The text also names the type that an extension type wraps.
+    Ok(dtype.str()?.to_str()?.to_lowercase().contains("object"))
+}
+
 /// Moves a structure out of its capsule, and leaves an empty one there.
 fn take<T: Default>(capsule: &Object<'_>, name: &CStr) -> PyResult<T> {
     let pointer = capsule.cast::<PyCapsule>()?.pointer_checked(Some(name))?;
@@ -190,6 +206,7 @@ fn take<T: Default>(capsule: &Object<'_>, name: &CStr) -> PyResult<T> {
 }
 
 fn fetch<T: Default>(
+    py: Python<'_>,
     stream: &mut Stream,
     call: Option<unsafe extern "C" fn(*mut Stream, *mut T) -> c_int>,
 ) -> PyResult<T> {
@@ -205,7 +222,8 @@ fn fetch<T: Default>(
         let text = stream.get_last_error.map(|last_error| last_error(stream)).filter(|text| !text.is_null());
         text.map(|text| CStr::from_ptr(text).to_string_lossy().into_owned())
     };
-    Err(PyOSError::new_err((errno, format!("the Arrow stream failed: {}", reason.unwrap_or_default()))))
+    let message = format!("the Arrow stream failed: {}", reason.unwrap_or_default());
+    Err(os_error(py, errno, (errno, message))?)
 }
 
 fn used_up() -> PyErr {

@@ -1,11 +1,12 @@
 //! Consecutive records as one Python object.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PySlice};
+use pyo3::types::{PyCapsule, PyList, PySlice};
 
 use super::chunk::Chunk;
 use super::record::Record;
@@ -34,11 +35,14 @@ impl Batch {
         let record = |index: isize| Record::of(py, &self.0, index as usize);
         if let Ok(slice) = index.cast::<PySlice>() {
             let slice = slice.indices(len)?;
-            let records = (0..slice.slicelength as isize).map(|nth| record(slice.start + nth * slice.step));
-            return records.collect::<Vec<_>>().into_bound_py_any(py);
+            let records = PyList::empty(py);
+            for nth in 0..slice.slicelength as isize {
+                records.append(record(slice.start + nth * slice.step)?)?;
+            }
+            return Ok(records.into_any());
         }
         match index.extract::<isize>()? {
-            index if (-len..len).contains(&index) => record(index.rem_euclid(len)).into_bound_py_any(py),
+            index if (-len..len).contains(&index) => record(index.rem_euclid(len))?.into_bound_py_any(py),
             index => Err(PyIndexError::new_err(format!("index {index} is outside a batch of {len} records"))),
         }
     }
@@ -57,7 +61,7 @@ impl Batch {
         // The protocol lets a producer keep to its own schema.
         let _ = requested_schema;
         let mut chunk = Some(self.0.clone());
-        export::stream(py, move || Ok(chunk.take()))
+        export::stream(py, move || Ok(Poll::Ready(chunk.take())))
     }
 
     fn __repr__(&self) -> String {
@@ -77,7 +81,10 @@ impl BatchIterator {
         this
     }
 
-    fn __next__(&mut self, py: Python<'_>) -> Option<Record> {
-        self.indices.next().map(|index| Record::of(py, &self.chunk, index))
+    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Py<Record>>> {
+        let Some(index) = self.indices.clone().next() else { return Ok(None) };
+        let record = Record::of(py, &self.chunk, index)?;
+        self.indices.start += 1;
+        Ok(Some(record))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use firmlog::NO_TIMESTAMP;
+use firmlog::{NO_TIMESTAMP, Result};
+
+use crate::memory;
 
 pub struct Chunk {
     pub first_position: u64,
@@ -33,39 +35,46 @@ impl Chunk {
     }
 
     #[inline]
-    pub fn push(&mut self, record: firmlog::Record<'_>) {
+    pub fn push(&mut self, record: firmlog::Record<'_>) -> Result<()> {
+        self.reserve(1, record.data.len())?;
         self.arrivals_ns.push(record.arrival_ns);
         self.timestamps_ns.push(record.timestamp_ns.unwrap_or(NO_TIMESTAMP));
         self.data.extend_from_slice(record.data);
         self.offsets.push(self.data.len().try_into().expect("a chunk ends one record past a batch's limit"));
+        Ok(())
     }
 
     /// Adds the records that come next.
-    pub fn extend(&mut self, next: &Self) {
+    pub fn extend(&mut self, next: &Self) -> Result<()> {
+        self.reserve(next.len(), next.data.len())?;
         let base = self.offsets[self.len()];
         self.arrivals_ns.extend(&next.arrivals_ns);
         self.timestamps_ns.extend(&next.timestamps_ns);
         self.offsets.extend(next.offsets[1..].iter().map(|offset| base + offset));
         self.data.extend(&next.data);
+        Ok(())
     }
 
-    /// Makes room for about as much as `other` holds, so that filling it moves nothing.
-    pub fn reserve_like(&mut self, other: &Self) {
-        self.arrivals_ns.reserve_exact(other.len());
-        self.timestamps_ns.reserve_exact(other.len());
-        self.offsets.reserve_exact(other.len());
-        self.data.reserve_exact(other.data.len());
+    /// Makes room for that many more records and bytes. A failure leaves the records as they are.
+    #[inline]
+    pub fn reserve(&mut self, records: usize, bytes: usize) -> Result<()> {
+        self.arrivals_ns.try_reserve(records).map_err(memory::exhausted)?;
+        self.timestamps_ns.try_reserve(records).map_err(memory::exhausted)?;
+        self.offsets.try_reserve(records).map_err(memory::exhausted)?;
+        self.data.try_reserve(bytes).map_err(memory::exhausted)
     }
 
-    pub fn copy_of(&self, records: Range<usize>) -> Self {
+    pub fn copy_of(&self, records: Range<usize>) -> Result<Self> {
         let base = self.offsets[records.start];
-        Self {
+        Ok(Self {
             first_position: self.first_position + records.start as u64,
-            arrivals_ns: self.arrivals_ns[records.clone()].to_vec(),
-            timestamps_ns: self.timestamps_ns[records.clone()].to_vec(),
-            offsets: self.offsets[records.start..=records.end].iter().map(|offset| offset - base).collect(),
-            data: self.bytes_of(records).to_vec(),
-        }
+            arrivals_ns: memory::copy(&self.arrivals_ns[records.clone()])?,
+            timestamps_ns: memory::copy(&self.timestamps_ns[records.clone()])?,
+            offsets: memory::collect(
+                self.offsets[records.start..=records.end].iter().map(|offset| offset - base),
+            )?,
+            data: memory::copy(self.bytes_of(records))?,
+        })
     }
 
     pub fn truncate(&mut self, records: usize) {

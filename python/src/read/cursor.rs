@@ -1,11 +1,15 @@
 //! The native base of `firmlog.Reader`. Threads that share one take turns at its feed.
+//!
+//! No Python code may run during a turn, because a signal handler or a finalizer that used the same reader
+//! would wait for that turn for ever. So the engine's errors become exceptions only after it.
 
 use std::os::fd::IntoRawFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use firmlog::{Consumer, Error, Log};
+use firmlog::{Consumer, Error, Log, Result};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -13,6 +17,7 @@ use pyo3::types::PyCapsule;
 
 use super::batch::Batch;
 use super::feed::{Demand, Extent, Feed, Step};
+use super::open_feeds::SharedFeed;
 use super::record::Record;
 use super::source::Source;
 use crate::arguments::{Object, duration, natural, optional};
@@ -35,8 +40,7 @@ pub fn doubt_records_read_ahead() {
 
 #[pyclass(frozen, subclass, module = "firmlog._firmlog")]
 pub struct Cursor {
-    /// Absent after `close`.
-    feed: Mutex<Option<Feed>>,
+    feed: Arc<SharedFeed>,
     handle: Py<Handle>,
     extent: Extent,
     /// The feed's position, for those who do not have the turn.
@@ -88,7 +92,7 @@ impl Cursor {
         let source = Source::new(log, opened, extent).or_raise(py)?;
         Ok(Self {
             position: source.position().into(),
-            feed: Mutex::new(Some(Feed::new(source, extent))),
+            feed: handle.get().feeds.share(py, Feed::new(source, extent)),
             handle,
             extent,
             settled_doubts: DOUBTS.load(Relaxed).into(),
@@ -113,21 +117,24 @@ impl Cursor {
         this
     }
 
-    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Record>> {
-        match self._next_held(py) {
+    fn __next__(&self, py: Python<'_>) -> PyResult<Option<Py<Record>>> {
+        match self._next_held(py)? {
             Some(record) => Ok(Some(record)),
-            None => self.when_ready(py, Demand::READ_AHEAD, |feed| take_record(py, feed)),
+            None => self.when_ready(py, Demand::READ_AHEAD, |feed| Ok(take_record(py, feed)))?.transpose(),
         }
     }
 
     /// The next record, if that takes neither the drive nor a wait.
     #[inline]
-    fn _next_held(&self, py: Python<'_>) -> Option<Record> {
-        let mut turn = self.try_turn()?;
-        let feed = turn.as_mut().filter(|feed| feed.held() > 0 && !self.has_doubts() && !self.closed())?;
-        let record = take_record(py, feed);
+    fn _next_held(&self, py: Python<'_>) -> PyResult<Option<Py<Record>>> {
+        let mut turn = self.feed.try_turn();
+        let feed = turn.as_mut().and_then(|turn| turn.as_mut());
+        let Some(feed) = feed.filter(|feed| feed.held() > 0 && !self.has_doubts() && !self.closed()) else {
+            return Ok(None);
+        };
+        let record = take_record(py, feed)?;
         self.position.store(feed.position(), Relaxed);
-        Some(record)
+        Ok(Some(record))
     }
 
     fn _next_batch(&self, py: Python<'_>, demand: &Demand) -> PyResult<Option<Batch>> {
@@ -140,54 +147,58 @@ impl Cursor {
         let waited = Duration::try_from_secs_f64(waited).unwrap_or_default();
         let stepped = self.in_turn(py, |feed| {
             let wanted = demand.copied().unwrap_or(Demand::READ_AHEAD);
-            match (py.detach(|| feed.step(wanted, waited)).or_raise(py)?, demand) {
-                (Step::Ready, None) => take_record(py, feed).into_bound_py_any(py),
-                (Step::Ready, Some(demand)) => take_batch(feed, *demand).into_bound_py_any(py),
+            Ok(match (py.detach(|| feed.step(wanted, waited))?, demand) {
+                (Step::Ready, None) => take_record(py, feed).and_then(|record| record.into_bound_py_any(py)),
+                (Step::Ready, Some(demand)) => take_batch(feed, *demand)?.into_bound_py_any(py),
                 (Step::Wait(left), _) => left.as_secs_f64().into_bound_py_any(py),
                 (Step::Ended, _) => Ok(py.None().into_bound(py)),
-            }
+            })
         })?;
-        stepped.map_or_else(|| TURN_TIME.as_secs_f64().into_bound_py_any(py), Ok)
+        stepped.unwrap_or_else(|| TURN_TIME.as_secs_f64().into_bound_py_any(py))
     }
 
     /// A new descriptor, which the caller closes. It is readable when records may have come.
     /// `None` means to ask again now.
     fn _open_fd(&self, py: Python<'_>) -> PyResult<Option<i32>> {
-        let opened = self.in_turn(py, |feed| {
-            Ok(feed.source.fd().or_raise(py)?.map(|fd| fd.try_clone_to_owned()).transpose()?)
-        })?;
-        Ok(opened.flatten().map(IntoRawFd::into_raw_fd))
+        let opened = self.in_turn(py, |feed| Ok(feed.source.fd()?.map(|fd| fd.try_clone_to_owned())))?;
+        Ok(opened.flatten().transpose()?.map(IntoRawFd::into_raw_fd))
     }
 
     /// A stream of what is left to read, with a place of its own. DuckDB takes several for one query.
     fn _stream<'py>(&self, py: Python<'py>, demand: Option<&Demand>) -> PyResult<Bound<'py, PyCapsule>> {
         self.check_open(py)?;
         let (log, demand) = (self.log(), demand.copied().unwrap_or(Demand::ARROW));
-        let mut feed = blocking(py, || {
+        let feed = blocking(py, || {
             // A consumer that is ahead of a log that waits for recovery has an empty stream.
             let position = self.position().min(self.extent.end.max(log.next_position()?));
             Ok(Feed::new(Source::new(log, log.read(Some(position)), self.extent)?, self.extent))
         })?;
-        let closed = self.closed.clone();
+        let (feed, closed) = (self.handle.get().feeds.share(py, feed), self.closed.clone());
+        let mut waiting_since = None;
         export::stream(py, move || {
-            let started = Instant::now();
-            loop {
-                if closed.load(Relaxed) {
-                    return Err("the reader is closed".into());
-                }
-                match export::outside_python(|| feed.step_or_sleep(demand, started))? {
-                    Step::Ready => return Ok(Some(Arc::new(feed.take(demand)))),
-                    Step::Ended => return Ok(None),
-                    Step::Wait(_) => {}
-                }
+            if closed.load(Relaxed) {
+                return Err("the reader is closed".into());
             }
+            let started = *waiting_since.get_or_insert_with(Instant::now);
+            let next = export::outside_python(|| {
+                // Only the log's `close` ever takes a turn beside this stream.
+                let mut turn = feed.try_turn();
+                let feed = turn.as_mut().and_then(|turn| turn.as_mut()).ok_or(Error::Closed)?;
+                Ok(match feed.step_or_sleep(demand, started)? {
+                    Step::Ready => Poll::Ready(Some(Arc::new(feed.take(demand)?))),
+                    Step::Ended => Poll::Ready(None),
+                    Step::Wait(_) => Poll::Pending,
+                })
+            })?;
+            waiting_since.take_if(|_| next.is_ready());
+            Ok(next)
         })
     }
 
     fn _close(&self, py: Python<'_>) {
         self.closed.store(true, Relaxed);
         // A thread that has the turn frees the feed when it looks up.
-        let feed = self.try_turn().and_then(|mut turn| turn.take());
+        let feed = self.feed.try_turn().and_then(|mut turn| turn.take());
         py.detach(|| drop(feed));
     }
 }
@@ -210,18 +221,8 @@ impl Cursor {
         Ok(())
     }
 
-    /// Never blocks: the holder may need the GIL, or may have been left behind by a fork.
-    #[inline]
-    fn try_turn(&self) -> Option<MutexGuard<'_, Option<Feed>>> {
-        match self.feed.try_lock() {
-            Ok(turn) => Some(turn),
-            Err(TryLockError::Poisoned(turn)) => Some(turn.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
-    }
-
     /// Runs `work` on the feed, unless another thread has the turn.
-    fn in_turn<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Feed) -> PyResult<T>) -> PyResult<Option<T>> {
+    fn in_turn<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Feed) -> Result<T>) -> PyResult<Option<T>> {
         self.check_open(py)?;
         let doubts = DOUBTS.load(Relaxed);
         if self.has_doubts() {
@@ -235,14 +236,18 @@ impl Cursor {
             }
             self.settled_doubts.store(doubts, Relaxed);
         }
-        let mut turn = self.try_turn();
+        let mut turn = self.feed.try_turn();
         let Some(feed) = turn.as_mut().and_then(|turn| turn.as_mut()) else {
             self.turn_wanted.store(true, Relaxed);
             return Ok(None);
         };
         let result = work(feed);
         self.position.store(feed.position(), Relaxed);
-        result.map(Some)
+        if self.handle.get().closed() {
+            feed.release();
+        }
+        drop(turn);
+        result.map(Some).or_raise(py)
     }
 
     /// Waits until records are due and takes them. `None` is the end.
@@ -250,15 +255,15 @@ impl Cursor {
         &self,
         py: Python<'_>,
         demand: Demand,
-        take: impl Fn(&mut Feed) -> T,
+        take: impl Fn(&mut Feed) -> Result<T>,
     ) -> PyResult<Option<T>> {
         let started = Instant::now();
         loop {
             // Handlers run between turns, so they may use the reader too.
             py.check_signals()?;
             let stepped = self.in_turn(py, |feed| {
-                Ok(match py.detach(|| feed.step_or_sleep(demand, started)).or_raise(py)? {
-                    Step::Ready => Some(Some(take(feed))),
+                Ok(match py.detach(|| feed.step_or_sleep(demand, started))? {
+                    Step::Ready => Some(Some(take(feed)?)),
                     Step::Ended => Some(None),
                     Step::Wait(_) => None,
                 })
@@ -274,11 +279,10 @@ impl Cursor {
 }
 
 #[inline]
-fn take_record(py: Python<'_>, feed: &mut Feed) -> Record {
-    let (chunk, index) = feed.take_one();
-    Record::of(py, chunk, index)
+fn take_record(py: Python<'_>, feed: &mut Feed) -> PyResult<Py<Record>> {
+    feed.take_one(|chunk, index| Record::of(py, chunk, index))
 }
 
-fn take_batch(feed: &mut Feed, demand: Demand) -> Batch {
-    Batch(Arc::new(feed.take(demand)))
+fn take_batch(feed: &mut Feed, demand: Demand) -> Result<Batch> {
+    Ok(Batch(Arc::new(feed.take(demand)?)))
 }

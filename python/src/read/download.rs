@@ -17,6 +17,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 use super::chunk::Chunk;
 use super::feed::Demand;
+use crate::memory;
 
 thread_local! {
     /// The bell of this thread's download. Once that is gone, nobody wants the records.
@@ -83,6 +84,9 @@ impl Drop for Download {
         if self.process != std::process::id() {
             // In a forked child the thread is gone, and may have left the channel locked.
             std::mem::forget(self.pieces.take());
+        } else {
+            // A task that sleeps on a copy of the descriptor would otherwise never look again.
+            let _ = self.bell.write(1);
         }
     }
 }
@@ -100,7 +104,9 @@ fn fetch(log: Arc<Log>, positions: Range<u64>, sender: &SyncSender<Piece>) {
         let mut records = Chunk::new(next_position);
         let outcome = reader.as_mut().map_err(|error| error.clone()).and_then(|reader| {
             let outcome = Demand::READ_AHEAD.read(reader, &mut records);
-            next_position = reader.position();
+            // A record for which there was no room has been read, but is still due.
+            let is_short = outcome.as_ref().is_err_and(memory::is_exhausted);
+            next_position = if is_short { records.positions().end } else { reader.position() };
             outcome
         });
         let is_last = outcome.is_err() || next_position >= positions.end;

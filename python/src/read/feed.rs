@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use super::chunk::Chunk;
 use super::source::Source;
 use crate::arguments::{Object, duration, natural, optional};
+use crate::memory;
 
 /// The longest sleep, and so how soon Ctrl-C or the reader's `close` is noticed.
 const SLEEP_TIME: Duration = Duration::from_millis(50);
@@ -41,7 +42,7 @@ impl Demand {
     pub fn read(self, reader: &mut Reader, chunk: &mut Chunk) -> Result<()> {
         while !self.is_met_by(chunk) {
             let Some(record) = reader.next_record()? else { break };
-            chunk.push(record);
+            chunk.push(record)?;
         }
         Ok(())
     }
@@ -153,32 +154,42 @@ impl Feed {
         Ok(step)
     }
 
-    /// Hands over one record, as its chunk and its index there.
+    /// Hands over one record, which `convert` gets as its chunk and its index there. If that fails, the
+    /// record stays.
     #[inline]
-    pub fn take_one(&mut self) -> (&Chunk, usize) {
-        self.taken += 1;
-        (&self.chunk, self.taken - 1)
+    pub fn take_one<T, E>(
+        &mut self,
+        convert: impl FnOnce(&Chunk, usize) -> std::result::Result<T, E>,
+    ) -> std::result::Result<T, E> {
+        convert(&self.chunk, self.taken).inspect(|_| self.taken += 1)
     }
 
-    /// Hands over as many records as the demand allows, and at least one.
-    pub fn take(&mut self, demand: Demand) -> Chunk {
+    /// Hands over as many records as the demand allows, and at least one. If that fails, they all stay.
+    pub fn take(&mut self, demand: Demand) -> Result<Chunk> {
         let (start, len) = (self.taken, self.chunk.len());
         let base = self.chunk.offsets[start];
         let fitting =
             self.chunk.offsets[start + 1..].partition_point(|end| (end - base) as usize <= demand.bytes);
         let end = start + fitting.clamp(1, demand.records);
         if start > 0 || len - end > 1 {
-            self.taken = end;
-            return self.chunk.copy_of(start..end);
+            return self.chunk.copy_of(start..end).inspect(|_| self.taken = end);
         }
         // At most the record that went past the bytes stays, so the buffers themselves can go.
-        let mut rest = self.chunk.copy_of(end..len);
+        let mut rest = self.chunk.copy_of(end..len)?;
         if self.meets(demand) && self.chunk.data.len() <= KEPT_BYTES {
-            rest.reserve_like(&self.chunk);
+            // Room for as much again saves moves while it fills, but it can do without.
+            let _ = rest.reserve(len - rest.len(), self.chunk.data.len() - rest.data.len());
         }
         self.held_since = Instant::now();
         self.chunk.truncate(end);
-        std::mem::replace(&mut self.chunk, rest)
+        Ok(std::mem::replace(&mut self.chunk, rest))
+    }
+
+    /// Frees the files and the records that were read ahead, for when the log has been closed.
+    pub fn release(&mut self) {
+        let position = self.position();
+        self.source.release(position);
+        (self.chunk, self.taken, self.failure) = (Chunk::new(position), 0, None);
     }
 
     fn meets(&self, demand: Demand) -> bool {
@@ -188,9 +199,14 @@ impl Feed {
 
     fn fill(&mut self, demand: Demand) -> Result<()> {
         if self.taken > 0 {
-            self.chunk = self.chunk.copy_of(std::mem::take(&mut self.taken)..self.chunk.len());
+            (self.chunk, self.taken) = (self.chunk.copy_of(self.taken..self.chunk.len())?, 0);
         }
-        self.source.read(demand, &mut self.chunk)
+        let read = self.source.read(demand, &mut self.chunk);
+        if read.as_ref().is_err_and(memory::is_exhausted) {
+            // The source may have moved past a record for which the chunk had no room.
+            self.source.release(self.chunk.positions().end);
+        }
+        read
     }
 
     fn restart(&mut self, position: u64) {

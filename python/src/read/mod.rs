@@ -5,5 +5,6 @@ pub mod chunk;
 pub mod cursor;
 mod download;
 pub mod feed;
+pub mod open_feeds;
 pub mod record;
 mod source;

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PySlice, PyTuple, PyType};
 
 use super::chunk::Chunk;
+use crate::memory::python_bytes;
 
 /// How much of the data a repr shows.
 const SHOWN_BYTES: isize = 60;
@@ -31,19 +32,20 @@ pub struct Record {
 
 impl Record {
     #[inline]
-    pub fn of(py: Python<'_>, chunk: &Chunk, index: usize) -> Self {
-        Self {
+    pub fn of(py: Python<'_>, chunk: &Chunk, index: usize) -> PyResult<Py<Self>> {
+        let record = Self {
             position: chunk.first_position + index as u64,
-            data: PyBytes::new(py, chunk.bytes_of(index..index + 1)).unbind(),
+            data: python_bytes(py, chunk.bytes_of(index..index + 1))?,
             arrival_ns: chunk.arrivals_ns[index],
             timestamp_ns: Some(chunk.timestamps_ns[index]).filter(|&ns| ns != NO_TIMESTAMP),
             deliveries: None,
-        }
+        };
+        Py::new(py, record)
     }
 
-    pub fn claimed(py: Python<'_>, claim: Claim) -> Self {
-        let data = PyBytes::new(py, &claim.data).unbind();
-        Self::new(claim.position, data, claim.arrival_ns, claim.timestamp_ns, Some(claim.deliveries))
+    pub fn claimed(py: Python<'_>, claim: Claim) -> PyResult<Self> {
+        let data = python_bytes(py, &claim.data)?;
+        Ok(Self::new(claim.position, data, claim.arrival_ns, claim.timestamp_ns, Some(claim.deliveries)))
     }
 
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {

@@ -27,7 +27,7 @@ enum State {
         position: u64,
         end: u64,
     },
-    /// Between the two, at this position.
+    /// Between the two, or released, at this position.
     Unopened(u64),
 }
 
@@ -46,6 +46,11 @@ impl Source {
             State::Local(reader) => reader.position(),
             State::Downloading { position, .. } | State::Unopened(position) => *position,
         }
+    }
+
+    /// Frees the reader and its files. The next read starts again at `position`.
+    pub fn release(&mut self, position: u64) {
+        self.state = State::Unopened(position);
     }
 
     /// Whether the next record exists, and is only on its way.
@@ -68,7 +73,7 @@ impl Source {
                     // After a close or a fork, no piece may ever come.
                     self.log.next_position()?;
                     let Poll::Ready(piece) = download.next_piece() else { break };
-                    chunk.extend(&piece.records);
+                    chunk.extend(&piece.records)?;
                     *position = piece.next_position;
                     if piece.outcome.is_err() || position >= end {
                         self.state = State::Unopened(piece.next_position);
@@ -104,7 +109,7 @@ impl Source {
 
     fn open(&self) -> Result<State> {
         match self.log.read(Some(self.position())) {
-            Err(Error::Trimmed { position, earliest_position }) => {
+            Err(Error::Trimmed { position, earliest_position }) if self.extent.archive => {
                 let end = earliest_position.min(self.extent.end);
                 let download = Download::start(self.log.clone(), position..end).map_err(no_download)?;
                 Ok(State::Downloading { download, position, end })

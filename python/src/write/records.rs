@@ -1,14 +1,19 @@
 //! Records as bytes that cannot change while the GIL is released.
 
-use firmlog::limits;
+use firmlog::{Result, limits};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBytes, PyDict, PyFrozenSet, PyList, PyMemoryView, PySet, PyString, PyTuple};
 
+use super::addresses::{self, item_format};
 use crate::arguments::{Object, wrong_type};
 use crate::arrow::import::Column;
-use crate::errors::check_limit;
+use crate::errors::{OrRaise, check_length, check_limit};
+use crate::memory;
+
+const RECORD_COUNT: &str = "the batch's record count";
+const RECORD_SIZE: &str = "the record's size in bytes";
 
 pub enum Records {
     One(PyBackedBytes),
@@ -34,17 +39,18 @@ impl Records {
         }
         let items =
             records.try_iter().map_err(|_| wrong_type("records", "a list of records", records, ""))?;
+        check_length(RECORD_COUNT, records, limits::BATCH_RECORDS)?;
         let (mut objects, mut bytes) = (Vec::new(), 0);
         for item in items {
             let record = immutable_bytes(&item?, || format!("records[{}]", objects.len()))?;
             bytes += record.len();
             check_batch(records.py(), objects.len() + 1, bytes)?;
-            objects.push(record);
+            memory::push(&mut objects, record).or_raise(records.py())?;
         }
         Ok(Self::Objects(objects))
     }
 
-    fn packed(py: Python<'_>, column: Column) -> PyResult<Self> {
+    fn packed(py: Python<'_>, column: Column<'_>) -> PyResult<Self> {
         let (mut data, mut ends) = (Vec::new(), Vec::new());
         column.each_binary(|record| {
             let record = record.ok_or_else(|| {
@@ -53,10 +59,11 @@ impl Records {
                     ends.len()
                 ))
             })?;
+            check_limit(py, RECORD_SIZE, record.len(), limits::RECORD_BYTES)?;
             check_batch(py, ends.len() + 1, data.len() + record.len())?;
+            memory::grow(&mut data, record.len()).or_raise(py)?;
             data.extend_from_slice(record);
-            ends.push(data.len());
-            Ok(())
+            memory::push(&mut ends, data.len()).or_raise(py)
         })?;
         Ok(Self::Packed { data, ends })
     }
@@ -69,14 +76,14 @@ impl Records {
         }
     }
 
-    pub fn with_slices<T>(&self, work: impl FnOnce(&[&[u8]]) -> T) -> T {
+    pub fn with_slices<T>(&self, work: impl FnOnce(&[&[u8]]) -> Result<T>) -> Result<T> {
         match self {
             Self::One(record) => work(&[&record[..]]),
-            Self::Objects(objects) => work(&objects.iter().map(|record| &record[..]).collect::<Vec<_>>()),
+            Self::Objects(objects) => work(&memory::collect(objects.iter().map(|record| &record[..]))?),
             Self::Packed { data, ends } => {
                 let mut start = 0;
                 let slices = ends.iter().map(|&end| &data[std::mem::replace(&mut start, end)..end]);
-                work(&slices.collect::<Vec<_>>())
+                work(&memory::collect(slices)?)
             }
         }
     }
@@ -85,16 +92,18 @@ impl Records {
 /// The engine checks these too, but an endless generator would never get that far.
 #[inline]
 fn check_batch(py: Python<'_>, count: usize, bytes: usize) -> PyResult<()> {
-    check_limit(py, "the batch's record count", count, limits::BATCH_RECORDS)?;
+    check_limit(py, RECORD_COUNT, count, limits::BATCH_RECORDS)?;
     check_limit(py, "the batch's size in bytes", bytes, limits::BATCH_BYTES)
 }
 
 /// Refuses what can be iterated, but would not give the records that were meant.
 fn check_is_collection(records: &Object<'_>) -> PyResult<()> {
     let is_one_buffer = PyMemoryView::from(records).is_ok_and(|view| {
-        let is_flat = view.getattr("ndim").and_then(|ndim| ndim.le(1)).unwrap_or(true);
-        // NumPy's arrays of objects and of byte strings do hold records.
-        is_flat && !item_format(&view).is_ok_and(|format| format.ends_with(['O', 's']))
+        let dimensions = view.getattr("ndim").and_then(|ndim| ndim.extract()).unwrap_or(0);
+        // Arrays of objects and of byte strings do hold records.
+        let holds_records =
+            || item_format(&view).is_ok_and(|format| format.to_string().ends_with(['O', 's']));
+        dimensions == 0 || dimensions == 1 && !holds_records()
     });
     let advice = if records.is_instance_of::<PyString>() {
         "encode it and put it in a list: [text.encode()]"
@@ -129,19 +138,11 @@ fn copy_of_buffer(data: &Object<'_>, name: impl FnOnce() -> String) -> PyResult<
         }
         view => view?,
     };
-    if item_format(&view)? == "O" {
-        return Err(wrong_type(
-            &name(),
-            "bytes-like",
-            data,
-            "an array of objects holds only their addresses",
-        ));
+    if addresses::are_in(&view)? {
+        let advice = "it holds the addresses of objects or other data, so give that data's own bytes";
+        return Err(wrong_type(&name(), "bytes-like", data, advice));
     }
     let bytes = view.getattr(pyo3::intern!(py, "nbytes"))?.extract()?;
-    check_limit(py, "the record's size in bytes", bytes, limits::RECORD_BYTES)?;
+    check_limit(py, RECORD_SIZE, bytes, limits::RECORD_BYTES)?;
     Ok(view.call_method0(pyo3::intern!(py, "tobytes"))?.cast_into::<PyBytes>()?.into())
-}
-
-fn item_format(view: &Bound<'_, PyMemoryView>) -> PyResult<String> {
-    view.getattr(pyo3::intern!(view.py(), "format"))?.extract()
 }

@@ -1,6 +1,6 @@
 //! One call's records and conditions, checked and ready for the engine.
 
-use firmlog::{Batch, NO_TIMESTAMP};
+use firmlog::{Batch, NO_TIMESTAMP, Result};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -8,6 +8,8 @@ use pyo3::types::{PyList, PyTuple};
 use super::records::Records;
 use crate::arguments::{Object, instant_ns, natural, optional, text, wrong_type};
 use crate::arrow::import::Column;
+use crate::errors::OrRaise;
+use crate::memory;
 
 #[pyclass(frozen, module = "firmlog._firmlog")]
 pub struct Request {
@@ -56,7 +58,7 @@ impl Request {
 }
 
 impl Request {
-    pub fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> T) -> T {
+    pub fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T> {
         self.records.with_slices(|records| {
             let batch = self.conditions.on(records);
             work(self.timestamps_ns.as_deref().into_iter().fold(batch, Batch::timestamps))
@@ -102,7 +104,7 @@ fn expected_mark(expected: &Object<'_>, mark: Option<&(String, u64)>) -> PyResul
     let (source, _) = mark.ok_or_else(|| {
         PyTypeError::new_err("expect_mark names no source; give mark too, or a pair like (\"orders\", 811)")
     })?;
-    Ok((source.clone(), Some(value)))
+    Ok((memory::copy_text(source).or_raise(expected.py())?, Some(value)))
 }
 
 fn timestamps_ns(instants: &Object<'_>, records: usize) -> PyResult<Vec<i64>> {
@@ -111,7 +113,8 @@ fn timestamps_ns(instants: &Object<'_>, records: usize) -> PyResult<Vec<i64>> {
             "there are {count} timestamps for {records} records; give one for each"
         ))
     };
-    let mut all_ns = Vec::with_capacity(records);
+    let mut all_ns = Vec::new();
+    memory::grow(&mut all_ns, records).or_raise(instants.py())?;
     let mut push = |ns: Option<i64>| {
         if all_ns.len() == records {
             return Err(mismatch("too many"));
