@@ -27,7 +27,8 @@
  *
  * Memory. The library copies what it needs before a call returns. Pointers must not be NULL unless
  * the call says so. NULL is refused, but a dangling pointer cannot be detected. What the library
- * allocates goes back through the call named for it, never through free().
+ * allocates goes back through the call named for it, never through free(). If the system refuses the
+ * memory for a record or a long list, the call gives FIRMLOG_IO with the error number ENOMEM.
  *
  * Structs that begin with `size` can grow. Zero the struct, which gives the defaults, and set `size`:
  *
@@ -264,9 +265,14 @@
 #define FIRMLOG_MAX_URL_BYTES 2048
 
 /**
- * Reports what firmlog_prune_archive would drop, and drops nothing.
+ * Reports what a prune would drop, and drops nothing.
  */
 #define FIRMLOG_PRUNE_DRY_RUN 1
+
+/**
+ * Lets firmlog_prune also drop records that the log still has or that a consumer holds.
+ */
+#define FIRMLOG_PRUNE_FORCE 2
 
 /**
  * Restores the batches that lie wholly below `before`.
@@ -833,6 +839,15 @@ typedef struct firmlog_archive_info {
    * What is known to be missing or damaged in it, or NULL. That holds every trim.
    */
   const char *damage;
+  /**
+   * The first position that it has, as of the log's last fold, verification or prune.
+   */
+  uint64_t earliest_position;
+  /**
+   * 1 if `damage` tells of a prune that removed records which the log still keeps, else 0.
+   * firmlog_prune with FIRMLOG_PRUNE_FORCE accepts that.
+   */
+  uint64_t pruned_early;
 } firmlog_archive_info;
 
 /**
@@ -1139,6 +1154,10 @@ typedef struct firmlog_prune_report {
    */
   uint64_t earliest_position;
   uint64_t removed_objects;
+  /**
+   * What kept firmlog_prune from dropping more: "log" or "consumer:NAME". Empty if nothing did.
+   */
+  char limited_by[144];
 } firmlog_prune_report;
 
 /**
@@ -1410,6 +1429,16 @@ firmlog_status firmlog_next_position(firmlog *log, uint64_t *position);
  * of FIRMLOG_CLOCK_*.
  */
 firmlog_status firmlog_position_at(firmlog *log, int64_t when_ns, uint32_t clock, uint64_t *position);
+
+/**
+ * Like firmlog_position_at, but also searches the trimmed records in the archive. Give the result to
+ * firmlog_read_archived. It blocks while it downloads; by FIRMLOG_CLOCK_WRITER it reads the archive
+ * from its start.
+ */
+firmlog_status firmlog_position_at_archived(firmlog *log,
+                                            int64_t when_ns,
+                                            uint32_t clock,
+                                            uint64_t *position);
 
 /**
  * Makes a reader that starts at `position`, or at FIRMLOG_EARLIEST. It also sees what is appended
@@ -1831,8 +1860,21 @@ firmlog_status firmlog_verify_archive_at(const char *url,
 void firmlog_archive_report_free(firmlog_archive_report *report);
 
 /**
- * Drops the objects whose records all arrived more than `max_age_ms` ago. The last one always stays, and
- * what remains still restores. `flags` is 0 or FIRMLOG_PRUNE_DRY_RUN. `report` may be NULL.
+ * Drops the objects of the log's archive whose records all arrived more than `max_age_ms` ago. It keeps
+ * every record that the log still has or that a consumer holds. The last object always stays, and what
+ * remains still restores. `flags` is any of FIRMLOG_PRUNE_*; to force a real prune, the log must not be
+ * open in FIRMLOG_MODE_READ. `report` may be NULL.
+ *
+ * Errors: FIRMLOG_INVALID_ARGUMENT if the log has no archive; FIRMLOG_FENCED.
+ */
+firmlog_status firmlog_prune(firmlog *log,
+                             uint64_t max_age_ms,
+                             uint32_t flags,
+                             firmlog_prune_report *report);
+
+/**
+ * Like firmlog_prune, for an archive whose log is gone. It cannot know what a log keeps, and goes by age
+ * alone. `flags` is 0 or FIRMLOG_PRUNE_DRY_RUN. `report` may be NULL.
  */
 firmlog_status firmlog_prune_archive(const char *url,
                                      uint64_t max_age_ms,

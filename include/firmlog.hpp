@@ -11,12 +11,16 @@
 //
 //     if (auto position = log.append(data)) use(*position); else report(position.error());
 //
+// Each call that takes a timeout also takes a deadline: a time_point of any clock. Use that in place of
+// `deadline - now`, which waits for ever when it happens to be -1 ms.
+//
 // The namespace is `firm` because `firmlog` is the name of the C handle.
 
 #ifndef FIRMLOG_HPP
 #define FIRMLOG_HPP
 
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <iterator>
@@ -31,6 +35,11 @@
 #include <vector>
 
 #include "firmlog.h"
+
+// Marks a call on a temporary whose result points into that temporary. The call still compiles, because
+// it is sound as long as the result is used up within the same statement.
+#define FIRMLOG_BORROWS_FROM_TEMPORARY \
+    [[deprecated("the result points into a temporary that ends with this statement; keep the reader or the claims in a variable")]]
 
 namespace firm {
 
@@ -55,7 +64,8 @@ public:
     int error_number() const noexcept { return numbers_.error_number; }
     firmlog_range positions() const noexcept { return numbers_.positions; }
     std::uint32_t holder_pid() const noexcept { return numbers_.holder_pid; }
-    const std::string &path() const noexcept { return path_; }
+    const std::string &path() const & noexcept { return path_; }
+    std::string path() && { return path_; }
     std::optional<std::uint64_t> stored() const noexcept {
         if (!numbers_.has_stored) return std::nullopt;
         return numbers_.stored;
@@ -116,6 +126,12 @@ struct deleter {
     void operator()(T *pointer) const noexcept { Free(pointer); }
 };
 
+// What `->` gives on a result that is a temporary. A T that lends its memory has a version of its own.
+template <class T>
+struct temporary {
+    static T *of(T &value) noexcept { return &value; }
+};
+
 }  // namespace detail
 
 inline void error::raise() const {
@@ -133,7 +149,7 @@ inline void error::raise() const {
 template <class T = std::monostate>
 class [[nodiscard]] result {
 public:
-    result(T value) : state_(std::in_place_index<0>, std::move(value)) {}
+    result(T content) : state_(std::in_place_index<0>, std::move(content)) {}
     result(firm::error failure) : state_(std::in_place_index<1>, std::move(failure)) {}
 
     explicit operator bool() const noexcept { return state_.index() == 0; }
@@ -150,8 +166,9 @@ public:
     T &operator*() & { return value(); }
     const T &operator*() const & { return value(); }
     T operator*() && { return std::move(value()); }
-    T *operator->() { return &value(); }
-    const T *operator->() const { return &value(); }
+    T *operator->() & { return &value(); }
+    const T *operator->() const & { return &value(); }
+    auto operator->() && { return detail::temporary<T>::of(value()); }
 
 private:
     void check() const {
@@ -217,6 +234,16 @@ inline result<> check(firmlog_status status) {
     return std::monostate{};
 }
 
+// The timeout that ends at `deadline`, and never before it. One that has passed only asks.
+template <class Clock, class Duration>
+milliseconds until(std::chrono::time_point<Clock, Duration> deadline) {
+    // Integers would overflow for a deadline such as time_point::max().
+    using exact = std::chrono::duration<long double, std::milli>;
+    const long double left = (exact(deadline.time_since_epoch()) - exact(Clock::now().time_since_epoch())).count();
+    if (left >= static_cast<long double>(INT64_MAX / 2)) return forever;
+    return milliseconds(left > 0 ? static_cast<milliseconds::rep>(std::ceil(left)) : 0);
+}
+
 // C would see only what comes before a NUL, which may be the name of something else.
 inline std::optional<error> refuse_nul(const char *what, const std::string &text) {
     if (text.find('\0') == std::string::npos) return std::nullopt;
@@ -238,6 +265,13 @@ inline constexpr bool lends_bytes =
          ? !is_single_pass<Iterator>
          : std::is_same_v<std::decay_t<Element>, std::string_view> || std::is_pointer_v<std::remove_reference_t<Element>>);
 
+template <class Records>
+using if_lends_bytes = std::enable_if_t<lends_bytes<decltype(std::begin(std::declval<const Records &>()))>>;
+
+// Whether the bytes of such a record may end with it, as a string's do.
+template <class Text>
+inline constexpr bool owns_bytes = !std::is_same_v<std::decay_t<Text>, std::string_view> && !std::is_pointer_v<std::decay_t<Text>>;
+
 }  // namespace detail
 
 // Move-only, and for one thread at a time. It may outlive its log.
@@ -248,24 +282,33 @@ public:
     firmlog_reader *native_handle() const noexcept { return handle_.get(); }
 
     // Nothing, if no record arrives within the timeout.
-    std::optional<result<record>> next(milliseconds timeout = {}) {
+    std::optional<result<record>> next(milliseconds timeout = {}) & {
         firmlog_record raw;
         firmlog_status status = firmlog_reader_next(native_handle(), timeout.count(), &raw);
         if (status == FIRMLOG_OK) return result<record>(record(raw));
         if (status == FIRMLOG_END) return std::nullopt;
         return result<record>(error(status));
     }
+    template <class Clock, class Duration>
+    std::optional<result<record>> next(std::chrono::time_point<Clock, Duration> deadline) & {
+        return next(detail::until(deadline));
+    }
 
     // How many of `records` were filled: 0 if none arrives within the timeout.
-    result<std::size_t> next_batch(firmlog_record *records, std::size_t capacity, milliseconds timeout = {}) {
+    result<std::size_t> next_batch(firmlog_record *records, std::size_t capacity, milliseconds timeout = {}) & {
         std::size_t count = 0;
         firmlog_status status = firmlog_reader_next_batch(native_handle(), timeout.count(), records, capacity, &count);
         if (status != FIRMLOG_OK && status != FIRMLOG_END) return error(status);
         return count;
     }
+    template <class Clock, class Duration>
+    result<std::size_t> next_batch(firmlog_record *records, std::size_t capacity,
+                                   std::chrono::time_point<Clock, Duration> deadline) & {
+        return next_batch(records, capacity, detail::until(deadline));
+    }
 
     result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_reader_position, native_handle()); }
-    result<int> fd() { return detail::call<int>(firmlog_reader_fd, native_handle()); }
+    result<int> fd() & { return detail::call<int>(firmlog_reader_fd, native_handle()); }
 
     // Goes over result<record>, so that an error is an element and never looks like the end. The
     // loop ends after an error, unless that is a gap.
@@ -278,13 +321,13 @@ public:
         using reference = const value_type &;
 
         iterator() = default;
-        explicit iterator(reader &source) : source_(&source), current_(source.next(source.patience_)) {}
+        explicit iterator(reader &source) : source_(&source), current_(source.next_in_loop()) {}
 
         reference operator*() const { return *current_; }
         pointer operator->() const { return &*current_; }
         iterator &operator++() {
             bool goes_on = *current_ || current_->status() == FIRMLOG_GAP;
-            current_ = goes_on ? source_->next(source_->patience_) : std::nullopt;
+            current_ = goes_on ? source_->next_in_loop() : std::nullopt;
             return *this;
         }
         void operator++(int) { ++*this; }
@@ -296,17 +339,60 @@ public:
         std::optional<value_type> current_;
     };
 
-    iterator begin() { return iterator(*this); }
+    iterator begin() & { return iterator(*this); }
     iterator end() { return {}; }
 
     // From now on, a loop over this reader waits up to `timeout` for each record. The first returns
     // nothing, since a loop over `log.read()->follow()` would outlive its reader: use `.value().follow()`.
-    void follow(milliseconds timeout = forever) & { patience_ = timeout; }
+    void follow(milliseconds timeout = forever) & { patience_ = timeout, deadline_.reset(); }
     [[nodiscard]] reader follow(milliseconds timeout = forever) && { return follow(timeout), std::move(*this); }
 
+    // From now on, a loop over this reader waits until `deadline`, and after it takes only what is there.
+    template <class Clock, class Duration>
+    void follow(std::chrono::time_point<Clock, Duration> deadline) & {
+        follow(detail::until(deadline));
+        if (patience_ != forever) deadline_ = std::chrono::ceil<milliseconds>(std::chrono::steady_clock::now()) + patience_;
+    }
+    template <class Clock, class Duration>
+    [[nodiscard]] reader follow(std::chrono::time_point<Clock, Duration> deadline) && {
+        return follow(deadline), std::move(*this);
+    }
+
+    FIRMLOG_BORROWS_FROM_TEMPORARY std::optional<result<record>> next(milliseconds timeout = {}) && { return next(timeout); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY result<std::size_t> next_batch(firmlog_record *records, std::size_t capacity,
+                                                                  milliseconds timeout = {}) && {
+        return next_batch(records, capacity, timeout);
+    }
+    FIRMLOG_BORROWS_FROM_TEMPORARY result<int> fd() && { return fd(); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY iterator begin() && { return begin(); }
+
 private:
+    std::optional<result<record>> next_in_loop() { return deadline_ ? next(*deadline_) : next(patience_); }
+
     std::unique_ptr<firmlog_reader, detail::deleter<firmlog_reader_close>> handle_;
     milliseconds patience_{0};
+    std::optional<std::chrono::time_point<std::chrono::steady_clock, milliseconds>> deadline_;
+};
+
+// A plain pointer would hide from `log.read()->next()` that the reader is a temporary.
+template <>
+struct detail::temporary<reader> {
+    static temporary of(reader &value) noexcept { return {value}; }
+    temporary *operator->() noexcept { return this; }
+
+    firmlog_reader *native_handle() const noexcept { return source.native_handle(); }
+    result<std::uint64_t> position() const { return source.position(); }
+    reader::iterator end() { return source.end(); }
+    void follow(milliseconds timeout = forever) { source.follow(timeout); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY std::optional<result<record>> next(milliseconds timeout = {}) { return source.next(timeout); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY result<std::size_t> next_batch(firmlog_record *records, std::size_t capacity,
+                                                                  milliseconds timeout = {}) {
+        return source.next_batch(records, capacity, timeout);
+    }
+    FIRMLOG_BORROWS_FROM_TEMPORARY result<int> fd() { return source.fd(); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY reader::iterator begin() { return source.begin(); }
+
+    reader &source;
 };
 
 // Move-only. Threads may share one, and it may outlive its log. The destructor commits nothing.
@@ -339,12 +425,29 @@ public:
 
     std::size_t size() const noexcept { return list_ ? list_->count : 0; }
     bool empty() const noexcept { return size() == 0; }
-    const firmlog_claim *begin() const noexcept { return list_ ? list_->entries : nullptr; }
+    const firmlog_claim *begin() const & noexcept { return list_ ? list_->entries : nullptr; }
     const firmlog_claim *end() const noexcept { return begin() + size(); }
-    const firmlog_claim &operator[](std::size_t index) const noexcept { return begin()[index]; }
+    const firmlog_claim &operator[](std::size_t index) const & noexcept { return begin()[index]; }
+
+    FIRMLOG_BORROWS_FROM_TEMPORARY const firmlog_claim *begin() const && noexcept { return begin(); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY const firmlog_claim &operator[](std::size_t index) const && noexcept { return begin()[index]; }
 
 private:
     std::unique_ptr<firmlog_claims, detail::deleter<firmlog_claims_free>> list_;
+};
+
+template <>
+struct detail::temporary<claims> {
+    static temporary of(const claims &value) noexcept { return {value}; }
+    const temporary *operator->() const noexcept { return this; }
+
+    std::size_t size() const noexcept { return source.size(); }
+    bool empty() const noexcept { return source.empty(); }
+    const firmlog_claim *end() const noexcept { return source.end(); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY const firmlog_claim *begin() const noexcept { return source.begin(); }
+    FIRMLOG_BORROWS_FROM_TEMPORARY const firmlog_claim &operator[](std::size_t index) const noexcept { return source[index]; }
+
+    const claims &source;
 };
 
 // Move-only. Threads may share one, and it may outlive its log. The destructor acknowledges nothing.
@@ -365,6 +468,11 @@ public:
                                                     static_cast<std::uint64_t>(lease.count()), timeout.count(), &list);
         if (status != FIRMLOG_OK && status != FIRMLOG_END) return error(status);
         return claims(list);
+    }
+    template <class Clock, class Duration>
+    result<claims> claim(const std::string &worker, std::size_t count, milliseconds lease,
+                         std::chrono::time_point<Clock, Duration> deadline) {
+        return claim(worker, count, lease, detail::until(deadline));
     }
 
     // Gives how many were pending.
@@ -395,28 +503,64 @@ private:
     std::unique_ptr<firmlog_group, detail::deleter<firmlog_group_close>> handle_;
 };
 
-// The records of one batch. It points to their bytes, which must live until the call returns.
-class batch {
+// The records of one call. It only points to their bytes, which must live until the call returns.
+class batch_view {
 public:
-    batch(std::initializer_list<std::string_view> records) { add(records); }
+    batch_view(std::initializer_list<std::string_view> records) { add_all(records); }
 
     // From any container of strings or string views. A range that makes its strings as it goes is
     // refused, since each would be gone before the call: collect them in a vector first.
-    template <class Records,
-              class = std::enable_if_t<detail::lends_bytes<decltype(std::begin(std::declval<const Records &>()))>>>
-    batch(const Records &records) { add(records); }
+    template <class Records, class = detail::if_lends_bytes<Records>>
+    batch_view(const Records &records) { add_all(records); }
 
     const iovec *data() const noexcept { return records_.data(); }
     std::size_t size() const noexcept { return records_.size(); }
 
+protected:
+    void add(std::string_view bytes) { records_.push_back({const_cast<char *>(bytes.data()), bytes.size()}); }
+
 private:
     template <class Records>
-    void add(const Records &records) {
+    void add_all(const Records &records) {
         records_.reserve(std::size(records));
-        for (std::string_view record : records) records_.push_back({const_cast<char *>(record.data()), record.size()});
+        for (std::string_view bytes : records) add(bytes);
     }
 
     std::vector<iovec> records_;
+};
+
+// A batch to keep in a variable. It points to the caller's bytes too, but copies those of temporary
+// strings and containers, which would be gone before the call.
+class batch : public batch_view {
+    struct element {
+        element() = default;
+        element(const char *start, std::size_t length) : bytes(start, length) {}
+        template <class Text, class = std::enable_if_t<std::is_convertible_v<Text, std::string_view>>>
+        element(Text &&text) : bytes(text), is_temporary(!std::is_lvalue_reference_v<Text> && detail::owns_bytes<Text>) {}
+
+        std::string_view bytes;
+        bool is_temporary = false;
+    };
+
+public:
+    batch(std::initializer_list<element> records) : batch_view({}) {
+        for (const element &each : records) add(each.is_temporary ? keep(each.bytes) : each.bytes);
+    }
+
+    template <class Records, class = detail::if_lends_bytes<Records>>
+    batch(const Records &records) : batch_view(records) {}
+
+    template <class Records, class = detail::if_lends_bytes<Records>,
+              class = std::enable_if_t<detail::owns_bytes<decltype(*std::begin(std::declval<const Records &>()))>>>
+    batch(const Records &&records) : batch_view({}) {
+        for (std::string_view bytes : records) add(keep(bytes));
+    }
+
+private:
+    std::string_view keep(std::string_view bytes) { return *copies_.emplace_back(std::make_shared<const std::string>(bytes)); }
+
+    // Shared, so that a copy of the batch points to living bytes too.
+    std::vector<std::shared_ptr<const std::string>> copies_;
 };
 
 // Move-only. Threads may share one, but must be done with it before it is closed, moved or destroyed;
@@ -426,9 +570,9 @@ class log {
     using position_result = result<std::uint64_t>;
 
 public:
-    static result<log> open(const std::string &dir, const firm::options &options = {}) {
+    static result<log> open(const std::string &dir, const firm::options &settings = {}) {
         if (auto refusal = detail::refuse_nul("dir", dir)) return *refusal;
-        return detail::call<log, firmlog *>(firmlog_open, dir.c_str(), &options);
+        return detail::call<log, firmlog *>(firmlog_open, dir.c_str(), &settings);
     }
 
     // Takes over a handle from the C interface.
@@ -442,18 +586,22 @@ public:
     position_result submit(std::string_view data) { return number(firmlog_submit, data.data(), data.size()); }
 
     // These three give the batch's first position.
-    position_result append_batch(const batch &records, const batch_options &options = {}) {
-        return number(firmlog_append_batch, records.data(), records.size(), &options);
+    position_result append_batch(const batch_view &records, const batch_options &settings = {}) {
+        return number(firmlog_append_batch, records.data(), records.size(), &settings);
     }
-    position_result submit_batch(const batch &records, const batch_options &options = {}) {
-        return number(firmlog_submit_batch, records.data(), records.size(), &options);
+    position_result submit_batch(const batch_view &records, const batch_options &settings = {}) {
+        return number(firmlog_submit_batch, records.data(), records.size(), &settings);
     }
-    position_result try_submit_batch(const batch &records, const batch_options &options = {}) {
-        return number(firmlog_try_submit_batch, records.data(), records.size(), &options);
+    position_result try_submit_batch(const batch_view &records, const batch_options &settings = {}) {
+        return number(firmlog_try_submit_batch, records.data(), records.size(), &settings);
     }
 
     result<> wait(std::uint64_t position, milliseconds timeout = forever) {
         return detail::check(firmlog_wait(native_handle(), position, timeout.count()));
+    }
+    template <class Clock, class Duration>
+    result<> wait(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+        return wait(position, detail::until(deadline));
     }
     result<> sync() { return detail::check(firmlog_sync(native_handle())); }
     result<int> fd() const { return detail::call<int>(firmlog_fd, native_handle()); }
@@ -471,6 +619,9 @@ public:
     position_result position_at(std::int64_t when_ns, std::uint32_t clock = FIRMLOG_CLOCK_ARRIVAL) const {
         return number(firmlog_position_at, when_ns, clock);
     }
+    position_result position_at_archived(std::int64_t when_ns, std::uint32_t clock = FIRMLOG_CLOCK_ARRIVAL) const {
+        return number(firmlog_position_at_archived, when_ns, clock);
+    }
 
     result<reader> read(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
         return detail::call<reader, firmlog_reader *>(firmlog_read_range, native_handle(), position, end);
@@ -481,8 +632,8 @@ public:
 
     // Gives the new earliest position.
     position_result trim(std::uint64_t before, std::uint32_t flags = 0) { return number(firmlog_trim, before, flags); }
-    result<trim_report> trim(const trim_options &options) {
-        return detail::call<trim_report>(firmlog_trim_with, native_handle(), &options);
+    result<trim_report> trim(const trim_options &settings) {
+        return detail::call<trim_report>(firmlog_trim_with, native_handle(), &settings);
     }
 
     result<> set_retention(const retention &policy) { return detail::check(firmlog_set_retention(native_handle(), &policy)); }
@@ -491,26 +642,26 @@ public:
         return detail::call<trim_report>(firmlog_apply_retention, native_handle(), flags);
     }
 
-    result<firm::consumer> consumer(const std::string &name, const consumer_options &options = {}) {
+    result<firm::consumer> consumer(const std::string &name, const consumer_options &settings = {}) {
         if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
-        return detail::call<firm::consumer, firmlog_consumer *>(firmlog_consumer_open, native_handle(), name.c_str(), &options);
+        return detail::call<firm::consumer, firmlog_consumer *>(firmlog_consumer_open, native_handle(), name.c_str(), &settings);
     }
-    result<firm::group> group(const std::string &name, const consumer_options &options = {}) {
+    result<firm::group> group(const std::string &name, const consumer_options &settings = {}) {
         if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
-        return detail::call<firm::group, firmlog_group *>(firmlog_group_open, native_handle(), name.c_str(), &options);
+        return detail::call<firm::group, firmlog_group *>(firmlog_group_open, native_handle(), name.c_str(), &settings);
     }
     result<> delete_consumer(const std::string &name) {
         if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
         return detail::check(firmlog_delete_consumer(native_handle(), name.c_str()));
     }
 
-    result<check_report> check(const check_options &options = {}) const {
-        return detail::call<check_report, firmlog_check_report *>(firmlog_check, native_handle(), &options);
+    result<check_report> check(const check_options &settings = {}) const {
+        return detail::call<check_report, firmlog_check_report *>(firmlog_check, native_handle(), &settings);
     }
     // This is firmlog_get_info: in C the name firmlog_status is taken.
     result<firm::info> status() const { return detail::call<firm::info, firmlog_info *>(firmlog_get_info, native_handle()); }
-    result<scrub_report> scrub(const scrub_options &options = {}) {
-        return detail::call<scrub_report, firmlog_scrub_report *>(firmlog_scrub, native_handle(), &options);
+    result<scrub_report> scrub(const scrub_options &settings = {}) {
+        return detail::call<scrub_report, firmlog_scrub_report *>(firmlog_scrub, native_handle(), &settings);
     }
     result<repair_report> accept_loss(firmlog_range positions, std::uint32_t flags = 0) {
         return detail::call<repair_report, firmlog_repair_report *>(firmlog_accept_loss, native_handle(),
@@ -531,12 +682,19 @@ public:
     result<> wait_archived(std::uint64_t position, milliseconds timeout = forever) {
         return detail::check(firmlog_wait_archived(native_handle(), position, timeout.count()));
     }
-    result<int> archive_fd() const { return detail::call<int>(firmlog_archive_fd, native_handle()); }
-    result<archive_report> verify_archive(const progress_options &options = {}) {
-        return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive, native_handle(), &options);
+    template <class Clock, class Duration>
+    result<> wait_archived(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+        return wait_archived(position, detail::until(deadline));
     }
-    result<heal_report> repair_from_archive(std::uint32_t flags = 0, const progress_options &options = {}) {
-        return detail::call<heal_report, firmlog_heal_report *>(firmlog_repair_from_archive, native_handle(), flags, &options);
+    result<int> archive_fd() const { return detail::call<int>(firmlog_archive_fd, native_handle()); }
+    result<archive_report> verify_archive(const progress_options &settings = {}) {
+        return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive, native_handle(), &settings);
+    }
+    result<prune_report> prune(milliseconds max_age, std::uint32_t flags = 0) {
+        return detail::call<prune_report>(firmlog_prune, native_handle(), static_cast<std::uint64_t>(max_age.count()), flags);
+    }
+    result<heal_report> repair_from_archive(std::uint32_t flags = 0, const progress_options &settings = {}) {
+        return detail::call<heal_report, firmlog_heal_report *>(firmlog_repair_from_archive, native_handle(), flags, &settings);
     }
 
 private:
@@ -548,9 +706,9 @@ private:
     std::unique_ptr<firmlog, detail::deleter<firmlog_close>> handle_;
 };
 
-inline result<archive_report> verify_archive_at(const std::string &url, const progress_options &options = {}) {
+inline result<archive_report> verify_archive_at(const std::string &url, const progress_options &settings = {}) {
     if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
-    return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive_at, url.c_str(), &options);
+    return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive_at, url.c_str(), &settings);
 }
 
 inline result<prune_report> prune_archive(const std::string &url, milliseconds max_age, std::uint32_t flags = 0) {
@@ -558,12 +716,14 @@ inline result<prune_report> prune_archive(const std::string &url, milliseconds m
     return detail::call<prune_report>(firmlog_prune_archive, url.c_str(), static_cast<std::uint64_t>(max_age.count()), flags);
 }
 
-inline result<restore_report> restore(const std::string &url, const std::string &dir, const restore_options &options = {}) {
+inline result<restore_report> restore(const std::string &url, const std::string &dir, const restore_options &settings = {}) {
     if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
     if (auto refusal = detail::refuse_nul("dir", dir)) return *refusal;
-    return detail::call<restore_report>(firmlog_restore, url.c_str(), dir.c_str(), &options);
+    return detail::call<restore_report>(firmlog_restore, url.c_str(), dir.c_str(), &settings);
 }
 
 }  // namespace firm
+
+#undef FIRMLOG_BORROWS_FROM_TEMPORARY
 
 #endif  // FIRMLOG_HPP

@@ -9,4 +9,3 @@ target_link_libraries(basics PRIVATE firmlog::firmlog)
 # firmlog::static needs no libfirmlog.so at run time.
 add_executable(journal_service journal_service.cpp)
 target_link_libraries(journal_service PRIVATE firmlog::static)
-target_compile_features(journal_service PRIVATE cxx_std_17)

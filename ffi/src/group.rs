@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::time::Duration;
 
-use firmlog::{Claim, Group, Pending, limits};
+use firmlog::{Claim, Group, Pending, Result, limits};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::{self, Out, free, handle, null, text};
@@ -69,7 +69,7 @@ pub struct firmlog_pending {
     pub count: usize,
 }
 
-fn hand_out_claims(claims: Vec<Claim>) -> *mut firmlog_claims {
+fn hand_out_claims(claims: Vec<Claim>) -> Result<*mut firmlog_claims> {
     let (mut arena, count) = (Arena::default(), claims.len());
     let describe = |claim: &Claim| firmlog_claim {
         record: firmlog_record {
@@ -81,13 +81,13 @@ fn hand_out_claims(claims: Vec<Claim>) -> *mut firmlog_claims {
         },
         deliveries: claim.deliveries.into(),
     };
-    let entries = arena.list(claims.iter().map(describe).collect());
+    let entries = arena.list(report::long_list(claims.iter().map(describe))?);
     // The entries point to these bytes.
     arena.list(claims);
-    arena.hand_out(firmlog_claims { size: size_of::<firmlog_claims>(), entries, count })
+    Ok(arena.hand_out(firmlog_claims { size: size_of::<firmlog_claims>(), entries, count }))
 }
 
-fn hand_out_pending(pending: &[Pending]) -> *mut firmlog_pending {
+fn hand_out_pending(pending: &[Pending]) -> Result<*mut firmlog_pending> {
     let mut arena = Arena::default();
     let describe = |record: &Pending| firmlog_pending_entry {
         position: record.position,
@@ -96,9 +96,9 @@ fn hand_out_pending(pending: &[Pending]) -> *mut firmlog_pending {
         deliveries: record.deliveries,
         lost: record.lost.into(),
     };
-    let entries = pending.iter().map(describe).collect();
+    let entries = report::long_list(pending.iter().map(describe))?;
     let entries = arena.list(entries);
-    arena.hand_out(firmlog_pending { size: size_of::<firmlog_pending>(), entries, count: pending.len() })
+    Ok(arena.hand_out(firmlog_pending { size: size_of::<firmlog_pending>(), entries, count: pending.len() }))
 }
 
 /// Like firmlog_consumer_open, with the same errors, for a group. Its hold also covers its pending
@@ -162,7 +162,7 @@ pub unsafe extern "C" fn firmlog_group_claim(
         if claims.is_empty() {
             return Ok(FIRMLOG_END);
         }
-        out.set(hand_out_claims(claims));
+        out.set(hand_out_claims(claims)?);
         Ok(FIRMLOG_OK)
     })
 }
@@ -191,7 +191,7 @@ pub unsafe extern "C" fn firmlog_group_ack(
         let (group, positions, out) = unsafe {
             (handle("group", group)?, pointers::positions(positions, count)?, Out::optional(acked_count))
         };
-        group.0.ack(&positions).map(|count| out.set(count))
+        group.0.ack(positions).map(|count| out.set(count))
     })
 }
 
@@ -216,7 +216,7 @@ pub unsafe extern "C" fn firmlog_group_extend(
             let (group, worker) = (handle("group", group)?, text("worker", worker)?);
             (group, worker, pointers::positions(positions, count)?, Out::required("kept_count", kept_count)?)
         };
-        let renewed = group.0.extend(worker, &positions, Duration::from_millis(lease_ms))?;
+        let renewed = group.0.extend(worker, positions, Duration::from_millis(lease_ms))?;
         if !kept.is_null() {
             // SAFETY: `renewed` is our own, and a selection of the `count` positions that `kept` has room for.
             unsafe { kept.copy_from_nonoverlapping(renewed.as_ptr(), renewed.len()) };
@@ -236,7 +236,7 @@ pub unsafe extern "C" fn firmlog_group_pending(
     guard(|| {
         // SAFETY: the pointers are as the header demands.
         let (group, out) = unsafe { (handle("group", group)?, Out::required("pending", pending)?) };
-        group.0.pending().map(|pending| out.set(hand_out_pending(&pending)))
+        hand_out_pending(&group.0.pending()?).map(|pending| out.set(pending))
     })
 }
 

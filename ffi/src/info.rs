@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use firmlog::{ArchiveStatus, ConsumerStatus, FormerArchive, Io, Origin, RetentionStatus, Status};
+use firmlog::{ArchiveStatus, ConsumerStatus, FormerArchive, Io, Origin, Result, RetentionStatus, Status};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::Out;
@@ -74,6 +74,11 @@ pub struct firmlog_archive_info {
     pub last_error: *const c_char,
     /// What is known to be missing or damaged in it, or NULL. That holds every trim.
     pub damage: *const c_char,
+    /// The first position that it has, as of the log's last fold, verification or prune.
+    pub earliest_position: u64,
+    /// 1 if `damage` tells of a prune that removed records which the log still keeps, else 0.
+    /// firmlog_prune with FIRMLOG_PRUNE_FORCE accepts that.
+    pub pruned_early: u64,
 }
 
 /// An archive that was unset or replaced, and how far it had got.
@@ -201,6 +206,8 @@ fn describe_archive(arena: &mut Arena, archive: &ArchiveStatus) -> *const firmlo
         last_fold_ns: archive.last_fold_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
         last_error: arena.optional_string(archive.last_error.as_ref()),
         damage: arena.optional_string(archive.damage.as_ref()),
+        earliest_position: archive.earliest_position,
+        pruned_early: archive.pruned_early.into(),
     };
     arena.one(info)
 }
@@ -230,13 +237,14 @@ fn describe_consumer(arena: &mut Arena, consumer: &ConsumerStatus) -> firmlog_co
     }
 }
 
-fn hand_out(status: &Status) -> *mut firmlog_info {
+fn hand_out(status: &Status) -> Result<*mut firmlog_info> {
     let mut arena = Arena::default();
     let marks = status.marks.iter();
     let marks =
         marks.map(|(source, value)| firmlog_mark_entry { source: arena.string(source), value: *value });
-    let marks = marks.collect();
-    let consumers = status.consumers.iter().map(|consumer| describe_consumer(&mut arena, consumer)).collect();
+    let marks = report::long_list(marks)?;
+    let consumers =
+        report::long_list(status.consumers.iter().map(|consumer| describe_consumer(&mut arena, consumer)))?;
     let info = firmlog_info {
         size: size_of::<firmlog_info>(),
         id: arena.string(status.id.to_string()),
@@ -280,7 +288,7 @@ fn hand_out(status: &Status) -> *mut firmlog_info {
         origin: status.origin.map_or(ptr::null(), |origin| describe_origin(&mut arena, origin)),
         fenced_by: arena.optional_string(status.fenced_by.map(|id| id.to_string())),
     };
-    arena.hand_out(info)
+    Ok(arena.hand_out(info))
 }
 
 /// The log's status: what it holds, who writes to it and how. It reads the start of every segment,
@@ -294,7 +302,7 @@ pub unsafe extern "C" fn firmlog_get_info(
     guard(|| {
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("info", info)?) };
-        log.status().map(|status| out.set(hand_out(&status)))
+        hand_out(&log.status()?).map(|info| out.set(info))
     })
 }
 

@@ -96,11 +96,12 @@ impl firmlog_reader {
         self.next(timeout_ms, |record| first = Some(record))?;
         let Some(mut record) = first else { return Ok(0) };
         self.copies.clear();
-        self.copies.reserve(COPY_BYTES);
+        // Without the memory for copies, the batch is only its first record.
+        let has_room = self.copies.try_reserve(COPY_BYTES).is_ok();
         let mut count = 0;
         loop {
             // The engine lends one record at a time, so only the last can stay where it is.
-            if count + 1 == records.len() || record.len > COPY_BYTES - self.copies.len() {
+            if !has_room || count + 1 == records.len() || record.len > COPY_BYTES - self.copies.len() {
                 records[count].write(record);
                 return Ok(count + 1);
             }
@@ -177,6 +178,23 @@ pub unsafe extern "C" fn firmlog_position_at(
         // SAFETY: the pointers are as the header demands.
         let (log, out) = unsafe { (hold(log)?, Out::required("position", position)?) };
         log.position_at(when_ns, translate_clock(clock)?).map(|position| out.set(position))
+    })
+}
+
+/// Like firmlog_position_at, but also searches the trimmed records in the archive. Give the result to
+/// firmlog_read_archived. It blocks while it downloads; by FIRMLOG_CLOCK_WRITER it reads the archive
+/// from its start.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_position_at_archived(
+    log: *mut LogHandle,
+    when_ns: i64,
+    clock: u32,
+    position: *mut u64,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, Out::required("position", position)?) };
+        log.position_at_archived(when_ns, translate_clock(clock)?).map(|position| out.set(position))
     })
 }
 

@@ -3,12 +3,12 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::time::Duration;
 
-use firmlog::ArchiveReport;
+use firmlog::{ArchiveReport, Prune, PruneReport};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::{Out, text};
 use crate::boundary::progress::reporter;
-use crate::boundary::report::{self, Arena};
+use crate::boundary::report::{self, Arena, inline_string};
 use crate::boundary::sized::{self, Growable, SizedOut};
 use crate::boundary::{Flags, guard};
 use crate::connect::open_archive;
@@ -17,8 +17,10 @@ use crate::log::{LogHandle, hold};
 use crate::scrub::FIRMLOG_REPAIR_DRY_RUN;
 use crate::status::firmlog_status;
 
-/// Reports what firmlog_prune_archive would drop, and drops nothing.
+/// Reports what a prune would drop, and drops nothing.
 pub const FIRMLOG_PRUNE_DRY_RUN: u32 = 1;
+/// Lets firmlog_prune also drop records that the log still has or that a consumer holds.
+pub const FIRMLOG_PRUNE_FORCE: u32 = 2;
 
 /// How to follow a verification or a repair.
 #[repr(C)]
@@ -133,6 +135,8 @@ pub struct firmlog_prune_report {
     /// Where the archive starts now.
     pub earliest_position: u64,
     pub removed_objects: u64,
+    /// What kept firmlog_prune from dropping more: "log" or "consumer:NAME". Empty if nothing did.
+    pub limited_by: [c_char; 144],
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -141,8 +145,47 @@ unsafe impl Growable for firmlog_prune_report {
     const FIRST_BYTES: usize = 24;
 }
 
-/// Drops the objects whose records all arrived more than `max_age_ms` ago. The last one always stays, and
-/// what remains still restores. `flags` is 0 or FIRMLOG_PRUNE_DRY_RUN. `report` may be NULL.
+impl From<PruneReport> for firmlog_prune_report {
+    fn from(report: PruneReport) -> Self {
+        Self {
+            size: size_of::<Self>(),
+            earliest_position: report.earliest_position,
+            removed_objects: report.removed_objects,
+            limited_by: inline_string(&report.limited_by.map(|limit| limit.to_string()).unwrap_or_default()),
+        }
+    }
+}
+
+/// Drops the objects of the log's archive whose records all arrived more than `max_age_ms` ago. It keeps
+/// every record that the log still has or that a consumer holds. The last object always stays, and what
+/// remains still restores. `flags` is any of FIRMLOG_PRUNE_*; to force a real prune, the log must not be
+/// open in FIRMLOG_MODE_READ. `report` may be NULL.
+///
+/// Errors: FIRMLOG_INVALID_ARGUMENT if the log has no archive; FIRMLOG_FENCED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_prune(
+    log: *mut LogHandle,
+    max_age_ms: u64,
+    flags: u32,
+    report: *mut firmlog_prune_report,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, SizedOut::new(report)?) };
+        let flags = Flags::new("the prune", flags, FIRMLOG_PRUNE_DRY_RUN | FIRMLOG_PRUNE_FORCE)?;
+        let prune = Prune::new(Duration::from_millis(max_age_ms))
+            .dry_run(flags.has(FIRMLOG_PRUNE_DRY_RUN))
+            .force(flags.has(FIRMLOG_PRUNE_FORCE));
+        let done = log.prune_archive(prune)?;
+        if let Some(out) = out {
+            out.set(&done.into());
+        }
+        Ok(())
+    })
+}
+
+/// Like firmlog_prune, for an archive whose log is gone. It cannot know what a log keeps, and goes by age
+/// alone. `flags` is 0 or FIRMLOG_PRUNE_DRY_RUN. `report` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_prune_archive(
     url: *const c_char,
@@ -156,11 +199,7 @@ pub unsafe extern "C" fn firmlog_prune_archive(
         let dry_run = Flags::new("the prune", flags, FIRMLOG_PRUNE_DRY_RUN)?.has(FIRMLOG_PRUNE_DRY_RUN);
         let done = open_archive(url)?.prune(Duration::from_millis(max_age_ms), dry_run)?;
         if let Some(out) = out {
-            out.set(&firmlog_prune_report {
-                size: size_of::<firmlog_prune_report>(),
-                earliest_position: done.earliest_position,
-                removed_objects: done.removed_objects,
-            });
+            out.set(&done.into());
         }
         Ok(())
     })

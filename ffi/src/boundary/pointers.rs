@@ -55,14 +55,14 @@ pub unsafe fn free<T>(pointer: *mut T) {
     });
 }
 
-/// A copy, because an output may overlap the caller's array.
-pub unsafe fn positions(positions: *const u64, count: usize) -> Result<Vec<u64>> {
+/// The caller's own array. An output may overlap it, so the slice must not be used once one is written.
+pub unsafe fn positions<'a>(positions: *const u64, count: usize) -> Result<&'a [u64]> {
     check_limit("the number of positions", count, limits::BATCH_RECORDS)?;
     match count {
-        0 => Ok(Vec::new()),
+        0 => Ok(&[]),
         _ if positions.is_null() => Err(null("positions")),
         // SAFETY: the caller vouches for `count` elements.
-        _ => Ok(unsafe { slice::from_raw_parts(positions, count) }.to_vec()),
+        _ => Ok(unsafe { slice::from_raw_parts(positions, count) }),
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::any::Any;
 use std::ffi::{CString, c_char};
-use std::ptr;
+use std::{io, ptr};
+
+use firmlog::{Error, Result};
 
 /// Owns what a report points to.
 #[derive(Default)]
@@ -54,6 +56,17 @@ pub unsafe fn free<T>(report: *mut T) {
         // SAFETY: it is the first field of the box that `hand_out` made.
         drop(unsafe { Box::from_raw(report.cast::<Owned<T>>()) });
     }
+}
+
+/// Collects a list that may be long. `collect` would abort the process if the memory were refused.
+pub fn long_list<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(items.len()).map_err(|_| {
+        let error = io::Error::from_raw_os_error(libc::ENOMEM).into();
+        Error::Io { action: "allocate memory for", path: "the call's result".into(), error }
+    })?;
+    list.extend(items);
+    Ok(list)
 }
 
 /// For a struct that the caller owns. It is always terminated.

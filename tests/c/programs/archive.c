@@ -207,6 +207,42 @@ static void verify_and_prune(const char *dir) {
     OK(firmlog_close(log));
 }
 
+static void search_and_prune_through_the_log(const char *dir) {
+    firmlog *log = open_log(dir);
+    INVALID("archive", firmlog_prune(log, 0, 0, NULL));
+    OK(firmlog_close(log));
+    log = open_archived(dir);
+    for (int fold = 0; fold < 4; fold++) {
+        fill(log, 10, 100);
+        OK(firmlog_archive(log, NULL));
+    }
+    firmlog_record record;
+    firmlog_reader *reader = read_from(log, 10);
+    OK(firmlog_reader_next(reader, 0, &record));
+    firmlog_reader_close(reader);
+    OK(firmlog_trim(log, 20, FIRMLOG_TRIM_EXACT, NULL));
+    uint64_t position;
+    OK(firmlog_position_at_archived(log, record.arrival_ns, FIRMLOG_CLOCK_ARRIVAL, &position));
+    CHECK(position == 10);
+    INVALID("clock", firmlog_position_at_archived(log, 0, 7, &position));
+
+    firmlog_prune_report pruned = {.size = sizeof pruned};
+    INVALID("flag", firmlog_prune(log, 0, 4, &pruned));
+    INVALID("flag", firmlog_prune_archive(url, 0, FIRMLOG_PRUNE_FORCE, &pruned));
+    OK(firmlog_prune(log, 0, FIRMLOG_PRUNE_FORCE | FIRMLOG_PRUNE_DRY_RUN, &pruned));
+    CHECK(pruned.earliest_position == 30 && pruned.limited_by[0] == 0);
+    OK(firmlog_prune(log, 0, 0, &pruned));
+    CHECK(pruned.earliest_position == 20 && strcmp(pruned.limited_by, "log") == 0);
+    firmlog_info *info = info_of(log);
+    CHECK(info->archive->earliest_position == 20 && info->archive->pruned_early == 0);
+    firmlog_info_free(info);
+    OK(firmlog_prune(log, 0, FIRMLOG_PRUNE_FORCE, NULL));
+    info = info_of(log);
+    CHECK(info->archive->earliest_position == 30);
+    firmlog_info_free(info);
+    OK(firmlog_close(log));
+}
+
 static void damaged_object(const char *dir) {
     firmlog *log = open_archived(dir);
     fill(log, 10, 100);
@@ -402,6 +438,7 @@ int main(int argc, char **argv) {
     CASE(outage);
     CASE(reading_on);
     CASE(verify_and_prune);
+    CASE(search_and_prune_through_the_log);
     CASE(damaged_object);
     CASE(restore);
     CASE(take_over);

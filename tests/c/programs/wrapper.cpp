@@ -82,6 +82,52 @@ static void lifetimes(const char *dir) {
     CHECK(text == "abc" && log.shutdown() && log.close() && log.close());
 }
 
+static void temporaries(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    const std::string paid(100, 'p'), sent(100, 's');
+    std::string reused = "old";
+    firm::batch listed{std::string(paid), reused, {"xyz", 1}, {}, "!"};
+    firm::batch collected(std::vector<std::string>{sent});
+    firm::batch copy = firm::batch{paid + "2"};
+    reused.replace(0, 3, "new");
+    CHECK(log.append_batch(listed) && log.append_batch(collected) && log.append_batch(firm::batch(copy)));
+    CHECK(joined(*log.read()) == paid + "newx!" + sent + paid + "2" && *log.next_position() == 7);
+
+    const std::string &path = firm::log::open(dir).error().path();
+    CHECK(path == dir);
+}
+
+static void deadlines(const char *dir) {
+    using std::chrono::steady_clock, std::chrono::system_clock;
+    auto log = firm::log::open(dir).value();
+    auto reader = log.read().value();
+    auto group = log.group("mailers").value();
+    firmlog_record records[1];
+    for (auto past : {steady_clock::now() - 1ms, steady_clock::now() - 1h, steady_clock::time_point::min()}) {
+        CHECK(!reader.next(past) && *reader.next_batch(records, 1, past) == 0 && group.claim("w", 1, 1h, past)->empty());
+        CHECK(joined(log.read().value().follow(past)).empty());
+    }
+    const auto soon = system_clock::now() + 20500us;
+    CHECK(!reader.next(soon) && system_clock::now() >= soon);
+    const auto later = steady_clock::now() + 20ms;
+    CHECK(joined(log.read().value().follow(later)).empty() && steady_clock::now() >= later);
+
+    std::thread writer([&] {
+        for (const char *data : {"a", "b"}) std::this_thread::sleep_for(50ms), CHECK(log.append(data));
+    });
+    CHECK(reader.next(std::chrono::time_point<system_clock, std::chrono::hours>::max())->value().data == "a");
+    CHECK(reader.next(-1ms)->value().data == "b");
+    writer.join();
+    CHECK(log.wait(1, steady_clock::now() - 1ms) && log.wait(*log.submit("c"), steady_clock::time_point::max()));
+
+    // A handle that only reads cannot fold, so nothing but the deadline ends its wait.
+    firm::options options;
+    options.mode = FIRMLOG_MODE_READ;
+    CHECK(log.set_archive(dir + std::string("-archive")));
+    CHECK(firm::log::open(dir, options)->wait_archived(2, steady_clock::now() - 1ms).status() == FIRMLOG_TIMEOUT);
+    CHECK(log.wait_archived(2, steady_clock::now() + 1min));
+}
+
 static void errors(const char *dir) {
     auto log = firm::log::open(dir).value();
     auto second = firm::log::open(dir);
@@ -141,6 +187,7 @@ static void archive(const char *dir) {
     CHECK(joined(*log.read_archived()) == "ab" && joined(*log.read_archived(1, 2)) == "b");
     CHECK(log.verify_archive().value()->next_position == 2 && firm::verify_archive_at(url).value()->finding_count == 0);
     CHECK(log.repair_from_archive().value()->segments == 0 && firm::prune_archive(url, 1h)->earliest_position == 0);
+    CHECK(*log.position_at_archived(0) == 0 && *log.position_at(0) == 2 && log.prune(1h)->earliest_position == 0);
     CHECK(log.start_archiver(-1ms).status() == FIRMLOG_INVALID_ARGUMENT && firm::restore(url, dir).status() == FIRMLOG_EXISTS);
 
     firm::restore_options options;
@@ -179,6 +226,8 @@ static void nul_bytes(const char *dir) {
 int main(int argc, char **argv) {
     CASE(calls);
     CASE(lifetimes);
+    CASE(temporaries);
+    CASE(deadlines);
     CASE(errors);
     CASE(consumers);
     CASE(archive);

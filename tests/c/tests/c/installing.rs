@@ -44,6 +44,78 @@ fn cmake_finds_a_staged_install_wherever_it_is() {
     check_service(Command::new(service));
 }
 
+/// Configures and builds a CMake project from its files, and returns what CMake printed.
+fn build_project(prefix: &Prefix, files: &[(&str, &str)]) -> String {
+    let folder = scratch();
+    for (name, text) in files {
+        let file = folder.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(file, text)).unwrap();
+    }
+    let cmake = |arguments: &[&str]| {
+        run(Command::new("cmake")
+            .current_dir(&folder)
+            .env("CMAKE_PREFIX_PATH", prefix.path())
+            .args(arguments))
+    };
+    cmake(&["-S", ".", "-B", "build"]) + &cmake(&["--build", "build"])
+}
+
+#[test]
+fn cmake_honours_both_ends_of_a_version_range() {
+    let Some(prefix) = Prefix::or_skip() else { return };
+    let version = env!("CARGO_PKG_VERSION");
+    let requests = [
+        ("0.0.1...<0.1".to_owned(), 0),
+        ("0.0.1...0.0.9".to_owned(), 0),
+        (format!("0.0.1...<{version}"), 0),
+        (format!("0.0.1...{version}"), 1),
+        (format!("{version}...<99"), 1),
+        ("98...99".to_owned(), 0),
+        ("0.0.1".to_owned(), 1),
+        ("99".to_owned(), 0),
+        (format!("{version} EXACT"), 1),
+    ];
+    let mut project = String::from("cmake_minimum_required(VERSION 3.19)\nproject(app NONE)\n");
+    for (request, _) in &requests {
+        project += &format!(
+            "find_package(firmlog {request} QUIET)\nmessage(STATUS \"{request}: ${{firmlog_FOUND}}\")\n"
+        );
+    }
+    let said = build_project(&prefix, &[("CMakeLists.txt", &project)]);
+    for (request, found) in requests {
+        assert!(said.contains(&format!("-- {request}: {found}\n")), "{request}:\n{said}");
+    }
+}
+
+#[test]
+fn the_cmake_targets_ask_for_cpp17_and_still_serve_c() {
+    let Some(prefix) = Prefix::or_skip() else { return };
+    // C++ is enabled only in the subfolder, as in a C project with one part in C++.
+    let top = "cmake_minimum_required(VERSION 3.16)
+        project(app C)
+        find_package(firmlog REQUIRED)
+        file(READ ${firmlog_TSAN_SUPPRESSIONS} suppressions)
+        add_executable(in_c main.c)
+        target_link_libraries(in_c PRIVATE firmlog::firmlog)
+        add_subdirectory(part)";
+    let part = "enable_language(CXX)
+        set(CMAKE_CXX_STANDARD 11)
+        foreach(kind firmlog static)
+          add_library(with_${kind} OBJECT part.cpp)
+          target_link_libraries(with_${kind} PRIVATE firmlog::${kind})
+        endforeach()";
+    let said = build_project(
+        &prefix,
+        &[
+            ("CMakeLists.txt", top),
+            ("main.c", "#include <firmlog.h>\nint main(void) { return !firmlog_version(); }\n"),
+            ("part/CMakeLists.txt", part),
+            ("part/part.cpp", "#include <firmlog.hpp>\n"),
+        ],
+    );
+    assert!(said.contains("Built target with_static"), "{said}");
+}
+
 #[test]
 fn the_command_comes_with_its_manual_and_completions() {
     let Some(prefix) = Prefix::or_skip() else { return };

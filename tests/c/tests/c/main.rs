@@ -1,6 +1,7 @@
 //! The C and C++ library as its users meet it: installed in a prefix outside the checkout.
 
 mod abi;
+mod compiling;
 mod examples;
 mod faults;
 mod header;
@@ -8,3 +9,4 @@ mod installing;
 mod prefix;
 mod programs;
 mod released;
+mod thread_sanitizer;
