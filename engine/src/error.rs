@@ -47,7 +47,7 @@ pub enum Error {
         path: PathBuf,
         /// The holder, in words.
         holder: String,
-        /// The holder's process id, as that process sees it.
+        /// The holder's process id, unless it runs in another container.
         pid: Option<u32>,
     },
 
@@ -78,7 +78,7 @@ pub enum Error {
     },
 
     /// A size or count is past its entry in [`limits`](crate::limits).
-    #[error("{what} is {size}, above the limit of {limit}; nothing was written")]
+    #[error("{what} is {size}, above the limit of {limit}; {}", way_out(what))]
     TooLarge {
         /// What was measured.
         what: &'static str,
@@ -188,7 +188,12 @@ impl Error {
     }
 
     pub(crate) fn io(action: &'static str, path: &Path, error: io::Error) -> Self {
-        Self::Io { action, path: path.to_owned(), error: Arc::new(error) }
+        // A file that was closed with its handle says so.
+        error.downcast().unwrap_or_else(|error| Self::Io {
+            action,
+            path: path.to_owned(),
+            error: Arc::new(error),
+        })
     }
 
     /// Like [`Error::io`], for steps where a full disk harms nothing.
@@ -197,6 +202,11 @@ impl Error {
             Some(libc::ENOSPC | libc::EDQUOT | libc::EFBIG) => Self::NoSpace { path: path.to_owned() },
             _ => Self::io(action, path, error),
         }
+    }
+
+    /// A large allocation failed while working on `path`.
+    pub(crate) fn out_of_memory(path: &Path) -> Self {
+        Self::io("get memory for", path, io::Error::from_raw_os_error(libc::ENOMEM))
     }
 
     /// What a handle answers after `cause` has stopped it. A fence is not mended by opening again.
@@ -223,6 +233,20 @@ impl Error {
         Self::InvalidArgument(format!(
             "position {position} is out of range: the log's next position is {next_position}"
         ))
+    }
+}
+
+/// The limits whose refusal needs other advice than that of an append.
+pub(crate) const PENDING_RECORDS: &str = "the number of pending records";
+pub(crate) const CONSUMERS: &str = "the number of consumers and groups";
+pub(crate) const WORKER_NAME: &str = "the length of the worker's name in bytes";
+
+fn way_out(what: &str) -> &'static str {
+    match what {
+        PENDING_RECORDS => "nothing was claimed; acknowledge some of the group's records first",
+        CONSUMERS => "delete those that are no longer needed",
+        WORKER_NAME => "choose a shorter name",
+        _ => "nothing was written",
     }
 }
 

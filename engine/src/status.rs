@@ -40,7 +40,9 @@ pub struct Status {
     pub newest_arrival_ns: Option<i64>,
     /// Every mark, sorted by source.
     pub marks: Vec<(String, u64)>,
-    /// The process that is writing, if one is.
+    /// Whether a process is writing.
+    pub writer_alive: bool,
+    /// That process's id, unless it runs in another container.
     pub writer_pid: Option<u32>,
     /// Records after `next_position` that a crashed writer left and this handle may not recover.
     pub unproven_records: u64,

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, ErrorKind};
-use std::os::fd::BorrowedFd;
+use std::os::fd::RawFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, UNIX_EPOCH};
 
 use firmlog::Io;
-use firmlog::disk::{Access, Buffer, Caching, Disk, File, Lock, Metadata, Queue, Write};
+use firmlog::disk::{Access, Buffer, Caching, Disk, File, Holder, Lock, Metadata, Queue, Write};
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nobody panicked")
@@ -108,14 +108,14 @@ impl File for MemoryFile {
     }
 
     fn metadata(&self) -> io::Result<Metadata> {
-        Ok(Metadata { bytes: lock(&self.0).len() as u64, links: 1, direct: true, identity: 0 })
+        Ok(Metadata { bytes: lock(&self.0).len() as u64, links: 1, direct: true, ..Metadata::default() })
     }
 
     fn try_lock(&self, _: Lock) -> io::Result<bool> {
         Ok(true)
     }
 
-    fn holder(&self, _: Lock) -> io::Result<Option<u32>> {
+    fn holder(&self, _: Lock) -> io::Result<Option<Holder>> {
         Ok(None)
     }
 
@@ -123,7 +123,7 @@ impl File for MemoryFile {
 
     fn wake_all(&self, _offset: usize) {}
 
-    fn fd(&self) -> Option<BorrowedFd<'_>> {
+    fn fd(&self) -> Option<RawFd> {
         None
     }
 }

@@ -150,7 +150,11 @@ fn seal_if_head(catalog: &Catalog, writer: Option<&Writer>, first: u64) -> Resul
         pass::roll_if_old(catalog, writer)?;
         if deadline.has_passed() {
             let holder = "a writer that does not seal its damaged segment".to_owned();
-            return Err(Error::Locked { path: folder.disk.path().to_owned(), holder, pid: view.writer_pid });
+            return Err(Error::Locked {
+                path: folder.disk.path().to_owned(),
+                holder,
+                pid: view.writer.and_then(|writer| writer.pid),
+            });
         }
         check_interrupt()?;
         folder.sleep(Word::Generation, view.glance, Some(SLICE))?;

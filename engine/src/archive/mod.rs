@@ -47,7 +47,7 @@ fn update(catalog: &Catalog, url: &str, change: impl FnOnce(&mut StoredArchive))
 
 /// Two copies of a folder would write two histories under one id.
 fn check_home(catalog: &Catalog, stored: &StoredArchive) -> Result<()> {
-    if catalog.folder.identity()? == stored.home {
+    if catalog.folder.has_identity(stored.home)? {
         return Ok(());
     }
     let cause = "this folder is a copy of the log that archives there; give it another archive, or, if the \

@@ -143,7 +143,8 @@ impl Access {
     }
 
     fn writing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        write::beside(&self.catalog.folder, self.writer.as_deref(), work)
+        let folder = &self.catalog.folder;
+        write::beside(folder, self.writer.as_deref(), || folder.check_names().and_then(|()| work()))
     }
 
     fn shelf(&self, create: bool) -> Result<Shelf<'_>> {

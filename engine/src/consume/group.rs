@@ -9,7 +9,7 @@ use crate::format::bookmark::{Bookmark, Lease};
 use crate::policy::{between, check_duration, nanoseconds};
 use crate::store::board::Word;
 use crate::sys::wait::{Deadline, check_interrupt};
-use crate::{Error, Lag, Reader, Result, limits};
+use crate::{Error, Lag, Reader, Result, error, limits};
 
 /// Whoever changes a group may lack the right to change the word that its workers sleep on, so its
 /// wake-up misses one that is just falling asleep. That one looks again after this long.
@@ -184,11 +184,7 @@ impl Group {
         let expired: Vec<u64> = expired.map(|(&position, _)| position).take(count).collect();
         let room = (limits::PENDING_RECORDS - bookmark.pending.len()) as u64;
         if room == 0 && expired.is_empty() {
-            Error::check_limit(
-                "the number of pending records",
-                bookmark.pending.len() + 1,
-                limits::PENDING_RECORDS,
-            )?;
+            Error::check_limit(error::PENDING_RECORDS, bookmark.pending.len() + 1, limits::PENDING_RECORDS)?;
         }
         let end = next_position.min(bookmark.position + room);
 
@@ -223,7 +219,11 @@ impl Group {
         };
         let record = reader.next_record()?.ok_or_else(|| Error::beyond_end(position, position))?;
         let (arrival_ns, timestamp_ns) = (record.arrival_ns, record.timestamp_ns);
-        Ok(Claim { position, data: record.data.to_vec(), arrival_ns, timestamp_ns, deliveries })
+        let mut data = Vec::new();
+        data.try_reserve_exact(record.data.len())
+            .map_err(|_| Error::out_of_memory(self.0.catalog.folder.disk.path()))?;
+        data.extend_from_slice(record.data);
+        Ok(Claim { position, data, arrival_ns, timestamp_ns, deliveries })
     }
 }
 
@@ -237,7 +237,7 @@ fn check_lease(worker: &str, lease: Duration) -> Result<()> {
     if worker.is_empty() {
         return Err(Error::InvalidArgument("a worker needs a name".to_owned()));
     }
-    Error::check_limit("the length of the worker's name in bytes", worker.len(), limits::WORKER_NAME_BYTES)?;
+    Error::check_limit(error::WORKER_NAME, worker.len(), limits::WORKER_NAME_BYTES)?;
     check_duration("the lease", Some(lease), limits::MIN_PERIOD)
 }
 

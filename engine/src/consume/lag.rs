@@ -49,7 +49,7 @@ pub(crate) fn measure(catalog: &Catalog, view: &View, bookmark: &Bookmark) -> Re
     }
     let oldest = catalog.tally_near(view, pending.first().copied().unwrap_or(unclaimed))?;
     let now_ns = catalog.folder.disk.now_ns();
-    lag.age = between(oldest.arrival_ns, now_ns);
+    lag.age = between(catalog.believable_arrival_ns(view, &oldest)?, now_ns);
 
     let policy = view.control().retention.as_ref().map(|stored| stored.policy);
     if let Some(Retention { max_age, max_bytes, max_records, clock, .. }) =

@@ -4,6 +4,7 @@ mod access;
 pub mod consumer;
 pub mod group;
 pub mod lag;
+pub mod rewind;
 
 pub(crate) use access::{Access, delete};
 

@@ -1,12 +1,11 @@
 //! A real folder.
 
-use std::fs::{self, Permissions};
 use std::hash::{BuildHasher, RandomState};
-use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::{fs, io};
 
 use nix::dir::Dir;
 use nix::errno::Errno;
@@ -15,16 +14,25 @@ use nix::sys::stat::Mode;
 use nix::unistd::{self, UnlinkatFlags};
 
 use super::linux_file::LinuxFile;
-use super::{Access, Caching, Disk, File, Queue, backend};
+use super::{Access, Caching, Disk, File, Queue, backend, ownership};
+use crate::sys::descriptor::above_standard;
 use crate::sys::fork::PrivateFile;
+use crate::sys::lock;
+use crate::sys::stat::stat;
 use crate::{Error, Io, Result};
 
 const FOLDER: OFlag = OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
+/// Direct I/O is aligned to this, and a torn write must harm nothing beyond it.
+const ALIGNMENT_BYTES: usize = 4096;
 
 pub struct LinuxDisk {
     path: PathBuf,
-    /// Every name is resolved from here, so the host may change its working directory.
-    folder: fs::File,
+    /// The host may change its working directory.
+    absolute_path: PathBuf,
+    /// Every name is resolved from here.
+    folder: LinuxFile,
+    /// The files that [`Disk::close`] closes.
+    opened: Mutex<Vec<Weak<LinuxFile>>>,
 }
 
 impl LinuxDisk {
@@ -32,11 +40,16 @@ impl LinuxDisk {
         if path.as_os_str().is_empty() {
             return Err(Error::InvalidArgument("the log's path is empty; name a folder".to_owned()));
         }
-        if create && !path.exists() {
-            fs::create_dir_all(path).map_err(|error| Error::allocating("create the folder", path, error))?;
+        let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        if !path.exists() {
+            check_not_an_address(path)?;
+            if create {
+                ownership::create_folders(&absolute_path)
+                    .map_err(|error| Error::allocating("create the folder", path, error))?;
+            }
         }
-        match fs::OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(path) {
-            Ok(folder) => Ok(Self { path: path.to_owned(), folder }),
+        match PrivateFile::open(|| Ok(fcntl::open(path, FOLDER, Mode::empty())?)) {
+            Ok(folder) => Ok(Self::new(path.to_owned(), absolute_path, folder)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(Error::NotFound { path: path.to_owned() })
             }
@@ -44,16 +57,22 @@ impl LinuxDisk {
         }
     }
 
+    fn new(path: PathBuf, absolute_path: PathBuf, folder: PrivateFile) -> Self {
+        Self { path, absolute_path, folder: LinuxFile::new(folder, false), opened: Mutex::default() }
+    }
+
     fn open_with(&self, name: &str, flags: OFlag) -> io::Result<PrivateFile> {
         // A command run as root must not follow a link that the folder's owner has planted.
         let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
-        PrivateFile::open(|| {
-            loop {
-                match fcntl::openat(&self.folder, name, flags, Mode::S_IRUSR | Mode::S_IWUSR) {
-                    Err(Errno::EINTR) => {}
-                    result => return Ok(result?),
+        self.folder.with(|folder| {
+            PrivateFile::open(|| {
+                loop {
+                    match fcntl::openat(folder, name, flags, Mode::S_IRUSR | Mode::S_IWUSR) {
+                        Err(Errno::EINTR) => {}
+                        result => return Ok(result?),
+                    }
                 }
-            }
+            })
         })
     }
 
@@ -63,21 +82,66 @@ impl LinuxDisk {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
             result => result?,
         };
-        // In a sticky folder, such as /tmp, others may add files but not touch ours.
-        self.pass_on_ownership(&file, |mode| {
-            mode & if mode & libc::S_ISVTX == 0 { 0o666 } else { 0o644 } | 0o600
-        })
+        check_block_size(&file).inspect_err(|_| drop(self.remove(name)))?;
+        ownership::pass_on_to_file(&self.folder.with(fs::File::metadata)?, &file)
     }
 
-    /// Only root may give a file away, only a member may set its group, and some file systems know
-    /// neither. The file is usable all the same.
-    fn pass_on_ownership(&self, file: &fs::File, mode: impl FnOnce(u32) -> u32) -> io::Result<()> {
-        let folder = self.folder.metadata()?;
-        if fchown(file, Some(folder.uid()), Some(folder.gid())).is_err() {
-            let _ = fchown(file, None, Some(folder.gid()));
+    fn open_existing(&self, name: &str, access: Access, caching: Caching) -> io::Result<LinuxFile> {
+        let flags = if access == Access::Read { OFlag::O_RDONLY } else { OFlag::O_RDWR };
+        if caching == Caching::Direct {
+            match self.open_with(name, flags | OFlag::O_DIRECT) {
+                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
+                result => {
+                    let file = result?;
+                    return check_block_size(&file).map(|()| LinuxFile::new(file, true));
+                }
+            }
         }
-        let _ = file.set_permissions(Permissions::from_mode(mode(folder.mode())));
+        let file = self.open_with(name, flags)?;
+        if caching == Caching::Direct && access != Access::Read {
+            // After a failed sync the cache holds pages that the drive never got. Recovery must not see them.
+            let _ = fcntl::posix_fadvise(&*file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+        }
+        Ok(LinuxFile::new(file, false))
+    }
+
+    /// `cp -al` makes a new folder whose files are the very files of the log. A file that has several
+    /// names and is older than this folder came here that way, and writing to it would change the log.
+    fn check_not_borrowed(&self, file: &LinuxFile) -> io::Result<()> {
+        let file = file.metadata()?;
+        if file.links > 1 && file.born_ns.is_some() && file.born_ns < self.folder.metadata()?.born_ns {
+            let cause = "it is a hard link to another log's file, so this folder can only be read; \
+                         to change it, first copy it with `cp -a --reflink=never`";
+            return Err(io::Error::new(io::ErrorKind::ReadOnlyFilesystem, cause));
+        }
         Ok(())
+    }
+}
+
+/// `s3://bucket/log` would otherwise make a folder named `s3:`. Some callers fold the two slashes into one.
+fn check_not_an_address(path: &Path) -> Result<()> {
+    let is_scheme =
+        |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    match path.to_string_lossy().split_once(":/") {
+        Some((scheme, _)) if is_scheme(scheme) => Err(Error::InvalidArgument(format!(
+            "a log lives in a local folder, and \"{scheme}://...\" is an address; name a folder, and set an \
+             archive to copy its records to S3"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn check_block_size(file: &fs::File) -> io::Result<()> {
+    match stat(file)?.direct_alignment_bytes {
+        ..=ALIGNMENT_BYTES => Ok(()),
+        bytes => Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            format!(
+                "the drive has blocks of {} KiB, so a torn write could harm acknowledged records next to it; \
+                 use a drive with blocks of 4 KiB or less",
+                bytes >> 10
+            ),
+        )),
     }
 }
 
@@ -90,41 +154,43 @@ impl Disk for LinuxDisk {
         if access == Access::Create {
             self.create(name)?;
         }
-        let flags = if access == Access::Read { OFlag::O_RDONLY } else { OFlag::O_RDWR };
-        if caching == Caching::Direct {
-            match self.open_with(name, flags | OFlag::O_DIRECT) {
-                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
-                result => return Ok(Arc::new(LinuxFile::new(result?, true))),
+        let file = Arc::new(self.open_existing(name, access, caching)?);
+        if access != Access::Read {
+            self.check_not_borrowed(&file)?;
+        }
+        // The others may have writes in flight, and are closed by the work that opened them.
+        if access == Access::Read || caching == Caching::Cached {
+            let mut opened = lock(&self.opened);
+            if opened.len() == opened.capacity() {
+                opened.retain(|file| file.strong_count() > 0);
             }
+            opened.push(Arc::downgrade(&file));
         }
-        let file = self.open_with(name, flags)?;
-        if caching == Caching::Direct && access != Access::Read {
-            // After a failed sync the cache holds pages that the drive never got. Recovery must not see them.
-            let _ = fcntl::posix_fadvise(&*file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
-        }
-        Ok(Arc::new(LinuxFile::new(file, false)))
+        Ok(file)
     }
 
     fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>> {
-        let open = || {
-            fcntl::openat(&self.folder, name, FOLDER | OFlag::O_NOFOLLOW, Mode::empty()).map(fs::File::from)
-        };
-        let folder = match open() {
-            Err(Errno::ENOENT) if create => {
-                nix::sys::stat::mkdirat(&self.folder, name, Mode::S_IRWXU)
-                    .or_else(|errno| if errno == Errno::EEXIST { Ok(()) } else { Err(errno) })?;
-                let folder = open()?;
-                self.pass_on_ownership(&folder, |mode| mode & 0o7777)?;
-                folder
+        let subfolder = match self.open_with(name, FOLDER) {
+            Err(error) if create && error.kind() == io::ErrorKind::NotFound => {
+                self.folder.with(|folder| match nix::sys::stat::mkdirat(folder, name, Mode::S_IRWXU) {
+                    Ok(()) | Err(Errno::EEXIST) => Ok(()),
+                    Err(errno) => Err(errno.into()),
+                })?;
+                let subfolder = self.open_with(name, FOLDER)?;
+                ownership::pass_on_to_subfolder(&self.folder.with(fs::File::metadata)?, &subfolder)?;
+                subfolder
             }
             result => result?,
         };
-        Ok(Box::new(Self { path: self.path.join(name), folder }))
+        Ok(Box::new(Self::new(self.path.join(name), self.absolute_path.join(name), subfolder)))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
         let mut names = Vec::new();
-        for entry in Dir::openat(&self.folder, ".", FOLDER, Mode::empty())? {
+        for entry in self
+            .folder
+            .with(|folder| above_standard(|| Ok(Dir::openat(folder, ".", FOLDER, Mode::empty())?)))?
+        {
             // A name that is not UTF-8 is not ours.
             names.extend(entry?.file_name().to_str().map(str::to_owned));
         }
@@ -132,26 +198,27 @@ impl Disk for LinuxDisk {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        Ok(fcntl::renameat(&self.folder, from, &self.folder, to)?)
+        self.folder.with(|folder| Ok(fcntl::renameat(folder, from, folder, to)?))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        Ok(unistd::unlinkat(&self.folder, name, UnlinkatFlags::NoRemoveDir)?)
+        self.folder.with(|folder| Ok(unistd::unlinkat(folder, name, UnlinkatFlags::NoRemoveDir)?))
     }
 
     fn sync_folder(&self) -> io::Result<()> {
-        self.folder.sync_all()
+        self.folder.with(fs::File::sync_all)
     }
 
     fn sync_ancestors(&self) -> io::Result<()> {
-        let mut child = self.folder.metadata()?;
-        let mut way_up = PathBuf::new();
+        let mut child = self.folder.with(fs::File::metadata)?;
+        let mut way_up = String::from("..");
         loop {
-            way_up.push("..");
-            let parent = match fcntl::openat(&self.folder, &way_up, FOLDER, Mode::empty()) {
+            let parent = match self.open_with(&way_up, FOLDER) {
                 // A folder that we may not read cannot be synced by itself.
-                Err(Errno::EACCES) => return Ok(unistd::syncfs(&self.folder)?),
-                result => fs::File::from(result?),
+                Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
+                    return self.folder.with(|folder| Ok(unistd::syncfs(folder)?));
+                }
+                result => result?,
             };
             let metadata = parent.metadata()?;
             if metadata.dev() != child.dev() || metadata.ino() == child.ino() {
@@ -159,7 +226,21 @@ impl Disk for LinuxDisk {
             }
             parent.sync_all()?;
             child = metadata;
+            way_up += "/..";
         }
+    }
+
+    fn is_displaced_by(&self, name: &str) -> bool {
+        let place = |folder: io::Result<fs::Metadata>| folder.ok().map(|folder| (folder.dev(), folder.ino()));
+        let places =
+            place(fs::metadata(&self.absolute_path)).zip(place(self.folder.with(fs::File::metadata)));
+        places.is_some_and(|(there, here)| there != here) && self.absolute_path.join(name).exists()
+    }
+
+    fn close(&self) {
+        self.folder.close();
+        let opened = std::mem::take(&mut *lock(&self.opened));
+        opened.iter().filter_map(Weak::upgrade).for_each(|file| file.close());
     }
 
     fn queue(&self, io: Io) -> Result<(Box<dyn Queue>, String)> {
@@ -167,7 +248,8 @@ impl Disk for LinuxDisk {
     }
 
     fn free_bytes(&self) -> Option<u64> {
-        let volume = nix::sys::statvfs::fstatvfs(&self.folder).ok().filter(|volume| volume.blocks() > 0)?;
+        let volume = self.folder.with(|folder| Ok(nix::sys::statvfs::fstatvfs(folder)?));
+        let volume = volume.ok().filter(|volume| volume.blocks() > 0)?;
         Some(volume.blocks_available().saturating_mul(volume.fragment_size()))
     }
 

@@ -1,37 +1,69 @@
 //! A real file.
 
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::OnceLock;
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, UNIX_EPOCH};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::Duration;
+use std::{fs, io};
 
 use nix::errno::Errno;
-use nix::fcntl::{self, FallocateFlags, FcntlArg};
+use nix::fcntl::{self, FallocateFlags};
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::{Buffer, File, Lock, Metadata};
+use super::{Buffer, File, Holder, Lock, Metadata, linux_lock};
+use crate::Error;
 use crate::sys::fork::PrivateFile;
 use crate::sys::futex::SharedPage;
+use crate::sys::lock;
+use crate::sys::stat::stat;
 
 /// How often to look again where the file cannot be slept on.
 const POLL: Duration = Duration::from_millis(20);
 
 pub struct LinuxFile {
-    file: PrivateFile,
+    /// Absent once its folder is closed.
+    file: RwLock<Option<PrivateFile>>,
     direct: bool,
     locked: AtomicBool,
-    first_page: OnceLock<Option<SharedPage>>,
+    first_page: Mutex<Option<Arc<SharedPage>>>,
 }
 
 impl LinuxFile {
     pub fn new(file: PrivateFile, direct: bool) -> Self {
-        Self { file, direct, locked: AtomicBool::new(false), first_page: OnceLock::new() }
+        Self { file: Some(file).into(), direct, locked: AtomicBool::new(false), first_page: Mutex::default() }
     }
 
-    fn first_page(&self) -> Option<&SharedPage> {
-        self.first_page.get_or_init(|| SharedPage::map(self.file.as_fd()).ok()).as_ref()
+    /// Runs `call` while the descriptor cannot be closed.
+    pub fn with<T>(&self, call: impl FnOnce(&fs::File) -> io::Result<T>) -> io::Result<T> {
+        let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
+        call(file.as_ref().ok_or_else(|| io::Error::other(Error::Closed))?)
+    }
+
+    /// From now on every call fails with [`Error::Closed`].
+    pub fn close(&self) {
+        self.unlock();
+        *self.file.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *lock(&self.first_page) = None;
+    }
+
+    /// Closing is not enough: a child between `posix_spawn` and `exec` has a copy, and no fork
+    /// handler has closed it.
+    fn unlock(&self) {
+        if self.locked.load(Relaxed)
+            && let Some(file) = &*self.file.read().unwrap_or_else(PoisonError::into_inner)
+            && file.owner.is_current()
+        {
+            linux_lock::unlock_all(file);
+        }
+    }
+
+    fn first_page(&self) -> Option<Arc<SharedPage>> {
+        let mut page = lock(&self.first_page);
+        if page.is_none() {
+            *page = self.with(|file| SharedPage::map(file.as_fd())).ok().map(Arc::new);
+        }
+        page.clone()
     }
 
     /// Reserves space on a file system without `fallocate`.
@@ -44,25 +76,11 @@ impl LinuxFile {
     }
 }
 
-fn byte_range(kind: i32, start: i64, len: i64) -> libc::flock {
-    libc::flock { l_type: kind as _, l_whence: libc::SEEK_SET as _, l_start: start, l_len: len, l_pid: 0 }
-}
-
-/// Each lock is a byte range of its own. Its length is the holder's process id, which the kernel
-/// does not report for locks that belong to an open file.
-fn lock_range(lock: Lock, len: u32) -> libc::flock {
-    let (kind, lock) = match lock {
-        Lock::NoMaintenance => (libc::F_RDLCK, Lock::Maintenance),
-        _ => (libc::F_WRLCK, lock),
-    };
-    byte_range(kind, (lock as i64) << 32, len.into())
-}
-
 impl File for LinuxFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {
-            match self.file.read_at(&mut buffer[filled..], offset + filled as u64) {
+            match self.with(|file| file.read_at(&mut buffer[filled..], offset + filled as u64)) {
                 Ok(0) => break,
                 // Only the file's end is unaligned, and a direct read from there would be refused.
                 Ok(count) if self.direct && !count.is_multiple_of(4096) => return Ok(filled + count),
@@ -75,11 +93,11 @@ impl File for LinuxFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
-        self.file.write_at(bytes, offset)
+        self.with(|file| file.write_at(bytes, offset))
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()
+        self.with(fs::File::sync_data)
     }
 
     fn allocate(&self, bytes: u64) -> io::Result<()> {
@@ -88,7 +106,7 @@ impl File for LinuxFile {
             return Err(Errno::EFBIG.into());
         }
         loop {
-            match fcntl::fallocate(&*self.file, FallocateFlags::empty(), 0, bytes as i64) {
+            match self.with(|file| Ok(fcntl::fallocate(file, FallocateFlags::empty(), 0, bytes as i64)))? {
                 Err(Errno::EINTR) => {}
                 Err(Errno::EOPNOTSUPP | Errno::ENOSYS) => return self.fill_with_zeros(bytes),
                 result => return Ok(result?),
@@ -97,30 +115,29 @@ impl File for LinuxFile {
     }
 
     fn truncate(&self, bytes: u64) -> io::Result<()> {
-        self.file.set_len(bytes)
+        self.with(|file| file.set_len(bytes))
     }
 
     fn metadata(&self) -> io::Result<Metadata> {
-        let metadata = self.file.metadata()?;
-        // Inode numbers are used again, and device numbers change from one start to the next.
-        let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let identity = metadata.ino().rotate_left(32) ^ born.map_or(0, |born| born.as_nanos() as u64);
-        Ok(Metadata { bytes: metadata.len(), links: metadata.nlink(), direct: self.direct, identity })
+        let stat = self.with(stat)?;
+        Ok(Metadata {
+            bytes: stat.bytes,
+            links: stat.links,
+            direct: self.direct,
+            // Inode numbers are used again, and device numbers change from one start to the next.
+            identity: stat.inode.rotate_left(32) ^ stat.born_ns.unwrap_or(0) as u64,
+            born_ns: stat.born_ns,
+            modified_ns: Some(stat.modified_ns),
+        })
     }
 
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {
         self.locked.store(true, Relaxed);
-        match fcntl::fcntl(&*self.file, FcntlArg::F_OFD_SETLK(&lock_range(lock, std::process::id()))) {
-            Ok(_) => Ok(true),
-            Err(Errno::EAGAIN | Errno::EACCES | Errno::EINTR) => Ok(false),
-            Err(errno) => Err(errno.into()),
-        }
+        self.with(|file| linux_lock::try_lock(file, lock))
     }
 
-    fn holder(&self, lock: Lock) -> io::Result<Option<u32>> {
-        let mut range = lock_range(lock, 1);
-        fcntl::fcntl(&*self.file, FcntlArg::F_OFD_GETLK(&mut range))?;
-        Ok((i32::from(range.l_type) != libc::F_UNLCK).then_some(range.l_len as u32))
+    fn holder(&self, lock: Lock) -> io::Result<Option<Holder>> {
+        self.with(|file| linux_lock::holder(file, lock))
     }
 
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>) {
@@ -135,17 +152,14 @@ impl File for LinuxFile {
         }
     }
 
-    fn fd(&self) -> Option<BorrowedFd<'_>> {
-        Some(self.file.as_fd())
+    fn fd(&self) -> Option<RawFd> {
+        self.with(|file| Ok(file.as_raw_fd())).ok()
     }
 }
 
 impl Drop for LinuxFile {
     fn drop(&mut self) {
-        // Closing is not enough: a child between `posix_spawn` and `exec` has a copy, and no fork
-        // handler has closed it. Queued writes keep this value alive, so the fence holds.
-        if *self.locked.get_mut() && self.file.owner.is_current() {
-            let _ = fcntl::fcntl(&*self.file, FcntlArg::F_OFD_SETLK(&byte_range(libc::F_UNLCK, 0, 0)));
-        }
+        // Queued writes keep this value alive, so the fence holds until they have landed.
+        self.unlock();
     }
 }

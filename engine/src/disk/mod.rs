@@ -3,11 +3,13 @@
 pub(crate) mod backend;
 pub(crate) mod linux;
 mod linux_file;
+mod linux_lock;
+mod ownership;
 mod plain;
 mod ring;
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::RawFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,6 +41,12 @@ pub trait Disk: Send + Sync {
     fn free_bytes(&self) -> Option<u64> {
         None
     }
+    /// Whether the path that this folder was opened by now leads to another one that has a file `name`.
+    fn is_displaced_by(&self, _name: &str) -> bool {
+        false
+    }
+    /// Closes the folder, and the files that were opened from it for reading, whoever still has them.
+    fn close(&self) {}
     /// Nanoseconds since the Unix epoch.
     fn now_ns(&self) -> i64;
     /// A number that nobody can predict.
@@ -86,8 +94,15 @@ pub enum Lock {
     NoMaintenance,
 }
 
+/// The process that has a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Holder {
+    /// Its id, unless it runs in another container, where the same number means another process.
+    pub pid: Option<u32>,
+}
+
 /// What the file system knows about a file.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Metadata {
     /// Its length.
     pub bytes: u64,
@@ -97,6 +112,17 @@ pub struct Metadata {
     pub direct: bool,
     /// It stays with the file through renames and restarts, and a copy has another.
     pub identity: u64,
+    /// When it was created, if the file system knows.
+    pub born_ns: Option<i64>,
+    /// When it was last written to, if the file system knows.
+    pub modified_ns: Option<i64>,
+}
+
+impl Metadata {
+    /// Whether `identity` is this file's. A firmlog 0.1 that was built with musl left the birth time out.
+    pub fn has_identity(&self, identity: u64) -> bool {
+        [self.identity, self.identity ^ self.born_ns.unwrap_or(0) as u64].contains(&identity)
+    }
 }
 
 /// An open file.
@@ -115,14 +141,14 @@ pub trait File: Send + Sync {
     fn metadata(&self) -> io::Result<Metadata>;
     /// Takes a lock, unless another open file has it.
     fn try_lock(&self, lock: Lock) -> io::Result<bool>;
-    /// The process in which another open file has this lock.
-    fn holder(&self, lock: Lock) -> io::Result<Option<u32>>;
+    /// Who has this lock through another open file.
+    fn holder(&self, lock: Lock) -> io::Result<Option<Holder>>;
     /// Sleeps while the word at `offset` in the first page is `seen`. May return early.
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>);
     /// Ends the sleep of everyone, in any process, who waits on that word.
     fn wake_all(&self, offset: usize);
-    /// The kernel's descriptor, if there is one.
-    fn fd(&self) -> Option<BorrowedFd<'_>>;
+    /// The kernel's descriptor, if there is one. That of a segment that is open for writing lasts as long as `self`.
+    fn fd(&self) -> Option<RawFd>;
 
     /// Writes all of `bytes`.
     fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {

@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,6 +12,7 @@ use io_uring::{IoUring, Probe, opcode, types};
 
 use super::{Buffer, File, Queue, Write};
 use crate::Io;
+use crate::sys::descriptor::above_standard;
 
 const DEPTH: usize = 32;
 /// Where a small write takes less than this, watching for its completion beats sleeping and being
@@ -40,7 +40,7 @@ struct Request {
 
 impl RingQueue {
     pub fn new() -> io::Result<Self> {
-        let ring: IoUring = IoUring::builder().dontfork().build(DEPTH as u32)?;
+        let ring: IoUring = above_standard(|| IoUring::builder().dontfork().build(DEPTH as u32))?;
         // A filter may allow the set-up and refuse the calls that follow.
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe)?;
@@ -112,7 +112,7 @@ impl Queue for RingQueue {
         let mut outcome = Some(0);
         if let (Some(ring), Some(fd)) = (&mut self.ring, file.fd()) {
             let bytes = &write.buffer[..write.len];
-            let entry = opcode::Write::new(types::Fd(fd.as_raw_fd()), bytes.as_ptr(), bytes.len() as u32)
+            let entry = opcode::Write::new(types::Fd(fd), bytes.as_ptr(), bytes.len() as u32)
                 .offset(write.offset)
                 .build()
                 .user_data(self.popped + self.requests.len() as u64);

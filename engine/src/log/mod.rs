@@ -77,6 +77,9 @@ impl Log {
             keeper: Mutex::new(None),
         };
         log.id = log.catalog.view()?.control().log_id;
+        if appends {
+            log.writing(|| consume::rewind::rewind_past_the_end(&log.catalog))?;
+        }
         log.keeper = Mutex::new(log.writer.as_ref().and_then(|writer| keeper::start(&log.catalog, writer)));
         Ok(log)
     }
@@ -286,6 +289,7 @@ impl Log {
         self.writer.iter().for_each(|writer| writer.dismiss());
         self.catalog.watcher.join();
         self.archiver.join();
+        folder.release();
         closed
     }
 

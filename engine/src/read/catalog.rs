@@ -15,6 +15,7 @@ use crate::segment::window::Window;
 use crate::segment::{Segment, slots};
 use crate::store::board::Word;
 use crate::store::folder::Folder;
+use crate::store::presence::CHECK_INTERVAL;
 use crate::sys::lock;
 use crate::{Error, Options, Result};
 
@@ -53,6 +54,7 @@ impl Catalog {
     /// The holder of the maintenance lock must not ask for a recovery, which would wait for that lock.
     pub fn view_with(&self, abandoned: Abandoned) -> Result<Arc<View>> {
         self.folder.check_open()?;
+        self.folder.check_presence_after(CHECK_INTERVAL)?;
         let previous = lock(&self.latest).clone();
         let view =
             Loader { folder: &self.folder, previous, abandoned, read_unproven: self.read_unproven }.load()?;
@@ -143,10 +145,13 @@ impl Catalog {
         let mut marks = control.marks.clone();
         let newest = view.head.as_ref().and_then(|head| head.marks_offset);
         let is_complete = match control.head.filter(|head| newest >= Some(head.marks_from)) {
-            Some(head) => self.head(view)?.merge_marks(head.marks_from, &mut marks)?,
+            Some(head) => match view.proven_offset {
+                Some(end) => self.head(view)?.scan_marks(head.marks_from..end, &mut marks)?,
+                None => self.head(view)?.merge_marks(head.marks_from, &mut marks)?,
+            },
             None => true,
         };
-        if !is_complete && !control.marks_lost && view.writer_pid.is_some() {
+        if !is_complete && !control.marks_lost && view.writer.is_some() {
             let cause = "a change to the marks cannot be read; the live writer still has them all, and stores \
                          them again when it closes or starts a new segment";
             return Err(self.head(view)?.file.corrupt(0..0, cause));

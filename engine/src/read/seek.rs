@@ -86,6 +86,20 @@ impl Catalog {
         Ok(Tally { position, ..before })
     }
 
+    /// The latest time at which the record at `tally` can have arrived, going by the clock as it is now.
+    ///
+    /// Arrivals never decrease, so after one append under a clock that was far ahead, all later records
+    /// carry that time. Such a record counts as having arrived when its segment was last written to.
+    pub fn believable_arrival_ns(&self, view: &View, tally: &Tally) -> Result<i64> {
+        if tally.arrival_ns <= self.folder.disk.now_ns() || tally.position >= view.next_position {
+            return Ok(tally.arrival_ns);
+        }
+        match self.segment_at(view, tally.position) {
+            Err(Error::Corrupt { .. }) => Ok(tally.arrival_ns),
+            segment => Ok(tally.arrival_ns.min(segment?.file.metadata()?.modified_ns.unwrap_or(i64::MAX))),
+        }
+    }
+
     /// The writer's timestamp of the record at `position`, if it has one and is not in a gap.
     pub fn timestamp_at(&self, view: &View, position: u64) -> Result<Option<i64>> {
         let read = self.segment_at(view, position).and_then(|segment| {

@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::disk::Access;
-use crate::format::Tally;
+use crate::disk::{Access, Holder};
 use crate::format::commit::Commit;
 use crate::format::control::{Control, Head};
 use crate::format::marks::Marks;
 use crate::format::names;
+use crate::format::{Offset, Tally};
 use crate::recovery::{self, examine::examine, rewrite::read_patch};
 use crate::store::board::{Glance, Notice};
 use crate::store::folder::Folder;
@@ -43,7 +43,9 @@ pub struct View {
     pub next_position: u64,
     /// Records after `next_position` that only recovery can vouch for.
     pub unproven_records: u64,
-    pub writer_pid: Option<u32>,
+    /// Where the frames before those end, if `head` has them too.
+    pub proven_offset: Option<Offset>,
+    pub writer: Option<Holder>,
     pub glance: Glance,
     pub marks: OnceLock<Marks>,
     /// The head is abandoned, and this handle has not tried to recover it.
@@ -73,7 +75,7 @@ impl View {
     }
 
     pub fn is_abandoned(&self) -> bool {
-        self.control().has_open_head() && self.writer_pid.is_none()
+        self.control().has_open_head() && self.writer.is_none()
     }
 
     /// Whether a trim, or the roll of a head without records, lies between this view and `later`.
@@ -116,11 +118,11 @@ impl Loader<'_> {
         let wants_recovery = self.abandoned == Abandoned::Recover;
         let mut torn_since = None;
         loop {
-            let (glance, writer_pid) = self.look()?;
+            let (glance, writer) = self.look()?;
             let unchanged =
                 self.previous.as_ref().filter(|previous| is_same_generation(previous.glance, glance));
             if let Some(previous) = unchanged
-                && (previous.glance, previous.writer_pid) == (glance, writer_pid)
+                && (previous.glance, previous.writer) == (glance, writer)
                 && !(previous.awaits_recovery && self.abandoned == Abandoned::Recover)
             {
                 return Ok(previous.clone());
@@ -136,7 +138,8 @@ impl Loader<'_> {
                 head: None,
                 next_position,
                 unproven_records: 0,
-                writer_pid,
+                proven_offset: None,
+                writer,
                 glance,
                 marks,
                 awaits_recovery: false,
@@ -148,7 +151,7 @@ impl Loader<'_> {
                 return Err(error);
             }
             let (glance_after, writer_after) = self.look()?;
-            if (glance_after.generation, writer_after) != (glance.generation, writer_pid) {
+            if (glance_after.generation, writer_after) != (glance.generation, writer) {
                 continue;
             }
             if complete? {
@@ -160,7 +163,7 @@ impl Loader<'_> {
     }
 
     /// The board comes first: a follower that then sleeps on its pulse misses nothing after it.
-    fn look(&self) -> Result<(Glance, Option<u32>)> {
+    fn look(&self) -> Result<(Glance, Option<Holder>)> {
         Ok((self.folder.board.glance(&*self.folder.disk)?, self.folder.live_writer()?))
     }
 
@@ -168,7 +171,7 @@ impl Loader<'_> {
     fn find_head(&mut self, view: &mut View) -> Result<bool> {
         match view.control().head {
             None => Ok(true),
-            Some(head) if head.open && view.writer_pid.is_some() => self.announced_head(view, head),
+            Some(head) if head.open && view.writer.is_some() => self.announced_head(view, head),
             Some(head) if head.open && self.recover()? => Ok(false),
             Some(head) => self.resting_head(view, head).map(|()| true),
         }
@@ -217,11 +220,16 @@ impl Loader<'_> {
             self.folder.acknowledged.load(Acquire),
             self.previous.as_ref().map_or(0, |previous| previous.next_position),
         ];
-        view.next_position = known.into_iter().chain(self.read_unproven.then_some(found)).max().unwrap_or(0);
+        let known = known.into_iter().max().unwrap_or(0);
+        // A commit is durable as a whole, so one durable record vouches for all of it.
+        let is_unproven = known == findings.last.proven_position && !findings.last.is_proven();
+        view.next_position = if is_unproven && !self.read_unproven { known } else { known.max(found) };
         view.unproven_records = found.saturating_sub(view.next_position);
         let proven =
             findings.before_last.filter(|before| before.end.position == view.next_position && head.open);
-        view.head = Some(Arc::new(proven.unwrap_or(findings.last)));
+        let last = proven.unwrap_or(findings.last);
+        view.proven_offset = (last.end.position > view.next_position).then_some(last.proven_offset);
+        view.head = Some(Arc::new(last));
         Ok(())
     }
 

@@ -47,7 +47,11 @@ pub fn recover(maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
         None => findings.last,
     };
     maintenance.control.marks_lost |= !marks_complete;
+    let has_used_scratch = maintenance.control.patch.is_some();
     retire(maintenance, &last)?;
+    if has_used_scratch {
+        rewrite::wipe_scratch(maintenance)?;
+    }
     // Followers may have records to read that the writer did not live to announce.
     folder.vital(maintenance.board.publish(&[]))
 }

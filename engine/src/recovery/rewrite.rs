@@ -10,7 +10,7 @@ use crate::Result;
 use crate::disk::Access;
 use crate::format::Offset;
 use crate::format::commit::Commit;
-use crate::format::control::{Control, Patch, SCRATCH_BYTES};
+use crate::format::control::{Control, FILE_BYTES, Patch, SCRATCH_BYTES};
 use crate::format::names;
 use crate::store::folder::Folder;
 use crate::store::maintenance::Maintenance;
@@ -53,6 +53,12 @@ pub fn unproven_blocks(maintenance: &mut Maintenance<'_>, segment: &Named, last:
         target += blocks.len();
     }
     Ok(())
+}
+
+/// Records must not outlast their segment in the scratch areas, which the control file no longer names.
+pub fn wipe_scratch(maintenance: &Maintenance<'_>) -> Result<()> {
+    let zeros = maintenance.folder.buffer(2 * SCRATCH_BYTES)?;
+    maintenance.folder.vital(maintenance.file.write(&zeros, (FILE_BYTES - zeros.len()) as u64))
 }
 
 fn write_durably(maintenance: &Maintenance<'_>, file: &Named, blocks: &[u8], offset: u64) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::LogId;
+use crate::disk::Holder;
 use crate::format::archiving::StoredArchive;
 
 /// The log's archive, and how far behind it is.
@@ -21,7 +22,9 @@ pub struct ArchiveStatus {
     pub lag: Option<Duration>,
     /// The cadence of the last archiver that was started.
     pub interval: Option<Duration>,
-    /// The process in which an archiver runs, if one does.
+    /// Whether an archiver runs on a cadence.
+    pub archiver_alive: bool,
+    /// Its process id, unless it runs in another container.
     pub archiver_pid: Option<u32>,
     /// When the watermark last moved.
     pub last_fold_ns: Option<i64>,
@@ -63,7 +66,7 @@ impl ArchiveStatus {
         stored: &StoredArchive,
         next_position: u64,
         lag: Option<Duration>,
-        archiver_pid: Option<u32>,
+        archiver: Option<Holder>,
     ) -> Self {
         Self {
             url: stored.url.clone(),
@@ -72,7 +75,8 @@ impl ArchiveStatus {
             lag_records: next_position.saturating_sub(stored.position),
             lag,
             interval: stored.interval,
-            archiver_pid,
+            archiver_alive: archiver.is_some(),
+            archiver_pid: archiver.and_then(|archiver| archiver.pid),
             last_fold_ns: stored.last_fold_ns,
             last_error: Some(stored.last_error.clone()).filter(|error| !error.is_empty()),
             damage: stored.known_damage().map(str::to_owned),

@@ -14,8 +14,11 @@ const FULL_BYTES: u64 = 1 << 20;
 /// How far behind the archive may be where no archiver has named its cadence.
 const ARCHIVE_LAG: Duration = Duration::from_secs(120);
 
-/// A clock that is set back by less than this, or than the age bound, is not worth a word.
+/// A stored time that is less than this ahead of the clock is not worth a word.
 const CLOCK_GRACE: Duration = Duration::from_secs(60);
+
+/// Nor is an arrival that is less than this ahead, unless a shorter limit counts from arrivals.
+const HARMLESS_STEP: Duration = Duration::from_secs(86_400);
 
 /// How far behind a consumer may be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,8 +70,8 @@ impl Check {
 
 impl Status {
     /// Everything that is wrong, in words: known damage, a full disk, lost records, a consumer that lags, a pass, a
-    /// fold or a scrub that failed or is overdue, an age bound that a step of the clock has put off,
-    /// and a fence.
+    /// fold or a scrub that failed or is overdue, a stored time that lies in the future, a
+    /// fence, and what was left undone after a restore.
     pub fn problems(&self, check: Check) -> Vec<String> {
         let Check { max_lag, max_scrub_age, max_archive_lag } = check;
         let mut problems = self.damage.clone();
@@ -89,17 +92,12 @@ impl Status {
                 && let late = between(due_ns, self.now_ns)
                 && late > interval + PASS_GRACE
             {
-                let hint = if self.writer_pid.is_none() { ": no writer is there to run it" } else { "" };
+                let hint = if !self.writer_alive { ": no writer is there to run it" } else { "" };
                 problems.push(format!("the retention pass is overdue by {}{hint}", roughly(late)));
             }
-            let ahead = between(self.now_ns, self.newest_arrival_ns.unwrap_or(self.now_ns));
-            if retention.policy.max_age.is_some_and(|age| ahead > age.max(CLOCK_GRACE)) {
-                problems.push(format!(
-                    "the newest record arrived {} ahead of the clock, so it will be kept that much longer",
-                    roughly(ahead)
-                ));
-            }
         }
+        problems.extend(self.clock_problems(check));
+        problems.extend(self.left_undone_after_restore());
         match self.fenced_by {
             Some(by) => problems.push(Error::Fenced { by }.to_string()),
             None => problems
@@ -114,6 +112,53 @@ impl Status {
         }
         problems
     }
+
+    /// A time that lies in the future would keep the alarm that counts from it silent.
+    fn clock_problems(&self, check: Check) -> impl Iterator<Item = String> {
+        let ahead = |time_ns: Option<i64>, limit: Duration| {
+            Some(between(self.now_ns, time_ns?)).filter(|&ahead| ahead > limit.max(CLOCK_GRACE)).map(roughly)
+        };
+        let retention = self.retention.as_ref();
+        let max_lag = if let MaxLag::Age(age) = check.max_lag { Some(age) } else { None };
+        let limits =
+            [max_lag, check.max_archive_lag, retention.and_then(|retention| retention.policy.max_age)];
+        let shortest_limit = limits.into_iter().flatten().fold(HARMLESS_STEP, Duration::min);
+        let arrival = ahead(self.newest_arrival_ns, shortest_limit).map(|ahead| {
+            format!(
+                "the newest record arrived {ahead} ahead of the clock, so ages and lags are only estimates; \
+                 check the clock, and if it is right, bound the retention by size too"
+            )
+        });
+        let last_runs =
+            [("scrub", self.last_scrub_ns), ("retention pass", retention.and_then(|r| r.last_pass_ns))];
+        let runs = last_runs.map(|(work, time_ns)| {
+            let ahead = ahead(time_ns, Duration::ZERO)?;
+            Some(format!(
+                "the last {work} is dated {ahead} ahead of the clock; check the clock, and run another"
+            ))
+        });
+        arrival.into_iter().chain(runs.into_iter().flatten())
+    }
+
+    /// A restored log that is only looked at needs neither retention nor an archiver. One that has
+    /// taken an archive over, or has taken records, is in service.
+    fn left_undone_after_restore(&self) -> impl Iterator<Item = String> {
+        let is_in_service = self.fenced_by.is_none()
+            && self
+                .origin
+                .is_some_and(|origin| self.archive.is_some() || self.next_position > origin.position);
+        let is_paused = self.retention.as_ref().is_some_and(|retention| retention.paused);
+        let never_folded =
+            |archive: &ArchiveStatus| archive.interval.is_none() && archive.last_fold_ns.is_none();
+        let paused = "the retention has been paused since the restore, so nothing is trimmed; set it again to resume it";
+        let unarchived =
+            "nothing has been archived since the restore, and no archiver has been started; start one";
+        let undone = [(is_paused, paused), (self.archive.as_ref().is_some_and(never_folded), unarchived)];
+        undone
+            .into_iter()
+            .filter(move |&(applies, _)| applies && is_in_service)
+            .map(|(_, words)| words.to_owned())
+    }
 }
 
 fn archive_problems(archive: &ArchiveStatus, max_lag: Option<Duration>) -> impl Iterator<Item = String> {
@@ -124,7 +169,7 @@ fn archive_problems(archive: &ArchiveStatus, max_lag: Option<Duration>) -> impl 
     let error = archive.last_error.as_ref().filter(|&error| Some(error) != archive.damage.as_ref());
     let limit = max_lag.unwrap_or(archive.interval.map_or(ARCHIVE_LAG, |interval| 2 * interval + PASS_GRACE));
     let overdue = archive.lag.filter(|&lag| lag > limit).map(|lag| {
-        let hint = if archive.archiver_pid.is_none() { "; no archiver is running" } else { "" };
+        let hint = if !archive.archiver_alive { "; no archiver is running" } else { "" };
         let records = counted(archive.lag_records, "record");
         format!(
             "the archive is overdue: it is {} and {records} behind, more than {}{hint}",

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::format::Tally;
 use crate::format::policy::StoredPolicy;
 use crate::policy::{between, nanoseconds};
 use crate::read::catalog::Catalog;
@@ -186,7 +187,9 @@ impl Front<'_> {
         let commit = catalog.segment_at(view, earliest_position)?.commit;
         let latest_ns = commit.index.entries.iter().map(|entry| entry.latest_writer_ns).max();
         let capped_ns = latest_ns.filter(|_| policy.clock == Clock::Writer).unwrap_or(i64::MAX);
-        Ok((commit.end.position.min(view.next_position), capped_ns.min(commit.end.arrival_ns)))
+        let arrival_ns =
+            catalog.believable_arrival_ns(view, &Tally { position: earliest_position, ..commit.end })?;
+        Ok((commit.end.position.min(view.next_position), capped_ns.min(arrival_ns)))
     }
 
     /// Where a pass at `pass_ns` would leave the log, if nothing else happened until then.

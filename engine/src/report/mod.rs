@@ -76,7 +76,8 @@ impl Catalog {
                 .flat_map(|marks| marks.iter())
                 .map(|(name, mark)| (name.to_owned(), mark.value))
                 .collect(),
-            writer_pid: view.writer_pid,
+            writer_alive: view.writer.is_some(),
+            writer_pid: view.writer.and_then(|writer| writer.pid),
             unproven_records: view.unproven_records,
             io: self.io_status(view, io)?,
             damage,
@@ -104,7 +105,9 @@ impl Catalog {
         let Some(stored) = &view.control().archiving.current else { return Ok(None) };
         let lag = match stored.position < view.next_position {
             true => note_damage(self.tally_near(view, stored.position), view, damage)?
-                .map(|oldest| between(oldest.arrival_ns, now_ns)),
+                .map(|oldest| self.believable_arrival_ns(view, &oldest))
+                .transpose()?
+                .map(|arrival_ns| between(arrival_ns, now_ns)),
             false => Some(Duration::ZERO),
         };
         Ok(Some(ArchiveStatus::new(stored, view.next_position, lag, self.folder.archiver()?)))
@@ -149,6 +152,17 @@ impl Catalog {
             };
             found.iter().flatten().for_each(|bookmark| floors.add(&name, bookmark.floor(), bookmark.hold));
             let Some([bookmark, _]) = found else { continue };
+            // The bookmark may have moved on since the view was taken.
+            let end = |view: &View| view.next_position + view.unproven_records;
+            if bookmark.position > end(view) && bookmark.position > end(&*self.view()?) {
+                damage.push(format!(
+                    "{} {name} is at position {}, past the log's end, as in a copy of a log that was in use; \
+                     the next writer moves it back to {}",
+                    kind.word(),
+                    bookmark.position,
+                    end(view)
+                ));
+            }
             consumers.push(ConsumerStatus {
                 name,
                 is_group: kind == Kind::Group,
@@ -170,7 +184,7 @@ impl Catalog {
 
     fn io_status(&self, view: &View, io: Io) -> Result<IoStatus> {
         let disk = &*self.folder.disk;
-        if view.writer_pid.is_some()
+        if view.writer.is_some()
             && let Some(status) = self.folder.board.io_status(disk)?
         {
             return Ok(status);

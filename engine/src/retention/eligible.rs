@@ -7,7 +7,7 @@ use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::segment::search::Goal;
 use crate::store::shelf::Shelf;
-use crate::{Clock, LimitedBy, Result, Retention};
+use crate::{Clock, Error, LimitedBy, Result, Retention};
 
 /// What the bookmarks and the archive say about the front of the log.
 pub struct Floors {
@@ -76,8 +76,23 @@ pub fn eligible_end(
         let oldest_ns = now_ns.saturating_sub(nanoseconds(age));
         // By the writer's clock a record must be young on both counts, which is what capping its timestamp means.
         end = end.max(catalog.find(view, end, Goal::ArrivedFrom(oldest_ns))?);
+        end = pass_misdated(catalog, view, end, oldest_ns)?;
         if bounds.clock == Clock::Writer {
             end = end.max(catalog.find(view, end, Goal::WrittenFrom(oldest_ns))?);
+        }
+    }
+    Ok(end)
+}
+
+/// Moves `end` past the segments whose records are dated in the future, but arrived before `oldest_ns`.
+fn pass_misdated(catalog: &Catalog, view: &View, mut end: u64, oldest_ns: i64) -> Result<u64> {
+    while end < view.next_position && view.end().arrival_ns > catalog.folder.disk.now_ns() {
+        if catalog.believable_arrival_ns(view, &catalog.tally_near(view, end)?)? >= oldest_ns {
+            break;
+        }
+        match catalog.segment_at(view, end) {
+            Err(Error::Corrupt { .. }) => break,
+            segment => end = segment?.commit.end.position.min(view.next_position),
         }
     }
     Ok(end)
@@ -109,7 +124,8 @@ pub fn expires_on_arrival(catalog: &Catalog, view: &View, policy: &Retention) ->
         return Ok(None);
     }
     let newest = catalog.tally_near(view, view.next_position - 1)?;
-    Ok(Some(between(retention_time_ns(catalog, view, &newest, policy.clock)?, newest.arrival_ns) > age))
+    let arrival_ns = catalog.believable_arrival_ns(view, &newest)?;
+    Ok(Some(between(retention_time_ns(catalog, view, &newest, policy.clock)?, arrival_ns) > age))
 }
 
 /// The time from which the age of the record at `tally` counts.
@@ -117,5 +133,5 @@ pub fn retention_time_ns(catalog: &Catalog, view: &View, tally: &Tally, clock: C
     // A group's pending record can lie past the view's end.
     let has_timestamp = clock == Clock::Writer && tally.position < view.next_position;
     let timestamp_ns = if has_timestamp { catalog.timestamp_at(view, tally.position)? } else { None };
-    Ok(timestamp_ns.map_or(tally.arrival_ns, |timestamp_ns| timestamp_ns.min(tally.arrival_ns)))
+    Ok(catalog.believable_arrival_ns(view, tally)?.min(timestamp_ns.unwrap_or(i64::MAX)))
 }

@@ -55,8 +55,8 @@ fn keep(catalog: &Catalog, writer: &Writer) {
     loop {
         let glance = folder.board.glance(&*folder.disk).unwrap_or_default();
         let timeout = step(catalog, writer).unwrap_or(Some(RETRY));
-        if folder.sleep(Word::Generation, glance, timeout).is_err() {
-            return;
+        if folder.sleep_unchecked(Word::Generation, glance, timeout).is_err() {
+            return writer.let_go_if_stopped();
         }
     }
 }

@@ -88,6 +88,14 @@ pub fn roll_time(catalog: &Catalog, view: &View) -> Result<Option<(Identity, i64
         Err(Error::Corrupt { .. }) => head.segment.start.arrival_ns,
         tally => tally?.arrival_ns,
     };
+    // An arrival in the future says nothing about the age. The file's own age does.
+    let first_ns = match first_ns > catalog.folder.disk.now_ns() {
+        true => view
+            .open_head(&catalog.folder)?
+            .map_or(Ok(None), |file| file.metadata().map(|file| file.born_ns))?,
+        false => None,
+    }
+    .map_or(first_ns, |born_ns| born_ns.min(first_ns));
     Ok(Some((head.segment, first_ns.saturating_add(nanoseconds(age)))))
 }
 

@@ -148,6 +148,6 @@ pub(super) fn carry_out(
     catalog.earliest_position.fetch_max(cut.report.earliest_position, Relaxed);
     // Removing files is slow, and a writer that has to roll is waiting for the lock.
     drop(maintenance);
-    remove_leftovers(&catalog.folder, cut.first_segment, view.writer_pid.is_some())?;
+    remove_leftovers(&catalog.folder, cut.first_segment, view.writer.is_some())?;
     Ok(cut.report)
 }

@@ -16,6 +16,7 @@ use crate::segment::{Segment, slots};
 use crate::store::cell::Cell;
 use crate::store::named::Named;
 use crate::store::shelf::Shelf;
+use crate::sys::wait::check_interrupt;
 use crate::{Error, Result, limits};
 
 /// A slot or a copy that is being written looks damaged, but not this often in a row.
@@ -87,6 +88,26 @@ impl<'a> Inspection<'a> {
         }
         inspection.progress.records = progress.total_records;
         Ok(inspection)
+    }
+
+    /// Replaces what is known about the damaged positions, and about `others`, by a new look at them.
+    pub fn look_again(&mut self, others: &Ranges) -> Result<()> {
+        let mut suspects = std::mem::take(&mut self.damaged);
+        others.as_slice().iter().for_each(|positions| suspects.insert(positions.clone()));
+        self.findings.retain(|finding| finding.positions.is_empty());
+        for positions in suspects.as_slice() {
+            let again = Self::run(self.catalog, positions.clone(), &mut |_| check_interrupt())?;
+            again.damaged.as_slice().iter().for_each(|positions| self.damaged.insert(positions.clone()));
+            for finding in again.findings {
+                let is_known =
+                    |known: &Finding| (&known.path, &known.positions) == (&finding.path, &finding.positions);
+                if self.findings.len() < limits::GAPS && !self.findings.iter().any(is_known) {
+                    self.findings.push(finding);
+                }
+            }
+        }
+        self.findings.sort_by_key(Finding::segment);
+        Ok(())
     }
 
     pub fn check_control(&mut self) -> Result<()> {

@@ -46,8 +46,14 @@ pub(crate) fn scrub(
     if max_bytes_per_second == Some(0) {
         return Err(Error::InvalidArgument("a scrub at 0 bytes a second would never end".to_owned()));
     }
+    let before = catalog.view()?;
     let mut inspection =
         Inspection::run(catalog, 0..u64::MAX, &mut pace(catalog, max_bytes_per_second, report_progress))?;
+    // A repair or a quicker scrub may have run meanwhile, and knows better than our first look.
+    let now = catalog.view()?;
+    if now.glance.generation != before.glance.generation {
+        inspection.look_again(&now.control().known_damage)?;
+    }
     inspection.check_bare_head()?;
     inspection.check_control()?;
     inspection.check_bookmarks()?;

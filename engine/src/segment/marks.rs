@@ -1,5 +1,7 @@
 //! Collecting the changes to marks that a segment has and the control file may not.
 
+use std::ops::Range;
+
 use super::Segment;
 use super::window::Window;
 use crate::Result;
@@ -27,5 +29,22 @@ impl Segment {
             next = link;
         }
         Ok(next.is_none())
+    }
+
+    /// Like `merge_marks`, for the frames in `bytes`. The chain leads back only from the commit's end, so
+    /// this goes through them all.
+    pub fn scan_marks(&self, bytes: Range<Offset>, table: &mut Marks) -> Result<bool> {
+        let (mut window, mut at) = (Window::new(false), bytes.start);
+        while at < bytes.end {
+            let Some((header, _)) = self.header(&mut window, at)? else { return Ok(false) };
+            if header.kind == Kind::Marks {
+                let body = self.body(&mut window, at, Kind::Marks)?.and_then(marks::split_link);
+                if body.and_then(|(_, entries)| table.merge_encoded(entries)).is_none() {
+                    return Ok(false);
+                }
+            }
+            at += header.frame_bytes();
+        }
+        Ok(true)
     }
 }

@@ -3,8 +3,7 @@
 //! It lives in the page cache and is never evidence for recovery. It is written and read with
 //! system calls, under checksums; the mapping exists only so that followers can sleep on it.
 
-use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crc32c::{crc32c, crc32c_append};
@@ -15,6 +14,7 @@ use crate::format::commit::{Commit, SLOT_BYTES};
 use crate::format::envelope::{self, Magic, Unreadable};
 use crate::format::fields::{Fields, narrow};
 use crate::format::names;
+use crate::sys::lock;
 use crate::{Io, IoStatus, Result};
 
 const MAGIC: &Magic = b"firmlogB";
@@ -73,7 +73,7 @@ pub enum Notice {
 /// The reading side.
 #[derive(Default)]
 pub struct Board {
-    file: OnceLock<Named>,
+    file: Mutex<Option<Arc<Named>>>,
 }
 
 impl Board {
@@ -98,25 +98,36 @@ impl Board {
 
     pub fn wait(&self, disk: &dyn Disk, word: Word, seen: u32, timeout: Option<Duration>) {
         match self.file(disk) {
-            Ok(Some(Cow::Borrowed(board))) => board.file.wait(word as usize, seen, timeout),
+            Ok(Some(board)) => board.file.wait(word as usize, seen, timeout),
             _ => std::thread::sleep(timeout.map_or(POLL, |timeout| timeout.min(POLL))),
         }
     }
 
     pub fn wake_all(&self) {
-        if let Some(board) = self.file.get() {
+        if let Some(board) = self.kept() {
             [NOTICE_AT, GENERATION_AT, REQUEST_AT].into_iter().for_each(|word| board.file.wake_all(word));
         }
     }
 
-    /// If someone has removed the board, each call looks for its successor, and followers poll.
-    fn file(&self, disk: &dyn Disk) -> Result<Option<Cow<'_, Named>>> {
-        let open = || unless_missing(open(disk, Access::Read));
-        Ok(match self.file.get() {
-            Some(board) if board.metadata()?.links > 0 => Some(Cow::Borrowed(board)),
-            Some(removed) => Some(Cow::Owned(open()?.unwrap_or_else(|| removed.clone()))),
-            None => open()?.map(|board| Cow::Borrowed(self.file.get_or_init(|| board))),
-        })
+    /// Makes the next call open the board again.
+    pub fn forget(&self) {
+        self.wake_all();
+        *lock(&self.file) = None;
+    }
+
+    fn kept(&self) -> Option<Arc<Named>> {
+        lock(&self.file).clone()
+    }
+
+    /// If someone has removed the board, its successor takes its place as soon as there is one.
+    fn file(&self, disk: &dyn Disk) -> Result<Option<Arc<Named>>> {
+        let kept = self.kept();
+        if kept.as_ref().map_or(Ok(0), |board| board.metadata().map(|metadata| metadata.links))? > 0 {
+            return Ok(kept);
+        }
+        let Some(board) = unless_missing(open(disk, Access::Read))? else { return Ok(kept) };
+        self.wake_all();
+        Ok(Some(lock(&self.file).insert(Arc::new(board)).clone()))
     }
 }
 
@@ -172,6 +183,10 @@ impl Publisher {
         self.notice.extend(narrow(commit.len() as u64));
         self.notice.extend(check(self.pulse, commit).to_le_bytes());
         self.notice.extend_from_slice(commit);
+        if commit.is_empty() {
+            // Earlier notices end with records, which must not outlast their segment.
+            self.notice.resize(NOTICE_HEADER_BYTES + SLOT_BYTES, 0);
+        }
         self.board.write(&self.notice, NOTICE_AT as u64)?;
         self.board.file.wake_all(NOTICE_AT);
         Ok(())

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::board::{Board, Glance, Word};
 use super::cell::Cell;
 use super::create;
 use super::named::{Named, unless_missing};
-use crate::disk::{Access, Buffer, Caching, Disk, Lock};
+use super::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED, Presence};
+use crate::disk::{Access, Buffer, Caching, Disk, Holder, Lock};
 use crate::format::control::{self, Control};
 use crate::format::names;
 use crate::sys::fork::Process;
@@ -22,10 +23,13 @@ pub struct Folder {
     pub board: Board,
     /// One past the last record that this handle's writer has made durable.
     pub acknowledged: AtomicU64,
-    control: Named,
+    pub(super) control: Named,
+    pub(super) presence: Presence,
     failure: OnceLock<Arc<Error>>,
     closed: AtomicBool,
     sleepers: AtomicUsize,
+    /// The calls that are changing something, and one more until the handle is closed.
+    users: AtomicUsize,
 }
 
 impl Folder {
@@ -39,6 +43,8 @@ impl Folder {
             failure: OnceLock::new(),
             closed: AtomicBool::new(false),
             sleepers: AtomicUsize::new(0),
+            users: AtomicUsize::new(1),
+            presence: Presence::default(),
         })
     }
 
@@ -109,13 +115,17 @@ impl Folder {
         Ok(self.control.metadata()?.identity)
     }
 
+    pub fn has_identity(&self, identity: u64) -> Result<bool> {
+        Ok(self.control.metadata()?.has_identity(identity))
+    }
+
     /// The process in which an archiver runs on a cadence.
-    pub fn archiver(&self) -> Result<Option<u32>> {
+    pub fn archiver(&self) -> Result<Option<Holder>> {
         self.control.holder(Lock::Archiver)
     }
 
     /// The process whose writer has the log open.
-    pub fn live_writer(&self) -> Result<Option<u32>> {
+    pub fn live_writer(&self) -> Result<Option<Holder>> {
         self.control.holder(Lock::Live)
     }
 
@@ -142,6 +152,29 @@ impl Folder {
         self.rouse_sleepers();
     }
 
+    /// Gives back every descriptor of a closed handle, as soon as no call is changing anything. Called once.
+    pub fn release(&self) {
+        if self.users.fetch_sub(1, SeqCst) == 1 {
+            self.disk.close();
+        }
+    }
+
+    /// Runs `work`, which changes something, and keeps the descriptors open until it ends.
+    pub fn keeping_open<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        struct Release<'a>(&'a Folder);
+        impl Drop for Release<'_> {
+            fn drop(&mut self) {
+                // The host's code may have forked in the meantime.
+                if self.0.owner.is_current() {
+                    self.0.release();
+                }
+            }
+        }
+        self.users.fetch_add(1, SeqCst);
+        let _release = Release(self);
+        self.check_running().and_then(|()| work())
+    }
+
     /// Whether the handle may read.
     #[inline]
     pub fn check_open(&self) -> Result<()> {
@@ -156,8 +189,32 @@ impl Folder {
         self.failure().map_or(Ok(()), |cause| Err(Error::stopped(cause)))
     }
 
-    /// Sleeps until that word of the board is no longer as it was `since`, or the handle ends. May return early.
+    /// Sleeps until that word of the board is no longer as it was `since`, or the handle ends, or its
+    /// files are gone. May return early.
     pub fn sleep(&self, word: Word, since: Glance, timeout: Option<Duration>) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            self.check_presence_after(CHECK_INTERVAL)?;
+            let (fell_asleep, left) =
+                (Instant::now(), timeout.map(|timeout| timeout.saturating_sub(started.elapsed())));
+            let slice = left.map_or(LONGEST_UNCHECKED, |left| left.min(LONGEST_UNCHECKED));
+            self.sleep_unchecked(word, since, Some(slice))?;
+            if fell_asleep.elapsed() < slice || left == Some(slice) {
+                return Ok(());
+            }
+            let now = self.board.glance(&*self.disk)?;
+            if now.word(word) != since.word(word) {
+                // No wake-up came. On an overlay, the page that we sleep on may be the lower layer's.
+                self.board.forget();
+            }
+            if (now.word(word), now.generation) != (since.word(word), since.generation) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Like [`Folder::sleep`] for a thread that nobody waits for, so that an idle writer never wakes.
+    pub fn sleep_unchecked(&self, word: Word, since: Glance, timeout: Option<Duration>) -> Result<()> {
         self.sleepers.fetch_add(1, SeqCst);
         let running = self.check_running();
         if running.is_ok() {

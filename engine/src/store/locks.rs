@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::named::Named;
 use crate::disk::Lock;
+use crate::sys::process;
 use crate::sys::wait::check_interrupt;
 use crate::{Error, Result};
 
@@ -18,10 +19,10 @@ pub fn acquire(file: &Named, lock: Lock) -> Result<()> {
     while !file.file.try_lock(lock).map_err(|error| file.failed("lock", error))? {
         let waited = started.elapsed();
         if waited > if lock == Lock::Writer { WRITER_PATIENCE } else { PATIENCE }
-            && let Some(pid) = file.holder(lock)?
-            && (waited > PATIENCE || !is_exiting(pid))
+            && let Some(holder) = file.holder(lock)?
+            && (waited > PATIENCE || !holder.pid.is_some_and(process::is_exiting))
         {
-            return Err(locked(file, lock, pid));
+            return Err(locked(file, lock, holder.pid));
         }
         if lock != Lock::Fence {
             check_interrupt()?;
@@ -32,7 +33,7 @@ pub fn acquire(file: &Named, lock: Lock) -> Result<()> {
     Ok(())
 }
 
-fn locked(file: &Named, lock: Lock, pid: u32) -> Error {
+fn locked(file: &Named, lock: Lock, pid: Option<u32>) -> Error {
     let role = match lock {
         Lock::Writer | Lock::Live => "a writer",
         Lock::Maintenance | Lock::NoMaintenance => "maintenance that is stuck",
@@ -40,19 +41,12 @@ fn locked(file: &Named, lock: Lock, pid: u32) -> Error {
         Lock::Archiver => "an archiver",
         Lock::Repair => "another repair",
     };
-    let holder = match std::fs::read_to_string(format!("/proc/{pid}/comm")) {
-        _ if pid == std::process::id() => format!("{role} in this process ({pid})"),
-        Ok(name) => format!("{role} in process {pid} ({})", name.trim_end().escape_debug()),
-        Err(_) => format!("{role} in process {pid}"),
+    let holder = match pid.map(|pid| (pid, process::name_of(pid))) {
+        None => format!("{role} in another container"),
+        Some((pid, _)) if pid == std::process::id() => format!("{role} in this process ({pid})"),
+        Some((pid, Some(name))) => format!("{role} in process {pid} ({})", name.escape_debug()),
+        Some((pid, None)) => format!("{role} in process {pid}"),
     };
     let folder = file.path.parent().unwrap_or(&file.path);
-    Error::Locked { path: folder.to_owned(), holder, pid: Some(pid) }
-}
-
-/// A killed process keeps its locks until its memory is freed and its last sync has returned.
-fn is_exiting(pid: u32) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let pending =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("ShdPnd:")?.trim(), 16).ok());
-    pending.is_some_and(|signals| signals & (1 << (libc::SIGKILL - 1)) != 0)
+    Error::Locked { path: folder.to_owned(), holder, pid }
 }

@@ -24,7 +24,7 @@ pub struct Maintenance<'a> {
 impl<'a> Maintenance<'a> {
     /// Takes the lock, and finishes an update that was interrupted, so `control` is durable.
     pub fn begin(folder: &'a Folder) -> Result<Self> {
-        folder.check_running()?;
+        folder.check_running().and_then(|()| folder.check_names())?;
         let file = folder.open_file(names::CONTROL, Access::Write)?;
         locks::acquire(&file, Lock::Maintenance)?;
         // The holder before us may have been another thread of this handle, and may have failed.

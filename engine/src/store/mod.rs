@@ -8,4 +8,5 @@ pub mod leftovers;
 pub mod locks;
 pub mod maintenance;
 pub mod named;
+pub mod presence;
 pub mod shelf;

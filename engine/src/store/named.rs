@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::disk::{Access, Buffer, Caching, Disk, File, Lock, Metadata};
+use crate::disk::{Access, Buffer, Caching, Disk, File, Holder, Lock, Metadata};
 use crate::format::BLOCK_BYTES;
 use crate::format::envelope::LaterFormat;
 use crate::{Error, Result};
@@ -121,7 +121,7 @@ impl Named {
         self.file.metadata().map_err(|error| self.failed("examine", error))
     }
 
-    pub fn holder(&self, lock: Lock) -> Result<Option<u32>> {
+    pub fn holder(&self, lock: Lock) -> Result<Option<Holder>> {
         self.file.holder(lock).map_err(|error| self.failed("examine the locks on", error))
     }
 

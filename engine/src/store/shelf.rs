@@ -8,7 +8,7 @@ use super::named::{Named, unless_missing};
 use crate::disk::{Access, Caching, Disk, Lock};
 use crate::format::bookmark::{self, Bookmark, Kind};
 use crate::format::names;
-use crate::{Error, LogId, Result, limits};
+use crate::{Error, LogId, Result, error, limits};
 
 const REMEDY: &str = "no trim can run until this bookmark is deleted";
 /// Each further one takes a rival that has made the same bookmark and deleted it again.
@@ -73,7 +73,7 @@ impl<'a> Shelf<'a> {
 
     /// Makes a bookmark, unless someone else just has. The caller syncs the folder.
     pub fn create(&self, name: &str, kind: Kind, position: u64, hold: bool) -> Result<()> {
-        Error::check_limit("the number of consumers and groups", self.list()?.len() + 1, limits::CONSUMERS)?;
+        Error::check_limit(error::CONSUMERS, self.list()?.len() + 1, limits::CONSUMERS)?;
         let Some(new) = self.lock_new(name)? else { return Ok(()) };
         let bookmark = Bookmark { log_id: self.log_id, position, hold, pending: Default::default() };
         let made = self.fill_and_name(&new, name, kind, &bookmark);

@@ -11,6 +11,7 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
+use super::descriptor::with_standard_taken;
 use super::lock;
 use crate::{Error, Result};
 
@@ -75,6 +76,12 @@ extern "C" fn in_child() {
     }
 }
 
+/// Runs `open` while no other thread of the library opens a descriptor, and no thread forks.
+pub(super) fn while_no_other_opens<T>(open: impl FnOnce(&mut Vec<RawFd>) -> T) -> T {
+    watch_for_forks();
+    open(&mut lock(&PRIVATE))
+}
+
 /// A file that a forked child closes at once. A child shares its parent's locks, and would keep
 /// them alive after the parent's death.
 pub struct PrivateFile {
@@ -84,11 +91,11 @@ pub struct PrivateFile {
 
 impl PrivateFile {
     pub fn open(open: impl FnOnce() -> io::Result<OwnedFd>) -> io::Result<Self> {
-        let owner = Process::current();
-        let mut private = lock(&PRIVATE);
-        let file = File::from(open()?);
-        private.push(file.as_raw_fd());
-        Ok(Self { file: ManuallyDrop::new(file), owner })
+        while_no_other_opens(|private| {
+            let file = File::from(with_standard_taken(open)?);
+            private.push(file.as_raw_fd());
+            Ok(Self { file: ManuallyDrop::new(file), owner: Process::current() })
+        })
     }
 }
 

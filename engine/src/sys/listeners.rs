@@ -9,6 +9,7 @@ use std::task::{Poll, Wake, Waker};
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
+use super::descriptor::above_standard;
 use super::fork::Process;
 use super::lock;
 use crate::Result;
@@ -25,6 +26,10 @@ impl Listeners {
         // Wakers are the host's code, so they run outside the lock.
         let wakers = std::mem::take(&mut *lock(&self.wakers));
         wakers.into_values().for_each(Waker::wake);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        lock(&self.wakers).is_empty()
     }
 
     pub fn listener(self: &Arc<Self>) -> Listener {
@@ -69,7 +74,7 @@ pub struct Signal(EventFd);
 
 impl Signal {
     pub fn new() -> io::Result<Self> {
-        Ok(Self(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?))
+        above_standard(|| Ok(Self(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?)))
     }
 
     pub fn raise(&self) {

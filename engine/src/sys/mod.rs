@@ -1,9 +1,12 @@
 //! Memory, threads, sleeping and `fork`: what the engine needs from Linux besides files.
 
 pub mod buffer;
+pub mod descriptor;
 pub mod fork;
 pub mod futex;
 pub mod listeners;
+pub mod process;
+pub mod stat;
 pub mod thread;
 pub mod wait;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::{Background, Guard, State, Writer};
 use crate::limits;
+use crate::store::presence::CHECK_INTERVAL;
 use crate::sys::{lock, thread};
 
 /// Until the stamp, damage to the last commit would pass for a torn tail.
@@ -33,9 +34,12 @@ impl Writer {
     fn serve(&self) {
         loop {
             let rings = self.background_bell.rings();
+            // A failure stops the handle, which shows below.
+            let _ = self.folder.check_presence_after(CHECK_INTERVAL);
             let mut state = self.lock();
             if state.closing || self.folder.failure().is_some() {
-                return;
+                drop(state);
+                return self.let_go_if_stopped();
             }
             state.background = Background::Awake;
             let until_idle = IDLE_TIME.checked_sub(state.crowd.commit_ended.elapsed());

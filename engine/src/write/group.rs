@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::crowd::{GATHER_PATIENCE, POLL_LIMIT, POLL_OVERRUN};
 use super::output::Output;
 use super::{Background, Guard, State, Ticket, Writer};
+use crate::store::presence::LONGEST_UNCHECKED;
 use crate::sys::futex::Bell;
 use crate::sys::wait::{Deadline, check_interrupt};
 use crate::{Error, Result};
@@ -149,7 +150,8 @@ impl Writer {
 
     /// Commits the open group. An empty one is a stamp: a second copy of the last commit that vouches for it.
     pub(super) fn commit<'a>(&'a self, mut state: Guard<'a>, mut output: Box<Output>) {
-        if self.folder.failure().is_some() {
+        // The background thread checks while commits go on, so this is due only after a pause.
+        if self.folder.check_presence_after(LONGEST_UNCHECKED).is_err() || self.folder.failure().is_some() {
             return self.release(state, output);
         }
         let State { encoder, backlog, queued_bytes, .. } = &mut *state;
@@ -178,23 +180,30 @@ impl Writer {
             state.crowd.note_commit(started, took, callers + self.callers.load(Relaxed));
             state.backlog.recycle(&mut output.spent, bytes);
         }
-        self.release(state, output);
-        self.bell_of(group).ring_all();
+        self.release_and_wake(state, output, Some(self.bell_of(group)));
     }
 
     /// Puts the output back, and makes sure that someone takes it if there is work.
-    pub(super) fn release(&self, mut state: Guard<'_>, output: Box<Output>) {
+    pub(super) fn release(&self, state: Guard<'_>, output: Box<Output>) {
+        self.release_and_wake(state, output, None);
+    }
+
+    /// Wakers are the host's code. One may append, or take a mutex that this thread or a sleeping
+    /// caller holds. So the callers are woken here, and the wakers are left to the background thread.
+    fn release_and_wake(&self, mut state: Guard<'_>, output: Box<Output>, finished: Option<&Bell>) {
         state.output = Some(output);
-        // This may be the thread that shuts all others out, and a waker that appends would wait for it.
-        let is_exclusive = state.exclusive;
-        state.news |= is_exclusive;
+        let has_wakers = state.exclusive || !self.listeners.is_empty();
+        let runs_wakers =
+            !state.exclusive && matches!(state.background, Background::Unavailable | Background::Manual);
+        state.news |= has_wakers && !runs_wakers;
         let due = state.queued_bytes > 0;
         let next_leader = (due && self.callers.load(Relaxed) > 0).then(|| self.bell_of(state.group));
         let background_due = due && next_leader.is_none()
-            || is_exclusive
+            || state.news
             || state.wanted_room.is_some()
             || state.unstamped && state.background == Background::Asleep;
         drop(state);
+        finished.into_iter().for_each(Bell::ring_all);
         self.let_go_if_stopped();
         if let Some(bell) = next_leader {
             bell.ring_one();
@@ -202,7 +211,7 @@ impl Writer {
         if background_due {
             self.background_bell.ring_one();
         }
-        if is_exclusive { self.announce_without_wakers() } else { self.announce() }
+        if runs_wakers { self.announce() } else { self.announce_without_wakers() }
     }
 }
 

@@ -63,8 +63,11 @@ impl<'a> Exclusive<'a> {
         let file = self.folder.find_file(&names::segment(head.segment.start.position), Access::Write)?;
         let last = file.as_ref().map_or(Ok(Vec::new()), |file| last_commits(head, file))?.into_iter().next();
         // A patch is left by a crash while something else was sealing it.
-        let is_as_closed =
-            |last: &Commit| last.end == maintenance.control.end && maintenance.control.patch.is_none();
+        // Batches that only move a mark leave the tally as it is, so the offsets have to match too.
+        let is_as_closed = |last: &Commit| {
+            (last.end, last.end_offset) == (maintenance.control.end, head.marks_from)
+                && maintenance.control.patch.is_none()
+        };
         let Some((file, last)) = file.zip(last.filter(is_as_closed)) else {
             return recovery::recover(maintenance, head);
         };
@@ -79,9 +82,11 @@ impl<'a> Exclusive<'a> {
 
     /// Leaves the head for the next writer. Its last commit is stamped.
     pub fn rest(&mut self, marks: Marks) -> Result<()> {
+        self.folder.check_presence()?;
         if let (Some(encoder), Some(file)) = (self.encoder.as_ref(), &self.output.head) {
             let last = encoder.last_commit();
             let mut maintenance = Maintenance::begin(self.folder)?;
+            self.folder.forget_head();
             let control = &mut maintenance.control;
             control.end = last.end;
             keep_marks(control, marks);
@@ -93,18 +98,22 @@ impl<'a> Exclusive<'a> {
     }
 
     fn grow(&mut self, bytes: usize) -> Result<()> {
+        // Growing would hide that someone has shortened the file.
+        self.folder.check_names()?;
         let (encoder, file) = self.encoder.as_mut().zip(self.output.head.as_ref()).expect("there is a head");
         let needed = encoder.end_offset() + bytes;
         encoder.allocated =
             allocate(&file.named, needed, self.output.committed_bytes, encoder.capacity_bytes)?;
-        Ok(())
+        self.folder.expect_head(encoder.last_commit().segment.start.position, &file.named)
     }
 
     fn seal(&mut self, maintenance: &mut Maintenance<'_>) -> Result<()> {
         let (encoder, file) = self.encoder.as_ref().zip(self.output.head.as_ref()).expect("there is a head");
+        self.folder.forget_head();
         let last = slots::seal(self.folder, &file.named, encoder.last_commit().clone())?;
         (*self.encoder, self.output.head) = (None, None);
-        recovery::retire(maintenance, &last)
+        recovery::retire(maintenance, &last)?;
+        self.folder.vital(self.output.board.publish(&[]))
     }
 
     /// The segment and its name are durable before the control file names it, and that before
@@ -143,6 +152,7 @@ impl<'a> Exclusive<'a> {
     fn adopt(&mut self, file: HeadFile, last: Commit, capacity_bytes: u64, allocated: Offset) -> Result<()> {
         locks::acquire(&file.named, Lock::Fence)?;
         let chunk = self.folder.buffer(QUIET_CHUNK_BYTES)?;
+        self.folder.expect_head(last.segment.start.position, &file.named)?;
         self.output.image.clear();
         last.encode(&mut self.output.image);
         *self.encoder = Some(Box::new(Encoder::new(last, chunk, capacity_bytes, allocated)));

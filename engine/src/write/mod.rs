@@ -208,8 +208,8 @@ impl Writer {
 
 /// Runs something else that writes through the handle. If that stops it, its writer lets go too.
 pub fn beside<T>(folder: &Folder, writer: Option<&Writer>, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    folder.check_running()?;
-    let result = work();
+    folder.owner.check()?;
+    let result = folder.keeping_open(work);
     writer.into_iter().for_each(Writer::let_go_if_stopped);
     result
 }

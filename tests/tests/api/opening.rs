@@ -193,3 +193,16 @@ fn status_describes_the_log_alike_from_every_handle() {
         assert_eq!(site.open(Mode::Read).status().unwrap().writer_pid, None);
     });
 }
+
+#[test]
+fn an_address_is_not_taken_for_a_folder() {
+    for address in
+        ["s3://logs/x", "s3:/logs/x", "S3://logs", "https://example.invalid/log", "file:///tmp/log"]
+    {
+        let opened = firmlog::Log::open(address);
+        let scheme = address.split('/').next().unwrap();
+        let was_made = std::fs::remove_dir_all(scheme).is_ok();
+        let message = assert_fails!(opened, Error::InvalidArgument(_));
+        assert!(message.contains("local folder") && !was_made, "{message}");
+    }
+}

@@ -166,3 +166,15 @@ fn a_waiting_claim_finds_a_change_whose_wake_up_it_missed() {
         assert_eq!(claim_during(&group, || fs::rename(&rewound, &path).unwrap()).unwrap(), [(0, 1)]);
     });
 }
+
+#[test]
+fn a_claim_at_the_pending_limit_says_to_acknowledge() {
+    each_backend(|site| {
+        let log = site.writer();
+        fill(&log, 1, limits::PENDING_RECORDS as u64 + 1, 8);
+        let group = log.group("workers", plain()).unwrap();
+        group.claim("one", usize::MAX, HOUR, NOW).unwrap();
+        let message = assert_fails!(group.claim("two", 1, HOUR, NOW), Error::TooLarge { .. });
+        assert!(message.contains("acknowledge") && !message.contains("written"), "{message}");
+    });
+}

@@ -17,3 +17,4 @@ mod lengths;
 mod metadata;
 mod missing_data;
 mod scrubbing;
+mod wrong_reports;

@@ -2,7 +2,10 @@
 
 mod crashing;
 mod forking;
+mod good_guest;
 mod permissions;
+mod replaced_files;
 mod resources;
 mod restricted;
 mod sharing;
+mod surroundings;

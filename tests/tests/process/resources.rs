@@ -73,8 +73,44 @@ fn activity(pid: u32) -> Vec<String> {
     threads(pid).iter().map(of_thread).collect()
 }
 
+/// Whether the process does nothing at all for a while. Going idle takes some last work, so the first
+/// stretches may not be silent.
+fn falls_silent(pid: u32) -> bool {
+    (0..6).any(|_| {
+        let before = activity(pid);
+        thread::sleep(Duration::from_millis(1500));
+        activity(pid) == before
+    })
+}
+
 #[test]
-fn an_idle_writer_and_its_followers_never_wake() {
+fn an_idle_writer_and_readers_that_do_not_wait_never_wake() {
+    let host = role("host", |site, parent| {
+        let (log, other) = (site.writer(), site.open(Mode::Read));
+        fill(&log, 10, 1, 100);
+        let _readers = [&log, &other].map(|handle| handle.read(None).unwrap());
+        parent.say("idle");
+        parent.linger();
+    });
+    each_backend(|site| {
+        let host = host.start(site);
+        host.expect("idle");
+        assert!(falls_silent(host.pid()), "the process keeps waking: {:#?}", activity(host.pid()));
+        host.finish();
+    });
+}
+
+fn sum_of(pid: u32, file: &str, field: &str) -> u64 {
+    let of_thread = |task: &PathBuf| {
+        let text = fs::read_to_string(task.join(file)).unwrap_or_default();
+        text.lines().find_map(|line| line.strip_prefix(field)?.trim().parse::<u64>().ok())
+    };
+    threads(pid).iter().filter_map(of_thread).sum()
+}
+
+#[test]
+fn followers_wake_only_to_check_that_the_log_is_still_there_and_leave_the_drive_alone() {
+    const WAITING_THREADS: u64 = 4;
     let host = role("host", |site, parent| {
         let (log, other) = (site.writer(), site.open(Mode::Read));
         fill(&log, 10, 1, 100);
@@ -91,13 +127,19 @@ fn an_idle_writer_and_its_followers_never_wake() {
     each_backend(|site| {
         let host = host.start(site);
         host.expect("idle");
-        // Going idle takes some last work, so the first stretches may not be silent.
-        let falls_silent = (0..6).any(|_| {
-            let before = activity(host.pid());
+        let counts = || {
+            (
+                sum_of(host.pid(), "status", "voluntary_ctxt_switches:"),
+                sum_of(host.pid(), "io", "read_bytes:"),
+            )
+        };
+        let is_quiet = (0..6).any(|_| {
+            let (before, started) = (counts(), Instant::now());
             thread::sleep(Duration::from_millis(1500));
-            activity(host.pid()) == before
+            let (after, half_seconds) = (counts(), started.elapsed().as_millis().div_ceil(500) as u64);
+            after.0 - before.0 <= WAITING_THREADS * half_seconds && after.1 == before.1
         });
-        assert!(falls_silent, "the process keeps waking: {:#?}", activity(host.pid()));
+        assert!(is_quiet, "the process keeps waking: {:#?}", activity(host.pid()));
         host.finish();
     });
 }

@@ -4,6 +4,7 @@ mod file_systems;
 mod full_volume;
 mod kills;
 mod memory;
+mod odd_mounts;
 mod refused_calls;
 mod threads;
 

@@ -1,11 +1,11 @@
 //! An open file.
 
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use firmlog::disk::{File, Lock, Metadata};
+use firmlog::disk::{File, Holder, Lock, Metadata};
 
 use super::content::Block;
 use super::kernel::{Flight, Opening};
@@ -123,6 +123,7 @@ impl File for OpenFile {
             links: drive.folder.links(inode) as u64,
             identity: inode,
             direct,
+            ..Metadata::default()
         })
     }
 
@@ -133,8 +134,12 @@ impl File for OpenFile {
         Ok(self.machine.enter(self.opening.pid)?.try_lock(self.opening, lock))
     }
 
-    fn holder(&self, lock: Lock) -> io::Result<Option<u32>> {
-        Ok(self.machine.enter(self.opening.pid)?.holder(self.opening, lock))
+    fn holder(&self, lock: Lock) -> io::Result<Option<Holder>> {
+        Ok(self
+            .machine
+            .enter(self.opening.pid)?
+            .holder(self.opening, lock)
+            .map(|pid| Holder { pid: Some(pid) }))
     }
 
     /// Returning early is allowed, so nobody needs waking.
@@ -144,7 +149,7 @@ impl File for OpenFile {
 
     fn wake_all(&self, _offset: usize) {}
 
-    fn fd(&self) -> Option<BorrowedFd<'_>> {
+    fn fd(&self) -> Option<RawFd> {
         None
     }
 }

@@ -1,6 +1,6 @@
 //! Power cuts during an append, and right after one.
 
-use firmlog::{Log, Options, Trim};
+use firmlog::{Batch, Log, Mode, Options, Trim};
 use firmlog_simulation::{Loss, Machine, SECTOR_BYTES};
 
 use crate::support::*;
@@ -113,4 +113,17 @@ fn the_first_append_after_a_full_trim_survives_the_loss_of_everything_unsynced()
         assert_eq!(segments(&machine).len(), files);
         assert_next_append_survives(&machine, &log);
     }
+}
+
+#[test]
+fn a_guest_sees_no_mark_ahead_of_the_records_when_the_other_slot_is_torn() {
+    let machine = Machine::new(1);
+    let log = open(&machine);
+    let append = |value| log.append_batch(Batch::new(&["batch"]).mark("orders", value)).map(drop).unwrap();
+    (1..=2).for_each(append);
+    // The third commit turns the first one's slot into noise, so nothing vouches for the second.
+    let crashed = after_cut(&before_last_sync(&machine, || append(3)), Loss::Noise, 0);
+    let guest = crashed.spawn_guest().open(&Options::new().mode(Mode::Read)).unwrap();
+    assert_eq!((guest.next_position().unwrap(), guest.mark("orders").unwrap()), (1, Some(1)));
+    assert_eq!(open(&crashed).mark("orders").unwrap(), Some(2));
 }
