@@ -141,3 +141,14 @@ fn a_prune_stops_at_what_the_log_retains_or_a_consumer_holds_and_the_status_show
     assert_eq!(scratch.status()["archive"]["start_position"], 2000);
     scratch.run("status log --check").success();
 }
+
+#[test]
+fn the_check_fails_after_a_prune_by_address_of_what_the_log_keeps_until_that_is_accepted() {
+    let scratch = Scratch::with_archive();
+    scratch.run("archive prune vault --max-age 0").success();
+    scratch.run("archive log").success();
+    scratch.run("status log --check").ends(1, &["their only copy", "holds every trim"]);
+    assert_eq!(scratch.run("trim log --before 5 --exact --json").json()["removed_records"], 0);
+    assert!(scratch.follow_advice(&scratch.row("ARCHIVE DAMAGE")).starts_with("Removed 0 objects"));
+    scratch.run("status log --check").success();
+}

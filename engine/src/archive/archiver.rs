@@ -2,11 +2,12 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock, TryLockError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::fold::{Care, Memory, fold};
+use super::turn::Turn;
 use super::{check_home, stored, update};
 use crate::disk::{Access, Lock};
 use crate::format::names;
@@ -30,7 +31,7 @@ pub struct Archiver {
     catalog: Arc<Catalog>,
     writer: Option<Arc<Writer>>,
     may_write: bool,
-    /// Held during a fold, so that this handle uploads nothing twice.
+    turn: Turn,
     memory: Mutex<Option<Memory>>,
     /// Without one the thread serves only this handle's waiters.
     interval: Mutex<Option<Duration>>,
@@ -49,6 +50,7 @@ impl Archiver {
             catalog,
             writer,
             may_write,
+            turn: Turn::default(),
             memory: Mutex::default(),
             interval: Mutex::default(),
             wanted: AtomicU64::new(0),
@@ -62,17 +64,12 @@ impl Archiver {
 
     pub fn fold(&self, care: Care, pace: Pace<'_>) -> Result<u64> {
         let folder = &self.catalog.folder;
-        // The holder may sit in an outage, and this wait has to stay interruptible.
-        let mut memory = loop {
-            match self.memory.try_lock() {
-                Ok(memory) => break memory,
-                Err(TryLockError::Poisoned(poisoned)) => break poisoned.into_inner(),
-                Err(TryLockError::WouldBlock) => folder.check_running().and_then(|()| check_interrupt())?,
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        };
-        write::beside(folder, self.writer.as_deref(), || fold(&self.catalog, &mut memory, care, pace))
-            .inspect_err(|error| self.heed(error))
+        let _turn = self.turn.take(folder)?;
+        let mut memory = lock(&self.memory).take();
+        let folded =
+            write::beside(folder, self.writer.as_deref(), || fold(&self.catalog, &mut memory, care, pace));
+        *lock(&self.memory) = memory;
+        folded.inspect_err(|error| self.heed(error))
     }
 
     pub fn start(self: &Arc<Self>, interval: Duration) -> Result<()> {
@@ -100,6 +97,12 @@ impl Archiver {
             }
             if deadline.has_passed() {
                 return Err(Error::Timeout);
+            }
+            if lock(&self.thread).as_ref().is_some_and(|own| own.thread().id() == std::thread::current().id())
+            {
+                let complaint = "a waker that runs on the archiver's thread cannot wait for that archiver; \
+                                 wait on another thread";
+                return Err(Error::InvalidArgument(complaint.to_owned()));
             }
             // If the handle has ended, the next look says what that means for this record.
             let _ = folder.sleep(Word::Generation, glance, deadline.slice());
@@ -199,6 +202,8 @@ impl Archiver {
             connector?;
             self.connect_early();
         }
+        // The caller may be a signal handler or a callback in the middle of this thread's own fold.
+        self.turn.give_up();
         self.wanted.fetch_max(position + 1, SeqCst);
         self.spawn().and_then(|()| self.request())
     }
@@ -267,8 +272,9 @@ impl Archiver {
         let wanted = self.wanted.load(SeqCst);
         let is_awaited = wanted > 0 && self.outcome(wanted - 1).is_none();
         if let Some(writer) = self.writer.as_ref().filter(|_| is_awaited) {
-            // The waiter hears of a failure by itself.
-            let _ = writer.wait(wanted - 1, Deadline::NEVER);
+            // The waiter hears of a failure by itself. The wait is bounded because the writer's thread may
+            // be in a waker that waits for an earlier record to be folded.
+            let _ = writer.wait(wanted - 1, Deadline::after(Some(RECHECK)));
         }
         let left = interval.map(|interval| {
             schedule.routine.map_or(Duration::ZERO, |last| interval.saturating_sub(last.elapsed()))

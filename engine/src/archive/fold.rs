@@ -2,21 +2,27 @@
 //!
 //! Any number of processes may fold at once. The conditional PUT picks one object for each number,
 //! and whoever loses, or has crashed before storing its watermark, adopts that object.
+//!
+//! A prune frees numbers again, so winning a number does not prove that an object is in the chain.
+//! The proof comes after the PUT, where no pause of the process can outdate it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pack::{Packed, Packer, Tip};
-use super::{check_home, check_same_records, stored, update};
+use super::{check_home, check_same_records, start, stored, update};
+use crate::chain::listing::Listing;
 use crate::chain::store::Reply;
-use crate::chain::{self, Chain, Entry, REFUSALS};
+use crate::chain::{self, Chain, Entry};
 use crate::format::archiving::StoredArchive;
+use crate::format::names;
 use crate::progress::{Pace, Progress};
 use crate::read::catalog::Catalog;
 use crate::store::maintenance::Maintenance;
 use crate::{Error, LogId, Result};
 
-/// For so long after the chain's end was seen in place, a waiter pays for one PUT and nothing else.
+/// For so long after the chain's end was seen in place, a waiter's fold does not look there before its
+/// PUT. Safety does not rest on this: see [`Fold::check_in_chain`].
 const TRUSTED_FOR: Duration = Duration::from_secs(10);
 
 /// How far a fold believes what the last one has left.
@@ -35,6 +41,8 @@ pub struct Memory {
     url: String,
     tip: Tip,
     checked: Instant,
+    /// The number of the archive's oldest object.
+    oldest: u64,
 }
 
 /// Folds all that is durable now, and returns the watermark. A failure is put on record.
@@ -62,8 +70,8 @@ pub fn fold(catalog: &Arc<Catalog>, memory: &mut Option<Memory>, care: Care, pac
         }
         let now = stored(catalog.view()?.control())?.clone();
         refusals = (now.sequence, if now.sequence == refusals.0 { refusals.1 + 1 } else { 0 });
-        if refusals.1 == REFUSALS {
-            break catalog.link.chain(&now.url).and_then(|chain| Err(chain.refuses()));
+        if let Err(error) = catalog.link.chain(&now.url).and_then(|chain| chain.pause_after(refusals.1)) {
+            break Err(error);
         }
         // Under a steady load another archiver could stay ahead for ever.
         if now.url == before.url && now.sequence > before.sequence + 1 && now.position >= view.next_position {
@@ -100,12 +108,16 @@ fn attempt(
     let chain = catalog.link.chain(&stored.url)?;
     let mut fold = Fold { catalog, chain: &chain, log_id: view.control().log_id, stored, upload: None };
 
+    let mut oldest = memory.as_ref().filter(|last| last.url == stored.url).map_or(0, |last| last.oldest);
     let fits = |last: &Memory| (&last.url, last.tip.sequence) == (&stored.url, stored.sequence);
+    let is_trusted = |last: &Memory| last.checked.elapsed() < TRUSTED_FOR && stored.last_error.is_empty();
     let (tip, checked) = match memory.take().filter(|last| care != Care::Thorough && fits(last)) {
-        Some(last) if care == Care::Hurried && last.checked.elapsed() < TRUSTED_FOR => {
-            (last.tip, last.checked)
+        Some(last) if care == Care::Hurried && is_trusted(&last) => (last.tip, last.checked),
+        last => {
+            let tip = fold.find_tip(last.map(|last| last.tip)).map_err(|error| fold.blame_prune(error))?;
+            oldest = start::watch(catalog, &chain, oldest)?;
+            (tip, Instant::now())
         }
-        last => (fold.find_tip(last.map(|last| last.tip))?, Instant::now()),
     };
     let mut ship = |packed: Packed| {
         let (bytes, end) = (packed.span.bytes, packed.span.end.position);
@@ -119,7 +131,7 @@ fn attempt(
     if matches!(packed, Err(Error::Corrupt { .. })) && view.may_have_lost_files(&*catalog.view()?) {
         return Err(Error::Again);
     }
-    *memory = Some(Memory { url: stored.url.clone(), tip: packed?, checked });
+    *memory = Some(Memory { url: stored.url.clone(), tip: packed?, checked, oldest });
     Ok(())
 }
 
@@ -133,8 +145,7 @@ struct Fold<'a> {
 }
 
 impl Fold<'_> {
-    /// Makes sure that the chain ends where the control file says. A prune removes the object before
-    /// a fence last, so a number that it has freed is never taken for the end.
+    /// Makes sure that the chain ends where the control file says.
     fn find_tip(&self, remembered: Option<Tip>) -> Result<Tip> {
         let StoredArchive { sequence, position, .. } = *self.stored;
         self.adopt_next()?;
@@ -161,6 +172,64 @@ impl Fold<'_> {
             return Err(self.chain.corrupt(last.sequence, 0..0, cause));
         }
         Ok(tip)
+    }
+
+    /// Passes `error` on, unless a prune explains it. One has then passed the object that the control
+    /// file takes for the last.
+    fn blame_prune(&self, error: Error) -> Error {
+        let sequence = self.stored.sequence;
+        if !chain::is_damage(&error) {
+            return error;
+        }
+        match self.chain.list() {
+            Ok(listing) if listing.sequences.start > sequence => self.overtaken(sequence, &listing),
+            Ok(listing) if listing.sequences.start == sequence && !listing.has_expired() => Error::Again,
+            Ok(listing) if listing.oldest.is_none() => {
+                let cause = "the object is missing from the archive, and so are all others. If a lifecycle rule \
+                             of the bucket has expired them, turn that rule off. Then put them back, or give \
+                             the log a new archive";
+                self.chain.corrupt(sequence - 1, 0..0, cause)
+            }
+            _ => error,
+        }
+    }
+
+    /// Proves that the object which is now at `sequence` is the first that had this number, so that
+    /// every later take-over has it.
+    ///
+    /// A prune never removes the last object. So if it has freed this number, the next one was taken.
+    /// This log takes that one only after its watermark has passed `sequence`, which leaves a fence,
+    /// and fences stay for ever. The object before this one guards against a clone of the log.
+    fn check_in_chain(&self, sequence: u64) -> Result<()> {
+        let [before, after] = [sequence - 1, sequence + 1].map(|at| self.chain.peek(&names::object(at)));
+        let has_before = self.chain.wait(&before)?.is_some();
+        if has_before && self.chain.wait(&after)?.is_none() {
+            return Ok(());
+        }
+        self.check_is_next(sequence)?;
+        let listing = self.chain.list()?;
+        match listing.sequences.start {
+            start if start > sequence => Err(self.overtaken(sequence, &listing)),
+            start if start < sequence && !has_before => Err(self.chain.missing(sequence - 1)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Says who has gone on with the chain, when a prune has passed the number that this fold wants.
+    fn overtaken(&self, sequence: u64, listing: &Listing) -> Error {
+        let fence = listing.fences.iter().find(|&&fence| fence >= sequence);
+        match self.check_is_next(sequence).and_then(|()| fence.map(|&at| self.chain.label(at)).transpose()) {
+            Ok(Some(fence)) => self.stop_at_fence(fence.log_id),
+            Ok(None) => self.chain.other_history("past the log's watermark"),
+            Err(error) => error,
+        }
+    }
+
+    /// [`Error::Again`] if another archiver has moved the watermark.
+    fn check_is_next(&self, sequence: u64) -> Result<()> {
+        let view = self.catalog.view()?;
+        let now = stored(view.control())?;
+        if (&now.url, now.sequence) == (&self.stored.url, sequence) { Ok(()) } else { Err(Error::Again) }
     }
 
     /// Succeeds only if the next number is free.
@@ -213,6 +282,7 @@ impl Fold<'_> {
     }
 
     fn move_watermark(&self, sequence: u64, position: u64) -> Result<()> {
+        self.check_in_chain(sequence)?;
         let (now_ns, mut is_next) = (self.catalog.folder.disk.now_ns(), false);
         update(self.catalog, &self.stored.url, |stored| {
             is_next = stored.sequence == sequence;

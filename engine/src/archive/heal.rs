@@ -1,6 +1,7 @@
 //! Healing damage from the archive. Each damaged segment is written anew, from its own intact frames
 //! and the archive's for the rest, and then takes the old file's place.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use super::archiver::Archiver;
 use super::fold::Care;
 use super::no_archive;
 use crate::chain::fetch::Fetcher;
+use crate::chain::no_memory;
 use crate::disk::{Access, Lock};
 use crate::format::frame::Frame;
 use crate::format::object::Object;
@@ -45,6 +47,30 @@ pub struct HealReport {
     pub segments: u64,
 }
 
+thread_local! {
+    static IS_REPAIRING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A repair that a callback or a signal handler started inside another would wait for that one's lock.
+struct Repairing;
+
+impl Repairing {
+    fn begin() -> Result<Self> {
+        if IS_REPAIRING.replace(true) {
+            let complaint =
+                "a repair is already running on this thread; start the next after it has returned";
+            return Err(Error::InvalidArgument(complaint.to_owned()));
+        }
+        Ok(Self)
+    }
+}
+
+impl Drop for Repairing {
+    fn drop(&mut self) {
+        IS_REPAIRING.set(false);
+    }
+}
+
 pub fn heal(
     catalog: &Catalog,
     writer: Option<&Writer>,
@@ -52,7 +78,7 @@ pub fn heal(
     dry_run: bool,
     pace: Pace<'_>,
 ) -> Result<HealReport> {
-    let folder = &*catalog.folder;
+    let (folder, _repairing) = (&*catalog.folder, Repairing::begin()?);
     let exclusion = folder.open_file(names::CONTROL, Access::Write)?;
     locks::acquire(&exclusion, Lock::Repair)?;
     let before = catalog.view()?;
@@ -222,6 +248,12 @@ impl<'a> Rebuild<'a> {
             catalog.folder.sync()?;
             self.replace(&built)?;
         }
+        // Sealing a head can bring back records from its commit slots, which the scrub had found damaged.
+        for Finding { positions, .. } in findings {
+            for written in self.written.as_slice() {
+                self.healed.insert(written.start.max(positions.start)..written.end.min(positions.end));
+            }
+        }
         Ok(Some(self.healed))
     }
 
@@ -229,7 +261,7 @@ impl<'a> Rebuild<'a> {
     fn fill(&mut self, positions: Range<u64>) -> Result<()> {
         let wanted =
             positions.start.max(self.past.positions.start)..positions.end.min(self.past.positions.end);
-        let (mut position, mut part) = (wanted.start, Vec::new());
+        let (mut position, mut part, path) = (wanted.start, Vec::new(), self.catalog.folder.disk.path());
         while position < wanted.end {
             let (fetcher, object) = match self.fetched.take() {
                 Some((fetcher, object)) if position < object.span.end.position => (fetcher, object),
@@ -246,10 +278,15 @@ impl<'a> Rebuild<'a> {
                 let header = frame.header;
                 if header.records > 0 && header.next_position() > position {
                     let start = match header.position < position {
-                        true => frame.within(0..position, &mut part).advance(tally),
+                        true => {
+                            frame.within(0..position, &mut part).map_err(|_| no_memory(path))?.advance(tally)
+                        }
                         false => tally,
                     };
-                    self.push(frame.within(wanted.clone(), &mut part), Some(start))?;
+                    self.push(
+                        frame.within(wanted.clone(), &mut part).map_err(|_| no_memory(path))?,
+                        Some(start),
+                    )?;
                     self.healed.insert(start.position..header.next_position().min(wanted.end));
                 }
                 tally = frame.advance(tally);

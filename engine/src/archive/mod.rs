@@ -1,5 +1,6 @@
 //! The archive: folding records into it before any trim, and getting them back.
 
+mod apart;
 pub mod archiver;
 pub mod fold;
 pub mod heal;
@@ -10,6 +11,7 @@ pub mod set;
 pub mod standalone;
 mod start;
 mod target;
+mod turn;
 pub mod verify;
 
 use std::sync::Arc;
@@ -57,19 +59,14 @@ fn check_home(catalog: &Catalog, stored: &StoredArchive) -> Result<()> {
 
 /// An object under the log's id may still be from a copy or a snapshot that has gone its own way.
 fn check_same_records(catalog: &Arc<Catalog>, chain: &Chain, object: &Object) -> Result<()> {
-    let differs = |position| {
-        chain.failed(format!(
-            "it has another history of this log from position {position} on, written by a copy or before a rollback; \
-             restore from it, or start another prefix"
-        ))
-    };
+    let differs = |position| chain.other_history(&format!("from position {position} on"));
     let view = catalog.view()?;
-    if object.span.end.position > view.next_position {
-        return Err(differs(view.next_position));
-    }
     let mut reader = None;
     for frame in object.frames() {
         for (position, (data, timestamp_ns)) in (frame.header.position..).zip(frame.records()) {
+            if position >= view.next_position {
+                return Err(differs(view.next_position));
+            }
             let is_gap = view.control().gaps.covers(&(position..position + 1));
             if position < catalog.earliest_position.load(Relaxed) || is_gap {
                 reader = None;
@@ -90,5 +87,5 @@ fn check_same_records(catalog: &Arc<Catalog>, chain: &Chain, object: &Object) ->
             }
         }
     }
-    Ok(())
+    if object.span.end.position > view.next_position { Err(differs(view.next_position)) } else { Ok(()) }
 }

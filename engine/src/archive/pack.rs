@@ -1,5 +1,8 @@
 //! Turning the log's frames into objects.
 
+use std::time::Duration;
+
+use crate::chain::no_memory;
 use crate::format::Tally;
 use crate::format::frame::{Frame, Kind};
 use crate::format::marks::{Mark, Marks};
@@ -7,7 +10,10 @@ use crate::format::object::{Draft, MARKS_UNKNOWN, Object, Preamble, Span};
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::read::walk::Step;
-use crate::{Error, Result, limits};
+use crate::{Error, Result, Retention, limits};
+
+/// The segment size, the segment age and the retention policy, which a restore takes from the last object.
+type Settings = (u64, Option<Duration>, Option<Retention>);
 
 /// How a chain ends: all that the next object has to follow.
 pub struct Tip {
@@ -16,19 +22,23 @@ pub struct Tip {
     pub end: Tally,
     marks: Marks,
     marks_known_from: u64,
+    /// `None` before the first object.
+    settings: Option<Settings>,
 }
 
 impl Tip {
     /// For a chain that starts at `start`. The changes to marks before that are gone.
     pub fn first(start: Tally) -> Self {
         let marks_known_from = if start.position == 0 { 0 } else { MARKS_UNKNOWN };
-        Self { sequence: 0, end: start, marks: Marks::default(), marks_known_from }
+        Self { sequence: 0, end: start, marks: Marks::default(), marks_known_from, settings: None }
     }
 
     /// Only fences lie between `object` and `sequence`.
     pub fn after(object: &Object, sequence: u64) -> Self {
         let Span { end, marks_known_from, .. } = object.span;
-        Self { sequence, end, marks: object.marks_as_of(end.position), marks_known_from }
+        let Preamble { segment_bytes, segment_age, retention, .. } = object.preamble;
+        let settings = Some((segment_bytes, segment_age, retention));
+        Self { sequence, end, marks: object.marks_as_of(end.position), marks_known_from, settings }
     }
 }
 
@@ -100,8 +110,17 @@ impl<'a> Packer<'a> {
             let Some(gap) = gap else { break };
             position = gap.end.min(view.next_position);
         }
+        // New settings are worth an object without records, or a take-over would bring the old policy back.
+        if self.tip.settings != Some(self.settings()) {
+            self.draft();
+        }
         self.flush(Some(seen_ns))?;
         Ok(self.tip)
+    }
+
+    fn settings(&self) -> Settings {
+        let control = self.view.control();
+        (control.segment_bytes, control.segment_age, control.retention.as_ref().map(|stored| stored.policy))
     }
 
     fn end(&self) -> Tally {
@@ -130,22 +149,26 @@ impl<'a> Packer<'a> {
             self.flush(None)?;
         }
         match frame.mark() {
-            Some((source, mark)) => self.push_mark(source, mark, frame.header.continues),
-            None if frame.header.kind == Kind::Records => self.draft().push(frame),
+            Some((source, mark)) => self.push_mark(source, mark, frame.header.continues)?,
+            None if frame.header.kind == Kind::Records => self.add_to_draft(frame)?,
             None => self.doubt_marks(),
         }
         Ok(())
     }
 
-    fn push_mark(&mut self, source: &str, mark: Mark, continues: bool) {
+    fn push_mark(&mut self, source: &str, mark: Mark, continues: bool) -> Result<()> {
         let is_kept = self.table.is_none_or(|table| table.get(source).is_some());
         if self.tip.marks.bytes_with(source) > limits::MARKS_BYTES {
             self.doubt_marks();
         } else if is_kept && self.tip.marks.get(source) < Some(mark.value) {
-            let draft = self.draft();
-            draft.push(Frame::of_mark(source, mark, continues, draft.end, &mut Vec::new()));
+            self.add_to_draft(Frame::of_mark(source, mark, continues, self.end(), &mut Vec::new()))?;
             self.tip.marks.raise(source, mark);
         }
+        Ok(())
+    }
+
+    fn add_to_draft(&mut self, frame: Frame<'_>) -> Result<()> {
+        self.draft().push(frame).map_err(|_| no_memory(self.catalog.folder.disk.path()))
     }
 
     /// Changes to marks may have been missed here. Each mark is certain again from its last change on.
@@ -156,16 +179,12 @@ impl<'a> Packer<'a> {
     }
 
     fn draft(&mut self) -> &mut Draft {
+        let (segment_bytes, segment_age, retention) = self.settings();
         self.draft.get_or_insert_with(|| {
-            let control = self.view.control();
-            let preamble = Preamble {
-                segment_bytes: control.segment_bytes,
-                segment_age: control.segment_age,
-                retention: control.retention.as_ref().map(|stored| stored.policy),
-                marks: self.tip.marks.clone(),
-            };
+            let preamble = Preamble { segment_bytes, segment_age, retention, marks: self.tip.marks.clone() };
+            let log_id = self.view.control().log_id;
             let expected_bytes = self.view.end().record_bytes.saturating_sub(self.start.record_bytes);
-            Draft::new(self.tip.sequence, control.log_id, self.start, &preamble, expected_bytes)
+            Draft::new(self.tip.sequence, log_id, self.start, &preamble, expected_bytes)
         })
     }
 
@@ -181,13 +200,14 @@ impl<'a> Packer<'a> {
         for (source, mark) in
             self.table.into_iter().flat_map(Marks::iter).filter(|(_, mark)| mark.position <= end)
         {
-            self.push_mark(source, mark, false);
+            self.push_mark(source, mark, false)?;
         }
         let Some(draft) = self.draft.take() else { return Ok(()) };
         let (sequence, now_ns) = (self.tip.sequence, self.catalog.folder.disk.now_ns());
         let (span, bytes) =
             draft.finish(self.tip.end.position, now_ns, complete_ns, self.tip.marks_known_from);
         (self.tip.sequence, self.tip.end, self.start) = (sequence + 1, span.end, span.end);
+        self.tip.settings = Some(self.settings());
         (self.ship)(Packed { sequence, span, bytes })
     }
 }

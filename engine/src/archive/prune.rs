@@ -6,7 +6,8 @@ use std::time::Duration;
 use super::{check_home, start, stored, update};
 use crate::chain::Chain;
 use crate::chain::listing::Listing;
-use crate::format::{names, object};
+use crate::format::names;
+use crate::format::object::{self, Span};
 use crate::policy::nanoseconds;
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
@@ -83,19 +84,20 @@ pub fn prune_own(catalog: &Catalog, request: Prune, record: bool) -> Result<Prun
         check_home(catalog, stored)?;
     }
     let chain = catalog.link.chain(&stored.url)?;
-    let listing = chain.list_existing()?;
-    if let Some(&fence) = listing.fences.iter().find(|&&fence| fence >= stored.sequence) {
-        return Err(Error::Fenced { by: chain.label(fence)?.log_id });
-    }
     let kept = (!request.force).then(|| first_kept(catalog, &view)).transpose()?;
-    let report = prune(&chain, &listing, request, catalog.folder.disk.now_ns(), kept)?;
+    let report = chain.with_listing(|listing| {
+        if let Some(&fence) = listing.fences.iter().find(|&&fence| fence >= stored.sequence) {
+            return Err(Error::Fenced { by: chain.label(fence)?.log_id });
+        }
+        prune(&chain, listing, request, catalog.folder.disk.now_ns(), kept.clone())
+    })?;
     if record && request.force {
         update(catalog, &stored.url, |stored| {
             stored.move_start(report.earliest_position);
             stored.set_pruned_early(false);
         })?;
-    } else if record && let Some(position) = chain.pruned_to(&chain.list()?)? {
-        start::note_prune(catalog, &stored.url, position)?;
+    } else if record {
+        start::watch(catalog, &chain, 0)?;
     }
     Ok(report)
 }
@@ -119,11 +121,23 @@ pub fn prune(
     kept: Option<(u64, PruneLimit)>,
 ) -> Result<PruneReport> {
     let oldest_ns = now_ns.saturating_sub(nanoseconds(request.max_age));
-    let is_fence = |sequence: &u64| listing.fences.binary_search(sequence).is_ok();
-    let first = listing.sequences.start;
-    let last = listing.sequences.clone().rfind(|sequence| !is_fence(sequence)).unwrap_or(first);
+    // A listing can miss a fence that appears while it runs, and show a later object. A second one cannot.
+    let fences = chain.list()?.fences;
+    let is_fence = |sequence: &u64| fences.binary_search(sequence).is_ok();
+    let first = listing.present().start;
+    let last = listing.present().rfind(|sequence| !is_fence(sequence)).unwrap_or(first);
     let object_from = |from| (from..last).find(|sequence| !is_fence(sequence)).unwrap_or(last);
-    let old_end = object_from(chain.bisect(first..last, |span| span.end.arrival_ns < oldest_ns)?.sequence);
+    let old_end = object_from(chain.old_end(first..last, oldest_ns, now_ns)?);
+    // Objects that have gone missing are given up only if this prune would have removed them.
+    if listing.has_expired() {
+        let may_go = |(_, next): (u64, Span)| {
+            let is_old = old_end > first || next.start.arrival_ns < oldest_ns;
+            is_old && kept.as_ref().is_none_or(|(kept, _)| next.from <= *kept)
+        };
+        if !chain.first_span(first..first + 1)?.is_some_and(may_go) {
+            return Err(chain.expired(listing.sequences.start, 0..0));
+        }
+    }
     let (start, limited_by) = match kept {
         Some((kept, limit)) => {
             let start = object_from(chain.bisect(first..old_end, |span| span.end.position <= kept)?.sequence);
@@ -144,19 +158,20 @@ pub fn prune(
     }
 
     // The notice comes first, or the objects that are gone would look lost.
-    if start > first {
-        chain.wait(&chain.store.create(&names::pruned(start), object::pruned_notice(start)))?;
+    let give_notice = |start| chain.ensure(&names::pruned(start), &object::pruned_notice(start));
+    if start > listing.sequences.start {
+        give_notice(start)?;
     }
-    // A fenced log may not know of its own last object. If it found that number free while the one
-    // before is still there, it would write below the fence, where nobody looks.
+    // A fenced log may win the number before its fence once that is free, and only a notice tells it so.
+    // A listing can miss a notice that is being replaced, so each fence gets one that stays.
+    going.clone().map(|sequence| sequence + 1).filter(is_fence).try_for_each(give_notice)?;
+    // firmlog 0.1 takes a free number for the chain's end if the object before it is still there.
     for is_before_fence in [false, true] {
         let sequences = going.clone().filter(|sequence| is_fence(&(sequence + 1)) == is_before_fence);
         delete(chain, sequences.map(names::object))?;
     }
-    delete(
-        chain,
-        listing.pruned_notices.iter().copied().filter(|&notice| notice < start).map(names::pruned),
-    )?;
+    let outdated = listing.pruned_notices.iter().filter(|&notice| *notice < start && !is_fence(notice));
+    delete(chain, outdated.copied().map(names::pruned))?;
     Ok(report)
 }
 

@@ -1,10 +1,12 @@
 //! Making a new log from a chain, and taking the chain over.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::target::Target;
-use crate::chain::Chain;
 use crate::chain::fetch::Fetcher;
+use crate::chain::times::CLOCK_GRACE_NS;
+use crate::chain::{Chain, no_memory};
 use crate::format::Tally;
 use crate::format::archiving::StoredArchive;
 use crate::format::control::Control;
@@ -50,13 +52,35 @@ pub struct RestoreReport {
 }
 
 pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_>) -> Result<RestoreReport> {
-    let sequences = chain.list_existing()?.sequences;
+    let listing = chain.list_existing()?;
+    if listing.has_expired() {
+        return Err(chain.expired(listing.sequences.start, 0..0));
+    }
+    match restore_from(chain, listing.sequences.clone(), target, to, pace) {
+        Err(error) if chain.is_prunes_work(&error, &listing)? => Err(overtaken(chain)),
+        result => result,
+    }
+}
+
+fn overtaken(chain: &Chain) -> Error {
+    chain.failed("a prune has overtaken this restore; run it again")
+}
+
+fn restore_from(
+    chain: &Arc<Chain>,
+    sequences: Range<u64>,
+    target: &Target,
+    to: RestoreTo,
+    pace: Pace<'_>,
+) -> Result<RestoreReport> {
     let last = chain.first_span(sequences.end - 1..sequences.end)?.map(|(_, span)| span);
     let disk = target.disk();
     let control = Control::new(new_id(disk));
     let mut restore = Restore {
         chain,
         to,
+        sequences_end: sequences.end,
+        now_ns: disk.now_ns(),
         builder: Builder::new(disk, control.log_id, control.segment_bytes),
         control,
         origin_id: None,
@@ -78,7 +102,7 @@ pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_
         uninterrupted(|| {
             fetcher.sequences.end = chain.fence(sequences.end, restore.control.log_id, disk.now_ns())?;
             if chain.list()?.sequences.start > fetcher.sequences.end {
-                return Err(chain.failed("a prune has overtaken this take-over; run it again"));
+                return Err(overtaken(chain));
             }
             restore.take_all(&mut fetcher, &mut |_| Ok(()))
         })?;
@@ -113,6 +137,8 @@ pub fn restore(chain: &Arc<Chain>, target: &Target, to: RestoreTo, pace: Pace<'_
 struct Restore<'a> {
     chain: &'a Chain,
     to: RestoreTo,
+    sequences_end: u64,
+    now_ns: i64,
     builder: Builder<'a>,
     control: Control,
     origin_id: Option<LogId>,
@@ -142,6 +168,9 @@ impl Restore<'_> {
 
     fn take(&mut self, object: &Object) -> Result<()> {
         let (span, cut) = (object.span, self.find_cut(object));
+        if let (RestoreTo::Until(when_ns), Some(cut)) = (self.to, cut) {
+            self.check_clock(object, cut, when_ns)?;
+        }
         let end = cut.unwrap_or(span.end.position);
         let is_too_early = match self.to {
             RestoreTo::Before(position) => position < span.start.position,
@@ -165,7 +194,8 @@ impl Restore<'_> {
         self.builder.segment_bytes = object.preamble.segment_bytes;
         let mut part = Vec::new();
         for frame in object.frames().take_while(|frame| frame.header.position < end) {
-            self.builder.push(frame.within(0..end, &mut part))?;
+            let frame = frame.within(0..end, &mut part).map_err(|_| no_memory(self.chain.url().as_ref()))?;
+            self.builder.push(frame)?;
         }
 
         let (control, preamble) = (&mut self.control, &object.preamble);
@@ -178,9 +208,37 @@ impl Restore<'_> {
         }
         self.origin_id = Some(object.log_id);
         self.has_records |= span.start.position < span.end.position;
-        self.complete_ns = self.complete_ns.max(span.complete_ns);
+        // An upload under a clock that was ahead vouches for nothing, and a later upload corrects it.
+        self.complete_ns = span.complete_ns.filter(|&time_ns| !self.is_future(time_ns)).or(self.complete_ns);
         self.is_cut = cut.is_some() || self.to == RestoreTo::Before(end);
         Ok(())
+    }
+
+    fn is_future(&self, time_ns: i64) -> bool {
+        time_ns > self.now_ns.saturating_add(CLOCK_GRACE_NS)
+    }
+
+    /// Refuses to cut before a record whose arrival time cannot be true. It may have come by `when_ns`.
+    fn check_clock(&self, object: &Object, cut: u64, when_ns: i64) -> Result<()> {
+        let mut records = object.frames().map(|frame| frame.header).filter(|header| header.records > 0);
+        let is_vouched_for = cut == object.span.from && self.complete_ns >= Some(when_ns);
+        let Some(late) = records.find(|header| header.arrival_ns > when_ns).filter(|_| !is_vouched_for)
+        else {
+            return Ok(());
+        };
+        // An upload that claims to be older than the records before this object had a wrong clock itself.
+        let too_early_ns = object.span.start.arrival_ns..late.arrival_ns.saturating_sub(CLOCK_GRACE_NS);
+        if !self.is_future(late.arrival_ns)
+            && !self.chain.has_upload_within(object.sequence..self.sequences_end, too_early_ns)?
+        {
+            return Ok(());
+        }
+        Err(self.chain.failed(format!(
+            "the arrival times from position {0} on lie after their upload or after this machine's time, so a \
+             clock was wrong, and they cannot tell what had arrived by that instant; restore before a position \
+             instead, which is {0} or later",
+            late.position
+        )))
     }
 
     /// The end of the last batch that is wanted, if the object has a record that is not.
@@ -215,7 +273,8 @@ impl Restore<'_> {
                 let early = complete_ns.map(|complete_ns| between(complete_ns, when_ns).as_secs_f64());
                 let early = early.map_or(String::new(), |seconds| format!("{seconds:.3} s "));
                 format!(
-                    "its last upload, up to position {end}, came {early}before that instant, so records may be missing"
+                    "its last upload, up to position {end}, came {early}before that instant or under a clock \
+                     that was ahead, so records may be missing"
                 )
             }
             _ => return Ok(()),

@@ -1,16 +1,20 @@
 //! Giving a log an archive, and taking it away.
 
-use std::path::Path;
 use std::sync::Arc;
 
+use super::apart::{check_apart, directory};
 use super::pack::{Packed, Packer, Tip};
-use super::{check_home, check_same_records};
+use super::{check_home, check_same_records, start};
 use crate::chain::Chain;
 use crate::format::archiving::StoredArchive;
 use crate::format::control::Control;
+use crate::format::names;
 use crate::read::catalog::Catalog;
 use crate::store::maintenance::Maintenance;
 use crate::{FormerArchive, Result};
+
+/// A passing conflict looks like the refusal that the probe hopes for, so one refusal is not enough.
+const PROBES: u32 = 3;
 
 pub fn set(catalog: &Arc<Catalog>, url: &str) -> Result<()> {
     let view = catalog.view()?;
@@ -20,17 +24,17 @@ pub fn set(catalog: &Arc<Catalog>, url: &str) -> Result<()> {
     if let Some(stored) = is_current(url) {
         return check_home(catalog, stored);
     }
+    // Connecting makes a missing directory, which a refusal should not leave behind.
+    if directory(url).is_some_and(|path| !path.exists()) {
+        check_apart(url, catalog.folder.disk.path())?;
+    }
     let chain = catalog.link.connect(url, true)?;
     if let Some(stored) = is_current(chain.url()) {
         return check_home(catalog, stored);
     }
+    check_apart(chain.url(), catalog.folder.disk.path())?;
 
-    let real = |path: &Path| path.canonicalize().ok();
-    if real(chain.url().as_ref()).is_some_and(|archive| Some(archive) == real(catalog.folder.disk.path())) {
-        return Err(chain.failed("it is the log's own folder; choose one on another drive"));
-    }
-
-    let mut sequences = chain.list()?.sequences;
+    let mut sequences = chain.list()?.present();
     if sequences.is_empty() {
         claim(catalog, &chain)?;
         sequences = 0..1;
@@ -49,13 +53,9 @@ pub fn set(catalog: &Arc<Catalog>, url: &str) -> Result<()> {
         Some((sequence, _)) => check_same_records(catalog, &chain, &*chain.last_object(sequence + 1)?)?,
         None => check_same_records(catalog, &chain, &last)?,
     }
-    // A store that ignores the condition only gets the same bytes again.
-    if chain.wait(&chain.create(last.sequence, last.bytes))? {
-        return Err(
-            chain.failed("it lacks conditional PUT (If-None-Match), so a take-over could not fence this log")
-        );
-    }
+    probe_conditional_put(&chain, last.sequence)?;
     let first = chain.first_span(sequences.clone())?.map_or(end, |(_, span)| span.from);
+    let is_pruned_early = first > view.earliest_position() && first > start::first_wanted(catalog, &view);
 
     let mut maintenance = Maintenance::begin(&catalog.folder)?;
     let control = &mut maintenance.control;
@@ -70,7 +70,8 @@ pub fn set(catalog: &Arc<Catalog>, url: &str) -> Result<()> {
     if control.archiving.current.as_ref().is_some_and(|stored| stored.url == chain.url()) {
         return Ok(());
     }
-    let stored = StoredArchive::new(chain.url(), catalog.folder.identity()?, positions, sequences.end);
+    let mut stored = StoredArchive::new(chain.url(), catalog.folder.identity()?, positions, sequences.end);
+    stored.set_pruned_early(is_pruned_early);
     replace(catalog, control, Some(stored));
     maintenance.store()
 }
@@ -90,11 +91,24 @@ fn replace(catalog: &Catalog, control: &mut Control, new: Option<StoredArchive>)
     }
 }
 
+/// Puts an object that exists. A store that ignores the condition only gets the same bytes again.
+fn probe_conditional_put(chain: &Chain, sequence: u64) -> Result<()> {
+    for _ in 0..PROBES {
+        // A server may drop the connection after a refusal. A GET survives that, and a PUT does not.
+        let bytes = chain.wait(&chain.request(sequence))?.ok_or_else(|| chain.missing(sequence))?;
+        if chain.wait(&chain.create(sequence, bytes))? {
+            let cause = "it lacks conditional PUT (If-None-Match), so a take-over could not fence this log";
+            return Err(chain.failed(cause));
+        }
+    }
+    Ok(())
+}
+
 /// Whoever gets number 0 owns the archive.
 fn claim(catalog: &Catalog, chain: &Chain) -> Result<()> {
     catalog.with_view(|view| {
         let tip = Tip::first(catalog.tally_near(view, view.earliest_position())?);
-        let mut ship = |packed: Packed| chain.wait(&chain.create(packed.sequence, packed.bytes)).map(drop);
+        let mut ship = |packed: Packed| chain.ensure(&names::object(packed.sequence), &packed.bytes);
         Packer::new(catalog, view, tip, &mut ship)?.claim()
     })
 }

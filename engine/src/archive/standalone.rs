@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::apart::check_apart;
 use super::target::Target;
 use super::{prune, restore, verify};
 use crate::chain::Chain;
@@ -42,8 +43,8 @@ impl Archive {
     /// This call cannot know what the log still keeps, so prefer [`Log::prune_archive`](crate::Log::prune_archive).
     /// A log that finds such records gone holds every trim, and reports that in its status.
     pub fn prune(&self, max_age: Duration, dry_run: bool) -> Result<PruneReport> {
-        let chain = self.chain()?;
-        prune::prune(chain, &chain.list_existing()?, Prune::new(max_age).dry_run(dry_run), now_ns(), None)
+        let (chain, request) = (self.chain()?, Prune::new(max_age).dry_run(dry_run));
+        chain.with_listing(|listing| prune::prune(chain, listing, request, now_ns(), None))
     }
 
     /// Makes a new log in the folder `path`, which must not hold one. It has a new id, the marks as of
@@ -60,7 +61,10 @@ impl Archive {
         to: RestoreTo,
         progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<RestoreReport> {
-        self.chain()?;
+        let url = self.chain()?.url();
+        if to == RestoreTo::TakeOver {
+            check_apart(url, path.as_ref())?;
+        }
         self.restore_into(Target::open(path.as_ref())?, to, progress)
     }
 

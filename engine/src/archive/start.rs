@@ -5,13 +5,35 @@
 
 use super::update;
 use crate::Result;
+use crate::chain::Chain;
+use crate::format::names;
 use crate::read::catalog::Catalog;
 use crate::read::view::View;
 use crate::retention::eligible::{Floors, eligible_end};
 
+/// Looks whether the archive still starts with the object `oldest`, which costs one small request.
+/// Returns the number to pass next time.
+pub fn watch(catalog: &Catalog, chain: &Chain, oldest: u64) -> Result<u64> {
+    if chain.wait(&chain.peek(&names::object(oldest)))?.is_some() {
+        return Ok(oldest);
+    }
+    let listing = chain.list()?;
+    let Some((_, first)) = chain.first_span(listing.present().start..listing.present().start + 1)? else {
+        return Ok(oldest);
+    };
+    if !listing.has_expired() {
+        note_prune(catalog, chain.url(), first.from)?;
+    } else if first.from > first_wanted(catalog, &*catalog.view()?) {
+        // The objects may be put back, so the note of the start stays.
+        let finding = chain.expired(listing.sequences.start, 0..0).to_string();
+        update(catalog, chain.url(), |stored| stored.set_finding(finding))?;
+    }
+    Ok(listing.present().start)
+}
+
 /// Stores that a prune has removed the records before `position`. If the log means to keep some of
 /// them, it now has their only copy, and no trim may go on until an operator has accepted that.
-pub fn note_prune(catalog: &Catalog, url: &str, position: u64) -> Result<()> {
+fn note_prune(catalog: &Catalog, url: &str, position: u64) -> Result<()> {
     let view = catalog.view()?;
     if view.control().archiving.current.as_ref().is_none_or(|stored| position <= stored.first_position) {
         return Ok(());

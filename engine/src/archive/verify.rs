@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{no_archive, update};
+use super::{no_archive, start, update};
 use crate::chain::Chain;
 use crate::chain::fetch::Fetcher;
 use crate::format::object::Object;
@@ -60,8 +60,13 @@ impl ArchiveReport {
 /// The chain has to reach at least to `end`, and without that it has to exist.
 pub fn verify(chain: &Arc<Chain>, end: Option<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
     loop {
-        let listed = if end.is_some() { chain.list()? } else { chain.list_existing()? }.sequences;
-        let report = read_all(chain, listed.start..listed.end.max(end.unwrap_or(0)), pace)?;
+        let listing = if end.is_some() { chain.list()? } else { chain.list_existing()? };
+        let (listed, present) = (&listing.sequences, listing.present());
+        let mut report = read_all(chain, present.start..present.end.max(end.unwrap_or(0)), pace)?;
+        if listing.has_expired() {
+            report.findings.insert(0, chain.expired(listed.start, 0..0));
+            report.findings.truncate(limits::GAPS);
+        }
         // What a prune has removed meanwhile looks lost.
         if report.ok() || chain.list()?.sequences.start == listed.start {
             return Ok(report);
@@ -99,6 +104,7 @@ pub fn verify_own(catalog: &Catalog, record: bool, pace: Pace<'_>) -> Result<Arc
         report.findings.push(chain.foreign(last.sequence, last.log_id));
     }
     if record {
+        start::watch(catalog, &chain, 0)?;
         let damage = report.findings.first().map(ToString::to_string).unwrap_or_default();
         update(catalog, &stored.url, |stored| {
             if damage.is_empty() && stored.last_error_is_damage {

@@ -1,6 +1,6 @@
 //! Taking a chain from its owner.
 
-use super::{Chain, REFUSALS};
+use super::Chain;
 use crate::format::object::Label;
 use crate::{LogId, Result};
 
@@ -28,10 +28,8 @@ impl Chain {
                     found => {
                         created.and(found)?;
                         refusals += 1;
+                        self.pause_after(refusals)?;
                     }
-                }
-                if refusals == REFUSALS {
-                    return Err(self.refuses());
                 }
             }
         }

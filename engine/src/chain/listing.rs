@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Chain, Entry};
+use super::{Chain, Entry, is_damage};
 use crate::format::names;
-use crate::format::object::{FENCE_BYTES, Object, Span};
+use crate::format::object::{FENCE_BYTES, Label, Object, Span};
 use crate::{Error, Result};
 
 /// A summary, so that its size does not grow with the chain.
@@ -18,6 +18,18 @@ pub struct Listing {
     pub pruned_notices: Vec<u64>,
 }
 
+impl Listing {
+    /// `sequences` without the missing objects at its start.
+    pub fn present(&self) -> Range<u64> {
+        self.oldest.unwrap_or(0).max(self.sequences.start)..self.sequences.end
+    }
+
+    /// Whether the oldest objects are gone without a prune.
+    pub fn has_expired(&self) -> bool {
+        self.present() != self.sequences
+    }
+}
+
 /// The result of a bisection.
 pub struct Found {
     /// Everything before this is too early. What follows may be fences, or unreadable.
@@ -28,6 +40,34 @@ pub struct Found {
 
 impl Chain {
     pub fn list(&self) -> Result<Listing> {
+        let mut listing = self.list_once()?;
+        // A listing is no snapshot. During a prune it can miss both the objects and their notice.
+        while listing.has_expired() {
+            let earlier = std::mem::replace(&mut listing, self.list_once()?);
+            if earlier.sequences.start == listing.sequences.start {
+                break;
+            }
+        }
+        Ok(listing)
+    }
+
+    /// Runs `work` on a listing. What a prune removes meanwhile looks lost, so then it runs again.
+    pub fn with_listing<T>(&self, mut work: impl FnMut(&Listing) -> Result<T>) -> Result<T> {
+        loop {
+            let listing = self.list_existing()?;
+            match work(&listing) {
+                Err(error) if self.is_prunes_work(&error, &listing)? => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// Whether `error` may be about an object that a prune has removed since `listing`.
+    pub fn is_prunes_work(&self, error: &Error, listing: &Listing) -> Result<bool> {
+        Ok(is_damage(error) && self.list()?.sequences.start > listing.sequences.start)
+    }
+
+    fn list_once(&self) -> Result<Listing> {
         let (replies, mut listing) = (self.store.list(), Listing::default());
         while let Some((name, bytes)) = self.wait(&replies)? {
             listing.pruned_notices.extend(names::parse_pruned(&name));
@@ -50,14 +90,6 @@ impl Chain {
     pub fn list_existing(&self) -> Result<Listing> {
         let listing = Some(self.list()?).filter(|listing| !listing.sequences.is_empty());
         listing.ok_or_else(|| self.failed("there is no archive here; check the address"))
-    }
-
-    /// The position up to which prunes have removed records, unless damage hides it.
-    pub fn pruned_to(&self, listing: &Listing) -> Result<Option<u64>> {
-        match listing.sequences.start {
-            0 => Ok(Some(0)),
-            start => Ok(self.first_span(start..start + 1)?.map(|(_, span)| span.from)),
-        }
     }
 
     /// The last object before `end` that is not a fence.
@@ -85,9 +117,13 @@ impl Chain {
 
     /// The first readable label that is not a fence's, unless a long run of others comes before it.
     pub fn first_span(&self, sequences: Range<u64>) -> Result<Option<(u64, Span)>> {
+        Ok(self.first_label(sequences)?.map(|(label, span)| (label.sequence, span)))
+    }
+
+    pub(super) fn first_label(&self, sequences: Range<u64>) -> Result<Option<(Label, Span)>> {
         for sequence in sequences.take(64) {
-            match self.label(sequence).map(|label| label.span) {
-                Ok(Some(span)) => return Ok(Some((sequence, span))),
+            match self.label(sequence).map(|label| label.span.map(|span| (label, span))) {
+                Ok(Some(found)) => return Ok(Some(found)),
                 Ok(None) | Err(Error::Corrupt { .. }) => {}
                 Err(error) => return Err(error),
             }

@@ -5,11 +5,14 @@ pub mod fetch;
 pub mod link;
 pub mod listing;
 pub mod store;
+pub mod times;
 
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
 
 use self::store::{Reply, Store};
 use crate::format::envelope::Unreadable;
@@ -20,8 +23,10 @@ use crate::sys::fork::Process;
 use crate::sys::wait::{SLICE, check_interrupt};
 use crate::{Error, LogId, Result};
 
-/// S3 can refuse a PUT because of another one that then fails, but not this often.
-pub const REFUSALS: usize = 5;
+/// S3 can refuse a PUT because of another one that then fails (status 409), but not this often.
+const REFUSALS: u32 = 8;
+/// The pause before the third try. It doubles with each further one.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(10);
 /// More than a label, so that a later format's is refused by name and not taken for damage.
 const LABEL_READ_BYTES: usize = 4096;
 
@@ -52,6 +57,9 @@ impl Chain {
         loop {
             self.handle.iter().try_for_each(|handle| handle.check_open())?;
             match reply.recv_timeout(SLICE) {
+                Ok(Err(error)) if error.kind() == ErrorKind::OutOfMemory => {
+                    return Err(no_memory(Path::new(self.url())));
+                }
                 Ok(answer) => return answer.map_err(|error| self.failed(error.to_string())),
                 Err(RecvTimeoutError::Timeout) => check_interrupt()?,
                 Err(RecvTimeoutError::Disconnected) => {
@@ -61,9 +69,36 @@ impl Chain {
         }
     }
 
-    /// False if the number is taken.
+    /// False if the store refuses. That does not prove that the number is taken, so look before relying on it.
     pub fn create(&self, sequence: u64, bytes: Vec<u8>) -> Reply<bool> {
         self.store.create(&names::object(sequence), bytes)
+    }
+
+    /// Returns once an object of that name exists, whoever has stored it.
+    pub fn ensure(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let mut refusals = 0;
+        while !self.wait(&self.store.create(name, bytes.to_vec()))? && self.wait(&self.peek(name))?.is_none()
+        {
+            refusals += 1;
+            self.pause_after(refusals)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the next try, after so many refusals of a name that stayed free. It fails after too many.
+    pub fn pause_after(&self, refusals: u32) -> Result<()> {
+        if refusals >= REFUSALS {
+            return Err(self.failed("it keeps refusing a new object, yet has none of that name; try again"));
+        }
+        if let Some(doublings) = refusals.checked_sub(2) {
+            std::thread::sleep(REFUSAL_PAUSE * (1 << doublings));
+        }
+        check_interrupt()
+    }
+
+    /// Asks for enough of an object to hold its label.
+    pub fn peek(&self, name: &str) -> Reply<Option<Vec<u8>>> {
+        self.store.get(name, LABEL_READ_BYTES)
     }
 
     pub fn request(&self, sequence: u64) -> Reply<Option<Vec<u8>>> {
@@ -81,7 +116,7 @@ impl Chain {
 
     /// Reads only the label. `None` if the number is free.
     pub fn find_label(&self, sequence: u64) -> Result<Option<Label>> {
-        let bytes = self.wait(&self.store.get(&names::object(sequence), LABEL_READ_BYTES))?;
+        let bytes = self.wait(&self.peek(&names::object(sequence)))?;
         bytes.map(|bytes| self.decode_label(sequence, &bytes)).transpose()
     }
 
@@ -110,8 +145,13 @@ impl Chain {
         Error::Archive { url: self.url().to_owned(), cause: cause.into() }
     }
 
-    pub fn refuses(&self) -> Error {
-        self.failed("it refuses the next object, yet has none of that name")
+    /// For an archive into which a copy of the log has folded. `place` says where the two part.
+    pub fn other_history(&self, place: &str) -> Error {
+        self.failed(format!(
+            "it has another history of this log {place}, so a copy has folded into it: a clone of the log's \
+             volume, or this log before it was rolled back. This log is unharmed. To keep its history, stop \
+             the copy and give this log a new archive; to keep the other history, restore from this archive"
+        ))
     }
 
     pub fn corrupt(&self, sequence: u64, positions: Range<u64>, cause: impl Into<String>) -> Error {
@@ -126,9 +166,22 @@ impl Chain {
         self.corrupt(sequence, 0..0, "the object is missing from the archive")
     }
 
+    /// For a chain that should start at `sequence`, and lacks all objects up to some later one.
+    pub fn expired(&self, sequence: u64, positions: Range<u64>) -> Error {
+        let cause = "the archive's oldest objects are missing, although no prune has removed them. If a lifecycle \
+                     rule of the bucket has expired them, turn that rule off. Then put them back, or accept \
+                     their loss with a prune whose max age they are past (with force, if the log still has them)";
+        self.corrupt(sequence, positions, cause)
+    }
+
     pub fn foreign(&self, sequence: u64, log_id: LogId) -> Error {
         self.corrupt(sequence, 0..0, format!("the object belongs to another log, {log_id}"))
     }
+}
+
+/// For an object, or a part of one, that does not fit in memory.
+pub fn no_memory(path: &Path) -> Error {
+    Error::io("get memory for", path, io::Error::from_raw_os_error(libc::ENOMEM))
 }
 
 /// Whether `error` is damage in an archive, and not in the log.

@@ -12,9 +12,11 @@ pub type Reply<T> = Receiver<io::Result<T>>;
 pub trait Store: Send + Sync {
     /// The address in the one spelling that a log stores.
     fn url(&self) -> &str;
-    /// Stores a whole object durably, unless the name is taken. False if it is, and that object is durable.
+    /// Stores a whole object durably, unless the name is taken. False if it is, and that object is
+    /// durable. It may also be false because of a passing conflict: the engine then looks, and tries again.
     fn create(&self, name: &str, bytes: Vec<u8>) -> Reply<bool>;
-    /// The object's first `max_bytes`, or `None` if there is no such object.
+    /// The object's first `max_bytes`, or `None` if there is no such object. An error of the
+    /// kind [`io::ErrorKind::OutOfMemory`] says that they do not fit in memory.
     fn get(&self, name: &str, max_bytes: usize) -> Reply<Option<Vec<u8>>>;
     /// One reply for each object's name and size, in any order, and then `None`.
     fn list(&self) -> Reply<Option<(String, u64)>>;

@@ -1,5 +1,6 @@
 //! Frames: the checksummed units that lie back to back in a segment.
 
+use std::collections::TryReserveError;
 use std::ops::Range;
 
 use crc32c::crc32c;
@@ -204,16 +205,21 @@ impl<'a> Frame<'a> {
 
     /// The part with the records in `positions`, of which it has some. A new body goes into `body`.
     #[inline]
-    pub fn within<'b>(self, positions: Range<u64>, body: &'b mut Vec<u8>) -> Frame<'b>
+    pub fn within<'b>(
+        self,
+        positions: Range<u64>,
+        body: &'b mut Vec<u8>,
+    ) -> Result<Frame<'b>, TryReserveError>
     where
         'a: 'b,
     {
         let whole = self.header;
         let kept = positions.start.max(whole.position)..positions.end.min(whole.next_position());
         if kept == (whole.position..whole.next_position()) {
-            return self;
+            return Ok(self);
         }
         body.clear();
+        body.try_reserve_exact(self.body.len())?;
         let records = (whole.position..).zip(self.records());
         for (position, (data, timestamp_ns)) in records.filter(|(position, _)| kept.contains(position)) {
             if whole.timestamps {
@@ -232,7 +238,7 @@ impl<'a> Frame<'a> {
             position: kept.start,
             ..whole
         };
-        Frame { header, body }
+        Ok(Frame { header, body })
     }
 }
 

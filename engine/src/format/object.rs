@@ -1,5 +1,6 @@
 //! The objects of an archive: a label, and unless it is a fence, a preamble and frames.
 
+use std::collections::TryReserveError;
 use std::time::Duration;
 
 use super::commit::Identity;
@@ -147,13 +148,18 @@ impl Draft {
     pub fn new(sequence: u64, log_id: LogId, start: Tally, preamble: &Preamble, expected_bytes: u64) -> Self {
         let mut bytes = vec![0; LABEL_BYTES];
         preamble.encode(&mut bytes);
-        bytes.reserve((expected_bytes + expected_bytes / 8).min(TARGET_BYTES as u64 * 9 / 8) as usize);
+        // This only saves copies, so it may fail.
+        let _ = bytes
+            .try_reserve((expected_bytes + expected_bytes / 8).min(TARGET_BYTES as u64 * 9 / 8) as usize);
         let whole = (bytes.len(), start);
         Self { bytes, sequence, identity: identity(sequence, log_id, start), end: start, whole }
     }
 
-    pub fn push(&mut self, frame: Frame<'_>) {
+    pub fn push(&mut self, frame: Frame<'_>) -> Result<(), TryReserveError> {
         assert_eq!(frame.header.position, self.end.position);
+        // Where there is no room to double, there may still be room for this frame.
+        let more = frame.header.frame_bytes();
+        self.bytes.try_reserve(more).or_else(|_| self.bytes.try_reserve_exact(more))?;
         let (header, binding) = frame.header.encode(&self.identity, Offset(self.bytes.len() as u64));
         self.bytes.extend_from_slice(&header);
         self.bytes.extend_from_slice(frame.body);
@@ -162,6 +168,7 @@ impl Draft {
         if !frame.header.continues {
             self.whole = (self.bytes.len(), self.end);
         }
+        Ok(())
     }
 
     pub fn is_full(&self) -> bool {

@@ -9,7 +9,7 @@ use crate::chain::Chain;
 use crate::chain::fetch::Fetcher;
 use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
-use crate::format::object::Object;
+use crate::format::object::{Object, Span};
 use crate::segment::search::Goal;
 use crate::sys::wait::check_interrupt;
 use crate::{Clock, Error, LogId, Record, Result};
@@ -41,6 +41,8 @@ pub struct Past {
     /// Objects before this are from the logs that this one took over from.
     inherited_end: u64,
     pub positions: Range<u64>,
+    /// If the oldest objects are gone without a prune: the first of their numbers, and what follows them.
+    expired: Option<(u64, Span)>,
 }
 
 impl Past {
@@ -57,20 +59,28 @@ impl Past {
         {
             return Err(chain.foreign(fence, owner));
         }
-        let pruned_to = match chain.first_span(sequences.clone())? {
-            _ if sequences.start == 0 => 0,
-            Some((_, span)) => span.from,
+        let present = listing.present().start..stored.sequence;
+        let first = chain.first_span(present.clone())?.map(|(_, span)| span);
+        let pruned_to = match first {
+            _ if sequences.start == 0 || listing.has_expired() => 0,
+            Some(span) => span.from,
             None if sequences.is_empty() => stored.position,
             None => return Err(chain.missing(sequences.start)),
         };
         let positions = stored.first_position.max(pruned_to)..stored.position;
-        Ok(Some(Self { chain, log_id, sequences, inherited_end: inherited_end.unwrap_or(0), positions }))
+        let expired = first.filter(|span| span.from > positions.start).map(|span| (sequences.start, span));
+        let (expired, inherited_end) =
+            (expired.filter(|_| listing.has_expired()), inherited_end.unwrap_or(0));
+        Ok(Some(Self { chain, log_id, sequences: present, inherited_end, positions, expired }))
     }
 
     /// The objects from the one that has `position` on.
     pub fn fetch(&self, position: u64) -> Result<Fetcher> {
         if position < self.positions.start {
             return Err(Error::Trimmed { position, earliest_position: self.positions.start });
+        }
+        if let Some((sequence, next)) = self.expired.filter(|(_, next)| position < next.from) {
+            return Err(self.chain.expired(sequence, position..next.from));
         }
         let found = self.chain.bisect(self.sequences.clone(), |span| span.end.position <= position)?;
         let holder = found.label.filter(|(_, span)| span.from <= position);
@@ -83,6 +93,9 @@ impl Past {
     /// The first record before `end` that meets `goal`. Where that record may have been in a gap, it
     /// is the gap's start, as in the log.
     fn find(&self, goal: Goal, end: u64) -> Result<Option<u64>> {
+        if let Some((sequence, next)) = self.expired.filter(|(_, next)| !goal.lies_after(&next.start)) {
+            return Err(self.chain.expired(sequence, self.positions.start..next.from));
+        }
         let first = self.chain.bisect(self.sequences.clone(), |span| goal.lies_after(&span.end))?.sequence;
         let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
         while let Some(object) = fetcher.next()? {

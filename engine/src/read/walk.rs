@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::catalog::Catalog;
 use super::view::View;
+use crate::chain::no_memory;
 use crate::format::commit::FRAMES_START;
 use crate::format::frame::{Frame, Kind};
 use crate::segment::Segment;
@@ -75,7 +76,10 @@ fn walk_segment(
         if is_wanted {
             let body = binding.verify(window.get(segment, at, header.frame_bytes())?);
             match body.map(|body| Frame { header, body }).filter(Frame::lengths_add_up) {
-                Some(frame) => visit(Step::Frame(frame.within(wanted.clone(), &mut part)))?,
+                Some(frame) => {
+                    let frame = frame.within(wanted.clone(), &mut part);
+                    visit(Step::Frame(frame.map_err(|_| no_memory(&segment.file.path))?))?
+                }
                 None => {
                     let lost = position..header.next_position();
                     report(lost.clone(), wanted, segment.damage(window, at, lost), visit)?;

@@ -151,3 +151,25 @@ fn a_damaged_or_foreign_archive_heals_nothing() {
         assert!(fs::read(segment_of(site, 5)).unwrap() == before);
     });
 }
+
+#[test]
+fn a_closed_head_that_was_cut_short_is_healed_whole() {
+    for (records, bytes) in [(50, 20_000), (2, 20_000), (100, 20_000), (50, 0), (50, 32 << 10), (50, 50_000)]
+    {
+        on_directory(|site, place| {
+            let log = place.writer(site);
+            append_each(&log, records);
+            log.archive().unwrap();
+            drop(log);
+            fs::File::options().write(true).open(segment_of(site, records)).unwrap().set_len(bytes).unwrap();
+            let log = place.open(site, Mode::Maintain);
+            for dry_run in [true, false] {
+                let report = log.repair_from_archive(dry_run, quietly).unwrap();
+                assert_eq!(report.damaged, [], "{records} records cut to {bytes} bytes: {report:?}");
+            }
+            assert_sound(&log);
+            fill(&site.writer(), 1, 1, 100);
+            assert_holds(&log, 0..records + 1);
+        });
+    }
+}

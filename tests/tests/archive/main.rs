@@ -1,12 +1,18 @@
 //! The archive, on real files and a real S3 server.
 
 mod bad_stores;
+mod conflicts;
 mod folding;
 mod healing;
 mod kills;
+mod little_memory;
+mod meddling;
+mod misplaced;
 mod mock;
 mod place;
+mod pruned_fences;
 mod reading;
+mod reentering;
 mod restoring;
 mod s3_answers;
 mod stores;

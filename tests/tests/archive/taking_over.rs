@@ -181,3 +181,23 @@ fn a_verification_meets_the_fence_and_followers_are_told() {
         assert_holds(&follower, 0..10);
     });
 }
+
+#[test]
+fn the_new_owner_has_the_newest_policy_although_no_record_followed_it() {
+    on_directory(|site, place| {
+        let (mut log, [mut tight, mut loose]) = (place.writer(site), [firmlog::Retention::new(None); 2]);
+        (tight.max_records, loose.max_age) = (Some(2), Some(Duration::from_secs(30 * 86_400)));
+        log.set_retention(tight).unwrap();
+        fold_tens(&log, 1);
+        for policy in [Some(loose), None] {
+            policy.map_or_else(|| log.clear_retention(), |policy| log.set_retention(policy)).unwrap();
+            log.archive().unwrap();
+            let objects = place.count_objects();
+            log.archive().unwrap();
+            assert_eq!(place.count_objects(), objects);
+            log = place.restored(site, RestoreTo::TakeOver);
+            assert_eq!(log.retention().unwrap(), policy);
+            assert_holds(&log, 0..10);
+        }
+    });
+}

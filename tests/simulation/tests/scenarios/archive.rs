@@ -367,3 +367,59 @@ fn nonsense_under_a_right_checksum_is_an_error_or_harmless() {
     }
     assert!(refusals > 500, "{refusals}");
 }
+
+const DAY_NS: i64 = 86_400_000_000_000;
+
+/// One record is appended and folded on each of 200 days. On the days of `wrong`, the clock is a year ahead.
+fn log_with_wrong_clock(wrong: Range<u64>) -> (Machine, Bucket, Log, i64) {
+    let (machine, bucket, log) = archived_log(9);
+    let start_ns = machine.now_ns();
+    for day in 0..200 {
+        let error_ns = if wrong.contains(&day) { 365 * DAY_NS } else { 0 };
+        machine.step_clock(error_ns);
+        append_each(&log, &records(day..day + 1, 10));
+        log.archive().unwrap();
+        machine.step_clock(DAY_NS - error_ns);
+    }
+    (machine, bucket, log, start_ns)
+}
+
+#[test]
+fn times_that_were_stored_a_year_ahead_do_not_stall_a_prune() {
+    for wrong in [3..4, 99..101, 10..110] {
+        let (_, _, log, _) = log_with_wrong_clock(wrong);
+        trim_all(&log).unwrap();
+        let prune = firmlog::Prune::new(Duration::from_secs(10 * 86_400 + 3600));
+        assert_eq!(log.prune_archive(prune).unwrap().earliest_position, 190);
+    }
+}
+
+#[test]
+fn a_restore_until_an_instant_is_refused_where_a_wrong_clock_hides_the_answer() {
+    // Arrivals never decrease, so all records from day 5 on have an arrival that is a year ahead.
+    let (machine, bucket, _log, start_ns) = log_with_wrong_clock(5..6);
+    for days_later in [0, 1000] {
+        let restore_until = |day: i64| {
+            let target = Machine::new(1);
+            target.step_clock(machine.now_ns() - target.now_ns() + days_later * DAY_NS);
+            restore(&bucket, &target, RestoreTo::Until(start_ns + day * DAY_NS + DAY_NS / 2))
+        };
+        assert_eq!(restore_until(2).unwrap(), 3);
+        let refusal = restore_until(50).unwrap_err().to_string();
+        assert!(refusal.contains("clock") && refusal.contains("position 5"), "{refusal}");
+    }
+}
+
+#[test]
+fn an_upload_under_a_clock_that_was_ahead_does_not_vouch_for_later_instants() {
+    let (machine, bucket, log) = archived_log(10);
+    append_each(&log, &records(0..1, 10));
+    machine.step_clock(365 * DAY_NS);
+    log.archive().unwrap();
+    machine.step_clock(-365 * DAY_NS);
+    append_each(&log, &records(1..2, 10));
+    let target = Machine::new(1);
+    target.step_clock(2 * DAY_NS);
+    let restored = restore(&bucket, &target, RestoreTo::Until(machine.now_ns() + DAY_NS));
+    assert!(matches!(restored, Err(Error::Archive { .. })), "{restored:?}");
+}
