@@ -23,16 +23,6 @@ pub fn is_address(path: &Path) -> bool {
     memchr::memmem::find(bytes, b"://").is_some_and(|scheme_bytes| !bytes[..scheme_bytes].contains(&b'/'))
 }
 
-/// Swapped arguments must not make a folder called `s3:`, or print an address that has a password in it.
-pub fn refuse_address(dir: &Path) -> Result<()> {
-    if is_address(dir) {
-        return Err(Failure::usage(
-            "DIR is the log's folder, not an archive's address; see --help for the order",
-        ));
-    }
-    Ok(())
-}
-
 pub fn is_set(log: &Log) -> Result<bool> {
     match log.archive_status() {
         Err(Error::Fenced { .. }) => Ok(true),

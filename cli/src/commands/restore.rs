@@ -48,7 +48,6 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self) -> Result<()> {
-        archiving::refuse_address(&self.dir)?;
         let report = self.restore(&archiving::open(&self.url)?)?;
         if !self.json {
             return terminal::print(self.describe(&report));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::view::View;
-use crate::chain::Chain;
 use crate::chain::fetch::Fetcher;
+use crate::chain::{Chain, is_damage};
 use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
 use crate::format::object::{Object, Span};
@@ -131,11 +131,20 @@ impl Past {
         Ok(object)
     }
 
+    /// The error for a reader that a prune has overtaken, if that is what lies behind `error`.
+    fn pruned_past(&self, position: u64, error: &Error) -> Option<Error> {
+        let start = is_damage(error).then(|| self.chain.list().ok())??.sequences.start;
+        let (_, first) = self.chain.first_span(start..start + 1).ok()??;
+        let is_pruned = start > self.sequences.start && first.from > position;
+        is_pruned.then_some(Error::Trimmed { position, earliest_position: first.from })
+    }
+
     /// The next object that goes past `position`, which is before the watermark.
     pub fn next(&self, fetcher: &mut Fetcher, position: u64) -> Result<Box<Object>> {
         loop {
-            let object =
-                self.own(fetcher.next()?.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?)?;
+            let fetched =
+                fetcher.next().map_err(|error| self.pruned_past(position, &error).unwrap_or(error))?;
+            let object = self.own(fetched.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?)?;
             if object.span.from > position {
                 return Err(self.chain.missing(object.sequence.saturating_sub(1)));
             }

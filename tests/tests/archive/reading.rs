@@ -115,3 +115,17 @@ fn a_search_by_time_finds_trimmed_records_in_the_archive() {
         assert_eq!(log.position_at_archived(0, firmlog::Clock::Arrival).unwrap(), 6);
     });
 }
+
+#[test]
+fn a_reader_that_a_prune_overtakes_hears_of_a_trim_and_not_of_damage() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        fold_tens(&log, 30);
+        log.trim(everything()).unwrap();
+        let mut reader = log.read_archived(None).unwrap();
+        reader.next_record().unwrap();
+        place.archive().prune(std::time::Duration::ZERO, false).unwrap();
+        let mut results = std::iter::repeat_with(|| reader.next_record().map(drop)).take(300);
+        assert_fails!(results.find(Result::is_err).unwrap(), Error::Trimmed { earliest_position: 290, .. });
+    });
+}

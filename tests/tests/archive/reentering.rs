@@ -1,9 +1,11 @@
-//! Calls from a progress callback or a signal handler, while the same thread is in the middle of other work.
+//! Calls from a progress callback, a signal handler or a waker, while the same thread is in the middle of other work.
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
+use std::pin::pin;
 use std::rc::Rc;
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -124,5 +126,31 @@ fn a_progress_callback_may_close_the_log() {
             assert!(matches!(result, Ok(()) | Err(Error::Closed)), "{result:?}");
         }
         assert_eq!(place.writer(site).archive().unwrap(), 6);
+    });
+}
+
+#[test]
+fn a_waker_may_use_the_archive_and_close_the_log() {
+    struct Busy(Arc<Log>, Mutex<Option<mpsc::Sender<()>>>);
+    impl Wake for Busy {
+        fn wake(self: Arc<Self>) {
+            let Some(done) = self.1.lock().unwrap().take() else { return };
+            // An executor cannot run inside the waker of its own log, so the async call is left out.
+            [0, 1, 3, 4, 5].into_iter().for_each(|call| append_and(&self.0, CALLS[call]));
+            self.0.close().unwrap();
+            done.send(()).unwrap();
+        }
+    }
+    without_deadlock(|site, place| {
+        let (log, (done, woken)) = (Arc::new(place.writer(site)), mpsc::channel());
+        let waker = Waker::from(Arc::new(Busy(log.clone(), Mutex::new(Some(done)))));
+        // The fold can be over before the future has gone to sleep.
+        loop {
+            fill(&log, 1, 1, 100);
+            let mut waiting = pin!(log.wait_archived_async(log.next_position().unwrap() - 1));
+            if waiting.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
+                return woken.recv().unwrap();
+            }
+        }
     });
 }

@@ -40,7 +40,6 @@ pub struct Fold {
 impl Fold {
     pub fn run(self) -> Result<()> {
         let dir = self.dir.as_ref().expect("it is required without a subcommand");
-        archiving::refuse_address(dir)?;
         let log = archiving::options(Mode::Maintain).open(dir)?;
         archiving::require(&log, dir)?;
         let interrupt = Interrupt::catch()?;
