@@ -124,9 +124,11 @@ impl Group {
     /// Makes `worker`'s leases on these records end `lease` from now. Returns those that it still has.
     pub fn extend(&self, worker: &str, positions: &[u64], lease: Duration) -> Result<Vec<u64>> {
         check_lease(worker, lease)?;
-        let mut ends_sooner = false;
-        let kept = self.0.update(|bookmark| {
-            let expires_ns = self.0.catalog.folder.disk.now_ns().saturating_add(nanoseconds(lease));
+        let (mut kept, mut ends_sooner) = (Vec::new(), false);
+        let folder = &self.0.catalog.folder;
+        kept.try_reserve_exact(positions.len()).map_err(|_| Error::out_of_memory(folder.disk.path()))?;
+        self.0.update(|bookmark| {
+            let expires_ns = folder.disk.now_ns().saturating_add(nanoseconds(lease));
             let mut renew = |position: &u64| {
                 let held = bookmark.pending.get_mut(position).filter(|held| held.worker == worker);
                 held.map(|held| {
@@ -134,7 +136,8 @@ impl Group {
                 })
                 .is_some()
             };
-            Ok(positions.iter().copied().filter(&mut renew).collect())
+            kept.extend(positions.iter().copied().filter(&mut renew));
+            Ok(())
         })?;
         if ends_sooner {
             self.0.wake_claimers();
