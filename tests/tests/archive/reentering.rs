@@ -12,6 +12,7 @@ use std::time::Duration;
 use firmlog::{Error, Log, Mode, Progress, Prune, RestoreTo};
 use firmlog_tests::{PATIENCE, Site, assert_fails, assert_holds, block_on, fill};
 
+use crate::meddling::meddling;
 use crate::place::{Place, append_each, on_directory, quietly, rot_record};
 
 /// Fails instead of hanging.
@@ -142,15 +143,18 @@ fn a_waker_may_use_the_archive_and_close_the_log() {
         }
     }
     without_deadlock(|site, place| {
-        let (log, (done, woken)) = (Arc::new(place.writer(site)), mpsc::channel());
+        drop(place.writer(site));
+        // No upload ends before the future has gone to sleep.
+        let gate = Arc::new(Mutex::new(()));
+        let (gate_of_store, closed) = (gate.clone(), gate.lock().unwrap());
+        let connector = meddling(place, move |_, put| gate_of_store.lock().map(drop).is_ok() && put());
+        let log = Arc::new(site.options().connector(connector).open(&site.path).unwrap());
+        let (done, woken) = mpsc::channel();
         let waker = Waker::from(Arc::new(Busy(log.clone(), Mutex::new(Some(done)))));
-        // The fold can be over before the future has gone to sleep.
-        loop {
-            fill(&log, 1, 1, 100);
-            let mut waiting = pin!(log.wait_archived_async(log.next_position().unwrap() - 1));
-            if waiting.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {
-                return woken.recv().unwrap();
-            }
-        }
+        fill(&log, 1, 1, 100);
+        let mut waiting = pin!(log.wait_archived_async(0));
+        assert!(waiting.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        drop(closed);
+        woken.recv().unwrap();
     });
 }
