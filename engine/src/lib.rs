@@ -18,75 +18,49 @@
 
 #![warn(missing_docs)]
 
-// Each layer uses only those above it in this list.
-mod sys;
-
-#[cfg(feature = "simulation")]
-pub mod disk;
-#[cfg(not(feature = "simulation"))]
-mod disk;
-
-mod format;
-
-mod store;
-
-mod segment;
-
-mod recovery;
-
-mod chain;
-
-mod read;
-
-mod scrub;
-
-mod write;
-
-mod retention;
-
-mod consume;
-
-mod archive;
-
-mod report;
-
-mod log;
-
-// The vocabulary that all layers share.
+// Each layer uses only those above it in this list. A test checks that.
 mod batch;
 mod error;
 pub mod limits;
+pub mod objects;
 mod options;
 mod policy;
 mod progress;
 mod status;
 
-/// For those who bring a store of their own.
-pub mod objects {
-    pub use crate::chain::store::{Reply, Store};
-}
+mod format;
 
-pub use archive::heal::HealReport;
-pub use archive::prune::{Prune, PruneLimit, PruneReport};
-pub use archive::restore::{RestoreReport, RestoreTo};
-pub use archive::standalone::Archive;
-pub use archive::verify::ArchiveReport;
+mod io;
+
+mod core;
+
+mod services;
+
+mod log;
+
 pub use batch::{Batch, NO_TIMESTAMP, Record};
-pub use consume::ConsumerOptions;
-pub use consume::consumer::Consumer;
-pub use consume::group::{Claim, Group, Pending};
-pub use consume::lag::Lag;
+pub use core::read::reader::Reader;
 pub use error::{Error, Result};
+#[cfg(feature = "simulation")]
+pub use io::disk;
+pub use io::wait::interruptible;
 pub use log::Log;
 pub use options::{Clock, Io, Mode, Options};
 pub use policy::Retention;
 pub use progress::Progress;
-pub use read::reader::Reader;
-pub use report::archive::{ArchiveStatus, FormerArchive, Origin};
-pub use report::check::{Check, MaxLag};
-pub use report::front::{KeptBecause, RetentionStatus};
-pub use retention::trim::{LimitedBy, Trim, TrimReport};
-pub use scrub::ScrubReport;
-pub use scrub::repair::RepairReport;
+pub use services::archive::heal::HealReport;
+pub use services::archive::prune::{Prune, PruneLimit, PruneReport};
+pub use services::archive::restore::{RestoreReport, RestoreTo};
+pub use services::archive::standalone::Archive;
+pub use services::archive::verify::ArchiveReport;
+pub use services::consumers::ConsumerOptions;
+pub use services::consumers::consumer::Consumer;
+pub use services::consumers::group::{Claim, Group, Pending};
+pub use services::consumers::lag::Lag;
+pub use services::retention::trim::{LimitedBy, Trim, TrimReport};
+pub use services::scrub::ScrubReport;
+pub use services::scrub::repair::RepairReport;
+pub use services::status::archive::{ArchiveStatus, FormerArchive, Origin};
+pub use services::status::check::{Check, MaxLag};
+pub use services::status::front::{KeptBecause, RetentionStatus};
 pub use status::{ConsumerStatus, IoStatus, LogId, Status};
-pub use sys::wait::interruptible;

@@ -5,9 +5,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::chain::link::Connector;
-use crate::chain::store::Store;
 use crate::format::control::Control;
+use crate::objects::Store;
 use crate::policy::check_duration;
 use crate::{Error, Result, limits};
 
@@ -66,7 +65,7 @@ words!(Io, "an I/O back end", Auto = "auto", Uring = "uring", Sync = "sync");
 impl Io {
     /// The back end that a writer with this choice would get in this process, and why.
     pub fn probe(self) -> Result<(Self, String)> {
-        crate::disk::backend::choose(self).map(|(queue, reason)| (queue.backend(), reason))
+        crate::io::disk::backend::choose(self).map(|(queue, reason)| (queue.backend(), reason))
     }
 }
 
@@ -81,6 +80,18 @@ pub enum Clock {
     Writer,
 }
 words!(Clock, "a clock", Arrival = "arrival", Writer = "writer");
+
+type Connect = dyn Fn(&str, bool) -> Result<Box<dyn Store>> + Send + Sync;
+
+/// Makes the client for an archive's address.
+#[derive(Clone)]
+pub(crate) struct Connector(pub Arc<Connect>);
+
+impl fmt::Debug for Connector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Connector")
+    }
+}
 
 /// Settings for opening a log. The defaults append, and create the log if there is none.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use crate::sys::wait::check_interrupt;
+use crate::io::wait::check_interrupt;
 use crate::{Error, Result};
 
 /// How far a scrub, a fold, a verification or a restore has come.

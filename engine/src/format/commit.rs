@@ -3,7 +3,7 @@
 use super::envelope::{self, Magic, Unreadable};
 use super::fields::{Fields, narrow};
 use super::index::{self, Entry, Index};
-use super::{BLOCK_BYTES, Offset, Tally};
+use super::{BLOCK_BYTES, LogPoint, Offset};
 use crate::LogId;
 
 const MAGIC: &Magic = b"firmlogS";
@@ -26,7 +26,7 @@ pub struct Identity {
     pub log_id: LogId,
     /// Random. Within one salt, no offset is ever written with two different contents.
     pub salt: u64,
-    pub start: Tally,
+    pub start: LogPoint,
 }
 
 /// Everything about a segment as of one commit.
@@ -37,7 +37,7 @@ pub struct Commit {
     /// Nothing more will be added to the segment.
     pub sealed: bool,
     pub end_offset: Offset,
-    pub end: Tally,
+    pub end: LogPoint,
     /// How far the segment was known to be durable when this was written.
     pub proven_offset: Offset,
     pub proven_position: u64,
@@ -66,7 +66,7 @@ impl Commit {
 
     /// Stands in where damage took the slots. Frames verify themselves, so those that reached their
     /// home stay readable, and the rest of the positions read as damaged.
-    pub fn salvaged(segment: Identity, file_bytes: u64, end: Tally) -> Self {
+    pub fn salvaged(segment: Identity, file_bytes: u64, end: LogPoint) -> Self {
         let end_offset =
             Offset(file_bytes.min(u32::MAX.into())).block_start().max(FRAMES_START + BLOCK_BYTES);
         let whole = Entry { offset: FRAMES_START, start: segment.start, latest_writer_ns: i64::MAX };
@@ -126,10 +126,10 @@ impl Commit {
         let segment = Identity {
             log_id: LogId(fields.array()?),
             salt: fields.u64()?,
-            start: Tally::decode(&mut fields)?,
+            start: LogPoint::decode(&mut fields)?,
         };
         let (sequence, sealed) = (fields.count()?, fields.flag()?);
-        let (end_offset, end) = (fields.offset()?, Tally::decode(&mut fields)?);
+        let (end_offset, end) = (fields.offset()?, LogPoint::decode(&mut fields)?);
         let commit = Self {
             segment,
             sequence,

@@ -9,7 +9,7 @@ use super::fields::{Fields, narrow};
 use super::marks::{self, Marks};
 use super::policy::{self, StoredPolicy};
 use super::ranges::Ranges;
-use super::{BLOCK_BYTES, Offset, Tally};
+use super::{BLOCK_BYTES, LogPoint, Offset};
 use crate::{LogId, NO_TIMESTAMP, limits};
 
 pub const MAGIC: &Magic = b"firmlogC";
@@ -32,7 +32,7 @@ pub struct Control {
     /// The first position of the oldest segment that must exist. Older files are leftovers.
     pub first_segment: u64,
     /// Where the log ended when this was written. Only an open head can have gone further.
-    pub end: Tally,
+    pub end: LogPoint,
     pub head: Option<Head>,
     pub patch: Option<Patch>,
     /// Positions whose loss an operator has accepted.
@@ -95,7 +95,7 @@ impl Control {
             segment_bytes: DEFAULT_SEGMENT_BYTES,
             earliest_position: 0,
             first_segment: 0,
-            end: Tally::default(),
+            end: LogPoint::default(),
             head: None,
             patch: None,
             gaps: Ranges::default(),
@@ -139,7 +139,7 @@ impl Control {
         (self.head, self.patch) = (None, None);
         // Only a drive that lost flushed writes leaves `last` behind. Positions still never go back.
         let position = last.end.position.max(self.end.position).max(self.earliest_position);
-        self.end = Tally { position, ..last.end };
+        self.end = LogPoint { position, ..last.end };
         if self.earliest_position == position {
             self.first_segment = position;
         }
@@ -193,7 +193,7 @@ impl Control {
             segment_bytes: segment_bytes(fields)?,
             earliest_position: fields.count()?,
             first_segment: fields.count()?,
-            end: Tally::decode(fields)?,
+            end: LogPoint::decode(fields)?,
             head: fields.optional(|fields| decode_head(fields, log_id))?,
             patch: fields.optional(Patch::decode)?,
             gaps: Ranges::decode(fields)?,
@@ -221,7 +221,7 @@ pub fn segment_bytes(fields: &mut Fields<'_>) -> Option<u64> {
 }
 
 fn decode_head(fields: &mut Fields<'_>, log_id: LogId) -> Option<Head> {
-    let segment = Identity { log_id, salt: fields.u64()?, start: Tally::decode(fields)? };
+    let segment = Identity { log_id, salt: fields.u64()?, start: LogPoint::decode(fields)? };
     Some(Head {
         segment,
         capacity_bytes: segment_bytes(fields)?,

@@ -8,7 +8,7 @@ use crc32c::crc32c;
 use super::commit::Identity;
 use super::fields::{Fields, narrow, varint};
 use super::marks::{self, Mark};
-use super::{Offset, Tally};
+use super::{LogPoint, Offset};
 use crate::NO_TIMESTAMP;
 
 pub const HEADER_BYTES: usize = 24;
@@ -142,8 +142,8 @@ impl Header {
 
     /// For a frame without records, at the point `at`.
     #[inline]
-    pub fn without_records(kind: Kind, body_bytes: usize, continues: bool, at: Tally) -> Self {
-        let Tally { position, arrival_ns, .. } = at;
+    pub fn without_records(kind: Kind, body_bytes: usize, continues: bool, at: LogPoint) -> Self {
+        let LogPoint { position, arrival_ns, .. } = at;
         Self {
             kind,
             timestamps: false,
@@ -167,7 +167,7 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// A marks frame with one change and no link, in `body`.
-    pub fn of_mark(source: &str, mark: Mark, continues: bool, at: Tally, body: &'a mut Vec<u8>) -> Self {
+    pub fn of_mark(source: &str, mark: Mark, continues: bool, at: LogPoint, body: &'a mut Vec<u8>) -> Self {
         body.clear();
         marks::encode_link(None, body);
         marks::encode_entries([(source, mark)], body);
@@ -194,8 +194,8 @@ impl<'a> Frame<'a> {
 
     /// The point after this frame, given the one before it.
     #[inline]
-    pub fn advance(&self, before: Tally) -> Tally {
-        Tally {
+    pub fn advance(&self, before: LogPoint) -> LogPoint {
+        LogPoint {
             position: self.header.next_position(),
             record_bytes: before.record_bytes
                 + self.records().map(|(data, _)| data.len() as u64).sum::<u64>(),
@@ -262,7 +262,7 @@ mod tests {
     const SEGMENT: Identity = Identity {
         log_id: LogId([7; 16]),
         salt: 99,
-        start: Tally { position: 1000, record_bytes: 0, arrival_ns: 0 },
+        start: LogPoint { position: 1000, record_bytes: 0, arrival_ns: 0 },
     };
     const AT: Offset = Offset(40_000);
 

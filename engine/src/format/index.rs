@@ -6,7 +6,7 @@
 
 use super::commit::{FRAMES_START, Identity};
 use super::fields::{Fields, narrow};
-use super::{Offset, Tally};
+use super::{LogPoint, Offset};
 
 pub const FANOUT: usize = 48;
 pub const ENTRY_BYTES: usize = 28;
@@ -15,7 +15,7 @@ pub const ENTRY_BYTES: usize = 28;
 pub struct Entry {
     /// Where its first frame starts.
     pub offset: Offset,
-    pub start: Tally,
+    pub start: LogPoint,
     /// The latest time by the writer's clock among the records up to the next entry.
     pub latest_writer_ns: i64,
 }
@@ -84,7 +84,7 @@ pub fn decode_entries(
     while !fields.0.is_empty() {
         let entry = Entry {
             offset: fields.offset()?,
-            start: Tally {
+            start: LogPoint {
                 position: segment.start.position + u64::from(fields.u32()?),
                 record_bytes: segment.start.record_bytes + u64::from(fields.u32()?),
                 arrival_ns: fields.i64()?,

@@ -67,7 +67,7 @@ impl Sub for Offset {
 
 /// A point between two records, by each of the measures that only grow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct LogPoint {
     /// The position of the record after it.
     pub position: u64,
     /// The sum of the lengths of all records before it, trimmed ones included.
@@ -76,7 +76,7 @@ pub struct Tally {
     pub arrival_ns: i64,
 }
 
-impl Tally {
+impl LogPoint {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.position.to_le_bytes());
         out.extend(self.record_bytes.to_le_bytes());

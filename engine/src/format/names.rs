@@ -7,7 +7,7 @@ pub const CONTROL: &str = "firmlog.control";
 pub const NEW_CONTROL: &str = "firmlog.control.new";
 /// It is there while a restore fills the folder.
 pub const RESTORING: &str = "firmlog.restoring";
-pub const BOARD: &str = "firmlog.live";
+pub const LIVE: &str = "firmlog.live";
 /// A trimmed segment that waits to be used again.
 pub const SPARE: &str = "firmlog.spare";
 

@@ -9,7 +9,7 @@ use super::fields::Fields;
 use super::frame::{self, Frame, Header, Kind};
 use super::marks::{self, Marks};
 use super::policy;
-use super::{COUNT_LIMIT, Offset, Tally};
+use super::{COUNT_LIMIT, LogPoint, Offset};
 use crate::{LogId, NO_TIMESTAMP, Retention, limits};
 
 const LABEL_MAGIC: &Magic = b"firmlogA";
@@ -35,17 +35,17 @@ pub struct Label {
     pub log_id: LogId,
     pub written_ns: i64,
     /// `None` for a fence.
-    pub span: Option<Span>,
+    pub extent: Option<Extent>,
 }
 
 /// Which part of the log an object stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
+pub struct Extent {
     /// Where the object before it ended.
     pub from: u64,
     /// Where its frames start. The positions since `from` are a gap.
-    pub start: Tally,
-    pub end: Tally,
+    pub start: LogPoint,
+    pub end: LogPoint,
     /// The log had no later record at this time.
     pub complete_ns: Option<i64>,
     /// As of an earlier position, changes to marks may be missing from the chain.
@@ -70,12 +70,12 @@ impl Label {
             out.extend(self.sequence.to_le_bytes());
             out.extend(self.log_id.0);
             out.extend(self.written_ns.to_le_bytes());
-            let Some(span) = &self.span else { return };
-            out.extend(span.from.to_le_bytes());
-            span.start.encode(out);
-            span.end.encode(out);
-            out.extend(span.complete_ns.unwrap_or(NO_TIMESTAMP).to_le_bytes());
-            out.extend([span.marks_known_from, span.bytes].into_iter().flat_map(u64::to_le_bytes));
+            let Some(extent) = &self.extent else { return };
+            out.extend(extent.from.to_le_bytes());
+            extent.start.encode(out);
+            extent.end.encode(out);
+            out.extend(extent.complete_ns.unwrap_or(NO_TIMESTAMP).to_le_bytes());
+            out.extend([extent.marks_known_from, extent.bytes].into_iter().flat_map(u64::to_le_bytes));
         });
     }
 
@@ -87,22 +87,23 @@ impl Label {
 
     fn decode_body(mut fields: Fields<'_>) -> Option<Self> {
         let (sequence, log_id, written_ns) = (fields.count()?, LogId(fields.array()?), fields.i64()?);
-        let span = if fields.0.is_empty() { None } else { Some(Span::decode(&mut fields)?) };
-        fields.finish(Self { sequence, log_id, written_ns, span })
+        let extent = if fields.0.is_empty() { None } else { Some(Extent::decode(&mut fields)?) };
+        fields.finish(Self { sequence, log_id, written_ns, extent })
     }
 }
 
-impl Span {
+impl Extent {
     fn decode(fields: &mut Fields<'_>) -> Option<Self> {
-        let span = Self {
+        let extent = Self {
             from: fields.count()?,
-            start: Tally::decode(fields)?,
-            end: Tally::decode(fields)?,
+            start: LogPoint::decode(fields)?,
+            end: LogPoint::decode(fields)?,
             complete_ns: fields.time()?,
             marks_known_from: fields.count()?,
             bytes: fields.count()?,
         };
-        (span.from <= span.start.position && span.start.position <= span.end.position).then_some(span)
+        (extent.from <= extent.start.position && extent.start.position <= extent.end.position)
+            .then_some(extent)
     }
 }
 
@@ -130,7 +131,7 @@ impl Preamble {
 }
 
 /// Binds frames to their object, as a segment's salt does to its file.
-fn identity(sequence: u64, log_id: LogId, start: Tally) -> Identity {
+fn identity(sequence: u64, log_id: LogId, start: LogPoint) -> Identity {
     Identity { log_id, salt: sequence ^ u128::from_le_bytes(log_id.0) as u64, start }
 }
 
@@ -139,13 +140,19 @@ pub struct Draft {
     bytes: Vec<u8>,
     sequence: u64,
     identity: Identity,
-    pub end: Tally,
+    pub end: LogPoint,
     /// The length and the end as of the last whole batch.
-    whole: (usize, Tally),
+    whole: (usize, LogPoint),
 }
 
 impl Draft {
-    pub fn new(sequence: u64, log_id: LogId, start: Tally, preamble: &Preamble, expected_bytes: u64) -> Self {
+    pub fn new(
+        sequence: u64,
+        log_id: LogId,
+        start: LogPoint,
+        preamble: &Preamble,
+        expected_bytes: u64,
+    ) -> Self {
         let mut bytes = vec![0; LABEL_BYTES];
         preamble.encode(&mut bytes);
         // This only saves copies, so it may fail.
@@ -186,14 +193,14 @@ impl Draft {
         written_ns: i64,
         complete_ns: Option<i64>,
         marks_known_from: u64,
-    ) -> (Span, Vec<u8>) {
+    ) -> (Extent, Vec<u8>) {
         let (start, end, bytes) = (self.identity.start, self.end, self.bytes.len() as u64);
-        let span = Span { from, start, end, complete_ns, marks_known_from, bytes };
+        let extent = Extent { from, start, end, complete_ns, marks_known_from, bytes };
         let mut label = Vec::new();
-        Label { sequence: self.sequence, log_id: self.identity.log_id, written_ns, span: Some(span) }
+        Label { sequence: self.sequence, log_id: self.identity.log_id, written_ns, extent: Some(extent) }
             .encode(&mut label);
         self.bytes[..LABEL_BYTES].copy_from_slice(&label);
-        (span, self.bytes)
+        (extent, self.bytes)
     }
 }
 
@@ -201,7 +208,7 @@ impl Draft {
 pub struct Object {
     pub sequence: u64,
     pub log_id: LogId,
-    pub span: Span,
+    pub extent: Extent,
     pub preamble: Preamble,
     pub bytes: Vec<u8>,
     /// Where its first frame starts.
@@ -211,12 +218,12 @@ pub struct Object {
 impl Object {
     /// `label` is the one at the start of `bytes`.
     pub fn decode(label: Label, bytes: Vec<u8>) -> Option<Self> {
-        let span = label.span.filter(|span| span.bytes == bytes.len() as u64)?;
+        let extent = label.extent.filter(|extent| extent.bytes == bytes.len() as u64)?;
         let body = envelope::unwrap(PREAMBLE_MAGIC, &bytes[LABEL_BYTES..]).ok()?;
         let (preamble, frames_at) =
             (Preamble::decode(body)?, LABEL_BYTES + envelope::HEADER_BYTES + body.len());
-        let identity = identity(label.sequence, label.log_id, span.start);
-        let (mut at, mut position, mut marks) = (frames_at, span.start.position, preamble.marks.clone());
+        let identity = identity(label.sequence, label.log_id, extent.start);
+        let (mut at, mut position, mut marks) = (frames_at, extent.start.position, preamble.marks.clone());
         while at < bytes.len() {
             let (header, binding) = Header::decode(&bytes[at..], &identity, Offset(at as u64))?;
             let frame = Frame { header, body: binding.verify(bytes[at..].get(..header.frame_bytes())?)? };
@@ -233,14 +240,21 @@ impl Object {
             (at, position) = (at + header.frame_bytes(), header.next_position());
         }
         let Label { sequence, log_id, .. } = label;
-        (position == span.end.position).then_some(Self { sequence, log_id, span, preamble, bytes, frames_at })
+        (position == extent.end.position).then_some(Self {
+            sequence,
+            log_id,
+            extent,
+            preamble,
+            bytes,
+            frames_at,
+        })
     }
 
     /// The frame that starts at `at`, which is `frames_at` or the end of another.
     #[inline]
     pub fn frame(&self, at: usize) -> Option<Frame<'_>> {
         let header =
-            Header::decode_unchecked(self.bytes[at..].get(4..)?.first_chunk()?, self.span.start.position)?;
+            Header::decode_unchecked(self.bytes[at..].get(4..)?.first_chunk()?, self.extent.start.position)?;
         Some(Frame { header, body: &self.bytes[at + frame::HEADER_BYTES..][..header.body_bytes] })
     }
 

@@ -5,13 +5,14 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use super::Log;
-use crate::archive::fold::Care;
-use crate::archive::{heal, prune, set, verify};
-use crate::read::past;
-use crate::sys::wait::Deadline;
+use crate::io::wait::Deadline;
+use crate::services::archive::fold::Care;
+use crate::services::archive::past;
+use crate::services::archive::{heal, prune, set, verify};
+use crate::services::scrub;
 use crate::{
     ArchiveReport, ArchiveStatus, Clock, Error, HealReport, Mode, Progress, Prune, PruneReport, Reader,
-    Result, progress, scrub,
+    Result, progress,
 };
 
 /// A handle reaches an archive through the [`connector`](crate::Options::connector) that it was opened with.
@@ -20,8 +21,8 @@ impl Log {
     /// folded. `None` unsets it, which stays on record. Setting the same one again changes nothing.
     pub fn set_archive(&self, url: Option<&str>) -> Result<()> {
         self.maintain("set the archive", || match url {
-            Some(url) => set::set(&self.catalog, url),
-            None => set::unset(&self.catalog),
+            Some(url) => set::set(&self.link, url),
+            None => set::unset(&self.link),
         })
     }
 
@@ -43,22 +44,22 @@ impl Log {
 
     /// The watermark: one past the last record that is in the archive. Without an archive it is 0.
     pub fn archived_position(&self) -> Result<u64> {
-        Ok(self.catalog.view()?.control().archiving.current.as_ref().map_or(0, |stored| stored.position))
+        Ok(self.views.view()?.control().archiving.current.as_ref().map_or(0, |stored| stored.position))
     }
 
     /// The archive's part of [`Log::status`], cheap enough to poll. It fails once no fold through this
     /// handle can succeed any more: the log is fenced, or the handle has stopped.
     pub fn archive_status(&self) -> Result<Option<ArchiveStatus>> {
-        let (catalog, view) = (&self.catalog, self.catalog.view()?);
-        view.control().check_not_fenced().and_then(|()| catalog.folder.check_running())?;
-        catalog.archive_status(&view, catalog.folder.disk.now_ns(), &mut Vec::new())
+        let (views, view) = (&self.views, self.views.view()?);
+        view.control().check_not_fenced().and_then(|()| views.folder.check_running())?;
+        views.archive_status(&view, views.folder.disk.now_ns(), &mut Vec::new())
     }
 
     /// Waits until the record at `position`, which may be only submitted, is in the archive. It is
     /// folded at once, by a running archiver or else by this handle, and waiters share uploads. An outage
     /// makes it wait. A timeout of zero starts the fold and only asks.
     pub fn wait_archived(&self, position: u64, timeout: Option<Duration>) -> Result<()> {
-        self.catalog.folder.check_open()?;
+        self.views.folder.check_open()?;
         self.archiver.wait(position, Deadline::after(timeout))
     }
 
@@ -76,14 +77,14 @@ impl Log {
     /// Like [`Log::read`], but records that were trimmed come from the archive. `None` starts at its
     /// first record. Each new object makes a call wait for a download.
     pub fn read_archived(&self, position: Option<u64>) -> Result<Reader> {
-        Reader::with_archive(self.catalog.clone(), position)
+        past::read(&self.link, position)
     }
 
     /// Like [`Log::position_at`], but it also searches the records that were trimmed and are in the
     /// archive. Pass the result to [`Log::read_archived`]. The archive has no index of the writer's
     /// timestamps, so a search by [`Clock::Writer`] downloads it from its start up to the answer.
     pub fn position_at_archived(&self, when_ns: i64, clock: Clock) -> Result<u64> {
-        past::position_at(&self.catalog, when_ns, clock)
+        past::position_at(&self.link, when_ns, clock)
     }
 
     /// Removes the archive's oldest objects. Unless it is forced, it keeps every record that the log
@@ -91,7 +92,7 @@ impl Log {
     /// Forcing needs mode `a` or `r+`, because the log stores that the loss was accepted.
     pub fn prune_archive(&self, prune: Prune) -> Result<PruneReport> {
         let record = !prune.dry_run && (prune.force || self.mode != Mode::Read);
-        let work = || prune::prune_own(&self.catalog, prune, record);
+        let work = || prune::prune_own(&self.link, prune, record);
         if record { self.maintain("force a prune", work) } else { work() }
     }
 
@@ -99,9 +100,9 @@ impl Log {
     /// record, and holds every trim until a later call finds none. If another log has taken the archive
     /// over, it is [`Error::Fenced`].
     pub fn verify_archive(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<ArchiveReport> {
-        let record = self.mode != Mode::Read && self.catalog.folder.failure().is_none();
+        let record = self.mode != Mode::Read && self.views.folder.failure().is_none();
         let mut pace = progress::pace(progress);
-        let mut work = || verify::verify_own(&self.catalog, record, &mut pace);
+        let mut work = || verify::verify_own(&self.link, record, &mut pace);
         let report = if record { self.writing(work) } else { work() }?;
         match report.id.filter(|&id| id != self.id && report.ok()) {
             // A fold meets the fence, and stops the log.
@@ -118,9 +119,9 @@ impl Log {
         dry_run: bool,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<HealReport> {
-        let mut pace = scrub::pace(&self.catalog, None, &mut progress);
+        let mut pace = scrub::pace(&self.views, None, &mut progress);
         self.maintain("repair", || {
-            heal::heal(&self.catalog, self.writer.as_deref(), &self.archiver, dry_run, &mut pace)
+            heal::heal(&self.link, self.writer.as_deref(), &self.archiver, dry_run, &mut pace)
         })
     }
 }

@@ -10,22 +10,24 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::archive::archiver::Archiver;
-use crate::consume::{self, Access};
-use crate::disk::Disk;
-use crate::disk::linux::LinuxDisk;
+use crate::core::commit::{self, Patience, Writer};
+use crate::core::read::views::Views;
+use crate::core::segment::search::Goal;
+use crate::core::store::folder::Folder;
+use crate::core::store::maintenance::Maintenance;
 use crate::format::bookmark::Kind;
-use crate::read::catalog::Catalog;
-use crate::retention::{keeper, pass, trim};
-use crate::segment::search::Goal;
-use crate::store::folder::Folder;
-use crate::store::maintenance::Maintenance;
-use crate::sys::wait::Deadline;
-use crate::sys::{lock, thread};
-use crate::write::{self, Patience, Writer};
+use crate::io::disk::Disk;
+use crate::io::disk::linux::LinuxDisk;
+use crate::io::wait::Deadline;
+use crate::io::{lock, thread};
+use crate::services::archive::archiver::Archiver;
+use crate::services::archive::link::Link;
+use crate::services::consumers::{self, BookmarkHandle};
+use crate::services::retention::{keeper, pass, trim};
+use crate::services::scrub;
 use crate::{
     Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Progress, Reader,
-    RepairReport, Result, Retention, ScrubReport, Status, Trim, TrimReport, batch, scrub,
+    RepairReport, Result, Retention, ScrubReport, Status, Trim, TrimReport, batch,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -38,7 +40,8 @@ pub struct Log {
     id: LogId,
     mode: Mode,
     io: Io,
-    catalog: Arc<Catalog>,
+    views: Arc<Views>,
+    link: Arc<Link>,
     writer: Option<Arc<Writer>>,
     archiver: Arc<Archiver>,
     /// The thread that runs retention. Locked while closing, so that a second closer returns only when the log is closed.
@@ -64,23 +67,25 @@ impl Log {
         }
         let writer =
             queue.map(|(queue, reason)| Writer::open(folder.clone(), queue, reason, options)).transpose()?;
-        let catalog = Arc::new(Catalog::new(folder, options));
-        let archiver = Arc::new(Archiver::new(catalog.clone(), writer.clone(), options.mode != Mode::Read));
+        let views = Arc::new(Views::new(folder, options));
+        let link = Arc::new(Link::new(views.clone(), options.connector.clone()));
+        let archiver = Arc::new(Archiver::new(link.clone(), writer.clone(), options.mode != Mode::Read));
         // From here on, a failure closes the writer again.
         let mut log = Self {
             id: LogId([0; 16]),
             mode: options.mode,
             io: options.io,
-            catalog,
+            views,
+            link,
             writer,
             archiver,
             keeper: Mutex::new(None),
         };
-        log.id = log.catalog.view()?.control().log_id;
+        log.id = log.views.view()?.control().log_id;
         if appends {
-            log.writing(|| consume::rewind::rewind_past_the_end(&log.catalog))?;
+            log.writing(|| consumers::rewind::rewind_past_the_end(&log.views))?;
         }
-        log.keeper = Mutex::new(log.writer.as_ref().and_then(|writer| keeper::start(&log.catalog, writer)));
+        log.keeper = Mutex::new(log.writer.as_ref().and_then(|writer| keeper::start(&log.views, writer)));
         Ok(log)
     }
 
@@ -160,32 +165,32 @@ impl Log {
     /// The durable mark of `source`, if it has one.
     pub fn mark(&self, source: &str) -> Result<Option<u64>> {
         batch::check_source(source)?;
-        self.catalog.with_view(|view| Ok(self.catalog.marks(view)?.get(source)))
+        self.views.with_view(|view| Ok(view.marks()?.get(source)))
     }
 
     /// A reader that starts at `position`, or at the earliest record.
     pub fn read(&self, position: Option<u64>) -> Result<Reader> {
-        Reader::new(self.catalog.clone(), position)
+        Reader::new(self.views.clone(), position)
     }
 
     /// The first position that has not been trimmed.
     pub fn earliest_position(&self) -> Result<u64> {
-        Ok(self.catalog.view()?.earliest_position())
+        Ok(self.views.view()?.earliest_position())
     }
 
     /// One past the last durable record.
     pub fn next_position(&self) -> Result<u64> {
-        Ok(self.catalog.view()?.next_position)
+        Ok(self.views.view()?.next_position)
     }
 
     /// How many records after the next position a crashed writer left, and this handle may not recover.
     pub fn unproven_records(&self) -> Result<u64> {
-        Ok(self.catalog.view()?.unproven_records)
+        Ok(self.views.view()?.unproven_records)
     }
 
     /// How many bytes of frames a segment takes before the next one starts.
     pub fn segment_bytes(&self) -> Result<u64> {
-        Ok(self.catalog.view()?.control().segment_bytes)
+        Ok(self.views.view()?.control().segment_bytes)
     }
 
     /// The first record whose time by `clock` is at or after `when_ns`, or else the next position.
@@ -194,47 +199,48 @@ impl Log {
             Clock::Arrival => Goal::ArrivedFrom(when_ns),
             Clock::Writer => Goal::WrittenFrom(when_ns),
         };
-        self.catalog.with_view(|view| self.catalog.find(view, view.earliest_position(), goal))
+        self.views.with_view(|view| view.find(view.earliest_position(), goal))
     }
 
     /// Removes the oldest records. The new earliest position is durable when this returns.
     pub fn trim(&self, trim: Trim) -> Result<TrimReport> {
-        self.maintain("trim", || trim::trim(&self.catalog, trim))
+        self.maintain("trim", || trim::trim(&self.views, trim))
     }
 
     /// Stores the policy, in place of any other. Whichever process is the writer runs it on its interval.
     pub fn set_retention(&self, policy: Retention) -> Result<()> {
-        self.maintain("set the retention", || pass::set_policy(&self.catalog, Some(policy)))
+        self.maintain("set the retention", || pass::set_policy(&self.views, Some(policy)))
     }
 
     /// The stored policy, even if it is paused.
     pub fn retention(&self) -> Result<Option<Retention>> {
-        Ok(self.catalog.view()?.control().retention.as_ref().map(|stored| stored.policy))
+        Ok(self.views.view()?.control().retention.as_ref().map(|stored| stored.policy))
     }
 
     /// Removes the stored policy. From then on only [`Log::trim`] removes records.
     pub fn clear_retention(&self) -> Result<()> {
-        self.maintain("clear the retention", || pass::set_policy(&self.catalog, None))
+        self.maintain("clear the retention", || pass::set_policy(&self.views, None))
     }
 
     /// Runs one pass of the stored policy now. With `dry_run` it only reports.
     pub fn apply_retention(&self, dry_run: bool) -> Result<TrimReport> {
-        self.maintain("apply the retention", || pass::apply(&self.catalog, self.writer.as_deref(), dry_run))
+        self.maintain("apply the retention", || pass::apply(&self.views, self.writer.as_deref(), dry_run))
     }
 
     /// The consumer of this name. Any mode will do, given write access to the log's `consumers` folder.
     pub fn consumer(&self, name: &str, options: ConsumerOptions) -> Result<Consumer> {
-        Access::open(&self.catalog, self.writer.as_ref(), name, Kind::Consumer, options).map(Consumer)
+        BookmarkHandle::open(&self.views, self.writer.as_ref(), name, Kind::Consumer, options)
+            .map(|handle| Consumer(handle, self.link.clone()))
     }
 
     /// The group of this name. Consumers and groups share one set of names.
     pub fn group(&self, name: &str, options: ConsumerOptions) -> Result<Group> {
-        Access::open(&self.catalog, self.writer.as_ref(), name, Kind::Group, options).map(Group)
+        BookmarkHandle::open(&self.views, self.writer.as_ref(), name, Kind::Group, options).map(Group)
     }
 
     /// Removes the consumer or group of this name, even one that is too damaged to open.
     pub fn delete_consumer(&self, name: &str) -> Result<()> {
-        self.writing(|| consume::delete(&self.catalog, name))
+        self.writing(|| consumers::delete(&self.views, name))
     }
 
     /// Verifies every stored byte from the drive, also beside a live writer. In modes `a` and `r+`
@@ -250,9 +256,9 @@ impl Log {
         max_bytes_per_second: Option<u64>,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<ScrubReport> {
-        let report = scrub::scrub(&self.catalog, max_bytes_per_second, &mut progress)?;
-        if self.mode != Mode::Read && self.catalog.folder.failure().is_none() {
-            self.maintain("record a scrub", || scrub::record(&self.catalog, &report))?;
+        let report = scrub::scrub(&self.views, max_bytes_per_second, &mut progress)?;
+        if self.mode != Mode::Read && self.views.folder.failure().is_none() {
+            self.maintain("record a scrub", || scrub::record(&self.views, &report))?;
         }
         Ok(report)
     }
@@ -261,19 +267,19 @@ impl Log {
     /// gap: readers get [`Error::Gap`] and go on, and trims pass. Positions do not shift, and the
     /// damaged bytes are copied aside. With `dry_run` it only reports.
     pub fn accept_loss(&self, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
-        self.maintain("repair", || scrub::repair::accept_loss(&self.catalog, positions, dry_run))
+        self.maintain("repair", || scrub::repair::accept_loss(&self.views, positions, dry_run))
     }
 
     /// What the log holds, who writes to it and how. It reads the start of every segment.
     pub fn status(&self) -> Result<Status> {
-        self.catalog.folder.check_open()?;
-        self.catalog.status(self.io, self.writer.as_ref().map_or(0, |writer| writer.commits()))
+        self.views.folder.check_open()?;
+        self.views.status(self.io, self.writer.as_ref().map_or(0, |writer| writer.commits()))
     }
 
     /// Commits what was submitted, lets go of the log, and ends every wait on this handle.
     /// Any thread may call it, more than once.
     pub fn close(&self) -> Result<()> {
-        let folder = &self.catalog.folder;
+        let folder = &self.views.folder;
         folder.owner.check()?;
         let mut keeper = lock(&self.keeper);
         if folder.check_open().is_err() {
@@ -287,7 +293,7 @@ impl Log {
         keeping.into_iter().for_each(thread::join);
         drop(keeper);
         self.writer.iter().for_each(|writer| writer.dismiss());
-        self.catalog.watcher.join();
+        self.views.watcher.join();
         self.archiver.join();
         folder.release();
         closed
@@ -299,17 +305,17 @@ impl Log {
         let writer = self.writer()?;
         writer.step();
         // As in the thread, a failed pass shows in the status.
-        let _ = keeper::step(&self.catalog, writer);
+        let _ = keeper::step(&self.views, writer);
         Ok(())
     }
 
     fn path(&self) -> &Path {
-        self.catalog.folder.disk.path()
+        self.views.folder.disk.path()
     }
 
     #[inline]
     fn writer(&self) -> Result<&Writer> {
-        self.catalog.folder.check_open()?;
+        self.views.folder.check_open()?;
         self.writer.as_deref().ok_or_else(|| self.wrong_mode("append", "a"))
     }
 
@@ -321,7 +327,7 @@ impl Log {
     }
 
     fn writing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        write::beside(&self.catalog.folder, self.writer.as_deref(), work)
+        commit::beside(&self.views.folder, self.writer.as_deref(), work)
     }
 
     fn wrong_mode(&self, action: &str, needed: &str) -> Error {
@@ -353,7 +359,7 @@ impl Drop for Log {
         if let Err(Error::Forked) = self.close() {
             // The child has neither the threads nor the buffers, and the log is still the parent's.
             std::mem::forget((
-                self.catalog.clone(),
+                self.views.clone(),
                 self.archiver.clone(),
                 self.writer.take(),
                 std::mem::take(&mut self.keeper),

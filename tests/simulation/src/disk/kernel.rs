@@ -137,7 +137,7 @@ impl Kernel {
             self.flights.retain(|flight| flight.opening.pid != pid || self.rng.u8(..4) > 0);
             self.locks.retain(|&(_, lock), holder| {
                 holder.pid != pid
-                    || lock == Lock::Fence && self.flights.iter().any(|flight| flight.opening == *holder)
+                    || lock == Lock::InFlight && self.flights.iter().any(|flight| flight.opening == *holder)
             });
         }
     }

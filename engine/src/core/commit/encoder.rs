@@ -1,0 +1,333 @@
+//! Turns batches into frames, and keeps the head's index and next commit record up to date.
+
+use super::shared::{self, SharedFrame};
+use super::stage::{Sink, Stage};
+use crate::format::commit::{Commit, FRAMES_START};
+use crate::format::fields::{varint, varint_bytes};
+use crate::format::frame::{self, Binding, Frame, Header, Kind};
+use crate::format::index::{self, Entry};
+use crate::format::marks::{self, Mark, Marks};
+use crate::format::{LogPoint, Offset};
+use crate::io::disk::Buffer;
+use crate::{Batch, NO_TIMESTAMP, limits};
+
+/// A frame is what one flipped bit can take, and what reading one record must verify.
+pub const FRAME_BYTES: usize = 4096;
+/// From this count on, a batch puts at least `DENSE_FRAME_RECORDS` in a frame, whatever their size,
+/// which keeps its overhead within 8 bytes a record.
+const LARGE_BATCH_RECORDS: usize = 100;
+const DENSE_FRAME_RECORDS: usize = 8;
+const DENSE_FRAME_BYTES: usize = 32 << 20;
+const _: () = assert!(DENSE_FRAME_BYTES + limits::RECORD_BYTES + 16 <= frame::MAX_BODY_BYTES);
+
+const MIN_STRIDE_BYTES: usize = 16 << 10;
+/// Fewer frames could not pay for an index entry within the same overhead.
+const MIN_STRIDE_FRAMES: usize = 8;
+/// Somewhat fewer than the index can hold.
+const STRIDES_PER_SEGMENT: usize = 2048;
+const INDEX_FRAME_BYTES: usize = frame::OVERHEAD_BYTES + index::FANOUT * index::ENTRY_BYTES;
+
+/// At most how many bytes a shared frame takes.
+pub const SHARED_BOUND: usize = shared::MAX_BODY_BYTES + frame::OVERHEAD_BYTES + INDEX_FRAME_BYTES;
+
+pub struct Encoder {
+    /// The next commit record, complete but for its sequence number and its tail.
+    commit: Commit,
+    pub stage: Stage,
+    /// Records that come after all that is staged.
+    shared: SharedFrame,
+    /// The segment rolls rather than take more than this many bytes of frames.
+    pub capacity_bytes: usize,
+    /// The file has space up to here.
+    pub allocated: Offset,
+    /// The marks that the control file does not know of, and the length of their chain.
+    changed_marks: Marks,
+    chain: usize,
+}
+
+/// At most how many bytes the batch takes, if its records add up to `record_bytes`.
+#[inline]
+pub fn encoded_bound<R>(batch: &Batch<'_, R>, record_bytes: usize, encoder: Option<&Encoder>) -> usize {
+    let count = batch.records.len();
+    let bodies = record_bytes + count * (varint_bytes(record_bytes) + batch.timestamps.map_or(0, |_| 8));
+    let frames = count.min(bodies / FRAME_BYTES + 1) * frame::OVERHEAD_BYTES;
+    let mark = batch.mark.map_or(0, |(source, _)| {
+        let others = encoder.map_or(0, |encoder| encoder.changed_marks.encoded_bytes());
+        frame::OVERHEAD_BYTES + marks::LINK_BYTES + Marks::entry_bytes(source) + others
+    });
+    let bytes = bodies + frames + mark;
+    bytes + (bytes / (index::FANOUT * MIN_STRIDE_BYTES) + 2) * INDEX_FRAME_BYTES
+}
+
+impl Encoder {
+    /// Goes on from `last`, which is durable, as are the marks up to it in the control file.
+    pub fn new(last: Commit, chunk: Buffer, capacity_bytes: u64, allocated: Offset) -> Self {
+        Self {
+            stage: Stage::new(chunk, last.end_offset, &last.tail),
+            commit: Commit { marks_offset: None, ..last.proven() },
+            shared: SharedFrame::default(),
+            capacity_bytes: capacity_bytes as usize,
+            allocated,
+            changed_marks: Marks::default(),
+            chain: 0,
+        }
+    }
+
+    #[inline]
+    pub fn end_offset(&self) -> Offset {
+        self.stage.end()
+    }
+
+    pub fn end(&self) -> LogPoint {
+        self.commit.end
+    }
+
+    /// How far the frames may reach once an open shared frame is staged.
+    #[inline]
+    fn reach(&self) -> Offset {
+        self.end_offset() + if self.shared.is_open() { SHARED_BOUND } else { 0 }
+    }
+
+    /// Whether the segment takes that much more.
+    #[inline]
+    pub fn has_capacity(&self, bytes: usize) -> bool {
+        self.reach() - FRAMES_START + bytes <= self.capacity_bytes
+    }
+
+    #[inline]
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.has_capacity(bytes) && self.reach() + bytes <= self.allocated
+    }
+
+    /// Encodes a batch that has room for `bound` bytes.
+    #[inline]
+    pub fn push<R: AsRef<[u8]>>(
+        &mut self,
+        batch: &Batch<'_, R>,
+        bound: usize,
+        now_ns: i64,
+        sink: &mut dyn Sink,
+    ) {
+        self.close_shared(|| now_ns, sink);
+        let (count, started) = (batch.records.len(), self.end_offset());
+        let frame_records = if count >= LARGE_BATCH_RECORDS { DENSE_FRAME_RECORDS } else { 1 };
+
+        let arrival_ns = self.commit.end.arrival_ns.max(now_ns);
+        if let Some((source, value)) = batch.mark {
+            self.keep_index(MIN_STRIDE_FRAMES * frame_records, sink);
+            self.push_mark(
+                source,
+                Mark { value, position: self.commit.end.position + count as u64 },
+                count > 0,
+                sink,
+            );
+        }
+        let mut next = 0;
+        while next < count {
+            self.keep_index(MIN_STRIDE_FRAMES * frame_records, sink);
+            self.commit.end.arrival_ns = arrival_ns;
+            let timestamps = batch.timestamps.map(|timestamps| &timestamps[next..]);
+            next += self.push_records(&batch.records[next..], timestamps, frame_records, sink);
+        }
+        assert!(self.end_offset() - started <= bound, "a batch outgrew the space reserved for it");
+    }
+
+    /// Encodes a frame that comes from another segment or from an archive, times and all.
+    pub fn push_stored(&mut self, frame: Frame<'_>, sink: &mut dyn Sink) {
+        let header = frame.header;
+        assert_eq!(header.position, self.commit.end.position);
+        self.keep_index(MIN_STRIDE_FRAMES * usize::from(header.records).clamp(1, DENSE_FRAME_RECORDS), sink);
+        if let Some((source, mark)) = frame.mark() {
+            return self.push_mark(source, mark, header.continues, sink);
+        }
+        let binding = self.open_frame(&header, sink);
+        self.stage.put(frame.body, sink);
+        self.close_frame(binding, sink);
+        let (record_bytes, latest_ns) =
+            frame.records().fold((0, i64::MIN), |(bytes, latest), (data, time)| {
+                (bytes + data.len(), latest.max(time.unwrap_or(header.arrival_ns)))
+            });
+        self.commit.end.arrival_ns = self.commit.end.arrival_ns.max(header.arrival_ns);
+        self.count(header.records.into(), record_bytes, latest_ns);
+    }
+
+    /// Starts a shared frame, which has room for [`SHARED_BOUND`] bytes, with a lone record.
+    pub fn start_shared(&mut self, record: &[u8], now_ns: impl FnOnce() -> i64, sink: &mut dyn Sink) {
+        self.close_shared(now_ns, sink);
+        assert!(self.shared.push(record), "a lone record fits an empty frame");
+    }
+
+    /// Adds a lone record to the open shared frame. False if there is none, or it is full.
+    #[inline]
+    pub fn join_shared(&mut self, record: &[u8]) -> bool {
+        self.shared.is_open() && self.shared.push(record)
+    }
+
+    /// Stages the open shared frame. Its records arrive now: none before it was submitted, and all
+    /// before they are durable.
+    #[inline]
+    pub fn close_shared(&mut self, now_ns: impl FnOnce() -> i64, sink: &mut dyn Sink) {
+        if !self.shared.is_open() {
+            return;
+        }
+        self.keep_index(MIN_STRIDE_FRAMES, sink);
+        self.commit.end.arrival_ns = self.commit.end.arrival_ns.max(now_ns());
+        let body_bytes = self.shared.parts().iter().map(|part| part.len()).sum();
+        let header = Header {
+            records: self.shared.records,
+            separate: true,
+            ..self.header(Kind::Records, body_bytes, false)
+        };
+        let binding = self.open_frame(&header, sink);
+        self.shared.parts().into_iter().for_each(|part| self.stage.put(part, sink));
+        self.close_frame(binding, sink);
+        self.count(header.records.into(), self.shared.record_bytes, header.arrival_ns);
+        self.shared.clear();
+    }
+
+    /// Ends the commit: hands its whole blocks to `sink`, and encodes its record into `image`.
+    /// Returns the record, vouching for itself, as it stands once that is durable.
+    pub fn cut(&mut self, sink: &mut dyn Sink, image: &mut Vec<u8>) -> &Commit {
+        assert!(!self.shared.is_open());
+        let commit = &mut self.commit;
+        commit.sequence += 1;
+        commit.end_offset = self.stage.end();
+        self.stage.cut(sink).clone_into(&mut commit.tail);
+        image.clear();
+        commit.encode(image);
+        // The next cut comes after this one's sync, or never.
+        (commit.proven_offset, commit.proven_position) = (commit.end_offset, commit.end.position);
+        commit
+    }
+
+    /// The last commit. Nothing has been pushed since.
+    pub fn last_commit(&self) -> &Commit {
+        assert_eq!(self.commit.end_offset, self.end_offset());
+        &self.commit
+    }
+
+    /// Encodes one frame from the front of `records`, and says how many it took.
+    #[inline]
+    fn push_records<R: AsRef<[u8]>>(
+        &mut self,
+        records: &[R],
+        timestamps: Option<&[i64]>,
+        min_records: usize,
+        sink: &mut dyn Sink,
+    ) -> usize {
+        let (mut count, mut record_bytes, mut body_bytes) = (0, 0, 0);
+        for record in records {
+            let len = record.as_ref().len();
+            (count, record_bytes) = (count + 1, record_bytes + len);
+            body_bytes += len + timestamps.map_or(0, |_| 8);
+            let limit = if count >= min_records { FRAME_BYTES } else { DENSE_FRAME_BYTES };
+            if body_bytes >= limit || count == records.len() {
+                break;
+            }
+            body_bytes += varint_bytes(len);
+        }
+        let header = Header {
+            timestamps: timestamps.is_some(),
+            records: count as u16,
+            ..self.header(Kind::Records, body_bytes, count < records.len())
+        };
+        let binding = self.open_frame(&header, sink);
+        let body_end = self.end_offset() + body_bytes;
+        for (number, record) in records[..count].iter().enumerate() {
+            let record = record.as_ref();
+            if let Some(timestamps) = timestamps {
+                self.stage.put(&timestamps[number].to_le_bytes(), sink);
+            }
+            if number + 1 < count {
+                match varint(record.len()) {
+                    ([byte, ..], 1) => self.stage.put(&[byte], sink),
+                    (bytes, len) => self.stage.put(&bytes[..len], sink),
+                }
+            }
+            self.stage.put(record, sink);
+        }
+        assert_eq!(self.end_offset(), body_end, "a record changed its length while it was being appended");
+        self.close_frame(binding, sink);
+
+        let or_arrival = |&time_ns: &i64| if time_ns == NO_TIMESTAMP { header.arrival_ns } else { time_ns };
+        let latest_ns = timestamps.and_then(|timestamps| timestamps[..count].iter().map(or_arrival).max());
+        self.count(count, record_bytes, latest_ns.unwrap_or(header.arrival_ns));
+        count
+    }
+
+    /// Takes note of a frame's records.
+    #[inline]
+    fn count(&mut self, records: usize, record_bytes: usize, latest_writer_ns: i64) {
+        let entry = self.commit.index.entries.last_mut().expect("a stride is open");
+        entry.latest_writer_ns = entry.latest_writer_ns.max(latest_writer_ns);
+        self.commit.end.position += records as u64;
+        self.commit.end.record_bytes += record_bytes as u64;
+    }
+
+    /// Writes one change linked to the one before. When following the links would cost more than
+    /// reading all changed marks, it writes them all instead.
+    fn push_mark(&mut self, source: &str, mark: Mark, continues: bool, sink: &mut dyn Sink) {
+        self.changed_marks.raise(source, mark);
+        let repeat_all = self.chain >= self.changed_marks.iter().len().min(marks::MAX_CHAIN);
+        let mut body = Vec::new();
+        marks::encode_link(self.commit.marks_offset.filter(|_| !repeat_all), &mut body);
+        marks::encode_entries([(source, mark)], &mut body);
+        if repeat_all {
+            marks::encode_entries(self.changed_marks.iter().filter(|(other, _)| *other != source), &mut body);
+            self.chain = 0;
+        }
+        self.chain += 1;
+        self.commit.marks_offset = Some(self.end_offset());
+        self.push_frame(Kind::Marks, &body, continues, sink);
+    }
+
+    /// Starts a new stride here if the last one is long enough.
+    #[inline]
+    fn keep_index(&mut self, stride_records: usize, sink: &mut dyn Sink) {
+        let stride_bytes = (self.capacity_bytes / STRIDES_PER_SEGMENT).max(MIN_STRIDE_BYTES);
+        let due = self.commit.index.entries.last().is_none_or(|last| {
+            self.end_offset() - last.offset >= stride_bytes
+                && self.commit.end.position - last.start.position >= stride_records as u64
+        });
+        if due && !self.commit.index.is_full() {
+            self.start_stride(sink);
+        }
+    }
+
+    #[cold]
+    fn start_stride(&mut self, sink: &mut dyn Sink) {
+        let entry = Entry { offset: self.end_offset(), start: self.commit.end, latest_writer_ns: i64::MIN };
+        if self.commit.index.strides().len() == index::FANOUT {
+            let mut body = Vec::new();
+            index::encode_entries(self.commit.index.strides(), &self.commit.segment, &mut body);
+            self.commit.index.fold();
+            self.push_frame(Kind::Index, &body, true, sink);
+        }
+        self.commit.index.entries.push(entry);
+    }
+
+    fn push_frame(&mut self, kind: Kind, body: &[u8], continues: bool, sink: &mut dyn Sink) {
+        let binding = self.open_frame(&self.header(kind, body.len(), continues), sink);
+        self.stage.put(body, sink);
+        self.close_frame(binding, sink);
+    }
+
+    #[inline]
+    fn header(&self, kind: Kind, body_bytes: usize, continues: bool) -> Header {
+        Header::without_records(kind, body_bytes, continues, self.commit.end)
+    }
+
+    #[inline]
+    fn open_frame(&mut self, header: &Header, sink: &mut dyn Sink) -> Binding {
+        let (bytes, binding) = header.encode(&self.commit.segment, self.end_offset());
+        self.stage.put(&bytes, sink);
+        self.stage.start_checksum();
+        binding
+    }
+
+    #[inline]
+    fn close_frame(&mut self, binding: Binding, sink: &mut dyn Sink) {
+        let trailer = binding.trailer(self.stage.checksum());
+        self.stage.put(&trailer, sink);
+    }
+}

@@ -1,0 +1,292 @@
+//! Reading records in order, and waiting for more.
+
+use std::fmt;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::view::View;
+use super::views::Views;
+use crate::core::segment::cursor::Cursor;
+use crate::core::segment::search::Goal;
+use crate::core::store::live::Word;
+use crate::io::listeners::{Listener, Signal};
+use crate::io::wait::{Deadline, check_interrupt};
+use crate::{Error, Record, Result};
+
+/// Another place that has the records which the log has trimmed.
+pub trait TrimmedRecords: Send {
+    /// Whether the record at `position` is at hand.
+    fn holds(&self, position: u64) -> bool;
+    /// Brings the record at `position` to hand. False if this place does not have it.
+    fn fetch(&mut self, view: &View, position: u64) -> Result<bool>;
+    /// Takes the record at `position`, which is at hand, and moves `position` past it or past a gap.
+    fn take(&mut self, position: &mut u64) -> Result<Record<'_>>;
+    /// Gives up what is at hand, because the reader has reached the log.
+    fn release(&mut self);
+}
+
+/// Reads durable records in order, from [`Log::read`](crate::Log::read). Every record's checksum is
+/// verified. It holds one descriptor, and during a long replay a thread and a few MiB.
+pub struct Reader {
+    views: Arc<Views>,
+    view: Arc<View>,
+    cursor: Option<Box<Cursor>>,
+    trimmed: Option<Box<dyn TrimmedRecords>>,
+    position: u64,
+    end: u64,
+    /// Where the view ends or has its next gap. Up to there, nothing needs a new view.
+    limit: u64,
+    /// The cursor's count of reads when the view was last checked for a trim by another handle.
+    checked_fills: u64,
+    signal: Option<(Arc<Signal>, Listener)>,
+}
+
+impl Reader {
+    pub(crate) fn new(views: Arc<Views>, position: Option<u64>) -> Result<Self> {
+        let view = views.view()?;
+        let position = position.unwrap_or(view.earliest_position());
+        view.check(position)?;
+        Ok(Self::at(views, view, position))
+    }
+
+    /// Like `new`, from a bookmark. That may lie among records that were acknowledged before a crash
+    /// and that only recovery can vouch for now, and the reader waits for it.
+    pub(crate) fn resume(views: Arc<Views>, position: u64) -> Result<Self> {
+        let view = views.view()?;
+        if !(view.next_position..=view.next_position + view.unproven_records).contains(&position) {
+            view.check(position)?;
+        }
+        Ok(Self::at(views, view, position))
+    }
+
+    /// Like `resume`, but takes the records before the log's earliest from `trimmed`.
+    pub(crate) fn with_trimmed(
+        views: Arc<Views>,
+        position: u64,
+        trimmed: Box<dyn TrimmedRecords>,
+    ) -> Result<Self> {
+        let view = views.view()?;
+        let is_trimmed = position < view.earliest_position();
+        let mut reader =
+            if is_trimmed { Self::at(views, view, position) } else { Self::resume(views, position)? };
+        reader.trimmed = Some(trimmed);
+        Ok(reader)
+    }
+
+    fn at(views: Arc<Views>, view: Arc<View>, position: u64) -> Self {
+        Self {
+            views,
+            view,
+            cursor: None,
+            trimmed: None,
+            position,
+            end: u64::MAX,
+            limit: 0,
+            checked_fills: 0,
+            signal: None,
+        }
+    }
+
+    /// Stops before `end`. Without this, a reader takes whatever is durable when it gets there.
+    #[must_use]
+    pub fn until(mut self, end: u64) -> Self {
+        self.end = end;
+        self
+    }
+
+    /// The position of the next record to read.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The next record, or `None` at the end. It never waits for an append.
+    ///
+    /// After [`Error::Trimmed`] or [`Error::Corrupt`] the reader stays where it is. Going on from
+    /// the position that the error names takes a new reader, so nothing is skipped by accident. After
+    /// [`Error::Gap`] it goes on behind the gap.
+    // A record that is returned through memory stalls on its own stores, which halves the rate.
+    #[inline(always)]
+    pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
+        if !self.advance()? && !self.listen()? {
+            return Ok(None);
+        }
+        if self.position >= self.limit {
+            return self.take_trimmed_or_gap().map(Some);
+        }
+        let record = self.cursor.as_mut().expect("a record is ready").take()?;
+        self.position += 1;
+        Ok(Some(record))
+    }
+
+    /// Sleeps until a record is there. False if `timeout` passes first, or the reader is at its `end`.
+    /// The writer may be in another process, and may be replaced meanwhile. At the end of a log that
+    /// was taken over it is [`Error::Fenced`], since nothing more will come.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> Result<bool> {
+        let deadline = Deadline::after(timeout);
+        let mut has_slept = false;
+        loop {
+            if let Some(ready) = self.poll()? {
+                return Ok(ready);
+            }
+            if deadline.has_passed() {
+                return Ok(false);
+            }
+            self.view.control().check_not_fenced()?;
+            if std::mem::replace(&mut has_slept, true) {
+                check_interrupt()?;
+            }
+            self.views.folder.sleep(Word::Pulse, self.view.glance, deadline.slice())?;
+        }
+    }
+
+    /// Like [`Reader::wait`] without a timeout, under any async runtime.
+    pub async fn wait_async(&mut self) -> Result<bool> {
+        let listener = self.views.watcher.listener(&self.views.folder)?;
+        listener.until(|| self.poll_for_more().transpose()).await
+    }
+
+    /// A descriptor for `epoll`, readable when records may have arrived or the handle has ended.
+    /// Then call [`Reader::next_record`] until it returns `None`, which resets it.
+    pub fn fd(&mut self) -> Result<BorrowedFd<'_>> {
+        let folder = &self.views.folder;
+        folder.check_open()?;
+        let (signal, _) = match &mut self.signal {
+            Some(signal) => signal,
+            none => {
+                let signal = folder.signal()?;
+                signal.raise();
+                none.insert((Arc::new(signal), self.views.watcher.listener(folder)?))
+            }
+        };
+        Ok(signal.fd())
+    }
+
+    /// Whether a record is there, or `None` if one may still come.
+    fn poll(&mut self) -> Result<Option<bool>> {
+        let ready = self.advance()?;
+        if ready || self.position >= self.end {
+            return Ok(Some(ready));
+        }
+        self.views.folder.check_running().map(|()| None)
+    }
+
+    /// Like `poll`, for a caller who is about to wait.
+    fn poll_for_more(&mut self) -> Result<Option<bool>> {
+        match self.poll()? {
+            None => self.view.control().check_not_fenced().map(|()| None),
+            ready => Ok(ready),
+        }
+    }
+
+    #[cold]
+    fn take_trimmed_or_gap(&mut self) -> Result<Record<'_>> {
+        if let Some(trimmed) = self.trimmed.as_mut().filter(|trimmed| trimmed.holds(self.position)) {
+            return trimmed.take(&mut self.position);
+        }
+        let gap = self.view.control().gaps.next_from(self.position).expect("the limit is a gap");
+        let positions = self.position..gap.end.min(self.view.next_position);
+        (self.position, self.cursor) = (positions.end, None);
+        Err(Error::Gap { positions })
+    }
+
+    /// Arms the descriptor. True if a record slipped in before that.
+    #[cold]
+    fn listen(&mut self) -> Result<bool> {
+        let Some((signal, listener)) = &self.signal else { return Ok(false) };
+        signal.reset();
+        listener.listen(signal.clone().into());
+        Ok(self.poll_for_more()? == Some(true))
+    }
+
+    /// Makes the next record ready. True if there is one, or a gap to report.
+    #[inline(always)]
+    fn advance(&mut self) -> Result<bool> {
+        self.views.folder.check_open()?;
+        if self.position >= self.end {
+            return Ok(false);
+        }
+        if (self.views.earliest_position.load(Relaxed)..self.limit).contains(&self.position)
+            && let Some(cursor) = &mut self.cursor
+            && (cursor.has_record() || opens_frame_at_hand(cursor, self.checked_fills))
+        {
+            return Ok(true);
+        }
+        self.advance_with_new_view()
+    }
+
+    #[cold]
+    fn advance_with_new_view(&mut self) -> Result<bool> {
+        if self.trimmed.as_ref().is_some_and(|trimmed| trimmed.holds(self.position)) {
+            return Ok(true);
+        }
+        // The file may have been trimmed and recycled, or replaced by a repair, since the cursor opened it.
+        let advanced = self.advance_in_log().or_else(|error| match error {
+            Error::Corrupt { .. } | Error::Io { .. } => self.advance_in_log(),
+            error => Err(error),
+        });
+        let Some(trimmed) = &mut self.trimmed else { return advanced };
+        if !matches!(advanced, Err(Error::Trimmed { .. })) {
+            trimmed.release();
+            return advanced;
+        }
+        (self.cursor, self.limit) = (None, 0);
+        if trimmed.fetch(&self.view, self.position)? { Ok(true) } else { advanced }
+    }
+
+    fn advance_in_log(&mut self) -> Result<bool> {
+        self.view = self.views.view()?;
+        let gap = self.view.control().gaps.next_from(self.position);
+        self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view.next_position);
+        if self.position >= self.view.next_position {
+            return Ok(false);
+        }
+        self.view.check(self.position)?;
+        if self.position >= self.limit {
+            return Ok(true);
+        }
+        self.load().inspect_err(|_| self.cursor = None).map(|()| true)
+    }
+
+    fn load(&mut self) -> Result<()> {
+        if let Some(cursor) = &mut self.cursor {
+            if let Some(head) = &self.view.head {
+                cursor.extend(head);
+            }
+            if cursor.advance()? {
+                self.checked_fills = cursor.window.fills;
+                return Ok(());
+            }
+        }
+        let segment = self.view.segment_at(self.position)?;
+        let window = self.cursor.take().map_or_else(|| self.view.window(), |cursor| cursor.window);
+        let cursor = self.cursor.insert(Box::new(Cursor::new(segment, window)));
+        cursor.position = self.position;
+        cursor.seek(self.position, Goal::Any)?;
+        assert!(cursor.advance()?, "the segment holds this position");
+        self.checked_fills = cursor.window.fills;
+        Ok(())
+    }
+}
+
+/// Whether the next frame is there without a trip to the drive. It stays out of the way of each record.
+#[inline(never)]
+fn opens_frame_at_hand(cursor: &mut Cursor, checked_fills: u64) -> bool {
+    matches!(cursor.advance(), Ok(true)) && cursor.window.fills == checked_fills
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        if !self.views.folder.owner.is_current() {
+            // In a forked child the threads behind these are gone, and their locks may be held.
+            std::mem::forget((self.cursor.take(), self.trimmed.take(), self.views.clone()));
+        }
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("position", &self.position).finish_non_exhaustive()
+    }
+}

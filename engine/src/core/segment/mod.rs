@@ -1,0 +1,50 @@
+//! Reading one segment file.
+
+pub mod cursor;
+pub mod marks;
+mod read_ahead;
+pub mod search;
+pub mod slots;
+mod survey;
+pub mod window;
+
+use std::sync::Arc;
+
+use self::window::Window;
+use crate::Result;
+use crate::core::store::file::LogFile;
+use crate::format::Offset;
+use crate::format::commit::Commit;
+use crate::format::frame::{self, Binding, Header, Kind};
+
+/// A segment as of one commit.
+#[derive(Clone)]
+pub struct Segment {
+    pub file: LogFile,
+    pub commit: Arc<Commit>,
+}
+
+impl Segment {
+    /// The header of the frame at `at`, if one is there that lies wholly within the commit.
+    #[inline]
+    pub fn header(&self, window: &mut Window, at: Offset) -> Result<Option<(Header, Binding)>> {
+        let commit = &*self.commit;
+        if at + frame::OVERHEAD_BYTES > commit.end_offset {
+            return Ok(None);
+        }
+        let decoded = Header::decode(window.get(self, at, frame::HEADER_BYTES)?, &commit.segment, at);
+        Ok(decoded.filter(|(header, _)| {
+            at + header.frame_bytes() <= commit.end_offset && header.next_position() <= commit.end.position
+        }))
+    }
+
+    /// The verified body of the frame at `at`, if it is of this kind.
+    pub fn body<'w>(&self, window: &'w mut Window, at: Offset, kind: Kind) -> Result<Option<&'w [u8]>> {
+        match self.header(window, at)? {
+            Some((header, binding)) if header.kind == kind => {
+                Ok(binding.verify(window.get(self, at, header.frame_bytes())?))
+            }
+            _ => Ok(None),
+        }
+    }
+}

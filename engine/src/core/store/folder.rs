@@ -1,0 +1,242 @@
+//! One handle's access to a log's folder, and whether that handle still works.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::create;
+use super::file::{LogFile, unless_missing};
+use super::live::{Glance, LiveState, Word};
+use super::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED, Presence};
+use super::two_copies::TwoCopyValue;
+use crate::format::control::{self, Control};
+use crate::format::names;
+use crate::io::disk::{Access, Buffer, Caching, Disk, Holder, Lock};
+use crate::io::fork::Process;
+use crate::io::listeners::Signal;
+use crate::{Error, Result};
+
+pub struct Folder {
+    pub disk: Box<dyn Disk>,
+    pub owner: Process,
+    pub live: LiveState,
+    /// One past the last record that this handle's writer has made durable.
+    pub acknowledged: AtomicU64,
+    pub(super) control: LogFile,
+    pub(super) presence: Presence,
+    failure: OnceLock<Arc<Error>>,
+    closed: AtomicBool,
+    sleepers: AtomicUsize,
+    /// The calls that are changing something, and one more until the handle is closed.
+    users: AtomicUsize,
+}
+
+impl Folder {
+    pub fn open(disk: Box<dyn Disk>, create: bool) -> Result<Self> {
+        Ok(Self {
+            control: create::open_control(&*disk, create)?,
+            disk,
+            owner: Process::current(),
+            live: LiveState::default(),
+            acknowledged: AtomicU64::new(0),
+            failure: OnceLock::new(),
+            closed: AtomicBool::new(false),
+            sleepers: AtomicUsize::new(0),
+            users: AtomicUsize::new(1),
+            presence: Presence::default(),
+        })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.disk.path().join(name)
+    }
+
+    pub fn open_file(&self, name: &str, access: Access) -> Result<LogFile> {
+        LogFile::open(&*self.disk, name, access, Caching::Direct)
+    }
+
+    /// `None` if there is no such file.
+    pub fn find_file(&self, name: &str, access: Access) -> Result<Option<LogFile>> {
+        unless_missing(self.open_file(name, access))
+    }
+
+    /// Succeeds if the file is gone already.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let removed = self.disk.remove(name).map_err(|error| Error::io("remove", &self.path(name), error));
+        unless_missing(removed).map(drop)
+    }
+
+    /// False if there is no file `from`.
+    pub fn rename(&self, from: &str, to: &str) -> Result<bool> {
+        let renamed =
+            self.disk.rename(from, to).map_err(|error| Error::allocating("rename", &self.path(from), error));
+        Ok(unless_missing(renamed)?.is_some())
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.vital(self.disk.sync_folder().map_err(|error| Error::io("sync", self.disk.path(), error)))
+    }
+
+    /// The first position of every segment file, in order.
+    pub fn list_segments(&self) -> Result<Vec<u64>> {
+        list_segments(&*self.disk)
+    }
+
+    pub fn buffer(&self, bytes: usize) -> Result<Buffer> {
+        Buffer::new(bytes).map_err(|error| Error::io("get memory for", self.disk.path(), error))
+    }
+
+    pub fn signal(&self) -> Result<Signal> {
+        Signal::new().map_err(|error| Error::io("make a descriptor for", self.disk.path(), error))
+    }
+
+    /// The control file's last value that is certainly durable.
+    pub fn read_control(&self) -> Result<Control> {
+        let cell = TwoCopyValue::load(&self.control, control::MAGIC, control::COPY_BYTES)?;
+        self.decode_control(cell.durable())
+    }
+
+    /// The control file's value once an interrupted update is finished.
+    pub fn read_newest_control(&self) -> Result<Control> {
+        self.decode_control(TwoCopyValue::load(&self.control, control::MAGIC, control::COPY_BYTES)?.newest())
+    }
+
+    pub fn decode_control(&self, bytes: &[u8]) -> Result<Control> {
+        Control::decode(bytes).ok_or_else(|| self.control.corrupt(0..0, "its contents make no sense"))
+    }
+
+    pub fn is_direct(&self) -> Result<bool> {
+        Ok(self.control.metadata()?.direct)
+    }
+
+    /// What a copy of the folder does not share.
+    pub fn identity(&self) -> Result<u64> {
+        Ok(self.control.metadata()?.identity)
+    }
+
+    pub fn has_identity(&self, identity: u64) -> Result<bool> {
+        Ok(self.control.metadata()?.has_identity(identity))
+    }
+
+    /// The process in which an archiver runs on a cadence.
+    pub fn archiver(&self) -> Result<Option<Holder>> {
+        self.control.holder(Lock::Archiver)
+    }
+
+    /// The process whose writer has the log open.
+    pub fn live_writer(&self) -> Result<Option<Holder>> {
+        self.control.holder(Lock::Live)
+    }
+
+    /// Passes on the result of a write or a sync. A failure stops the handle for good, because
+    /// after one the kernel may show bytes that the drive does not have.
+    pub fn vital<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|cause| Error::Stopped { cause: self.stop(cause) })
+    }
+
+    /// Returns the first failure, which is this one unless the handle had stopped before.
+    pub fn stop(&self, cause: Error) -> Arc<Error> {
+        let first = self.failure.get_or_init(|| Arc::new(cause)).clone();
+        self.rouse_sleepers();
+        first
+    }
+
+    #[inline]
+    pub fn failure(&self) -> Option<&Arc<Error>> {
+        self.failure.get()
+    }
+
+    pub fn close(&self) {
+        self.closed.store(true, SeqCst);
+        self.rouse_sleepers();
+    }
+
+    /// Gives back every descriptor of a closed handle, as soon as no call is changing anything. Called once.
+    pub fn release(&self) {
+        if self.users.fetch_sub(1, SeqCst) == 1 {
+            self.disk.close();
+        }
+    }
+
+    /// Runs `work`, which changes something, and keeps the descriptors open until it ends.
+    pub fn keeping_open<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        struct Release<'a>(&'a Folder);
+        impl Drop for Release<'_> {
+            fn drop(&mut self) {
+                // The host's code may have forked in the meantime.
+                if self.0.owner.is_current() {
+                    self.0.release();
+                }
+            }
+        }
+        self.users.fetch_add(1, SeqCst);
+        let _release = Release(self);
+        self.check_running().and_then(|()| work())
+    }
+
+    /// Whether the handle may read.
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        self.owner.check()?;
+        if self.closed.load(SeqCst) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Whether the handle may write.
+    #[inline]
+    pub fn check_running(&self) -> Result<()> {
+        self.check_open()?;
+        self.failure().map_or(Ok(()), |cause| Err(Error::stopped(cause)))
+    }
+
+    /// Sleeps until that word of the live state is no longer as it was `since`, or the handle ends, or its
+    /// files are gone. May return early.
+    pub fn sleep(&self, word: Word, since: Glance, timeout: Option<Duration>) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            self.check_presence_after(CHECK_INTERVAL)?;
+            let (fell_asleep, left) =
+                (Instant::now(), timeout.map(|timeout| timeout.saturating_sub(started.elapsed())));
+            let slice = left.map_or(LONGEST_UNCHECKED, |left| left.min(LONGEST_UNCHECKED));
+            self.sleep_unchecked(word, since, Some(slice))?;
+            if fell_asleep.elapsed() < slice || left == Some(slice) {
+                return Ok(());
+            }
+            let now = self.live.glance(&*self.disk)?;
+            if now.word(word) != since.word(word) {
+                // No wake-up came. On an overlay, the page that we sleep on may be the lower layer's.
+                self.live.forget();
+            }
+            if (now.word(word), now.generation) != (since.word(word), since.generation) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Like [`Folder::sleep`] for a thread that nobody waits for, so that an idle writer never wakes.
+    pub fn sleep_unchecked(&self, word: Word, since: Glance, timeout: Option<Duration>) -> Result<()> {
+        self.sleepers.fetch_add(1, SeqCst);
+        let running = self.check_running();
+        if running.is_ok() {
+            self.live.wait(&*self.disk, word, since.word(word), timeout);
+        }
+        self.sleepers.fetch_sub(1, SeqCst);
+        running
+    }
+
+    /// A handle may lack the right to change the pulse, so one wake can miss a thread that is
+    /// just falling asleep.
+    fn rouse_sleepers(&self) {
+        while self.sleepers.load(SeqCst) > 0 {
+            self.live.wake_all();
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+}
+
+pub fn list_segments(disk: &dyn Disk) -> Result<Vec<u64>> {
+    let names = disk.list().map_err(|error| Error::io("list", disk.path(), error))?;
+    let mut segments: Vec<u64> = names.iter().filter_map(|name| names::parse_segment(name)).collect();
+    segments.sort_unstable();
+    Ok(segments)
+}

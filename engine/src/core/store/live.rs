@@ -1,0 +1,255 @@
+//! The live state: where a live writer tells every process how far the log is durable.
+//!
+//! It lives in the page cache and is never evidence for recovery. It is written and read with
+//! system calls, under checksums; the mapping exists only so that followers can sleep on it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crc32c::{crc32c, crc32c_append};
+
+use super::file::{LogFile, unless_missing};
+use crate::format::commit::{Commit, SLOT_BYTES};
+use crate::format::envelope::{self, Magic, Unreadable};
+use crate::format::fields::{Fields, narrow};
+use crate::format::names;
+use crate::io::disk::{Access, Caching, Disk};
+use crate::io::lock;
+use crate::{Io, IoStatus, Result};
+
+const MAGIC: &Magic = b"firmlogB";
+const REQUEST_AT: usize = 508;
+const GENERATION_AT: usize = 512;
+/// A notice is its pulse, the length of its commit record, a check, and that record.
+const NOTICE_AT: usize = GENERATION_AT + 8;
+const NOTICE_HEADER_BYTES: usize = 12;
+const FILE_BYTES: usize = 12 << 10;
+
+/// How often to look for a live state that is missing.
+const POLL: Duration = Duration::from_millis(20);
+
+/// Enough of the live state to tell whether anything has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Glance {
+    /// Changes before and after every change of the control file, and is even in between.
+    pub generation: u64,
+    /// Changes with every notice. Followers sleep on it.
+    pub pulse: u32,
+    /// Changes when someone waits for the archive. Archivers sleep on it.
+    pub request: u32,
+}
+
+impl Glance {
+    pub fn word(self, word: Word) -> u32 {
+        match word {
+            Word::Request => self.request,
+            Word::Generation => self.generation as u32,
+            Word::Pulse => self.pulse,
+        }
+    }
+
+    /// Whether the control file was at rest, so that what was read from it may be kept.
+    pub fn is_settled(self) -> bool {
+        self.generation % 2 == 1
+    }
+}
+
+/// The words that can be slept on.
+#[derive(Clone, Copy)]
+#[repr(usize)]
+pub enum Word {
+    Request = REQUEST_AT,
+    Generation = GENERATION_AT,
+    Pulse = NOTICE_AT,
+}
+
+pub enum Notice {
+    /// The writer's last durable commit, if it has a segment.
+    Commit(Option<Box<Commit>>),
+    /// Caught in the middle of a write.
+    Torn,
+}
+
+/// The reading side.
+#[derive(Default)]
+pub struct LiveState {
+    file: Mutex<Option<Arc<LogFile>>>,
+}
+
+impl LiveState {
+    pub fn glance(&self, disk: &dyn Disk) -> Result<Glance> {
+        self.file(disk)?.map_or(Ok(Glance::default()), |live| glance(&live))
+    }
+
+    pub fn notice(&self, disk: &dyn Disk) -> Result<Notice> {
+        let Some(file) = self.file(disk)? else { return Ok(Notice::Torn) };
+        let mut bytes = [0; NOTICE_HEADER_BYTES + SLOT_BYTES];
+        file.read(&mut bytes, NOTICE_AT as u64)?;
+        Ok(decode_notice(&bytes).unwrap_or(Notice::Torn))
+    }
+
+    /// How the last writer to open the log reaches the drive.
+    pub fn io_status(&self, disk: &dyn Disk) -> Result<Option<IoStatus>> {
+        let Some(file) = self.file(disk)? else { return Ok(None) };
+        let mut bytes = [0; GENERATION_AT];
+        file.read(&mut bytes, 0)?;
+        Ok(decode_io_status(&bytes))
+    }
+
+    pub fn wait(&self, disk: &dyn Disk, word: Word, seen: u32, timeout: Option<Duration>) {
+        match self.file(disk) {
+            Ok(Some(live)) => live.file.wait(word as usize, seen, timeout),
+            _ => std::thread::sleep(timeout.map_or(POLL, |timeout| timeout.min(POLL))),
+        }
+    }
+
+    pub fn wake_all(&self) {
+        if let Some(live) = self.kept() {
+            [NOTICE_AT, GENERATION_AT, REQUEST_AT].into_iter().for_each(|word| live.file.wake_all(word));
+        }
+    }
+
+    /// Makes the next call open the live state again.
+    pub fn forget(&self) {
+        self.wake_all();
+        *lock(&self.file) = None;
+    }
+
+    fn kept(&self) -> Option<Arc<LogFile>> {
+        lock(&self.file).clone()
+    }
+
+    /// If someone has removed the live state, its successor takes its place as soon as there is one.
+    fn file(&self, disk: &dyn Disk) -> Result<Option<Arc<LogFile>>> {
+        let kept = self.kept();
+        if kept.as_ref().map_or(Ok(0), |live| live.metadata().map(|metadata| metadata.links))? > 0 {
+            return Ok(kept);
+        }
+        let Some(live) = unless_missing(open(disk, Access::Read))? else { return Ok(kept) };
+        self.wake_all();
+        Ok(Some(lock(&self.file).insert(Arc::new(live)).clone()))
+    }
+}
+
+/// The writing side.
+pub struct LivePublisher {
+    live: LogFile,
+    pulse: u32,
+    notice: Vec<u8>,
+}
+
+impl LivePublisher {
+    /// Opens the live state, and makes it anew if it is missing or short. Needs the maintenance lock.
+    pub fn open(disk: &dyn Disk) -> Result<Self> {
+        let live = open(disk, Access::Create)?;
+        if live.metadata()?.bytes < FILE_BYTES as u64 {
+            let mut blank = Vec::new();
+            envelope::wrap(MAGIC, &mut blank, |_| {});
+            blank.resize(FILE_BYTES, 0);
+            live.allocate(FILE_BYTES as u64)?;
+            live.write_new(&blank, 0)?;
+            // Its blocks must exist after a crash, or a full disk would keep the log from opening.
+            live.sync()?;
+        }
+        Ok(Self { pulse: glance(&live)?.pulse, live, notice: Vec::new() })
+    }
+
+    pub fn glance(&self) -> Result<Glance> {
+        glance(&self.live)
+    }
+
+    pub fn set_generation(&self, random: u64, settled: bool) -> Result<()> {
+        self.live.write(&(random << 1 | u64::from(settled)).to_le_bytes(), GENERATION_AT as u64)?;
+        if settled {
+            self.live.file.wake_all(GENERATION_AT);
+        }
+        Ok(())
+    }
+
+    pub fn set_io_status(&self, io: &IoStatus) -> Result<()> {
+        let mut bytes = Vec::new();
+        envelope::wrap(MAGIC, &mut bytes, |body| {
+            body.extend([u8::from(io.backend == Io::Uring), u8::from(io.direct)]);
+            body.extend(io.reason.bytes().take(REQUEST_AT - envelope::HEADER_BYTES - 2));
+        });
+        self.live.write(&bytes, 0)
+    }
+
+    /// Shows a durable commit record, or none if `commit` is empty, and wakes the followers.
+    pub fn publish(&mut self, commit: &[u8]) -> Result<()> {
+        self.pulse = self.pulse.wrapping_add(1);
+        self.notice.clear();
+        self.notice.extend(self.pulse.to_le_bytes());
+        self.notice.extend(narrow(commit.len() as u64));
+        self.notice.extend(check(self.pulse, commit).to_le_bytes());
+        self.notice.extend_from_slice(commit);
+        if commit.is_empty() {
+            // Earlier notices end with records, which must not outlast their segment.
+            self.notice.resize(NOTICE_HEADER_BYTES + SLOT_BYTES, 0);
+        }
+        self.live.write(&self.notice, NOTICE_AT as u64)?;
+        self.live.file.wake_all(NOTICE_AT);
+        Ok(())
+    }
+}
+
+/// The side of those who wait for the archive. It needs no lock, since any change will do.
+pub struct Requester(LogFile);
+
+impl Requester {
+    pub fn open(disk: &dyn Disk) -> Result<Self> {
+        open(disk, Access::Write).map(Self)
+    }
+
+    pub fn request(&self, random: u64) -> Result<()> {
+        self.0.write(&(random as u32).to_le_bytes(), REQUEST_AT as u64)?;
+        self.0.file.wake_all(REQUEST_AT);
+        Ok(())
+    }
+
+    /// False once the live state has been removed.
+    pub fn is_current(&self) -> bool {
+        self.0.metadata().is_ok_and(|metadata| metadata.links > 0)
+    }
+}
+
+/// Any damage to the live state is harmless, but a later format may mean something else by its fields.
+fn open(disk: &dyn Disk, access: Access) -> Result<LogFile> {
+    let live = LogFile::open(disk, names::LIVE, access, Caching::Cached)?;
+    let mut bytes = [0; GENERATION_AT];
+    live.read(&mut bytes, 0)?;
+    match envelope::unwrap(MAGIC, &bytes) {
+        Err(Unreadable::Later(format)) if format.verified => Err(live.too_new(format)),
+        _ => Ok(live),
+    }
+}
+
+fn glance(live: &LogFile) -> Result<Glance> {
+    let mut bytes = [0; 16];
+    live.read(&mut bytes, REQUEST_AT as u64)?;
+    let mut fields = Fields(&bytes);
+    let (request, generation) = (fields.u32().unwrap_or(0), fields.u64().unwrap_or(0));
+    Ok(Glance { generation, pulse: fields.u32().unwrap_or(0), request })
+}
+
+/// Ties the pulse to the record, whose own checksum is in its header. A follower that took a new
+/// pulse with an old record would sleep through the wake-up.
+fn check(pulse: u32, commit: &[u8]) -> u32 {
+    crc32c_append(crc32c(&pulse.to_le_bytes()), &commit[..commit.len().min(envelope::HEADER_BYTES)])
+}
+
+fn decode_notice(bytes: &[u8]) -> Option<Notice> {
+    let mut fields = Fields(bytes);
+    let (pulse, len, stored) = (fields.u32()?, fields.u32()?, fields.u32()?);
+    let commit = fields.bytes(len as usize).filter(|commit| check(pulse, commit) == stored)?;
+    Some(Notice::Commit(if commit.is_empty() { None } else { Some(Box::new(Commit::decode(commit).ok()?)) }))
+}
+
+fn decode_io_status(bytes: &[u8]) -> Option<IoStatus> {
+    let mut fields = Fields(envelope::unwrap(MAGIC, bytes).ok()?);
+    Some(IoStatus {
+        backend: if fields.flag()? { Io::Uring } else { Io::Sync },
+        direct: fields.flag()?,
+        reason: String::from_utf8_lossy(fields.0).into_owned(),
+    })
+}

@@ -1,0 +1,273 @@
+//! A real folder.
+
+use std::hash::{BuildHasher, RandomState};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::{fs, io};
+
+use nix::dir::Dir;
+use nix::errno::Errno;
+use nix::fcntl::{self, OFlag, PosixFadviseAdvice};
+use nix::sys::stat::Mode;
+use nix::unistd::{self, UnlinkatFlags};
+
+use super::linux_file::LinuxFile;
+use super::{Access, Caching, Disk, File, Queue, backend, ownership};
+use crate::io::descriptor::above_standard;
+use crate::io::fork::PrivateFile;
+use crate::io::lock;
+use crate::io::stat::stat;
+use crate::{Error, Io, Result};
+
+const FOLDER: OFlag = OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
+/// Direct I/O is aligned to this, and a torn write must harm nothing beyond it.
+const ALIGNMENT_BYTES: usize = 4096;
+
+pub struct LinuxDisk {
+    path: PathBuf,
+    /// The host may change its working directory.
+    absolute_path: PathBuf,
+    /// Every name is resolved from here.
+    folder: LinuxFile,
+    /// The files that [`Disk::close`] closes.
+    opened: Mutex<Vec<Weak<LinuxFile>>>,
+}
+
+impl LinuxDisk {
+    pub fn open(path: &Path, create: bool) -> Result<Self> {
+        if path.as_os_str().is_empty() {
+            return Err(Error::InvalidArgument("the log's path is empty; name a folder".to_owned()));
+        }
+        let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        if !path.exists() {
+            check_not_an_address(path)?;
+            if create {
+                ownership::create_folders(&absolute_path)
+                    .map_err(|error| Error::allocating("create the folder", path, error))?;
+            }
+        }
+        match PrivateFile::open(|| Ok(fcntl::open(path, FOLDER, Mode::empty())?)) {
+            Ok(folder) => Ok(Self::new(path.to_owned(), absolute_path, folder)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(Error::NotFound { path: path.to_owned() })
+            }
+            Err(error) => Err(Error::io("open the folder", path, error)),
+        }
+    }
+
+    fn new(path: PathBuf, absolute_path: PathBuf, folder: PrivateFile) -> Self {
+        Self { path, absolute_path, folder: LinuxFile::new(folder, false), opened: Mutex::default() }
+    }
+
+    fn open_with(&self, name: &str, flags: OFlag) -> io::Result<PrivateFile> {
+        // A command run as root must not follow a link that the folder's owner has planted.
+        let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
+        self.folder.with(|folder| {
+            PrivateFile::open(|| {
+                loop {
+                    match fcntl::openat(folder, name, flags, Mode::S_IRUSR | Mode::S_IWUSR) {
+                        Err(Errno::EINTR) => {}
+                        result => return Ok(result?),
+                    }
+                }
+            })
+        })
+    }
+
+    /// Creates `name` with the folder's owner, group and permissions, unless it exists.
+    fn create(&self, name: &str) -> io::Result<()> {
+        let file = match self.open_with(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
+            result => result?,
+        };
+        check_block_size(&file).inspect_err(|_| drop(self.remove(name)))?;
+        ownership::pass_on_to_file(&self.folder.with(fs::File::metadata)?, &file)
+    }
+
+    fn open_existing(&self, name: &str, access: Access, caching: Caching) -> io::Result<LinuxFile> {
+        let flags = if access == Access::Read { OFlag::O_RDONLY } else { OFlag::O_RDWR };
+        if caching == Caching::Direct {
+            match self.open_with(name, flags | OFlag::O_DIRECT) {
+                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
+                result => {
+                    let file = result?;
+                    return check_block_size(&file).map(|()| LinuxFile::new(file, true));
+                }
+            }
+        }
+        let file = self.open_with(name, flags)?;
+        if caching == Caching::Direct && access != Access::Read {
+            // After a failed sync the cache holds pages that the drive never got. Recovery must not see them.
+            let _ = fcntl::posix_fadvise(&*file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
+        }
+        Ok(LinuxFile::new(file, false))
+    }
+
+    /// `cp -al` makes a new folder whose files are the very files of the log. A file that has several
+    /// names and is older than this folder came here that way, and writing to it would change the log.
+    fn check_not_borrowed(&self, file: &LinuxFile) -> io::Result<()> {
+        let file = file.metadata()?;
+        if file.links > 1 && file.born_ns.is_some() && file.born_ns < self.folder.metadata()?.born_ns {
+            let cause = "it is a hard link to another log's file, so this folder can only be read; \
+                         to change it, first copy it with `cp -a --reflink=never`";
+            return Err(io::Error::new(io::ErrorKind::ReadOnlyFilesystem, cause));
+        }
+        Ok(())
+    }
+}
+
+/// `s3://bucket/log` would otherwise make a folder named `s3:`. Some callers fold the two slashes into one.
+fn check_not_an_address(path: &Path) -> Result<()> {
+    let is_scheme =
+        |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    match path.to_string_lossy().split_once(":/") {
+        Some((scheme, _)) if is_scheme(scheme) => Err(Error::InvalidArgument(format!(
+            "a log lives in a local folder, and \"{scheme}://...\" is an address; name a folder, and set an \
+             archive to copy its records to S3"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn check_block_size(file: &fs::File) -> io::Result<()> {
+    match stat(file)?.direct_alignment_bytes {
+        ..=ALIGNMENT_BYTES => Ok(()),
+        bytes => Err(io::Error::new(
+            io::ErrorKind::Unsupported,
+            format!(
+                "the drive has blocks of {} KiB, so a torn write could harm acknowledged records next to it; \
+                 use a drive with blocks of 4 KiB or less",
+                bytes >> 10
+            ),
+        )),
+    }
+}
+
+impl Disk for LinuxDisk {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn open(&self, name: &str, access: Access, caching: Caching) -> io::Result<Arc<dyn File>> {
+        if access == Access::Create {
+            self.create(name)?;
+        }
+        let file = Arc::new(self.open_existing(name, access, caching)?);
+        if access != Access::Read {
+            self.check_not_borrowed(&file)?;
+        }
+        // The others may have writes in flight, and are closed by the work that opened them.
+        if access == Access::Read || caching == Caching::Cached {
+            let mut opened = lock(&self.opened);
+            if opened.len() == opened.capacity() {
+                opened.retain(|file| file.strong_count() > 0);
+            }
+            opened.push(Arc::downgrade(&file));
+        }
+        Ok(file)
+    }
+
+    fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>> {
+        let subfolder = match self.open_with(name, FOLDER) {
+            Err(error) if create && error.kind() == io::ErrorKind::NotFound => {
+                self.folder.with(|folder| match nix::sys::stat::mkdirat(folder, name, Mode::S_IRWXU) {
+                    Ok(()) | Err(Errno::EEXIST) => Ok(()),
+                    Err(errno) => Err(errno.into()),
+                })?;
+                let subfolder = self.open_with(name, FOLDER)?;
+                ownership::pass_on_to_subfolder(&self.folder.with(fs::File::metadata)?, &subfolder)?;
+                subfolder
+            }
+            result => result?,
+        };
+        Ok(Box::new(Self::new(self.path.join(name), self.absolute_path.join(name), subfolder)))
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in self
+            .folder
+            .with(|folder| above_standard(|| Ok(Dir::openat(folder, ".", FOLDER, Mode::empty())?)))?
+        {
+            // A name that is not UTF-8 is not ours.
+            names.extend(entry?.file_name().to_str().map(str::to_owned));
+        }
+        Ok(names)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.folder.with(|folder| Ok(fcntl::renameat(folder, from, folder, to)?))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.folder.with(|folder| Ok(unistd::unlinkat(folder, name, UnlinkatFlags::NoRemoveDir)?))
+    }
+
+    fn sync_folder(&self) -> io::Result<()> {
+        self.folder.with(fs::File::sync_all)
+    }
+
+    fn sync_ancestors(&self) -> io::Result<()> {
+        let mut child = self.folder.with(fs::File::metadata)?;
+        let mut way_up = String::from("..");
+        loop {
+            let parent = match self.open_with(&way_up, FOLDER) {
+                // A folder that we may not read cannot be synced by itself.
+                Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
+                    return self.folder.with(|folder| Ok(unistd::syncfs(folder)?));
+                }
+                result => result?,
+            };
+            let metadata = parent.metadata()?;
+            if metadata.dev() != child.dev() || metadata.ino() == child.ino() {
+                return Ok(());
+            }
+            parent.sync_all()?;
+            child = metadata;
+            way_up += "/..";
+        }
+    }
+
+    fn is_displaced_by(&self, name: &str) -> bool {
+        let place = |folder: io::Result<fs::Metadata>| folder.ok().map(|folder| (folder.dev(), folder.ino()));
+        let places =
+            place(fs::metadata(&self.absolute_path)).zip(place(self.folder.with(fs::File::metadata)));
+        places.is_some_and(|(there, here)| there != here) && self.absolute_path.join(name).exists()
+    }
+
+    fn close(&self) {
+        self.folder.close();
+        let opened = std::mem::take(&mut *lock(&self.opened));
+        opened.iter().filter_map(Weak::upgrade).for_each(|file| file.close());
+    }
+
+    fn queue(&self, io: Io) -> Result<(Box<dyn Queue>, String)> {
+        backend::choose(io)
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let volume = self.folder.with(|folder| Ok(nix::sys::statvfs::fstatvfs(folder)?));
+        let volume = volume.ok().filter(|volume| volume.blocks() > 0)?;
+        Some(volume.blocks_available().saturating_mul(volume.fragment_size()))
+    }
+
+    fn now_ns(&self) -> i64 {
+        now_ns()
+    }
+
+    fn random(&self) -> u64 {
+        // SipHash under a key from the kernel. A forked child shares the key, hence the process id.
+        RandomState::new().hash_one((std::process::id(), Instant::now()))
+    }
+
+    fn allows_threads(&self) -> bool {
+        true
+    }
+}
+
+pub fn now_ns() -> i64 {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(since_epoch.as_nanos()).unwrap_or(i64::MAX)
+}

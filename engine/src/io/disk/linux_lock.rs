@@ -1,0 +1,64 @@
+//! The log's locks as byte-range locks that belong to an open file.
+//!
+//! The kernel does not say which process holds such a lock. So each lock has a range of its own
+//! whose length is the holder's process id, and a second range whose length is the namespace in which
+//! that id counts.
+
+use std::fs::File;
+use std::io;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+
+use super::{Holder, Lock};
+use crate::io::process::pid_namespace;
+
+/// The ranges for namespaces start this many ranges after those for process ids.
+const NAMESPACE_RANGES: i64 = 16;
+
+pub fn try_lock(file: &File, lock: Lock) -> io::Result<bool> {
+    if lock == Lock::NoMaintenance {
+        return set(file, libc::F_RDLCK, Lock::Maintenance as i64, std::process::id());
+    }
+    // The namespace comes first, so that nobody sees the process id without it.
+    let (range, namespace_range) = (lock as i64, lock as i64 + NAMESPACE_RANGES);
+    if !set(file, libc::F_WRLCK, namespace_range, pid_namespace())? {
+        return Ok(false);
+    }
+    let is_taken = set(file, libc::F_WRLCK, range, std::process::id())?;
+    if !is_taken {
+        set(file, libc::F_UNLCK, namespace_range, u32::MAX)?;
+    }
+    Ok(is_taken)
+}
+
+pub fn holder(file: &File, lock: Lock) -> io::Result<Option<Holder>> {
+    let Some(pid) = length_held(file, lock as i64)? else { return Ok(None) };
+    // A holder from firmlog 0.1 names no namespace.
+    let namespace = length_held(file, lock as i64 + NAMESPACE_RANGES)?;
+    let is_local = namespace.is_none_or(|namespace| namespace == pid_namespace());
+    Ok(Some(Holder { pid: is_local.then_some(pid) }))
+}
+
+pub fn unlock_all(file: &File) {
+    let _ = set(file, libc::F_UNLCK, 0, 0);
+}
+
+fn set(file: &File, kind: i32, range: i64, len: u32) -> io::Result<bool> {
+    match fcntl(file, FcntlArg::F_OFD_SETLK(&byte_range(kind, range, len))) {
+        Ok(_) => Ok(true),
+        Err(Errno::EAGAIN | Errno::EACCES | Errno::EINTR) => Ok(false),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+fn length_held(file: &File, range: i64) -> io::Result<Option<u32>> {
+    let mut found = byte_range(libc::F_WRLCK, range, 1);
+    fcntl(file, FcntlArg::F_OFD_GETLK(&mut found))?;
+    Ok((i32::from(found.l_type) != libc::F_UNLCK).then_some(found.l_len as u32))
+}
+
+fn byte_range(kind: i32, range: i64, len: u32) -> libc::flock {
+    let (l_type, l_whence) = (kind as _, libc::SEEK_SET as _);
+    libc::flock { l_type, l_whence, l_start: range << 32, l_len: len.into(), l_pid: 0 }
+}

@@ -1,0 +1,295 @@
+//! Folding: copying the log's new records to the archive, and only then moving the watermark.
+//!
+//! Any number of processes may fold at once. The conditional PUT picks one object for each number,
+//! and whoever loses, or has crashed before storing its watermark, adopts that object.
+//!
+//! A prune frees numbers again, so winning a number does not prove that an object is in the chain.
+//! The proof comes after the PUT, where no pause of the process can outdate it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::pack::{Packed, Packer, Tip};
+use super::{check_home, check_same_records, start, stored, update};
+use crate::core::store::maintenance::Maintenance;
+use crate::format::archiving::StoredArchive;
+use crate::format::names;
+use crate::objects::Reply;
+use crate::progress::{Pace, Progress};
+use crate::services::archive::chain::listing::Listing;
+use crate::services::archive::chain::{self, Chain, Entry};
+use crate::services::archive::link::Link;
+use crate::{Error, LogId, Result};
+
+/// For so long after the chain's end was seen in place, a waiter's fold does not look there before its
+/// PUT. Safety does not rest on this: see [`Fold::check_in_chain`].
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
+
+/// How far a fold believes what the last one has left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Care {
+    /// It reads the last object again.
+    Thorough,
+    /// It checks that the last object is there, and looks for a fence.
+    Routine,
+    /// Someone is waiting.
+    Hurried,
+}
+
+/// What a fold leaves for the next.
+pub struct Memory {
+    url: String,
+    tip: Tip,
+    checked: Instant,
+    /// The number of the archive's oldest object.
+    oldest: u64,
+}
+
+/// Folds all that is durable now, and returns the watermark. A failure is put on record.
+pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pace<'_>) -> Result<u64> {
+    let view = link.views.view()?;
+    let before = stored(view.control())?;
+    let mut progress =
+        Progress { total_records: view.next_position.saturating_sub(before.position), ..Default::default() };
+    // That this handle has no client is no failure of the archive, and does not go on record.
+    link.connector()?;
+    // The caller may have mended the client's settings. A background thread must not read those.
+    if care == Care::Thorough && !before.last_error.is_empty() {
+        link.disconnect();
+    }
+    let mut refusals = (before.sequence, 0);
+    let folded = loop {
+        let mut report = |bytes, end: u64| {
+            progress.bytes += bytes;
+            progress.records = end.saturating_sub(before.position).min(progress.total_records);
+            pace(progress)
+        };
+        match attempt(link, memory, care, &mut report) {
+            Err(Error::Again) => {}
+            result => break result,
+        }
+        let now = stored(link.views.view()?.control())?.clone();
+        refusals = (now.sequence, if now.sequence == refusals.0 { refusals.1 + 1 } else { 0 });
+        if let Err(error) = link.chain(&now.url).and_then(|chain| chain.pause_after(refusals.1)) {
+            break Err(error);
+        }
+        // Under a steady load another archiver could stay ahead for ever.
+        if now.url == before.url && now.sequence > before.sequence + 1 && now.position >= view.next_position {
+            break Ok(());
+        }
+    };
+    match &folded {
+        Err(Error::Closed | Error::Interrupted | Error::Fenced { .. } | Error::Stopped { .. }) => {}
+        Err(error) => {
+            // If this fails too, the first error is the one to report.
+            let _ = update(link, &before.url, |stored| {
+                stored.note_failure(error.to_string(), chain::is_damage(error))
+            });
+        }
+        Ok(()) if !before.last_error.is_empty() => update(link, &before.url, StoredArchive::forget_failure)?,
+        Ok(()) => {}
+    }
+    folded.and_then(|()| Ok(stored(link.views.view()?.control())?.position))
+}
+
+/// [`Error::Again`] if the chain has turned out longer than the control file said.
+fn attempt(
+    link: &Arc<Link>,
+    memory: &mut Option<Memory>,
+    care: Care,
+    report: &mut dyn FnMut(u64, u64) -> Result<()>,
+) -> Result<()> {
+    let seen_ns = link.folder.disk.now_ns();
+    let view = link.views.view()?;
+    let stored = stored(view.control())?;
+    check_home(link, stored)?;
+    let chain = link.chain(&stored.url)?;
+    let mut fold = Fold { link, chain: &chain, log_id: view.control().log_id, stored, upload: None };
+
+    let mut oldest = memory.as_ref().filter(|last| last.url == stored.url).map_or(0, |last| last.oldest);
+    let fits = |last: &Memory| (&last.url, last.tip.sequence) == (&stored.url, stored.sequence);
+    let is_trusted = |last: &Memory| last.checked.elapsed() < TRUSTED_FOR && stored.last_error.is_empty();
+    let (tip, checked) = match memory.take().filter(|last| care != Care::Thorough && fits(last)) {
+        Some(last) if care == Care::Hurried && is_trusted(&last) => (last.tip, last.checked),
+        last => {
+            let tip = fold.find_tip(last.map(|last| last.tip)).map_err(|error| fold.blame_prune(error))?;
+            oldest = start::watch(link, &chain, oldest)?;
+            (tip, Instant::now())
+        }
+    };
+    let mut ship = |packed: Packed| {
+        let (bytes, end) = (packed.extent.bytes, packed.extent.end.position);
+        fold.upload(packed).and_then(|()| report(bytes, end))
+    };
+    let packed = Packer::new(link, &view, tip, &mut ship)?.pack(stored.position, seen_ns);
+    if !matches!(packed, Err(Error::Interrupted)) {
+        fold.settle()?;
+    }
+    // Another archiver may have got further, and a trim behind it.
+    if matches!(packed, Err(Error::Corrupt { .. })) && view.may_have_lost_files(&*link.views.view()?) {
+        return Err(Error::Again);
+    }
+    *memory = Some(Memory { url: stored.url.clone(), tip: packed?, checked, oldest });
+    Ok(())
+}
+
+struct Fold<'a> {
+    link: &'a Arc<Link>,
+    chain: &'a Chain,
+    log_id: LogId,
+    stored: &'a StoredArchive,
+    /// The object on its way while the next is packed: its number, its end, and the answer.
+    upload: Option<(u64, u64, Reply<bool>)>,
+}
+
+impl Fold<'_> {
+    /// Makes sure that the chain ends where the control file says.
+    fn find_tip(&self, remembered: Option<Tip>) -> Result<Tip> {
+        let StoredArchive { sequence, position, .. } = *self.stored;
+        self.adopt_next()?;
+        let last = self.chain.find_label(sequence - 1)?;
+        if last.is_none_or(|last| last.extent.is_none())
+            && let Some(&fence) = self.chain.list()?.fences.iter().find(|&&fence| fence >= sequence)
+        {
+            return Err(self.stop_at_fence(self.chain.label(fence)?.log_id));
+        }
+        let last = last.ok_or_else(|| self.chain.missing(sequence - 1))?;
+        if last.log_id != self.log_id {
+            return Err(self.chain.foreign(last.sequence, last.log_id));
+        }
+        let tip = match remembered {
+            Some(tip) => tip,
+            None => Tip::after(&*self.chain.last_object(sequence)?, sequence),
+        };
+        // A trim can pass the claim before the archive is in force.
+        if tip.end.position > position
+            || tip.end.position < position && position != self.stored.first_position
+        {
+            let cause =
+                format!("the archive ends at {}, but the log's watermark is {position}", tip.end.position);
+            return Err(self.chain.corrupt(last.sequence, 0..0, cause));
+        }
+        Ok(tip)
+    }
+
+    /// Passes `error` on, unless a prune explains it. One has then passed the object that the control
+    /// file takes for the last.
+    fn blame_prune(&self, error: Error) -> Error {
+        let sequence = self.stored.sequence;
+        if !chain::is_damage(&error) {
+            return error;
+        }
+        match self.chain.list() {
+            Ok(listing) if listing.sequences.start > sequence => self.overtaken(sequence, &listing),
+            Ok(listing) if listing.sequences.start == sequence && !listing.has_expired() => Error::Again,
+            Ok(listing) if listing.oldest.is_none() => {
+                let cause = "the object is missing from the archive, and so are all others. If a lifecycle rule \
+                             of the bucket has expired them, turn that rule off. Then put them back, or give \
+                             the log a new archive";
+                self.chain.corrupt(sequence - 1, 0..0, cause)
+            }
+            _ => error,
+        }
+    }
+
+    /// Proves that the object which is now at `sequence` is the first that had this number, so that
+    /// every later take-over has it.
+    ///
+    /// A prune never removes the last object. So if it has freed this number, the next one was taken.
+    /// This log takes that one only after its watermark has passed `sequence`, which leaves a fence,
+    /// and fences stay for ever. The object before this one guards against a clone of the log.
+    fn check_in_chain(&self, sequence: u64) -> Result<()> {
+        let [before, after] = [sequence - 1, sequence + 1].map(|at| self.chain.peek(&names::object(at)));
+        let has_before = self.chain.wait(&before)?.is_some();
+        if has_before && self.chain.wait(&after)?.is_none() {
+            return Ok(());
+        }
+        self.check_is_next(sequence)?;
+        let listing = self.chain.list()?;
+        match listing.sequences.start {
+            start if start > sequence => Err(self.overtaken(sequence, &listing)),
+            start if start < sequence && !has_before => Err(self.chain.missing(sequence - 1)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Says who has gone on with the chain, when a prune has passed the number that this fold wants.
+    fn overtaken(&self, sequence: u64, listing: &Listing) -> Error {
+        let fence = listing.fences.iter().find(|&&fence| fence >= sequence);
+        match self.check_is_next(sequence).and_then(|()| fence.map(|&at| self.chain.label(at)).transpose()) {
+            Ok(Some(fence)) => self.stop_at_fence(fence.log_id),
+            Ok(None) => self.chain.other_history("past the log's watermark"),
+            Err(error) => error,
+        }
+    }
+
+    /// [`Error::Again`] if another archiver has moved the watermark.
+    fn check_is_next(&self, sequence: u64) -> Result<()> {
+        let view = self.link.views.view()?;
+        let now = stored(view.control())?;
+        if (&now.url, now.sequence) == (&self.stored.url, sequence) { Ok(()) } else { Err(Error::Again) }
+    }
+
+    /// Succeeds only if the next number is free.
+    fn adopt_next(&self) -> Result<()> {
+        let StoredArchive { sequence, position, .. } = *self.stored;
+        let object = match self.chain.find_entry(sequence)? {
+            None => return Ok(()),
+            Some(Entry::Fence(by)) => return Err(self.stop_at_fence(by)),
+            Some(Entry::Object(object)) => object,
+        };
+        if object.log_id != self.log_id {
+            return Err(self.chain.foreign(sequence, object.log_id));
+        }
+        if !(object.extent.from..=object.extent.start.position).contains(&position) {
+            return Err(self.chain.corrupt(
+                sequence,
+                0..0,
+                format!("the object does not go on from {position}"),
+            ));
+        }
+        check_same_records(self.link, self.chain, &object)?;
+        // Being refused makes a directory sync the name, which its maker may not have lived to do.
+        let end = object.extent.end.position;
+        self.chain.wait(&self.chain.create(sequence, object.bytes))?;
+        self.move_watermark(sequence, end).and(Err(Error::Again))
+    }
+
+    /// The log stops durably, and a writer in another process follows as soon as it sees that.
+    fn stop_at_fence(&self, by: LogId) -> Error {
+        let stored = Maintenance::begin(&self.link.folder).and_then(|mut maintenance| {
+            maintenance.control.archiving.fenced_by = Some(by);
+            maintenance.store()
+        });
+        self.link.folder.stop(Error::Fenced { by });
+        // Followers in every process look again, and learn of it.
+        self.link.folder.live.wake_all();
+        stored.err().unwrap_or(Error::Fenced { by })
+    }
+
+    /// One at a time, so that the chain has no holes and the watermark is at most one object behind.
+    fn upload(&mut self, Packed { sequence, extent, bytes }: Packed) -> Result<()> {
+        self.settle()?;
+        self.upload = Some((sequence, extent.end.position, self.chain.create(sequence, bytes)));
+        Ok(())
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        let Some((sequence, end, reply)) = self.upload.take() else { return Ok(()) };
+        if self.chain.wait(&reply)? { self.move_watermark(sequence, end) } else { Err(Error::Again) }
+    }
+
+    fn move_watermark(&self, sequence: u64, position: u64) -> Result<()> {
+        self.check_in_chain(sequence)?;
+        let (now_ns, mut is_next) = (self.link.folder.disk.now_ns(), false);
+        update(self.link, &self.stored.url, |stored| {
+            is_next = stored.sequence == sequence;
+            if is_next {
+                (stored.sequence, stored.position, stored.last_fold_ns) =
+                    (sequence + 1, position, Some(now_ns));
+                stored.forget_failure();
+            }
+        })?;
+        if is_next { Ok(()) } else { Err(Error::Again) }
+    }
+}

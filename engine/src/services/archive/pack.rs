@@ -1,0 +1,213 @@
+//! Turning the log's frames into objects.
+
+use std::time::Duration;
+
+use crate::core::read::view::View;
+use crate::core::read::walk::Step;
+use crate::format::LogPoint;
+use crate::format::frame::{Frame, Kind};
+use crate::format::marks::{Mark, Marks};
+use crate::format::object::{Draft, Extent, MARKS_UNKNOWN, Object, Preamble};
+use crate::services::archive::chain::no_memory;
+use crate::services::archive::link::Link;
+use crate::{Error, Result, Retention, limits};
+
+/// The segment size, the segment age and the retention policy, which a restore takes from the last object.
+type Settings = (u64, Option<Duration>, Option<Retention>);
+
+/// How a chain ends: all that the next object has to follow.
+pub struct Tip {
+    /// Of the next object.
+    pub sequence: u64,
+    pub end: LogPoint,
+    marks: Marks,
+    marks_known_from: u64,
+    /// `None` before the first object.
+    settings: Option<Settings>,
+}
+
+impl Tip {
+    /// For a chain that starts at `start`. The changes to marks before that are gone.
+    pub fn first(start: LogPoint) -> Self {
+        let marks_known_from = if start.position == 0 { 0 } else { MARKS_UNKNOWN };
+        Self { sequence: 0, end: start, marks: Marks::default(), marks_known_from, settings: None }
+    }
+
+    /// Only fences lie between `object` and `sequence`.
+    pub fn after(object: &Object, sequence: u64) -> Self {
+        let Extent { end, marks_known_from, .. } = object.extent;
+        let Preamble { segment_bytes, segment_age, retention, .. } = object.preamble;
+        let settings = Some((segment_bytes, segment_age, retention));
+        Self { sequence, end, marks: object.marks_as_of(end.position), marks_known_from, settings }
+    }
+}
+
+pub struct Packed {
+    pub sequence: u64,
+    pub extent: Extent,
+    pub bytes: Vec<u8>,
+}
+
+type Ship<'a> = &'a mut dyn FnMut(Packed) -> Result<()>;
+
+pub struct Packer<'a> {
+    link: &'a Link,
+    view: &'a View,
+    /// The log's marks at the view's end, unless it has lost them.
+    table: Option<&'a Marks>,
+    /// Its end and sequence are as of the last finished object, and its marks as of the last frame.
+    tip: Tip,
+    /// Where the draft starts, or the next would.
+    start: LogPoint,
+    draft: Option<Draft>,
+    ship: Ship<'a>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(link: &'a Link, view: &'a View, tip: Tip, ship: Ship<'a>) -> Result<Self> {
+        let table = match view.marks() {
+            Err(Error::Corrupt { .. }) => None,
+            table => Some(table?),
+        };
+        let mut packer = Self { link, view, table, start: tip.end, tip, draft: None, ship };
+        if let Some(table) = table {
+            // Sources that the log has given up must go, or the two together could outgrow the limit.
+            packer.tip.marks.keep_sources_of(table);
+            if packer.tip.marks_known_from == MARKS_UNKNOWN {
+                packer.tip.marks_known_from = 0;
+                packer.doubt_marks();
+            }
+        }
+        Ok(packer)
+    }
+
+    /// Ships the empty object with which a log claims an archive.
+    pub fn claim(mut self) -> Result<()> {
+        self.draft();
+        self.flush(None)
+    }
+
+    /// Ships all that the view has from `position` on. The view was taken after `seen_ns`.
+    pub fn pack(mut self, mut position: u64, seen_ns: i64) -> Result<Tip> {
+        let view = self.view;
+        while position > self.start.position || position < view.next_position {
+            self.skip_to(position)?;
+            let gap = view.control().gaps.next_from(position).filter(|gap| gap.start < view.next_position);
+            let end = gap.map_or(view.next_position, |gap| gap.start.max(position));
+            let mut damage = None;
+            let walked = view.walk(position..end, &mut |step| match step {
+                Step::Frame(frame) => self.push(frame),
+                Step::Damage(lost, error) if !lost.is_empty() => Err(damage.insert(error).clone()),
+                Step::Damage(..) => {
+                    self.doubt_marks();
+                    Ok(())
+                }
+            });
+            if damage.is_some() {
+                self.flush_whole_batches()?;
+            }
+            walked?;
+            let Some(gap) = gap else { break };
+            position = gap.end.min(view.next_position);
+        }
+        // New settings are worth an object without records, or a take-over would bring the old policy back.
+        if self.tip.settings != Some(self.settings()) {
+            self.draft();
+        }
+        self.flush(Some(seen_ns))?;
+        Ok(self.tip)
+    }
+
+    fn settings(&self) -> Settings {
+        let control = self.view.control();
+        (control.segment_bytes, control.segment_age, control.retention.as_ref().map(|stored| stored.policy))
+    }
+
+    fn end(&self) -> LogPoint {
+        self.draft.as_ref().map_or(self.start, |draft| draft.end)
+    }
+
+    /// A gap goes at the front of an object.
+    fn skip_to(&mut self, position: u64) -> Result<()> {
+        if position == self.end().position {
+            return Ok(());
+        }
+        self.flush(None)?;
+        let near = self.view.point_near(position)?;
+        self.start = LogPoint {
+            position,
+            record_bytes: near.record_bytes.max(self.start.record_bytes),
+            arrival_ns: near.arrival_ns.max(self.start.arrival_ns),
+        };
+        self.draft();
+        self.doubt_marks();
+        Ok(())
+    }
+
+    fn push(&mut self, frame: Frame<'_>) -> Result<()> {
+        if self.draft.as_ref().is_some_and(Draft::is_full) {
+            self.flush(None)?;
+        }
+        match frame.mark() {
+            Some((source, mark)) => self.push_mark(source, mark, frame.header.continues)?,
+            None if frame.header.kind == Kind::Records => self.add_to_draft(frame)?,
+            None => self.doubt_marks(),
+        }
+        Ok(())
+    }
+
+    fn push_mark(&mut self, source: &str, mark: Mark, continues: bool) -> Result<()> {
+        let is_kept = self.table.is_none_or(|table| table.get(source).is_some());
+        if self.tip.marks.bytes_with(source) > limits::MARKS_BYTES {
+            self.doubt_marks();
+        } else if is_kept && self.tip.marks.get(source) < Some(mark.value) {
+            self.add_to_draft(Frame::of_mark(source, mark, continues, self.end(), &mut Vec::new()))?;
+            self.tip.marks.raise(source, mark);
+        }
+        Ok(())
+    }
+
+    fn add_to_draft(&mut self, frame: Frame<'_>) -> Result<()> {
+        self.draft().push(frame).map_err(|_| no_memory(self.link.folder.disk.path()))
+    }
+
+    /// Changes to marks may have been missed here. Each mark is certain again from its last change on.
+    fn doubt_marks(&mut self) {
+        let last_change = |table: &Marks| table.iter().map(|(_, mark)| mark.position).max().unwrap_or(0);
+        self.tip.marks_known_from =
+            self.tip.marks_known_from.max(self.table.map_or(MARKS_UNKNOWN, last_change));
+    }
+
+    fn draft(&mut self) -> &mut Draft {
+        let (segment_bytes, segment_age, retention) = self.settings();
+        self.draft.get_or_insert_with(|| {
+            let preamble = Preamble { segment_bytes, segment_age, retention, marks: self.tip.marks.clone() };
+            let log_id = self.view.control().log_id;
+            let expected_bytes = self.view.end().record_bytes.saturating_sub(self.start.record_bytes);
+            Draft::new(self.tip.sequence, log_id, self.start, &preamble, expected_bytes)
+        })
+    }
+
+    /// Saves what lies before damage.
+    fn flush_whole_batches(&mut self) -> Result<()> {
+        self.draft.iter_mut().for_each(Draft::drop_unfinished_batch);
+        if self.end().position == self.tip.end.position { Ok(()) } else { self.flush(None) }
+    }
+
+    fn flush(&mut self, complete_ns: Option<i64>) -> Result<()> {
+        // The table has the marks whose frames were trimmed or lost.
+        let end = self.end().position;
+        for (source, mark) in
+            self.table.into_iter().flat_map(Marks::iter).filter(|(_, mark)| mark.position <= end)
+        {
+            self.push_mark(source, mark, false)?;
+        }
+        let Some(draft) = self.draft.take() else { return Ok(()) };
+        let (sequence, now_ns) = (self.tip.sequence, self.link.folder.disk.now_ns());
+        let (extent, bytes) =
+            draft.finish(self.tip.end.position, now_ns, complete_ns, self.tip.marks_known_from);
+        (self.tip.sequence, self.tip.end, self.start) = (sequence + 1, extent.end, extent.end);
+        self.tip.settings = Some(self.settings());
+        (self.ship)(Packed { sequence, extent, bytes })
+    }
+}

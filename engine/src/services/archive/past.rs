@@ -1,0 +1,282 @@
+//! Reading a log's own records from its archive.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::link::Link;
+use crate::core::read::reader::TrimmedRecords;
+use crate::core::read::view::View;
+use crate::core::segment::search::Goal;
+use crate::format::fields::Fields;
+use crate::format::frame::{self, Header};
+use crate::format::object::{Extent, Object};
+use crate::io::wait::check_interrupt;
+use crate::services::archive::chain::fetch::Fetcher;
+use crate::services::archive::chain::{Chain, is_damage};
+use crate::{Clock, Error, LogId, Reader, Record, Result};
+
+/// The first record in the archive or the log whose time by `clock` is at or after `when_ns`, or else
+/// the next position.
+pub fn position_at(link: &Link, when_ns: i64, clock: Clock) -> Result<u64> {
+    let goal = match clock {
+        Clock::Arrival => Goal::ArrivedFrom(when_ns),
+        Clock::Writer => Goal::WrittenFrom(when_ns),
+    };
+    let (trimmed_end, in_log) = link
+        .views
+        .with_view(|view| Ok((view.earliest_position(), view.find(view.earliest_position(), goal)?)))?;
+    // Arrivals never decrease, so one record that is too early rules out all before it.
+    if trimmed_end == 0 || clock == Clock::Arrival && in_log > trimmed_end {
+        return Ok(in_log);
+    }
+    let Some(past) = Past::open(link, &*link.views.view()?)? else { return Ok(in_log) };
+    Ok(past.find(goal, trimmed_end)?.unwrap_or(in_log))
+}
+
+/// The part of a chain that is this log's history.
+pub struct Past {
+    chain: Arc<Chain>,
+    log_id: LogId,
+    /// Up to the watermark. Later objects may be another log's.
+    sequences: Range<u64>,
+    /// Objects before this are from the logs that this one took over from.
+    inherited_end: u64,
+    pub positions: Range<u64>,
+    /// If the oldest objects are gone without a prune: the first of their numbers, and what follows them.
+    expired: Option<(u64, Extent)>,
+}
+
+impl Past {
+    /// `None` if the log has no archive.
+    pub fn open(link: &Link, view: &View) -> Result<Option<Self>> {
+        let Some(stored) = &view.control().archiving.current else { return Ok(None) };
+        let (chain, log_id) = (link.chain(&stored.url)?, view.control().log_id);
+        let listing = chain.list()?;
+        let sequences = listing.sequences.start..stored.sequence;
+        let inherited_end = listing.fences.iter().rfind(|&&fence| sequences.contains(&fence)).copied();
+        if let Some(fence) = inherited_end
+            && let owner = chain.label(fence)?.log_id
+            && owner != log_id
+        {
+            return Err(chain.foreign(fence, owner));
+        }
+        let present = listing.present().start..stored.sequence;
+        let first = chain.first_extent(present.clone())?.map(|(_, extent)| extent);
+        let pruned_to = match first {
+            _ if sequences.start == 0 || listing.has_expired() => 0,
+            Some(extent) => extent.from,
+            None if sequences.is_empty() => stored.position,
+            None => return Err(chain.missing(sequences.start)),
+        };
+        let positions = stored.first_position.max(pruned_to)..stored.position;
+        let expired =
+            first.filter(|extent| extent.from > positions.start).map(|extent| (sequences.start, extent));
+        let (expired, inherited_end) =
+            (expired.filter(|_| listing.has_expired()), inherited_end.unwrap_or(0));
+        Ok(Some(Self { chain, log_id, sequences: present, inherited_end, positions, expired }))
+    }
+
+    /// The objects from the one that has `position` on.
+    pub fn fetch(&self, position: u64) -> Result<Fetcher> {
+        if position < self.positions.start {
+            return Err(Error::Trimmed { position, earliest_position: self.positions.start });
+        }
+        if let Some((sequence, next)) = self.expired.filter(|(_, next)| position < next.from) {
+            return Err(self.chain.expired(sequence, position..next.from));
+        }
+        let found = self.chain.bisect(self.sequences.clone(), |extent| extent.end.position <= position)?;
+        let holder = found.label.filter(|(_, extent)| extent.from <= position);
+        let first = holder.map_or(found.sequence, |(sequence, _)| sequence);
+        let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
+        fetcher.wanted = Some(position);
+        Ok(fetcher)
+    }
+
+    /// The first record before `end` that meets `goal`. Where that record may have been in a gap, it
+    /// is the gap's start, as in the log.
+    fn find(&self, goal: Goal, end: u64) -> Result<Option<u64>> {
+        if let Some((sequence, next)) = self.expired.filter(|(_, next)| !goal.lies_after(&next.start)) {
+            return Err(self.chain.expired(sequence, self.positions.start..next.from));
+        }
+        let first =
+            self.chain.bisect(self.sequences.clone(), |extent| goal.lies_after(&extent.end))?.sequence;
+        let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
+        while let Some(object) = fetcher.next()? {
+            let object = self.own(object)?;
+            if object.extent.from >= end {
+                break;
+            }
+            let found = object.frames().find_map(|frame| {
+                let arrival_ns = frame.header.arrival_ns;
+                let mut records = (frame.header.position..).zip(frame.records());
+                records.find_map(|(position, (data, timestamp_ns))| {
+                    goal.is_met(&Record { position, data, arrival_ns, timestamp_ns }, 0).then_some(position)
+                })
+            });
+            if let Some(found) = found {
+                let found = if found == object.extent.start.position { object.extent.from } else { found };
+                return Ok(Some(found.max(self.positions.start)).filter(|&found| found < end));
+            }
+            check_interrupt()?;
+        }
+        Ok(None)
+    }
+
+    /// The object that ends at the watermark.
+    pub fn last_object(&self) -> Result<Box<Object>> {
+        self.own(self.chain.last_object(self.sequences.end)?)
+    }
+
+    fn own(&self, object: Box<Object>) -> Result<Box<Object>> {
+        if object.log_id != self.log_id && object.sequence >= self.inherited_end {
+            return Err(self.chain.foreign(object.sequence, object.log_id));
+        }
+        Ok(object)
+    }
+
+    /// The error for a reader that a prune has overtaken, if that is what lies behind `error`.
+    fn pruned_past(&self, position: u64, error: &Error) -> Option<Error> {
+        let start = is_damage(error).then(|| self.chain.list().ok())??.sequences.start;
+        let (_, first) = self.chain.first_extent(start..start + 1).ok()??;
+        let is_pruned = start > self.sequences.start && first.from > position;
+        is_pruned.then_some(Error::Trimmed { position, earliest_position: first.from })
+    }
+
+    /// The next object that goes past `position`, which is before the watermark.
+    pub fn next(&self, fetcher: &mut Fetcher, position: u64) -> Result<Box<Object>> {
+        loop {
+            let fetched =
+                fetcher.next().map_err(|error| self.pruned_past(position, &error).unwrap_or(error))?;
+            let object = self.own(fetched.ok_or_else(|| self.chain.missing(self.sequences.end - 1))?)?;
+            if object.extent.from > position {
+                return Err(self.chain.missing(object.sequence.saturating_sub(1)));
+            }
+            if object.extent.end.position > position {
+                return Ok(object);
+            }
+        }
+    }
+}
+
+/// A reader that takes trimmed records from the archive. `None` starts at the first record of either.
+pub fn read(link: &Arc<Link>, position: Option<u64>) -> Result<Reader> {
+    let view = link.views.view()?;
+    let earliest_position = view.earliest_position();
+    let past = match position {
+        Some(position) if position >= earliest_position => None,
+        _ => Past::open(link, &view)?,
+    };
+    let first = past.map_or(earliest_position, |past| past.positions.start.min(earliest_position));
+    match position.unwrap_or(first) {
+        position if position < first => Err(Error::Trimmed { position, earliest_position: first }),
+        position => {
+            let archived = ArchivedRecords { link: link.clone(), cursor: None };
+            Reader::with_trimmed(link.views.clone(), position, Box::new(archived))
+        }
+    }
+}
+
+struct ArchivedRecords {
+    link: Arc<Link>,
+    cursor: Option<PastCursor>,
+}
+
+impl TrimmedRecords for ArchivedRecords {
+    fn holds(&self, position: u64) -> bool {
+        self.cursor.as_ref().is_some_and(|cursor| cursor.holds(position))
+    }
+
+    fn fetch(&mut self, view: &View, position: u64) -> Result<bool> {
+        if let Some(mut cursor) = self.cursor.take()
+            && cursor.advance(position)?
+        {
+            self.cursor = Some(cursor);
+            return Ok(true);
+        }
+        let past = Past::open(&self.link, view)?.filter(|past| position < past.positions.end);
+        self.cursor = past.map(|past| PastCursor::new(past, position)).transpose()?;
+        Ok(self.cursor.is_some())
+    }
+
+    fn take(&mut self, position: &mut u64) -> Result<Record<'_>> {
+        self.cursor.as_mut().expect("the record is at hand").take(position)
+    }
+
+    fn release(&mut self) {
+        self.cursor = None;
+    }
+}
+
+/// A reader's place in the archive.
+struct PastCursor {
+    past: Past,
+    fetcher: Fetcher,
+    object: Box<Object>,
+    /// Of the next record in `object`.
+    position: u64,
+    next_frame: usize,
+    /// The frame that has it, and what is left of its body.
+    open: Option<(Header, Range<usize>)>,
+}
+
+impl PastCursor {
+    pub fn new(past: Past, position: u64) -> Result<Self> {
+        let mut fetcher = past.fetch(position)?;
+        let object = past.next(&mut fetcher, position)?;
+        let mut cursor = Self { past, fetcher, object, position, next_frame: 0, open: None };
+        cursor.rewind();
+        Ok(cursor)
+    }
+
+    /// Whether the object at hand has that record, or says that it is in a gap.
+    pub fn holds(&self, position: u64) -> bool {
+        position < self.object.extent.end.position
+    }
+
+    /// Moves on to the next object. False at the watermark that this cursor knows of.
+    pub fn advance(&mut self, position: u64) -> Result<bool> {
+        if position >= self.past.positions.end {
+            return Ok(false);
+        }
+        self.object = self.past.next(&mut self.fetcher, position)?;
+        self.rewind();
+        Ok(true)
+    }
+
+    /// Takes the record at `position`, which the cursor holds, and moves that past it or past a gap.
+    pub fn take(&mut self, position: &mut u64) -> Result<Record<'_>> {
+        if *position < self.position {
+            return Err(Error::Gap { positions: std::mem::replace(position, self.position)..self.position });
+        }
+        while self.position < *position {
+            self.step();
+        }
+        *position += 1;
+        Ok(self.step())
+    }
+
+    fn rewind(&mut self) {
+        (self.position, self.next_frame, self.open) =
+            (self.object.extent.start.position, self.object.frames_at, None);
+    }
+
+    fn step(&mut self) -> Record<'_> {
+        const VERIFIED: &str = "the object was verified";
+        let (header, rest) = loop {
+            if let Some(open) = self.open.take().filter(|(header, _)| self.position < header.next_position())
+            {
+                break self.open.insert(open);
+            }
+            let header = self.object.frame(self.next_frame).expect(VERIFIED).header;
+            let body = self.next_frame + frame::HEADER_BYTES;
+            self.open = Some((header, body..body + header.body_bytes));
+            self.next_frame += header.frame_bytes();
+        };
+        let (position, mut body) = (self.position, Fields(&self.object.bytes[rest.clone()]));
+        let is_last = position + 1 == header.next_position();
+        let (data, timestamp_ns) = frame::take_record(&mut body, header.timestamps, is_last).expect(VERIFIED);
+        rest.start = rest.end - body.0.len();
+        self.position += 1;
+        Record { position, data, arrival_ns: header.arrival_ns, timestamp_ns }
+    }
+}

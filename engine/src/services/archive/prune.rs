@@ -1,0 +1,185 @@
+//! Dropping the old end of a chain. Every object has the marks as of its start, so any can be the first.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{check_home, start, stored, update};
+use crate::core::read::view::View;
+use crate::format::names;
+use crate::format::object::{self, Extent};
+use crate::policy::nanoseconds;
+use crate::services::archive::chain::Chain;
+use crate::services::archive::chain::listing::Listing;
+use crate::services::archive::link::Link;
+use crate::services::retention::eligible::Floors;
+use crate::{Error, LimitedBy, Result};
+
+/// S3 takes no more in one request.
+const NAMES_AT_ONCE: usize = 1000;
+
+/// What [`Log::prune_archive`](crate::Log::prune_archive) may remove.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Prune {
+    max_age: Duration,
+    pub(crate) force: bool,
+    pub(crate) dry_run: bool,
+}
+
+impl Prune {
+    /// An object may go once all its records arrived more than `max_age` ago.
+    pub fn new(max_age: Duration) -> Self {
+        Self { max_age, force: false, dry_run: false }
+    }
+
+    /// Also removes records that the log still has or that a consumer holds. A later trim then removes
+    /// their only copy. This also accepts what an earlier prune by address has removed.
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    /// Reports what would happen, and removes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// What a prune did, or would do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PruneReport {
+    /// Where the archive starts now.
+    pub earliest_position: u64,
+    /// How many objects went.
+    pub removed_objects: u64,
+    /// Why some objects stayed although they are old enough. Only a prune through a log sets it.
+    pub limited_by: Option<PruneLimit>,
+}
+
+/// What kept a prune from removing all objects that are old enough.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PruneLimit {
+    /// The log has not trimmed their records yet.
+    Log,
+    /// This consumer or group holds their records.
+    Consumer(String),
+}
+
+impl fmt::Display for PruneLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Log => f.pad("log"),
+            Self::Consumer(name) => write!(f, "consumer:{name}"),
+        }
+    }
+}
+
+/// Prunes the log's archive. With `record`, the log then notes where the archive starts.
+pub fn prune_own(link: &Link, request: Prune, record: bool) -> Result<PruneReport> {
+    let view = link.views.view()?;
+    let stored = stored(view.control())?;
+    // What a copy or a former owner has trimmed says nothing about what the owner keeps.
+    if !request.force {
+        check_home(link, stored)?;
+    }
+    let chain = link.chain(&stored.url)?;
+    let kept = (!request.force).then(|| first_kept(&view)).transpose()?;
+    let report = chain.with_listing(|listing| {
+        if let Some(&fence) = listing.fences.iter().find(|&&fence| fence >= stored.sequence) {
+            return Err(Error::Fenced { by: chain.label(fence)?.log_id });
+        }
+        prune(&chain, listing, request, link.folder.disk.now_ns(), kept.clone())
+    })?;
+    if record && request.force {
+        update(link, &stored.url, |stored| {
+            stored.move_start(report.earliest_position);
+            stored.set_pruned_early(false);
+        })?;
+    } else if record {
+        start::watch(link, &chain, 0)?;
+    }
+    Ok(report)
+}
+
+/// The first record that has to stay in the archive, and for whom.
+fn first_kept(view: &View) -> Result<(u64, PruneLimit)> {
+    Ok(match Floors::of_consumers(view)?.held {
+        Some((held, LimitedBy::Consumer(name))) if held <= view.earliest_position() => {
+            (held, PruneLimit::Consumer(name))
+        }
+        _ => (view.earliest_position(), PruneLimit::Log),
+    })
+}
+
+/// Drops the objects that are old enough and end by `kept`, but never the last one or a fence.
+pub fn prune(
+    chain: &Chain,
+    listing: &Listing,
+    request: Prune,
+    now_ns: i64,
+    kept: Option<(u64, PruneLimit)>,
+) -> Result<PruneReport> {
+    let oldest_ns = now_ns.saturating_sub(nanoseconds(request.max_age));
+    // A listing can miss a fence that appears while it runs, and show a later object. A second one cannot.
+    let fences = chain.list()?.fences;
+    let is_fence = |sequence: &u64| fences.binary_search(sequence).is_ok();
+    let first = listing.present().start;
+    let last = listing.present().rfind(|sequence| !is_fence(sequence)).unwrap_or(first);
+    let object_from = |from| (from..last).find(|sequence| !is_fence(sequence)).unwrap_or(last);
+    let old_end = object_from(chain.old_end(first..last, oldest_ns, now_ns)?);
+    // Objects that have gone missing are given up only if this prune would have removed them.
+    if listing.has_expired() {
+        let may_go = |(_, next): (u64, Extent)| {
+            let is_old = old_end > first || next.start.arrival_ns < oldest_ns;
+            is_old && kept.as_ref().is_none_or(|(kept, _)| next.from <= *kept)
+        };
+        if !chain.first_extent(first..first + 1)?.is_some_and(may_go) {
+            return Err(chain.expired(listing.sequences.start, 0..0));
+        }
+    }
+    let (start, limited_by) = match kept {
+        Some((kept, limit)) => {
+            let start =
+                object_from(chain.bisect(first..old_end, |extent| extent.end.position <= kept)?.sequence);
+            (start, (start < old_end).then_some(limit))
+        }
+        None => (old_end, None),
+    };
+    // What remains has to restore, so its first object is read in full.
+    let earliest_position = chain.last_object(start + 1)?.extent.start.position;
+    // Objects without records are not worth a prune of their own.
+    let drops_nothing =
+        chain.first_extent(first..first + 1)?.is_some_and(|(_, extent)| extent.from == earliest_position);
+    let start = if drops_nothing { first } else { start };
+    let going = (listing.oldest.unwrap_or(start)..start).filter(|sequence| !is_fence(sequence));
+    let report = PruneReport { earliest_position, removed_objects: going.clone().count() as u64, limited_by };
+    if request.dry_run {
+        return Ok(report);
+    }
+
+    // The notice comes first, or the objects that are gone would look lost.
+    let give_notice = |start| chain.ensure(&names::pruned(start), &object::pruned_notice(start));
+    if start > listing.sequences.start {
+        give_notice(start)?;
+    }
+    // A fenced log may win the number before its fence once that is free, and only a notice tells it so.
+    // A listing can miss a notice that is being replaced, so each fence gets one that stays.
+    going.clone().map(|sequence| sequence + 1).filter(is_fence).try_for_each(give_notice)?;
+    // firmlog 0.1 takes a free number for the chain's end if the object before it is still there.
+    for is_before_fence in [false, true] {
+        let sequences = going.clone().filter(|sequence| is_fence(&(sequence + 1)) == is_before_fence);
+        delete(chain, sequences.map(names::object))?;
+    }
+    let outdated = listing.pruned_notices.iter().filter(|&notice| *notice < start && !is_fence(notice));
+    delete(chain, outdated.copied().map(names::pruned))?;
+    Ok(report)
+}
+
+fn delete(chain: &Chain, names: impl Iterator<Item = String>) -> Result<()> {
+    let mut names = names.peekable();
+    while names.peek().is_some() {
+        chain.wait(&chain.store.delete(names.by_ref().take(NAMES_AT_ONCE).collect()))?;
+    }
+    Ok(())
+}

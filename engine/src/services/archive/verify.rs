@@ -1,0 +1,118 @@
+//! Reading a whole chain, to see that it would restore.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{no_archive, start, update};
+use crate::format::object::Object;
+use crate::progress::{Pace, Progress};
+use crate::services::archive::chain::Chain;
+use crate::services::archive::chain::fetch::Fetcher;
+use crate::services::archive::link::Link;
+use crate::{Error, LogId, Result, limits};
+
+/// What an archive holds, and what is wrong with it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ArchiveReport {
+    /// The log that it belongs to now, unless damage hides that.
+    pub id: Option<LogId>,
+    /// The first position that it has.
+    pub earliest_position: u64,
+    /// One past the last.
+    pub next_position: u64,
+    /// When its first record arrived.
+    pub oldest_arrival_ns: Option<i64>,
+    /// When its last record arrived.
+    pub newest_arrival_ns: Option<i64>,
+    /// How many intact objects it has, fences aside.
+    pub objects: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// Positions that the log had given up before they were folded, up to [`limits::GAPS`] ranges.
+    pub gaps: Vec<Range<u64>>,
+    /// An [`Error::Corrupt`] for each missing or damaged object, up to [`limits::GAPS`] of them.
+    pub findings: Vec<Error>,
+}
+
+impl ArchiveReport {
+    /// Whether nothing at all was found.
+    pub fn ok(&self) -> bool {
+        self.findings.is_empty()
+    }
+
+    fn add(&mut self, object: &Object) {
+        let extent = object.extent;
+        if self.oldest_arrival_ns.is_none() {
+            self.earliest_position = extent.start.position;
+        } else if extent.from < extent.start.position && self.gaps.len() < limits::GAPS {
+            self.gaps.push(extent.from..extent.start.position);
+        }
+        if let Some(first) = object.frames().find(|frame| frame.header.records > 0) {
+            self.oldest_arrival_ns.get_or_insert(first.header.arrival_ns);
+            self.newest_arrival_ns = Some(extent.end.arrival_ns);
+        }
+        (self.next_position, self.objects, self.bytes) =
+            (extent.end.position, self.objects + 1, self.bytes + extent.bytes);
+    }
+}
+
+/// The chain has to reach at least to `end`, and without that it has to exist.
+pub fn verify(chain: &Arc<Chain>, end: Option<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
+    loop {
+        let listing = if end.is_some() { chain.list()? } else { chain.list_existing()? };
+        let (listed, present) = (&listing.sequences, listing.present());
+        let mut report = read_all(chain, present.start..present.end.max(end.unwrap_or(0)), pace)?;
+        if listing.has_expired() {
+            report.findings.insert(0, chain.expired(listed.start, 0..0));
+            report.findings.truncate(limits::GAPS);
+        }
+        // What a prune has removed meanwhile looks lost.
+        if report.ok() || chain.list()?.sequences.start == listed.start {
+            return Ok(report);
+        }
+    }
+}
+
+fn read_all(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
+    let end =
+        chain.first_extent(sequences.end - 1..sequences.end)?.map_or(0, |(_, extent)| extent.end.position);
+    let (mut fetcher, mut report) = (Fetcher::new(chain.clone(), sequences), ArchiveReport::default());
+    while report.findings.len() < limits::GAPS {
+        match fetcher.next() {
+            Ok(Some(object)) => report.add(&object),
+            Ok(None) => break,
+            Err(error @ Error::Corrupt { .. }) => report.findings.push(error),
+            Err(error) => return Err(error),
+        }
+        let [records, total_records] = [report.next_position, end.max(report.next_position)]
+            .map(|position| position.saturating_sub(report.earliest_position));
+        pace(Progress { bytes: report.bytes, records, total_records })?;
+    }
+    Ok(ArchiveReport { id: fetcher.owner, ..report })
+}
+
+/// Also checks that the chain is this log's and reaches its watermark. With `record`, damage then
+/// holds every trim, until a later verification finds none.
+pub fn verify_own(link: &Link, record: bool, pace: Pace<'_>) -> Result<ArchiveReport> {
+    let view = link.views.view()?;
+    let stored = view.control().archiving.current.as_ref().ok_or_else(no_archive)?;
+    let chain = link.chain(&stored.url)?;
+    let mut report = verify(&chain, Some(stored.sequence), pace)?;
+    if let Ok(last) = chain.label(stored.sequence - 1)
+        && last.log_id != view.control().log_id
+    {
+        report.findings.push(chain.foreign(last.sequence, last.log_id));
+    }
+    if record {
+        start::watch(link, &chain, 0)?;
+        let damage = report.findings.first().map(ToString::to_string).unwrap_or_default();
+        update(link, &stored.url, |stored| {
+            if damage.is_empty() && stored.last_error_is_damage {
+                stored.forget_failure();
+            }
+            stored.set_finding(damage);
+        })?;
+    }
+    Ok(report)
+}

@@ -1,0 +1,178 @@
+//! The `consumers` folder. It has locks and permissions of its own, so a reader that may write
+//! nothing else can keep a bookmark.
+
+use crate::core::store::file::{LogFile, unless_missing};
+use crate::core::store::folder::Folder;
+use crate::core::store::locks;
+use crate::core::store::two_copies::TwoCopyValue;
+use crate::format::bookmark::{self, Bookmark, Kind};
+use crate::format::names;
+use crate::io::disk::{Access, Caching, Disk, Lock};
+use crate::{Error, LogId, Result, error, limits};
+
+const REMEDY: &str = "no trim can run until this bookmark is deleted";
+/// Each further one takes a rival that has made the same bookmark and deleted it again.
+const CREATION_ATTEMPTS: usize = 8;
+
+pub struct BookmarkDir<'a> {
+    folder: &'a Folder,
+    disk: Box<dyn Disk>,
+    log_id: LogId,
+}
+
+/// A bookmark under its own lock.
+pub struct Opened<'a> {
+    /// Change it, then call [`Opened::store`].
+    pub bookmark: Bookmark,
+    folder: &'a Folder,
+    name: &'a str,
+    file: LogFile,
+    cell: TwoCopyValue,
+}
+
+impl<'a> BookmarkDir<'a> {
+    /// `None` if the folder is missing, unless `create` makes it.
+    pub fn open(folder: &'a Folder, log_id: LogId, create: bool) -> Result<Option<Self>> {
+        let disk = folder.disk.subfolder(names::CONSUMERS, create);
+        let disk =
+            disk.map_err(|error| Error::allocating("open the folder", &folder.path(names::CONSUMERS), error));
+        Ok(unless_missing(disk)?.map(|disk| Self { folder, disk, log_id }))
+    }
+
+    /// Every bookmark's name and kind, in order.
+    pub fn list(&self) -> Result<Vec<(String, Kind)>> {
+        let files = self.disk.list().map_err(|error| Error::io("list", self.disk.path(), error))?;
+        let parsed = files.iter().filter_map(|file| names::parse_bookmark(file));
+        let mut bookmarks: Vec<_> = parsed.map(|(name, kind)| (name.to_owned(), kind)).collect();
+        bookmarks.sort_unstable();
+        Ok(bookmarks)
+    }
+
+    /// A bookmark without its lock, and the value that a power cut could still bring back.
+    pub fn read(&self, name: &str, kind: Kind) -> Result<Option<[Bookmark; 2]>> {
+        let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(None) };
+        let cell = load(&file, kind)?;
+        let decode = |bytes| self.decode(&file, bytes, name, kind);
+        Ok(Some([decode(cell.newest())?, decode(cell.durable())?]))
+    }
+
+    /// Whether both copies of a bookmark are readable, or it is gone.
+    pub fn has_both_copies(&self, name: &str, kind: Kind) -> Result<bool> {
+        let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(true) };
+        Ok(load(&file, kind)?.has_both_copies())
+    }
+
+    pub fn lock(&self, name: &'a str, kind: Kind) -> Result<Option<Opened<'a>>> {
+        let Some(file) = self.find(name, kind, Access::Write)? else { return Ok(None) };
+        locks::acquire(&file, Lock::Maintenance)?;
+        self.folder.check_running()?;
+        let cell = load(&file, kind)?;
+        let bookmark = self.decode(&file, cell.newest(), name, kind)?;
+        Ok(Some(Opened { bookmark, folder: self.folder, name, file, cell }))
+    }
+
+    /// Makes a bookmark, unless someone else just has. The caller syncs the folder.
+    pub fn create(&self, name: &str, kind: Kind, position: u64, hold: bool) -> Result<()> {
+        Error::check_limit(error::CONSUMERS, self.list()?.len() + 1, limits::CONSUMERS)?;
+        let Some(new) = self.lock_new(name)? else { return Ok(()) };
+        let bookmark = Bookmark { log_id: self.log_id, position, hold, pending: Default::default() };
+        let made = self.fill_and_name(&new, name, kind, &bookmark);
+        if let Err(Error::NoSpace { .. }) = made {
+            // Whatever it got of the space is needed elsewhere.
+            new.shrink(0)?;
+        }
+        made
+    }
+
+    /// Works on a damaged bookmark too. False if there was none.
+    pub fn delete(&self, name: &str) -> Result<bool> {
+        // Whoever removed it may not have lived to sync that.
+        let Some(kind) = self.kind_of(name)? else { return self.sync().map(|()| false) };
+        let file_name = names::bookmark(name, kind);
+        let removed = self
+            .disk
+            .remove(&file_name)
+            .map_err(|error| Error::io("remove", &self.disk.path().join(file_name), error));
+        let removed = unless_missing(removed)?.is_some();
+        self.sync().map(|()| removed)
+    }
+
+    pub fn kind_of(&self, name: &str) -> Result<Option<Kind>> {
+        for kind in [Kind::Consumer, Kind::Group] {
+            if self.find(name, kind, Access::Read)?.is_some() {
+                return Ok(Some(kind));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Makes the bookmarks' names durable, and the folder's own.
+    pub fn sync(&self) -> Result<()> {
+        self.folder
+            .vital(self.disk.sync_folder().map_err(|error| Error::io("sync", self.disk.path(), error)))?;
+        self.folder.sync()
+    }
+
+    /// The file in which a bookmark is made, for this thread alone. `None` if the bookmark exists by then.
+    fn lock_new(&self, name: &str) -> Result<Option<LogFile>> {
+        let new_name = names::new_bookmark(name);
+        // Until it is locked, another maker may rename or remove it.
+        for _ in 0..CREATION_ATTEMPTS {
+            let new = unless_missing(LogFile::open(&*self.disk, &new_name, Access::Create, Caching::Direct))?;
+            new.iter().try_for_each(|new| locks::acquire(new, Lock::Maintenance))?;
+            if self.kind_of(name)?.is_some() {
+                let _ = self.disk.remove(&new_name);
+                break;
+            }
+            if let Some(new) = new
+                && new.metadata()?.links > 0
+            {
+                return Ok(Some(new));
+            }
+        }
+        Ok(None)
+    }
+
+    fn fill_and_name(&self, new: &LogFile, name: &str, kind: Kind, bookmark: &Bookmark) -> Result<()> {
+        // Every block is written now, so that a bookmark can move on a full disk.
+        let zeros = self.folder.buffer(2 * kind.copy_bytes())?;
+        new.allocate(zeros.len() as u64)?;
+        match new.write_new(&zeros, 0) {
+            Err(error @ Error::NoSpace { .. }) => return Err(error),
+            written => self.folder.vital(written)?,
+        }
+        self.folder.vital(
+            TwoCopyValue::blank(bookmark::MAGIC, kind.copy_bytes()).store(new, &bookmark.encode(name)),
+        )?;
+        self.disk
+            .rename(&names::new_bookmark(name), &names::bookmark(name, kind))
+            .map_err(|error| Error::allocating("rename", &new.path, error))
+    }
+
+    fn find(&self, name: &str, kind: Kind, access: Access) -> Result<Option<LogFile>> {
+        unless_missing(LogFile::open(&*self.disk, &names::bookmark(name, kind), access, Caching::Direct))
+    }
+
+    fn decode(&self, file: &LogFile, bytes: &[u8], name: &str, kind: Kind) -> Result<Bookmark> {
+        let cause = || format!("it belongs to another log or name, or makes no sense; {REMEDY}");
+        Bookmark::decode(bytes, self.log_id, name, kind).ok_or_else(|| file.corrupt(0..0, cause()))
+    }
+}
+
+impl Opened<'_> {
+    /// Makes `bookmark` durable. An unchanged one is written only if its last update did not finish.
+    pub fn store(&mut self) -> Result<()> {
+        let value = self.bookmark.encode(self.name);
+        if self.cell.is_settled() && self.cell.newest() == value {
+            return Ok(());
+        }
+        self.folder.vital(self.cell.store(&self.file, &value))
+    }
+}
+
+fn load(file: &LogFile, kind: Kind) -> Result<TwoCopyValue> {
+    TwoCopyValue::load(file, bookmark::MAGIC, kind.copy_bytes()).map_err(|error| match error {
+        Error::Corrupt { .. } => file.corrupt(0..0, format!("both of its copies are unreadable; {REMEDY}")),
+        error => error,
+    })
+}

@@ -1,0 +1,178 @@
+//! What consumers and groups share: finding, changing and removing a bookmark.
+
+use std::sync::Arc;
+
+use super::ConsumerOptions;
+use super::lag::{self, Lag};
+use crate::core::commit::{self, Writer};
+use crate::core::read::view::View;
+use crate::core::read::views::Views;
+use crate::core::store::file::LogFile;
+use crate::core::store::locks;
+use crate::format::bookmark::{Bookmark, Kind};
+use crate::format::names;
+use crate::io::disk::{self, Lock};
+use crate::services::consumers::dir::BookmarkDir;
+use crate::{Error, LogId, Result, limits};
+
+/// It holds no descriptor: each call opens the bookmark by its name.
+#[derive(Clone)]
+pub struct BookmarkHandle {
+    pub views: Arc<Views>,
+    pub name: String,
+    /// A failed write of a bookmark stops the whole handle, and its writer must then let go.
+    writer: Option<Arc<Writer>>,
+    log_id: LogId,
+    kind: Kind,
+}
+
+impl BookmarkHandle {
+    pub fn open(
+        views: &Arc<Views>,
+        writer: Option<&Arc<Writer>>,
+        name: &str,
+        kind: Kind,
+        options: ConsumerOptions,
+    ) -> Result<Self> {
+        check_name(name)?;
+        let log_id = views.view()?.control().log_id;
+        let access =
+            Self { views: views.clone(), name: name.to_owned(), writer: writer.cloned(), log_id, kind };
+        access.writing(|| access.find_or_create(options))?;
+        Ok(access)
+    }
+
+    pub fn read(&self) -> Result<Bookmark> {
+        // After a failed sync it may show a value that the drive does not have.
+        self.views.folder.check_running()?;
+        self.read_copies().map(|[newest, _]| newest)
+    }
+
+    /// Runs `change` under the bookmark's lock, and makes the result durable unless that fails.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Bookmark) -> Result<T>) -> Result<T> {
+        self.writing(|| {
+            let mut opened = self.dir(false)?.lock(&self.name, self.kind)?.ok_or_else(|| self.missing())?;
+            let result = change(&mut opened.bookmark)?;
+            opened.store().map(|()| result)
+        })
+    }
+
+    /// Moves the bookmark anywhere in the log, and forgets what was pending.
+    pub fn seek(&self, position: u64) -> Result<()> {
+        let pinned = self.update(|bookmark| {
+            (bookmark.position, bookmark.pending) = (position, Default::default());
+            self.pin(Some(position))
+        });
+        pinned.map(|_| self.wake_claimers())
+    }
+
+    pub fn lag(&self) -> Result<Lag> {
+        // The view comes first, or a commit and a trim in between would look like a loss.
+        self.views.with_view(|view| lag::measure(view, &self.read()?))
+    }
+
+    pub fn delete(&self) -> Result<()> {
+        // Its name may have gone to one of the other kind.
+        self.writing(|| match self.dir(false)?.kind_of(&self.name)? {
+            Some(kind) if kind != self.kind => Err(self.missing()),
+            _ => delete(&self.views, &self.name),
+        })
+    }
+
+    /// Makes workers that wait for a record, in any process, look at their group again.
+    pub fn wake_claimers(&self) {
+        self.views.folder.live.wake_all();
+    }
+
+    /// A view for moving bookmarks, which must never pass the durable end.
+    pub fn durable_view(&self) -> Result<Arc<View>> {
+        let view = self.views.view()?;
+        if self.views.read_unproven && view.is_abandoned() {
+            return Err(Error::InvalidArgument(
+                "a handle that reads unproven records cannot move bookmarks".to_owned(),
+            ));
+        }
+        Ok(view)
+    }
+
+    fn find_or_create(&self, options: ConsumerOptions) -> Result<()> {
+        let dir = self.dir(options.create)?;
+        if dir.kind_of(&self.name)?.is_none() && options.create {
+            let (_no_trim, position) = self.pin(options.start)?;
+            dir.create(&self.name, self.kind, position, options.hold == Some(true))?;
+        }
+        if let Some(other) = dir.kind_of(&self.name)?.filter(|&kind| kind != self.kind) {
+            let (name, wanted) = (&self.name, self.kind.word());
+            return Err(Error::InvalidArgument(format!(
+                "{name:?} is a {}, not a {wanted}; choose another name",
+                other.word()
+            )));
+        }
+        let copies = self.read_copies()?;
+        // Its maker may not have lived to do this.
+        dir.sync()?;
+        // A setting that only one copy has may not be durable.
+        let is_new = |&hold: &bool| copies.iter().any(|copy| copy.hold != hold);
+        let Some(hold) = options.hold.filter(is_new) else { return Ok(()) };
+        let pinned = self.update(|bookmark| {
+            bookmark.hold = hold;
+            self.pin(None)
+        });
+        pinned.map(drop)
+    }
+
+    /// Keeps trims out while the returned file lives, and checks that the log has `position`,
+    /// which is by default its earliest. A bookmark's own lock is always taken before this one.
+    fn pin(&self, position: Option<u64>) -> Result<(LogFile, u64)> {
+        // First, because taking a view may mean recovering under the lock that is shared below.
+        let next_position = self.durable_view()?.next_position;
+        let control = self.views.folder.open_file(names::CONTROL, disk::Access::Read)?;
+        locks::acquire(&control, Lock::NoMaintenance)?;
+        let earliest_position = self.views.folder.read_newest_control()?.earliest_position;
+        match position.unwrap_or(earliest_position) {
+            position if position < earliest_position => Err(Error::Trimmed { position, earliest_position }),
+            position if position > next_position.max(earliest_position) => {
+                Err(Error::beyond_end(position, next_position))
+            }
+            position => Ok((control, position)),
+        }
+    }
+
+    fn read_copies(&self) -> Result<[Bookmark; 2]> {
+        self.dir(false)?.read(&self.name, self.kind)?.ok_or_else(|| self.missing())
+    }
+
+    fn writing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let folder = &self.views.folder;
+        commit::beside(folder, self.writer.as_deref(), || folder.check_names().and_then(|()| work()))
+    }
+
+    fn dir(&self, create: bool) -> Result<BookmarkDir<'_>> {
+        BookmarkDir::open(&self.views.folder, self.log_id, create)?.ok_or_else(|| self.missing())
+    }
+
+    fn missing(&self) -> Error {
+        Error::NoConsumer { name: self.name.clone() }
+    }
+}
+
+pub fn delete(views: &Views, name: &str) -> Result<()> {
+    check_name(name)?;
+    match BookmarkDir::open(&views.folder, views.view()?.control().log_id, false)? {
+        Some(dir) if dir.delete(name)? => {
+            views.folder.live.wake_all();
+            Ok(())
+        }
+        _ => Err(Error::NoConsumer { name: name.to_owned() }),
+    }
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if names::is_bookmark_name(name) {
+        return Ok(());
+    }
+    let (shown, limit): (String, _) = (name.chars().take(40).collect(), limits::CONSUMER_NAME_BYTES);
+    Err(Error::InvalidArgument(format!(
+        "{shown:?} cannot name a consumer: use 1 to {limit} ASCII letters, digits, '_', '-' and '.', and neither of the last two first"
+    )))
+}

@@ -1,0 +1,71 @@
+//! How far behind a bookmark is, and how long it can afford to be.
+
+use std::time::Duration;
+
+use crate::core::read::view::View;
+use crate::format::bookmark::Bookmark;
+use crate::policy::{between, nanoseconds};
+use crate::services::retention::eligible::retention_time_ns;
+use crate::{Result, Retention};
+
+/// What a consumer or a group has not finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lag {
+    /// Unfinished records that the log still has.
+    pub records: u64,
+    /// Their own bytes. Where a gap hides the exact figure, it is a little too high.
+    pub bytes: u64,
+    /// The time since the oldest of them arrived; zero if there is none.
+    pub age: Duration,
+    /// Unfinished records that a trim has removed.
+    pub lost_records: u64,
+    /// The time until the retention policy may remove the oldest of them: zero if it may now, or if
+    /// some are lost. `None` if no time will bring that about: there is a hold, no lag, or no age bound.
+    pub until_loss: Option<Duration>,
+}
+
+pub(crate) fn measure(view: &View, bookmark: &Bookmark) -> Result<Lag> {
+    let (earliest_position, next_position) = (view.earliest_position(), view.next_position);
+    let unclaimed = bookmark.position.clamp(earliest_position, next_position.max(earliest_position));
+    let pending: Vec<u64> =
+        bookmark.pending.range(earliest_position..).map(|(&position, _)| position).collect();
+    let lost_pending = (bookmark.pending.len() - pending.len()) as u64;
+    let mut lag = Lag {
+        records: next_position.saturating_sub(unclaimed) + pending.len() as u64,
+        lost_records: earliest_position.saturating_sub(bookmark.position) + lost_pending,
+        ..Lag::default()
+    };
+    lag.until_loss = (lag.lost_records > 0).then_some(Duration::ZERO);
+    if lag.records == 0 {
+        return Ok(lag);
+    }
+
+    let bytes_before = |position| view.point_near(position).map(|point| point.record_bytes);
+    let runs = pending.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len() as u64);
+    for run in runs.chain(std::iter::once(unclaimed..next_position)) {
+        lag.bytes += bytes_before(run.end)?.saturating_sub(bytes_before(run.start)?);
+    }
+    let oldest = view.point_near(pending.first().copied().unwrap_or(unclaimed))?;
+    let now_ns = view.folder.disk.now_ns();
+    lag.age = between(view.believable_arrival_ns(&oldest)?, now_ns);
+
+    let policy = view.control().retention.as_ref().map(|stored| stored.policy);
+    if let Some(Retention { max_age, max_bytes, max_records, clock, .. }) =
+        policy.filter(|_| !bookmark.hold && lag.lost_records == 0)
+    {
+        let past_size = max_records
+            .is_some_and(|records| next_position.saturating_sub(oldest.position) > records)
+            || max_bytes
+                .is_some_and(|bytes| view.end().record_bytes.saturating_sub(oldest.record_bytes) > bytes);
+        lag.until_loss = match max_age {
+            _ if past_size => Some(Duration::ZERO),
+            Some(age) => Some(between(
+                now_ns,
+                retention_time_ns(view, &oldest, clock)?.saturating_add(nanoseconds(age)),
+            )),
+            None => None,
+        };
+    }
+    Ok(lag)
+}

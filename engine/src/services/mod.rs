@@ -1,0 +1,7 @@
+//! What works beside the writer. A service asks the core for views and readers, and never holds up an append.
+
+pub mod archive;
+pub mod consumers;
+pub mod retention;
+pub mod scrub;
+pub mod status;

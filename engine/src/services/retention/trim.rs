@@ -1,0 +1,148 @@
+//! Removing the oldest records.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::cut::Cut;
+use super::eligible::{self, Floors, eligible_end};
+use crate::core::read::view::{Abandoned, View};
+use crate::core::read::views::Views;
+use crate::core::recovery;
+use crate::core::store::leftovers::remove_leftovers;
+use crate::core::store::maintenance::Maintenance;
+use crate::{Error, Result, Retention};
+
+/// What [`Log::trim`](crate::Log::trim) may remove. Going past any one bound makes a record eligible.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Trim {
+    before: Option<u64>,
+    max_records: Option<u64>,
+    max_bytes: Option<u64>,
+    max_age: Option<Duration>,
+    exact: bool,
+    dry_run: bool,
+}
+
+impl Trim {
+    /// A trim that still needs a bound.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Records below `position` are eligible.
+    pub fn before(self, position: u64) -> Self {
+        Self { before: Some(position), ..self }
+    }
+
+    /// All but the newest `records` are eligible.
+    pub fn max_records(self, records: u64) -> Self {
+        Self { max_records: Some(records), ..self }
+    }
+
+    /// All but the newest records whose own lengths add up to at most `bytes` are eligible.
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self { max_bytes: Some(bytes), ..self }
+    }
+
+    /// Records that arrived more than `age` ago are eligible.
+    pub fn max_age(self, age: Duration) -> Self {
+        Self { max_age: Some(age), ..self }
+    }
+
+    /// Removes every eligible record, not just whole segments of them. Those in a segment that stays
+    /// can no longer be read, but their bytes remain on the drive.
+    pub fn exact(self, exact: bool) -> Self {
+        Self { exact, ..self }
+    }
+
+    /// Reports what would happen, and removes nothing.
+    pub fn dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// What a trim did.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TrimReport {
+    /// Where the log starts now.
+    pub earliest_position: u64,
+    /// How many records went.
+    pub removed_records: u64,
+    /// Why some eligible records stayed, if any did.
+    pub limited_by: Option<LimitedBy>,
+}
+
+/// What kept a trim from removing all eligible records.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LimitedBy {
+    /// They share a segment with records that must stay, or it is the active one.
+    Segment,
+    /// This consumer or group holds them.
+    Consumer(String),
+    /// They have not been archived, or the archive is damaged.
+    Archive,
+}
+
+impl fmt::Display for LimitedBy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Segment => f.pad("segment"),
+            Self::Archive => f.pad("archive"),
+            Self::Consumer(name) => write!(f, "consumer:{name}"),
+        }
+    }
+}
+
+pub(crate) fn trim(views: &Views, trim: Trim) -> Result<TrimReport> {
+    let Trim { before, max_records, max_bytes, max_age, exact, dry_run } = trim;
+    let bounds = Retention { max_records, max_bytes, max_age, exact, ..Retention::new(None) };
+    if before.is_none() && !bounds.has_bound() {
+        let complaint = "a trim needs a bound: before, max_records, max_bytes or max_age";
+        return Err(Error::InvalidArgument(complaint.to_owned()));
+    }
+    let (maintenance, view) = begin(views)?;
+    if let Some(before) = before.filter(|&before| before > view.next_position) {
+        return Err(Error::beyond_end(before, view.next_position));
+    }
+    let cut = plan(&view, before.unwrap_or(0), &bounds, false)?;
+    if dry_run { Ok(cut.report) } else { carry_out(views, maintenance, &view, cut) }
+}
+
+/// A cut is planned and stored under this lock, which also keeps new holds out.
+pub(super) fn begin(views: &Views) -> Result<(Maintenance<'_>, Arc<View>)> {
+    let mut maintenance = Maintenance::begin(&views.folder)?;
+    recovery::recover_if_abandoned(&mut maintenance)?;
+    Ok((maintenance, views.view_with(Abandoned::StopAtProvenEnd)?))
+}
+
+pub(super) fn plan(view: &View, before: u64, bounds: &Retention, seals_head: bool) -> Result<Cut> {
+    let floors = Floors::read(view)?;
+    let end = eligible_end(view, before, bounds, &floors, view.folder.disk.now_ns())?;
+    eligible::cut(view, end, bounds.exact, &floors, seals_head)
+}
+
+/// The new earliest position is durable before any file goes.
+pub(super) fn carry_out(
+    views: &Views,
+    mut maintenance: Maintenance<'_>,
+    view: &View,
+    cut: Cut,
+) -> Result<TrimReport> {
+    let control = &mut maintenance.control;
+    control.earliest_position = control.earliest_position.max(cut.report.earliest_position);
+    control.first_segment = control.first_segment.max(cut.first_segment);
+    control.tidy_ranges();
+    if control != view.control() {
+        maintenance.store()?;
+    }
+    views.earliest_position.fetch_max(cut.report.earliest_position, Relaxed);
+    // Removing files is slow, and a writer that has to roll is waiting for the lock.
+    drop(maintenance);
+    remove_leftovers(&views.folder, cut.first_segment, view.writer.is_some())?;
+    Ok(cut.report)
+}

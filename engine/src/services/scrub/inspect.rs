@@ -1,0 +1,260 @@
+//! Reads a stretch of the log from the drive, trusting no cache, and notes all that is wrong.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::core::read::view::View;
+use crate::core::read::views::Views;
+use crate::core::segment::search::Goal;
+use crate::core::segment::{Segment, slots};
+use crate::core::store::file::LogFile;
+use crate::core::store::two_copies::TwoCopyValue;
+use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, Identity, SEAL_SLOTS};
+use crate::format::control::{self, Control};
+use crate::format::names;
+use crate::format::ranges::Ranges;
+use crate::io::disk::Access;
+use crate::io::wait::check_interrupt;
+use crate::progress::{Pace, Progress};
+use crate::services::consumers::dir::BookmarkDir;
+use crate::{Error, Result, limits};
+
+/// A slot or a copy that is being written looks damaged, but not this often in a row.
+const ATTEMPTS: usize = 20;
+const ONE_COPY: &str = "one of its two copies is unreadable; a scrub with write access rewrites it";
+
+pub struct Finding {
+    /// Always [`Error::Corrupt`].
+    pub error: Error,
+    pub path: PathBuf,
+    pub positions: Range<u64>,
+    pub bytes: Range<u64>,
+}
+
+impl Finding {
+    /// The first position of the segment that it is in.
+    pub fn segment(&self) -> Option<u64> {
+        names::parse_segment(self.path.file_name()?.to_str()?)
+    }
+
+    pub fn overlaps(&self, positions: &Ranges) -> bool {
+        positions.next_from(self.positions.start).is_some_and(|next| next.start < self.positions.end)
+    }
+
+    /// Takes in `next` if no readable record lies between the two.
+    fn absorb(&mut self, next: &Self) -> bool {
+        let are_frames =
+            !self.bytes.is_empty() && self.path == next.path && self.bytes.end <= next.bytes.start;
+        if !are_frames || self.positions.end != next.positions.start {
+            return false;
+        }
+        (self.positions.end, self.bytes.end) = (next.positions.end, next.bytes.end);
+        if let Error::Corrupt { positions, .. } = &mut self.error {
+            positions.end = next.positions.end;
+        }
+        true
+    }
+}
+
+pub struct Inspection<'a> {
+    views: &'a Views,
+    /// The first [`limits::GAPS`] of the `places`.
+    pub findings: Vec<Finding>,
+    pub places: usize,
+    pub damaged: Ranges,
+    pub progress: Progress,
+}
+
+impl<'a> Inspection<'a> {
+    /// Inspects those of `positions` that the log has now.
+    pub fn run(views: &'a Views, positions: Range<u64>, pace: Pace<'_>) -> Result<Self> {
+        let view = views.view()?;
+        let wanted = positions.start.max(view.earliest_position())..positions.end.min(view.next_position);
+        let progress =
+            Progress { total_records: wanted.end.saturating_sub(wanted.start), ..Default::default() };
+        let mut inspection =
+            Self { views, findings: Vec::new(), places: 0, damaged: Ranges::default(), progress };
+        let mut position = wanted.start;
+        while position < wanted.end {
+            let view = views.view()?;
+            let from = position.max(view.earliest_position()).min(wanted.end);
+            inspection.progress.records = from - wanted.start;
+            view.forget_seals();
+            position = match view.segment_at(from) {
+                _ if from == wanted.end => from,
+                Ok(segment) => inspection.check_segment(&view, &segment, from..wanted.end, pace)?,
+                Err(error) => inspection.note(error, 0..u64::MAX)?.max(from + 1),
+            };
+        }
+        inspection.progress.records = progress.total_records;
+        Ok(inspection)
+    }
+
+    /// Replaces what is known about the damaged positions, and about `others`, by a new look at them.
+    pub fn look_again(&mut self, others: &Ranges) -> Result<()> {
+        let mut suspects = std::mem::take(&mut self.damaged);
+        others.as_slice().iter().for_each(|positions| suspects.insert(positions.clone()));
+        self.findings.retain(|finding| finding.positions.is_empty());
+        for positions in suspects.as_slice() {
+            let again = Self::run(self.views, positions.clone(), &mut |_| check_interrupt())?;
+            again.damaged.as_slice().iter().for_each(|positions| self.damaged.insert(positions.clone()));
+            for finding in again.findings {
+                let is_known =
+                    |known: &Finding| (&known.path, &known.positions) == (&finding.path, &finding.positions);
+                if self.findings.len() < limits::GAPS && !self.findings.iter().any(is_known) {
+                    self.findings.push(finding);
+                }
+            }
+        }
+        self.findings.sort_by_key(Finding::segment);
+        Ok(())
+    }
+
+    pub fn check_control(&mut self) -> Result<()> {
+        let file = self.views.folder.open_file(names::CONTROL, Access::Read)?;
+        if !holds_at_last(|| {
+            Ok(TwoCopyValue::load(&file, control::MAGIC, control::COPY_BYTES)?.has_both_copies())
+        })? {
+            self.note(file.corrupt(0..0, ONE_COPY), 0..0)?;
+        }
+        match self.views.with_view(|view| view.marks().map(drop)) {
+            Err(error) => self.note(error, 0..0).map(drop),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// A head that is empty or wholly trimmed has no position to be found by, yet its slots say
+    /// where the log ends.
+    pub fn check_bare_head(&mut self) -> Result<()> {
+        let view = self.views.view()?;
+        let is_bare = view.earliest_position().max(view.control().sealed_end()) >= view.next_position;
+        let Some(head) = view.control().head.filter(|_| is_bare) else { return Ok(()) };
+        let Some(file) = view.open_head()? else { return Ok(()) };
+        self.check_slots(&view, &file, head.segment, |now| {
+            now.head.is_some_and(|now| now.segment == head.segment)
+        })
+    }
+
+    pub fn check_bookmarks(&mut self) -> Result<()> {
+        let folder = &*self.views.folder;
+        let Some(dir) = BookmarkDir::open(folder, self.views.view()?.control().log_id, false)? else {
+            return Ok(());
+        };
+        for (name, kind) in dir.list()? {
+            let path = folder.path(names::CONSUMERS).join(names::bookmark(&name, kind));
+            let cause = ONE_COPY.to_owned();
+            match dir.read(&name, kind).and_then(|_| holds_at_last(|| dir.has_both_copies(&name, kind))) {
+                Ok(true) => continue,
+                Ok(false) => self.note(Error::Corrupt { path, positions: 0..0, cause }, 0..0)?,
+                Err(error) => self.note(error, 0..0)?,
+            };
+        }
+        Ok(())
+    }
+
+    /// Returns the position after the segment.
+    fn check_segment(
+        &mut self,
+        view: &View,
+        segment: &Segment,
+        wanted: Range<u64>,
+        pace: Pace<'_>,
+    ) -> Result<u64> {
+        let commit = &*segment.commit;
+        let first = commit.segment.start.position;
+        self.check_slots(view, &segment.file, commit.segment, |now| now.first_segment <= first)?;
+        let mut window = view.window();
+        let stride = match wanted.start > first {
+            true => segment.find_stride(&mut window, wanted.start, Goal::Any)?,
+            false => None,
+        };
+        let (mut at, mut position) =
+            stride.map_or((FRAMES_START, first), |stride| (stride.entry.offset, stride.entry.start.position));
+        let records_before = self.progress.records;
+        while at < commit.end_offset && (position < wanted.end || wanted.end == commit.end.position) {
+            let before = self.progress;
+            let mut searching = |bytes| pace(Progress { bytes: before.bytes + bytes as u64, ..before });
+            let stretch = segment.survey(&mut window, at, position, &mut searching)?;
+            if !stretch.is_intact {
+                self.note(segment.damage(&window, at, stretch.positions.clone()), at.0..stretch.bytes.end.0)?;
+            }
+            self.progress.bytes += (stretch.bytes.end - at) as u64;
+            (at, position) = (stretch.bytes.end, stretch.positions.end);
+            self.progress.records = records_before + position.clamp(wanted.start, wanted.end) - wanted.start;
+            pace(self.progress)?;
+        }
+        if position < commit.end.position.min(wanted.end) {
+            self.note(segment.damage(&window, at, position..commit.end.position), 0..FRAMES_START.0)?;
+        }
+        Ok(commit.end.position)
+    }
+
+    /// The commit slots of a sealed segment are dead, and those of an abandoned head may be torn.
+    /// Unless the file `is_still_used` afterwards, it may have been recycled meanwhile.
+    fn check_slots(
+        &mut self,
+        view: &View,
+        file: &LogFile,
+        identity: Identity,
+        is_still_used: impl Fn(&Control) -> bool,
+    ) -> Result<()> {
+        let is_head = view.control().head.is_some_and(|head| head.segment == identity);
+        let pairs = match (is_head, view.is_abandoned()) {
+            (false, _) => &[SEAL_SLOTS][..],
+            (true, false) => &[SEAL_SLOTS, COMMIT_SLOTS],
+            (true, true) => &[],
+        };
+        for &pair in pairs {
+            // A busy writer always has one slot in flight, so each is looked for by itself.
+            let mut seen = [false; 2];
+            let both_readable = holds_at_last(|| {
+                let commits = slots::read_pair(file, pair, identity.log_id, identity.start.position)?;
+                commits.iter().for_each(|commit| seen[commit.sequence as usize % 2] = true);
+                Ok(commits.len() == 2 || (pair == COMMIT_SLOTS && seen == [true; 2]))
+            })?;
+            if !both_readable && is_still_used(self.views.view()?.control()) {
+                let cause = format!("a commit record in the two slots from byte {} is unreadable", pair.0);
+                self.note(file.corrupt(0..0, cause), 0..0)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps a finding, unless a trim or an accepted gap explains it. Returns the position after it.
+    fn note(&mut self, error: Error, bytes: Range<u64>) -> Result<u64> {
+        let Error::Corrupt { path, positions, .. } = &error else { return Err(error) };
+        let (path, end) = (path.clone(), positions.end);
+        let view = self.views.view()?;
+        let mut lost = Ranges::default();
+        lost.insert(positions.clone());
+        view.control()
+            .gaps
+            .as_slice()
+            .iter()
+            .chain([&(0..view.earliest_position())])
+            .for_each(|gone| lost.remove(gone));
+        let explained = if positions.is_empty() {
+            !bytes.is_empty() && end < view.earliest_position()
+        } else {
+            lost.as_slice().is_empty()
+        };
+        if !explained {
+            lost.as_slice().iter().for_each(|positions| self.damaged.insert(positions.clone()));
+            let finding = Finding { positions: positions.clone(), error, path, bytes };
+            if !self.findings.last_mut().is_some_and(|last| last.absorb(&finding)) {
+                self.places += 1;
+                self.findings.extend((self.places <= limits::GAPS).then_some(finding));
+            }
+        }
+        Ok(end)
+    }
+}
+
+fn holds_at_last(mut check: impl FnMut() -> Result<bool>) -> Result<bool> {
+    for _ in 0..ATTEMPTS {
+        if check()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,122 @@
+//! Finding damage before a reader does, and accepting what cannot be undone.
+
+pub mod inspect;
+pub mod repair;
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use self::inspect::Inspection;
+use crate::core::read::views::Views;
+use crate::core::store::maintenance::Maintenance;
+use crate::services::consumers::dir::BookmarkDir;
+use crate::{Error, Progress, Result};
+
+/// How much is checked between two calls of the progress function.
+const PROGRESS_BYTES: u64 = 256 << 10;
+/// The longest a rate limit keeps that function waiting.
+const PROGRESS_TIME: Duration = Duration::from_millis(50);
+
+/// What a scrub found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScrubReport {
+    /// The positions that cannot be read, in order, apart from accepted gaps.
+    pub damaged: Vec<Range<u64>>,
+    /// An [`Error::Corrupt`] for each damaged place, up to [`limits::GAPS`](crate::limits::GAPS) of them.
+    /// Damaged frames that follow one another are one place.
+    /// One without positions cost no record: it hit a second copy, or the index.
+    pub findings: Vec<Error>,
+    /// How much was checked.
+    pub progress: Progress,
+}
+
+impl ScrubReport {
+    /// Whether nothing at all was found.
+    pub fn ok(&self) -> bool {
+        self.findings.is_empty()
+    }
+}
+
+pub(crate) fn scrub(
+    views: &Views,
+    max_bytes_per_second: Option<u64>,
+    report_progress: &mut dyn FnMut(Progress) -> ControlFlow<()>,
+) -> Result<ScrubReport> {
+    if max_bytes_per_second == Some(0) {
+        return Err(Error::InvalidArgument("a scrub at 0 bytes a second would never end".to_owned()));
+    }
+    let before = views.view()?;
+    let mut inspection =
+        Inspection::run(views, 0..u64::MAX, &mut pace(views, max_bytes_per_second, report_progress))?;
+    // A repair or a quicker scrub may have run meanwhile, and knows better than our first look.
+    let now = views.view()?;
+    if now.glance.generation != before.glance.generation {
+        inspection.look_again(&now.control().known_damage)?;
+    }
+    inspection.check_bare_head()?;
+    inspection.check_control()?;
+    inspection.check_bookmarks()?;
+    Ok(ScrubReport {
+        damaged: inspection.damaged.as_slice().to_vec(),
+        progress: inspection.progress,
+        findings: inspection.findings.into_iter().map(|finding| finding.error).collect(),
+    })
+}
+
+/// Calls `report_progress` now and then, and keeps to the rate.
+pub(crate) fn pace<'a>(
+    views: &'a Views,
+    max_bytes_per_second: Option<u64>,
+    report_progress: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
+) -> impl FnMut(Progress) -> Result<()> + 'a {
+    let (started, mut reported_bytes) = (Instant::now(), 0);
+    move |progress: Progress| {
+        if progress.bytes < reported_bytes + PROGRESS_BYTES {
+            return Ok(());
+        }
+        reported_bytes = progress.bytes;
+        let due = max_bytes_per_second.map_or(0.0, |rate| progress.bytes as f64 / rate as f64);
+        loop {
+            views.folder.check_open()?;
+            if report_progress(progress).is_break() {
+                return Err(Error::Interrupted);
+            }
+            match Duration::from_secs_f64(due).saturating_sub(started.elapsed()) {
+                Duration::ZERO => return Ok(()),
+                early => std::thread::sleep(early.min(PROGRESS_TIME)),
+            }
+        }
+    }
+}
+
+/// Stores when the scrub ended and what it found, for `status`. This also mends a rotten copy of
+/// the control file or of a bookmark.
+pub(crate) fn record(views: &Views, report: &ScrubReport) -> Result<()> {
+    if !report.ok() {
+        mend_bookmarks(views)?;
+    }
+    let mut maintenance = Maintenance::begin(&views.folder)?;
+    let control = &mut maintenance.control;
+    control.last_scrub_ns = Some(views.folder.disk.now_ns());
+    control.known_damage = Default::default();
+    report.damaged.iter().for_each(|positions| control.known_damage.insert(positions.clone()));
+    control.tidy_ranges();
+    maintenance.store()
+}
+
+/// A power cut can tear a copy too, and an idle consumer would keep it so for ever.
+fn mend_bookmarks(views: &Views) -> Result<()> {
+    let Some(dir) = BookmarkDir::open(&views.folder, views.view()?.control().log_id, false)? else {
+        return Ok(());
+    };
+    for (name, kind) in &dir.list()? {
+        // One that is beyond mending, or not ours to write, is in the report and stays as it is.
+        if let Ok(false) = dir.has_both_copies(name, *kind)
+            && let Ok(Some(mut opened)) = dir.lock(name, *kind)
+        {
+            opened.store()?;
+        }
+    }
+    Ok(())
+}
