@@ -93,6 +93,9 @@ impl fmt::Debug for Connector {
     }
 }
 
+/// Long enough for a writer that was just killed to be gone, short enough to feel like a refusal.
+pub(crate) const DEFAULT_LOCK_TIMEOUT: Duration = Duration::from_millis(300);
+
 /// Settings for opening a log. The defaults append, and create the log if there is none.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -103,6 +106,7 @@ pub struct Options {
     pub(crate) segment_age: Option<Duration>,
     pub(crate) io: Io,
     pub(crate) read_unproven: bool,
+    pub(crate) lock_timeout: Option<Duration>,
     pub(crate) connector: Option<Connector>,
 }
 
@@ -115,6 +119,7 @@ impl Default for Options {
             segment_age: None,
             io: Io::Auto,
             read_unproven: false,
+            lock_timeout: Some(DEFAULT_LOCK_TIMEOUT),
             connector: None,
         }
     }
@@ -145,6 +150,12 @@ impl Options {
     /// to the default: a tenth of the retention's `max_age`, and without one never.
     pub fn segment_age(self, age: Duration) -> Self {
         Self { segment_age: Some(age), ..self }
+    }
+
+    /// How long [`Mode::Append`] waits for another writer to leave before it gives [`Error::Locked`].
+    /// `None` waits for ever. The default is 0.3 seconds.
+    pub fn lock_timeout(self, lock_timeout: Option<Duration>) -> Self {
+        Self { lock_timeout, ..self }
     }
 
     /// Chooses the back end.

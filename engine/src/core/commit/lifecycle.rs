@@ -35,7 +35,7 @@ impl Writer {
         options: &Options,
     ) -> Result<Arc<Self>> {
         let locks = folder.open_file(names::CONTROL, Access::Write)?;
-        locks::acquire(&locks, Lock::Writer)?;
+        locks::acquire_within(&locks, Lock::Writer, options.lock_timeout)?;
         let mut maintenance = Maintenance::begin(&folder)?;
         maintenance.control.check_not_fenced()?;
         recovery::recover_if_abandoned(&mut maintenance)?;

@@ -6,19 +6,22 @@ use super::file::LogFile;
 use crate::io::disk::Lock;
 use crate::io::process;
 use crate::io::wait::check_interrupt;
+use crate::options::DEFAULT_LOCK_TIMEOUT;
 use crate::{Error, Result};
 
-/// Long enough for a writer that was just killed to be gone, short enough to feel like a refusal.
-const WRITER_PATIENCE: Duration = Duration::from_millis(300);
 /// For locks whose holders are about to let go, however slow the drive.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn acquire(file: &LogFile, lock: Lock) -> Result<()> {
+    acquire_within(file, lock, Some(if lock == Lock::Writer { DEFAULT_LOCK_TIMEOUT } else { PATIENCE }))
+}
+
+pub fn acquire_within(file: &LogFile, lock: Lock, timeout: Option<Duration>) -> Result<()> {
     let started = Instant::now();
     let mut pause = Duration::from_micros(50);
     while !file.file.try_lock(lock).map_err(|error| file.failed("lock", error))? {
         let waited = started.elapsed();
-        if waited > if lock == Lock::Writer { WRITER_PATIENCE } else { PATIENCE }
+        if timeout.is_some_and(|timeout| waited >= timeout)
             && let Some(holder) = file.holder(lock)?
             && (waited > PATIENCE || !holder.pid.is_some_and(process::is_exiting))
         {
