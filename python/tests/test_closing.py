@@ -1,11 +1,16 @@
 """What a closed handle still holds, and what is heard when a forgotten one fails to close."""
 
+import asyncio
 import os
 import textwrap
+from contextlib import suppress
+from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
-from support import PATIENCE_SECONDS, python, run_script
+import firmlog
+from support import PATIENCE_SECONDS, fill_segments, python, run, run_script
 
 FAILING_DRIVE = """
 import ctypes, sys, threading, firmlog
@@ -19,12 +24,70 @@ def doomed():
 """
 
 
+def descriptors():
+    """What each descriptor of this process refers to."""
+    targets = {}
+    for link in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):  # That of the listing itself.
+            targets[link.name] = os.readlink(link)
+    return targets
+
+
+def held_since(before, folder):
+    mappings = [line for line in Path("/proc/self/maps").read_text().splitlines() if str(folder) in line]
+    return [target for _, target in descriptors().items() - before.items()] + mappings
+
+
 def complaints_of(script, path, drive_library):
     environment = {**os.environ, "LD_PRELOAD": str(drive_library)}
     with python("-c", FAILING_DRIVE + textwrap.dedent(script), path, env=environment) as process:
         complaints = process.communicate(timeout=PATIENCE_SECONDS)[1]
     assert process.returncode == 0, complaints
     return complaints
+
+
+def test_339_closed_handles_keep_no_descriptor_and_no_mapping(path):
+    before, kept = descriptors(), []
+    for number in range(339):
+        with firmlog.open(path, ["a", "r+", "r"][number % 3]) as log:
+            kept.append(log)
+    assert held_since(before, path) == []
+
+
+def test_closing_a_log_releases_the_files_of_its_readers_streams_and_bookmarks(path, scratch):
+    fill_segments(path)
+    before = descriptors()
+    with firmlog.open(path) as log:
+        log.set_archive(scratch / "archive")
+        log.wait_archived(2999)
+        consumer, group = log.consumer("billing"), log.group("mailers")
+        consumer.commit(1)
+        group.claim("worker")
+        readers = [log.read(), consumer.read(), log.read(2999, follow=True)]
+        for reader in readers:
+            next(reader)
+        stream = pa.RecordBatchReader.from_stream(log.read().batches(max_records=1))
+        stream.read_next_batch()
+    assert held_since(before, scratch) == []
+    for reader in readers:
+        with pytest.raises(firmlog.ClosedError):
+            next(reader)
+    with pytest.raises(OSError, match="closed"):
+        stream.read_all()
+
+
+def test_a_closed_log_keeps_only_the_two_descriptors_that_event_loops_watch(path, scratch):
+    async def use(log):
+        follower = log.read(follow=True)
+        await asyncio.gather(anext(follower), log.append_async(b"a"))
+        await log.wait_archived_async(0)
+        return follower
+
+    before = descriptors()
+    with firmlog.open(path) as log:
+        log.set_archive(scratch / "archive")
+        follower = run(use(log))
+    assert (follower.position, held_since(before, scratch)) == (1, ["anon_inode:[eventfd]"] * 2)
 
 
 def test_a_finished_reader_stays_finished_after_its_log_is_closed(log):

@@ -152,6 +152,18 @@ def test_a_batch_without_room_for_its_record_raises_and_later_gives_it(huge_reco
     assert run_short_of_memory(script, huge_record) == f"{LARGEST}\n"
 
 
+@pytest.mark.parametrize("spare_mib", [30, 100])
+def test_a_claim_without_room_raises_and_the_record_is_handed_out_again(huge_record, spare_mib):
+    script = f"""
+        group = log.group("mailers", start=1)
+        with failing({spare_mib}):
+            group.claim("first", lease=0.001)
+        time.sleep(0.01)
+        print(len(group.claim("second")[0].data))
+    """
+    assert run_short_of_memory(script, huge_record) == f"{LARGEST}\n"
+
+
 def test_an_arrow_export_without_room_is_a_memory_error(huge_record):
     script = """
         import pyarrow as pa

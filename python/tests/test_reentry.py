@@ -21,9 +21,39 @@ def signal_soon(number, handler, seconds=0.2):
     threading.Timer(seconds, os.kill, (os.getpid(), number)).start()
 """
 
+ARCHIVING = """
+log.set_archive(sys.argv[1] + "-archive")
+for _ in range(30):
+    log.append_batch([bytes(100)] * 100)
+outcomes = []
+
+def reenter():
+    if not outcomes:
+        outcomes.append("began")
+        try:
+            {inner}
+        except (firmlog.Error, ValueError) as refusal:
+            assert str(refusal)
+        outcomes.append("ended")
+
+signal.signal(signal.SIGTERM, lambda *_: reenter())
+log.{outer}(progress=lambda _: {trigger})
+print(outcomes, log.archive() == log.next_position(), log.verify_archive().ok)
+"""
+
 
 def run_reentering(script, path, **options):
     return run_script(PRELUDE + textwrap.dedent(script), path, **options)
+
+
+@pytest.mark.parametrize("trigger", ["reenter()", "signal.raise_signal(signal.SIGTERM)"])
+@pytest.mark.parametrize("outer", ["archive", "repair_from_archive"])
+@pytest.mark.parametrize(
+    "inner", ["log.archive()", "log.wait_archived(log.append(b'last'))", "log.repair_from_archive()"]
+)
+def test_a_callback_or_sigterm_handler_that_reenters_the_archive_returns(path, trigger, outer, inner):
+    script = ARCHIVING.format(trigger=trigger, outer=outer, inner=inner)
+    assert run_reentering(script, path) == "['began', 'ended'] True True\n"
 
 
 @pytest.mark.parametrize("call", ["archive", "scrub", "repair_from_archive"])

@@ -100,6 +100,17 @@ fn an_archive_works_on_s3() {
 }
 
 #[test]
+fn a_lack_of_address_space_is_a_status_and_no_abort() {
+    let Some(prefix) = Prefix::or_skip() else { return };
+    let program = prefix.build("tests/c/programs/memory.c", "");
+    for case in ["many_positions", "largest_record"] {
+        let folder = scratch();
+        // glibc reserves 64 MiB for the heap of each thread, which would be room that the limit does not see.
+        run(program.command().env("MALLOC_ARENA_MAX", "1").arg(case).arg(folder.path().join("log")));
+    }
+}
+
+#[test]
 fn sixty_four_threads_share_a_handle() {
     run_cases("threads.c", "");
 }
