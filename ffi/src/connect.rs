@@ -1,10 +1,12 @@
 //! The way to an archive, and the only place that knows whether this build has one.
 
+use std::path::Path;
+
 use firmlog::{Archive, Options, Result};
 
 #[cfg(feature = "archive")]
-pub fn with_connector(options: Options) -> Options {
-    options.connector(firmlog_archive::connect)
+pub fn with_connector(options: Options, log: &Path) -> Options {
+    options.connector(firmlog_archive::connector_for(log))
 }
 
 #[cfg(feature = "archive")]
@@ -15,7 +17,7 @@ pub fn open_archive(url: &str) -> Result<Archive> {
 }
 
 #[cfg(not(feature = "archive"))]
-pub fn with_connector(options: Options) -> Options {
+pub fn with_connector(options: Options, _log: &Path) -> Options {
     options
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -85,7 +86,7 @@ impl firmlog_options {
         };
         Flags::new("firmlog_options.reserved", self.reserved, 0)?;
         let flags = Flags::new(Self::NAME, self.flags, FIRMLOG_OPEN_EXISTING | FIRMLOG_OPEN_READ_UNPROVEN)?;
-        let options = with_connector(Options::new())
+        let options = Options::new()
             .mode(mode)
             .io(io)
             .create(!flags.has(FIRMLOG_OPEN_EXISTING))
@@ -151,7 +152,8 @@ pub unsafe extern "C" fn firmlog_open(
         // SAFETY: the pointers are as the header demands.
         let (dir, options, out) =
             unsafe { (string("dir", dir)?, sized::read(options)?, Out::required("log", log)?) };
-        let log = options.translate()?.open(OsStr::from_bytes(dir.to_bytes()))?;
+        let dir = Path::new(OsStr::from_bytes(dir.to_bytes()));
+        let log = with_connector(options.translate()?, dir).open(dir)?;
         out.set(Arc::into_raw(Arc::new(LogHandle(log))).cast_mut());
         Ok(())
     })

@@ -47,7 +47,7 @@ impl Handle {
         let mode: firmlog::Mode = text("mode", mode)?.parse().or_raise(py)?;
         let io = text("io", io)?.parse().or_raise(py)?;
         let mut options = Options::new().mode(mode).create(create).io(io).read_unproven(read_unproven);
-        options = options.connector(firmlog_archive::connect);
+        options = options.connector(firmlog_archive::connector_for(&path));
         if let Some(bytes) = optional("segment_bytes", segment_bytes, natural)? {
             options = options.segment_bytes(bytes);
         }

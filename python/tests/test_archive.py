@@ -8,6 +8,7 @@ import pytest
 
 import firmlog
 from support import (
+    NOBODY,
     PATIENCE_SECONDS,
     data_of,
     eventually,
@@ -17,6 +18,7 @@ from support import (
     numbered,
     run,
     run_script,
+    skip,
     stored,
 )
 
@@ -214,6 +216,16 @@ def test_a_restore_that_fails_leaves_no_log_and_spares_an_existing_one(log, url,
     with pytest.raises(FileExistsError) as raised:
         firmlog.restore(url, log.path, before=10)
     assert (raised.value.filename, stored(log.path)) == (str(log.path), numbered(range(20)))
+
+
+def test_a_directory_that_root_makes_for_a_services_archive_goes_to_the_service(path, url):
+    if os.geteuid() != 0:
+        skip("only root can give a folder away")
+    path.mkdir()
+    os.chown(path, NOBODY, NOBODY)
+    with firmlog.open(path) as log:
+        log.set_archive(url)
+    assert url.stat().st_uid == NOBODY
 
 
 def test_position_at_finds_a_time_among_trimmed_records_in_the_archive(log):
