@@ -176,6 +176,24 @@ def test_an_arrow_export_without_room_is_a_memory_error(huge_record):
     assert run_short_of_memory(script, huge_record) == "3\n"
 
 
+def test_a_fold_a_restore_and_a_download_without_room_raise_and_later_work(huge_record):
+    script = """
+        url, copy, sizes = sys.argv[1] + "-archive", sys.argv[1] + "-copy", []
+        log.set_archive(url)
+        with failing(30):
+            log.archive()
+        log.trim(before=log.archive(), exact=True)
+        with failing(30):
+            firmlog.restore(url, copy)
+        reader = log.read(0, archive=True)
+        with failing(100):
+            for record in reader:
+                sizes.append(len(record.data))
+        print(firmlog.restore(url, copy).next_position, sizes + [len(record.data) for record in reader])
+    """
+    assert run_short_of_memory(script, huge_record) == f"3 [6, {LARGEST}, 5]\n"
+
+
 def test_a_failed_allocation_is_a_memory_error_and_still_an_os_error(path):
     script = """
         import pickle
