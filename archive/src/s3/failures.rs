@@ -67,6 +67,20 @@ pub fn explain(error: object_store::Error) -> io::Error {
     io::Error::other(code.map_or(advice.to_owned(), |code| format!("{advice} ({})", code.escape_debug())))
 }
 
+/// Like [`explain`], for a request that deletes. Only a prune makes one, so credentials that serve an
+/// archiver often lack the permission.
+pub fn explain_delete(error: object_store::Error) -> io::Error {
+    // S3 can deny the whole request, or answer 200 and deny a key in it.
+    let text = error.to_string();
+    if element(&text, "Code") != Some("AccessDenied") && !text.contains("(code: AccessDenied)") {
+        return explain(error);
+    }
+    io::Error::other(
+        "deleting is denied; give the credentials s3:DeleteObject under this prefix, and prune again \
+         (AccessDenied)",
+    )
+}
+
 pub fn other_region(region: Option<&str>) -> String {
     let is_name = |region: &&str| region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     match region.filter(is_name) {

@@ -16,7 +16,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, PutMode};
 use tokio::runtime::{Builder, Runtime};
 
-use self::failures::{explain, is_missing_object, without};
+use self::failures::{explain, explain_delete, is_missing_object, without};
 pub use self::settings::Settings;
 use crate::host;
 
@@ -159,7 +159,7 @@ impl Store for S3 {
             let mut results = bucket.client.delete_stream(stream::iter(keys).boxed());
             while let Some(result) = results.next().await {
                 if let Some(error) = result.err().filter(|error| !is_missing_object(error)) {
-                    return Err(explain(error));
+                    return Err(explain_delete(error));
                 }
             }
             Ok(())

@@ -111,3 +111,17 @@ fn a_listing_goes_on_through_every_page() {
     });
     assert_eq!(names(&*connect(&place)), ["first", "second"]);
 }
+
+#[test]
+fn a_denied_delete_names_the_permission_that_a_prune_needs() {
+    // S3 can deny the whole request, or answer 200 and deny each key in it.
+    let denied_key = "<Error><Key>a/name</Key><Code>AccessDenied</Code><Message>No.</Message></Error>";
+    for refusal in [
+        s3_error(403, "AccessDenied", ""),
+        answer(200, "", &format!("<DeleteResult>{denied_key}</DeleteResult>")),
+    ] {
+        let store = connect(&mock::bucket(move |_| refusal.clone()));
+        let failure = wait(store.delete(vec!["name".into()])).unwrap_err().to_string();
+        assert!(failure.contains("s3:DeleteObject") && failure.contains("prune again"), "{failure}");
+    }
+}
