@@ -150,11 +150,12 @@ impl Target {
     fn apply(&self, options: &Options, dry_run: bool) -> Result<()> {
         let log = options.open(&self.dir)?;
         let outcome = log.apply_retention(dry_run)?;
+        let archive = report::trim::limiting_archive(&outcome, &log);
         log.close()?;
         if self.json {
             return terminal::print_json(&report::trim::json(&outcome, dry_run));
         }
         let advice = "`firmlog retention show` says when they go";
-        terminal::print(report::trim::text(&outcome, dry_run, &self.dir, advice))
+        terminal::print(report::trim::text(&outcome, archive.as_ref(), dry_run, &self.dir, advice))
     }
 }

@@ -58,11 +58,18 @@ impl Trim {
     pub fn run(self) -> Result<()> {
         let log = Options::new().mode(Mode::Maintain).open(&self.dir)?;
         let outcome = log.trim(self.request())?;
+        let archive = report::trim::limiting_archive(&outcome, &log);
         log.close()?;
         if self.json {
             return terminal::print_json(&report::trim::json(&outcome, self.dry_run));
         }
-        terminal::print(report::trim::text(&outcome, self.dry_run, &self.dir, "--exact cuts inside it"))
+        terminal::print(report::trim::text(
+            &outcome,
+            archive.as_ref(),
+            self.dry_run,
+            &self.dir,
+            "--exact cuts inside it",
+        ))
     }
 
     fn request(&self) -> firmlog::Trim {

@@ -5,7 +5,7 @@ use std::path::Path;
 use firmlog::{ArchiveStatus, Status};
 use serde_json::{Value, json};
 
-use super::{Row, seconds};
+use super::{Row, process, seconds};
 use crate::terminal::{counted, duration, instant, quoted, roughly};
 
 pub fn json(status: &Status) -> Value {
@@ -17,6 +17,7 @@ pub fn json(status: &Status) -> Value {
         "lag_records": archive.lag_records,
         "lag_seconds": seconds(archive.lag),
         "interval_seconds": seconds(archive.interval),
+        "archiver_alive": archive.archiver_alive,
         "archiver_pid": archive.archiver_pid,
         "last_fold_ns": archive.last_fold_ns,
         "last_error": archive.last_error,
@@ -70,11 +71,11 @@ fn current_rows(archive: &ArchiveStatus, status: &Status, dir: &str) -> Vec<Row>
         (records, Some(lag)) => format!("{}, {}", roughly(lag), counted(records, "record")),
         (records, None) => format!("{}; damage hides their age", counted(records, "record")),
     };
-    let archiver = match (archive.archiver_pid, archive.interval) {
-        (Some(pid), Some(interval)) => format!("process {pid}, every {}", duration(interval)),
-        (Some(pid), None) => format!("process {pid}"),
-        (None, _) if status.fenced_by.is_some() => "none".into(),
-        (None, _) => format!("none; to run one: firmlog archive {dir} --follow"),
+    let archiver = match (archive.archiver_alive, archive.interval) {
+        (true, Some(interval)) => format!("{}, every {}", process(archive.archiver_pid), duration(interval)),
+        (true, None) => process(archive.archiver_pid),
+        (false, _) if status.fenced_by.is_some() => "none".into(),
+        (false, _) => format!("none; to run one: firmlog archive {dir} --follow"),
     };
     let mut rows = vec![
         ("archive", archive.url.clone()),
@@ -86,13 +87,17 @@ fn current_rows(archive: &ArchiveStatus, status: &Status, dir: &str) -> Vec<Row>
     ];
     let error = archive.last_error.as_ref().filter(|&error| Some(error) != archive.damage.as_ref());
     rows.extend(error.map(|error| ("FOLD FAILED", error.clone())));
-    rows.extend(archive.damage.iter().map(|damage| {
-        let advice = match archive.pruned_early {
-            // No object is that old, so this prune removes nothing more.
-            true => format!("to accept it: firmlog archive prune {dir} --max-age 36500d --force"),
-            false => format!("once it is mended: firmlog archive verify {dir}"),
-        };
-        ("ARCHIVE DAMAGE", format!("{damage}; this holds every trim; {advice}"))
-    }));
+    rows.extend(damage(archive, dir).map(|damage| ("ARCHIVE DAMAGE", damage)));
     rows
+}
+
+/// What is known to be wrong with the archive, and the command that releases the trims.
+pub fn damage(archive: &ArchiveStatus, dir: &str) -> Option<String> {
+    let damage = archive.damage.as_ref()?;
+    let advice = match archive.pruned_early {
+        // No object is that old, so this prune removes nothing more.
+        true => format!("to accept it: firmlog archive prune {dir} --max-age 36500d --force"),
+        false => format!("once it is mended: firmlog archive verify {dir}"),
+    };
+    Some(format!("{damage}; this holds every trim; {advice}"))
 }

@@ -13,3 +13,8 @@ pub type Row = (&'static str, String);
 pub fn seconds(duration: Option<Duration>) -> Option<f64> {
     duration.as_ref().map(Duration::as_secs_f64)
 }
+
+/// Names a running process. One in another pid namespace has no id that means anything here.
+pub fn process(pid: Option<u32>) -> String {
+    pid.map_or("a process in another container".into(), |pid| format!("process {pid}"))
+}

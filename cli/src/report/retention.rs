@@ -88,7 +88,7 @@ struct Front<'a> {
 impl Front<'_> {
     /// Whether passes come by themselves.
     fn is_tended(&self) -> bool {
-        self.retention.policy.interval.is_some() && self.status.writer_pid.is_some()
+        self.retention.policy.interval.is_some() && self.status.writer_alive
     }
 
     fn oldest_age(&self) -> Duration {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use firmlog::{LimitedBy, TrimReport};
+use firmlog::{ArchiveStatus, LimitedBy, Log, TrimReport};
 use serde_json::{Value, json};
 
 use crate::terminal::{counted, printable, quoted};
@@ -16,8 +16,19 @@ pub fn json(report: &TrimReport, dry_run: bool) -> Value {
     })
 }
 
+/// The archive, if it has limited the trim. The trim is done by now, so a failure here only costs advice.
+pub fn limiting_archive(report: &TrimReport, log: &Log) -> Option<ArchiveStatus> {
+    matches!(report.limited_by, Some(LimitedBy::Archive)).then(|| log.archive_status().ok()?)?
+}
+
 /// `segment_advice` says how this command gets at the records that a segment keeps.
-pub fn text(report: &TrimReport, dry_run: bool, dir: &Path, segment_advice: &str) -> String {
+pub fn text(
+    report: &TrimReport,
+    archive: Option<&ArchiveStatus>,
+    dry_run: bool,
+    dir: &Path,
+    segment_advice: &str,
+) -> String {
     let (removed, starts) = if dry_run { ("Would remove", "would start") } else { ("Removed", "starts") };
     let limit = match &report.limited_by {
         None => String::new(),
@@ -30,10 +41,18 @@ pub fn text(report: &TrimReport, dry_run: bool, dir: &Path, segment_advice: &str
             "Consumer {name} holds records that could go otherwise. To release them: firmlog consumer hold {} {name} off\n",
             quoted(dir)
         ),
-        Some(LimitedBy::Archive) => format!(
-            "The rest wait for the archive, which lacks them or is damaged. To fold now: firmlog archive {}\n",
-            quoted(dir)
-        ),
+        Some(LimitedBy::Archive) => {
+            match archive.and_then(|archive| super::archive::damage(archive, &quoted(dir))) {
+                // A fold would succeed, and release nothing.
+                Some(damage) => {
+                    format!("The rest wait for the archive, which is damaged: {}\n", printable(&damage))
+                }
+                None => format!(
+                    "The rest wait for the archive, which lacks them or is damaged. To fold now: firmlog archive {}\n",
+                    quoted(dir)
+                ),
+            }
+        }
         Some(other) => format!("Limited by {}.\n", printable(&other.to_string())),
     };
     format!(

@@ -139,6 +139,9 @@ fn a_prune_stops_at_what_the_log_retains_or_a_consumer_holds_and_the_status_show
     scratch.run("archive log").success();
     scratch.run("archive verify log").success();
     assert_eq!(scratch.status()["archive"]["start_position"], 2000);
+    let (metrics, log) = (scratch.run("status log --prometheus").text(), scratch.path("log"));
+    let sample = format!("\nfirmlog_archive_start_position{{log={:?}}} 2000\n", log.canonicalize().unwrap());
+    assert!(metrics.contains(&sample), "{metrics}");
     scratch.run("status log --check").success();
 }
 
@@ -151,4 +154,18 @@ fn the_check_fails_after_a_prune_by_address_of_what_the_log_keeps_until_that_is_
     assert_eq!(scratch.run("trim log --before 5 --exact --json").json()["removed_records"], 0);
     assert!(scratch.follow_advice(&scratch.row("ARCHIVE DAMAGE")).starts_with("Removed 0 objects"));
     scratch.run("status log --check").success();
+}
+
+#[test]
+fn a_trim_that_a_damaged_archive_holds_gives_advice_that_releases_it() {
+    for trim in ["trim log --max-records 5 --exact", "retention apply log"] {
+        let scratch = Scratch::with_archive();
+        scratch.run("retention set log --interval manual --max-records 2500 --exact").success();
+        scratch.run("archive prune vault --max-age 0").success();
+        scratch.run("archive log").success();
+        let held = scratch.run(trim).text();
+        assert!(held.starts_with("Removed 0 records") && held.contains("their only copy"), "{held}");
+        scratch.follow_advice(&held);
+        assert_ne!(scratch.run(&format!("{trim} --json")).json()["removed_records"], 0);
+    }
 }

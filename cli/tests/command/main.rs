@@ -11,6 +11,7 @@ mod bench;
 mod certificates;
 mod common;
 mod consumer;
+mod containers;
 mod damage;
 mod doctor;
 mod formats;

@@ -43,7 +43,7 @@ fn add_log(page: &mut Page, status: &Status) {
         ("free_bytes", "The room left on the log's file system.", status.free_bytes),
         ("segments", "Segment files.", Some(status.segments)),
         ("segment_bytes", "The size at which a new segment starts.", Some(status.segment_bytes)),
-        ("writer_alive", "1 if a process is writing.", Some(status.writer_pid.is_some().into())),
+        ("writer_alive", "1 if a process is writing.", Some(status.writer_alive.into())),
         ("direct_io", "1 if writes bypass the page cache.", Some(status.io.direct.into())),
         (
             "unproven_records",
@@ -150,9 +150,10 @@ fn add_history(page: &mut Page, status: &Status) {
 fn add_archive(page: &mut Page, archive: &ArchiveStatus) {
     page.family("archive_info", "The archive's address.", [(label("url", &archive.url), 1)]);
     for (name, help, value) in [
+        ("start_position", "The first position that the archive has.", archive.earliest_position),
         ("position", "One past the last archived record.", archive.archived_position),
         ("lag_records", "Durable records that the archive lacks.", archive.lag_records),
-        ("archiver_alive", "1 if an archiver is running.", archive.archiver_pid.is_some().into()),
+        ("archiver_alive", "1 if an archiver is running.", archive.archiver_alive.into()),
         ("last_fold_failed", "1 if the last fold failed.", archive.last_error.is_some().into()),
         ("damaged", "1 if an object is known to be missing or damaged.", archive.damage.is_some().into()),
     ] {

@@ -25,7 +25,10 @@ pub fn render(status: &Status, dir: &Path) -> String {
     rows.extend(status.oldest_arrival_ns.map(|ns| ("oldest arrival", time(ns))));
     rows.extend(status.newest_arrival_ns.map(|ns| ("newest arrival", time(ns))));
     rows.extend(status.marks.iter().map(|(source, value)| ("mark", format!("{source} = {value}"))));
-    rows.push(("writer", status.writer_pid.map_or("none".into(), |pid| format!("process {pid}"))));
+    rows.push((
+        "writer",
+        if status.writer_alive { report::process(status.writer_pid) } else { "none".into() },
+    ));
     rows.push(("io", format!("{} ({})", status.io.backend, status.io.reason)));
     rows.push(("page cache", cache.into()));
     if status.unproven_records > 0 {

@@ -81,8 +81,9 @@ impl Case {
         self.report.ended_in_order = survey.ended_in_order();
         self.report.damaged_positions = survey.damaged.iter().cloned().collect();
         survey.findings.iter().for_each(|finding| self.find(Verdict::Corrupt, finding));
-        if let Some(pid) = status.writer_pid {
-            self.doubt(format!("process {pid} is still writing, so the power was not cut"));
+        if status.writer_alive {
+            let writer = crate::report::process(status.writer_pid);
+            self.doubt(format!("{writer} is still writing, so the power was not cut"));
         }
         let Some(runs) = testimony.logs.get(&id) else {
             if let Some(other) = testimony.logs.keys().next() {
