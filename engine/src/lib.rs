@@ -39,12 +39,15 @@ mod services;
 mod log;
 
 pub use batch::{Batch, NO_TIMESTAMP, Record};
+pub use core::read::chunk::{Chunk, ChunkEnd};
 pub use core::read::reader::Reader;
 pub use error::{Error, Result};
 #[cfg(feature = "simulation")]
 pub use io::disk;
 pub use io::wait::interruptible;
 pub use log::Log;
+pub use log::queue::{AppendQueue, AsBatch};
+pub use log::ticket::Ticket;
 pub use options::{Clock, Io, Mode, Options};
 pub use policy::Retention;
 pub use progress::Progress;

@@ -1,6 +1,8 @@
 //! The handle that programs hold.
 
 mod archiving;
+pub mod queue;
+pub mod ticket;
 
 use std::fmt;
 use std::ops::{ControlFlow, Range};

@@ -1,6 +1,7 @@
 //! The Rust interface, within one process, on real files and with both back ends.
 
 mod appending;
+mod chunks;
 mod closing;
 mod following;
 mod futures;
@@ -10,5 +11,6 @@ mod model;
 mod opening;
 mod reading;
 mod submitting;
+mod tickets;
 mod times;
 mod trimming;

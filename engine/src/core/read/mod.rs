@@ -1,9 +1,11 @@
 //! Reading a whole log, from any process, whether or not a writer is alive.
 
+pub mod chunk;
 pub mod follow;
 pub mod reader;
 pub mod views;
 
+mod download;
 mod seek;
 mod segments;
 pub mod view;

@@ -1,11 +1,14 @@
 //! Reading records in order, and waiting for more.
 
 use std::fmt;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
+use super::download::Download;
 use super::view::View;
 use super::views::Views;
 use crate::core::segment::cursor::Cursor;
@@ -27,13 +30,27 @@ pub trait TrimmedRecords: Send {
     fn release(&mut self);
 }
 
+/// What a call does when the next record must first be fetched from [`TrimmedRecords`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fetch {
+    /// It fetches the record, or waits for the download that is under way.
+    Blocking,
+    /// It starts a [`Download`], and finds no record until that has ended.
+    OnThread,
+    /// It finds no record.
+    Never,
+}
+
 /// Reads durable records in order, from [`Log::read`](crate::Log::read). Every record's checksum is
 /// verified. It holds one descriptor, and during a long replay a thread and a few MiB.
 pub struct Reader {
     views: Arc<Views>,
     view: Arc<View>,
     cursor: Option<Box<Cursor>>,
+    /// Absent while `download` has it.
     trimmed: Option<Box<dyn TrimmedRecords>>,
+    download: Option<Download>,
+    pub(super) fetch_while_waiting: Fetch,
     position: u64,
     end: u64,
     /// Where the view ends or has its next gap. Up to there, nothing needs a new view.
@@ -81,6 +98,8 @@ impl Reader {
             view,
             cursor: None,
             trimmed: None,
+            download: None,
+            fetch_while_waiting: Fetch::Blocking,
             position,
             end: u64::MAX,
             limit: 0,
@@ -109,15 +128,17 @@ impl Reader {
     // A record that is returned through memory stalls on its own stores, which halves the rate.
     #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
-        if !self.advance()? && !self.listen()? {
+        if !self.advance_or_listen(Fetch::Blocking)? {
             return Ok(None);
         }
-        if self.position >= self.limit {
-            return self.take_trimmed_or_gap().map(Some);
-        }
-        let record = self.cursor.as_mut().expect("a record is ready").take()?;
-        self.position += 1;
-        Ok(Some(record))
+        self.take(true).map(Some)
+    }
+
+    /// The next record, unless an error, a gap, a download or the end comes first. Then the reader stays
+    /// where it is, and [`Reader::next_record`] meets that next. This is for filling a buffer of your own.
+    #[inline(always)]
+    pub fn next_if_ready(&mut self) -> Option<Record<'_>> {
+        if self.advance(Fetch::Never).ok()? { self.take(false).ok() } else { None }
     }
 
     /// Sleeps until a record is there. False if `timeout` passes first, or the reader is at its `end`.
@@ -133,6 +154,10 @@ impl Reader {
             if deadline.has_passed() {
                 return Ok(false);
             }
+            if let Some(download) = &self.download {
+                download.sleep(deadline)?;
+                continue;
+            }
             self.view.control().check_not_fenced()?;
             if std::mem::replace(&mut has_slept, true) {
                 check_interrupt()?;
@@ -144,11 +169,25 @@ impl Reader {
     /// Like [`Reader::wait`] without a timeout, under any async runtime.
     pub async fn wait_async(&mut self) -> Result<bool> {
         let listener = self.views.watcher.listener(&self.views.folder)?;
-        listener.until(|| self.poll_for_more().transpose()).await
+        std::future::poll_fn(|context| {
+            self.views.folder.owner.check()?;
+            // Listening first means that no append falls between the poll and the sleep.
+            listener.listen(context.waker().clone());
+            if let Some(ready) = self.poll()? {
+                return Poll::Ready(Ok(ready));
+            }
+            match &self.download {
+                Some(download) => download.listen(context.waker().clone()),
+                None => self.view.control().check_not_fenced()?,
+            }
+            Poll::Pending
+        })
+        .await
     }
 
     /// A descriptor for `epoll`, readable when records may have arrived or the handle has ended.
-    /// Then call [`Reader::next_record`] until it returns `None`, which resets it.
+    /// Then call [`Reader::next_record`] until it returns `None`, or [`Reader::read_chunk`] until it
+    /// has caught up or is downloading. That resets the descriptor.
     pub fn fd(&mut self) -> Result<BorrowedFd<'_>> {
         let folder = &self.views.folder;
         folder.check_open()?;
@@ -163,48 +202,101 @@ impl Reader {
         Ok(signal.fd())
     }
 
+    #[inline]
+    pub(super) fn is_finished(&self) -> bool {
+        self.position >= self.end
+    }
+
+    pub(super) fn is_downloading(&self) -> bool {
+        self.download.is_some()
+    }
+
+    pub(super) fn has_failed_download(&self) -> bool {
+        self.views.folder.owner.is_current() && self.download.as_ref().is_some_and(Download::has_failed)
+    }
+
     /// Whether a record is there, or `None` if one may still come.
     fn poll(&mut self) -> Result<Option<bool>> {
-        let ready = self.advance()?;
-        if ready || self.position >= self.end {
+        self.views.folder.check_open()?;
+        // What a download has brought is left for the next read, and so is its failure.
+        if let Some(download) = &self.download {
+            return Ok(download.has_ended().then_some(true));
+        }
+        let ready = self.advance(self.fetch_while_waiting)?;
+        if ready || self.is_finished() {
             return Ok(Some(ready));
         }
         self.views.folder.check_running().map(|()| None)
     }
 
-    /// Like `poll`, for a caller who is about to wait.
-    fn poll_for_more(&mut self) -> Result<Option<bool>> {
-        match self.poll()? {
-            None => self.view.control().check_not_fenced().map(|()| None),
-            ready => Ok(ready),
+    /// Takes the record that `advance` has made ready. At a gap, the reader moves only if it `passes_gap`.
+    #[inline(always)]
+    pub(super) fn take(&mut self, passes_gap: bool) -> Result<Record<'_>> {
+        if self.position >= self.limit {
+            return self.take_trimmed_or_gap(passes_gap);
         }
+        let record = self.cursor.as_mut().expect("a record is ready").take()?;
+        self.position += 1;
+        Ok(record)
     }
 
     #[cold]
-    fn take_trimmed_or_gap(&mut self) -> Result<Record<'_>> {
-        if let Some(trimmed) = self.trimmed.as_mut().filter(|trimmed| trimmed.holds(self.position)) {
-            return trimmed.take(&mut self.position);
+    fn take_trimmed_or_gap(&mut self, passes_gap: bool) -> Result<Record<'_>> {
+        let mut position = self.position;
+        let taken = match self.trimmed.as_mut().filter(|trimmed| trimmed.holds(position)) {
+            Some(trimmed) => trimmed.take(&mut position),
+            None => {
+                let gap = self.view.control().gaps.next_from(position).expect("the limit is a gap");
+                (position, self.cursor) = (gap.end.min(self.view.next_position), None);
+                Err(Error::Gap { positions: self.position..position })
+            }
+        };
+        if passes_gap || taken.is_ok() {
+            self.position = position;
         }
-        let gap = self.view.control().gaps.next_from(self.position).expect("the limit is a gap");
-        let positions = self.position..gap.end.min(self.view.next_position);
-        (self.position, self.cursor) = (positions.end, None);
-        Err(Error::Gap { positions })
+        taken
+    }
+
+    /// Moves behind the gap at which `take` has just stayed.
+    pub(super) fn pass_gap(&mut self, gap: &Range<u64>) {
+        self.position = gap.end;
+    }
+
+    /// Undoes the last `take`. Cursors cannot go back, so the record will be looked up anew.
+    #[cold]
+    pub(super) fn put_back(&mut self) {
+        (self.position, self.cursor) = (self.position - 1, None);
+        self.trimmed.iter_mut().for_each(|trimmed| trimmed.release());
+    }
+
+    /// Like `advance`, but without a record it arms the descriptor.
+    #[inline(always)]
+    pub(super) fn advance_or_listen(&mut self, fetch: Fetch) -> Result<bool> {
+        Ok(self.advance(fetch)? || self.listen(fetch)?)
     }
 
     /// Arms the descriptor. True if a record slipped in before that.
     #[cold]
-    fn listen(&mut self) -> Result<bool> {
+    fn listen(&mut self, fetch: Fetch) -> Result<bool> {
         let Some((signal, listener)) = &self.signal else { return Ok(false) };
         signal.reset();
         listener.listen(signal.clone().into());
-        Ok(self.poll_for_more()? == Some(true))
+        let signal = signal.clone();
+        let ready = self.advance(fetch)?;
+        if let Some(download) = &self.download {
+            download.listen(signal.into());
+        } else if !ready && !self.is_finished() {
+            self.views.folder.check_running()?;
+            self.view.control().check_not_fenced()?;
+        }
+        Ok(ready)
     }
 
     /// Makes the next record ready. True if there is one, or a gap to report.
     #[inline(always)]
-    fn advance(&mut self) -> Result<bool> {
+    fn advance(&mut self, fetch: Fetch) -> Result<bool> {
         self.views.folder.check_open()?;
-        if self.position >= self.end {
+        if self.is_finished() {
             return Ok(false);
         }
         if (self.views.earliest_position.load(Relaxed)..self.limit).contains(&self.position)
@@ -213,11 +305,14 @@ impl Reader {
         {
             return Ok(true);
         }
-        self.advance_with_new_view()
+        self.advance_with_new_view(fetch)
     }
 
     #[cold]
-    fn advance_with_new_view(&mut self) -> Result<bool> {
+    fn advance_with_new_view(&mut self, fetch: Fetch) -> Result<bool> {
+        if self.download.is_some() {
+            return self.finish_download(fetch);
+        }
         if self.trimmed.as_ref().is_some_and(|trimmed| trimmed.holds(self.position)) {
             return Ok(true);
         }
@@ -232,7 +327,33 @@ impl Reader {
             return advanced;
         }
         (self.cursor, self.limit) = (None, 0);
-        if trimmed.fetch(&self.view, self.position)? { Ok(true) } else { advanced }
+        let disk = &self.views.folder.disk;
+        match fetch {
+            Fetch::Never => Ok(false),
+            Fetch::OnThread if disk.allows_threads() => {
+                let started = Download::start(&mut self.trimmed, self.view.clone(), self.position);
+                let refused = |error| Error::io("start a thread to read the archive of", disk.path(), error);
+                self.download = Some(started.map_err(refused)?);
+                Ok(false)
+            }
+            _ if trimmed.fetch(&self.view, self.position)? => Ok(true),
+            _ => advanced,
+        }
+    }
+
+    /// Takes over what the download has brought. False if it is still under way.
+    fn finish_download(&mut self, fetch: Fetch) -> Result<bool> {
+        while let Some(download) = self.download.as_ref().filter(|_| fetch == Fetch::Blocking)
+            && !download.has_ended()
+        {
+            download.sleep(Deadline::NEVER)?;
+            self.views.folder.check_open()?;
+        }
+        let ended = self.download.take_if(|download| fetch != Fetch::Never && download.has_ended());
+        let Some((trimmed, found)) = ended.map(Download::into_fetched) else { return Ok(false) };
+        self.trimmed = Some(trimmed);
+        // Without the record, the error is that of the view in which it was found to be trimmed.
+        if found? { Ok(true) } else { self.view.check(self.position).map(|()| false) }
     }
 
     fn advance_in_log(&mut self) -> Result<bool> {
@@ -280,7 +401,12 @@ impl Drop for Reader {
     fn drop(&mut self) {
         if !self.views.folder.owner.is_current() {
             // In a forked child the threads behind these are gone, and their locks may be held.
-            std::mem::forget((self.cursor.take(), self.trimmed.take(), self.views.clone()));
+            std::mem::forget((
+                self.cursor.take(),
+                self.trimmed.take(),
+                self.download.take(),
+                self.views.clone(),
+            ));
         }
     }
 }

@@ -169,11 +169,14 @@ pub fn read(link: &Arc<Link>, position: Option<u64>) -> Result<Reader> {
     let first = past.map_or(earliest_position, |past| past.positions.start.min(earliest_position));
     match position.unwrap_or(first) {
         position if position < first => Err(Error::Trimmed { position, earliest_position: first }),
-        position => {
-            let archived = ArchivedRecords { link: link.clone(), cursor: None };
-            Reader::with_trimmed(link.views.clone(), position, Box::new(archived))
-        }
+        position => read_lazily(link, position),
     }
+}
+
+/// Like [`read`], but the archive is first asked when the reader needs a record from it.
+pub fn read_lazily(link: &Arc<Link>, position: u64) -> Result<Reader> {
+    let archived = ArchivedRecords { link: link.clone(), cursor: None };
+    Reader::with_trimmed(link.views.clone(), position, Box::new(archived))
 }
 
 struct ArchivedRecords {
@@ -193,7 +196,9 @@ impl TrimmedRecords for ArchivedRecords {
             self.cursor = Some(cursor);
             return Ok(true);
         }
-        let past = Past::open(&self.link, view)?.filter(|past| position < past.positions.end);
+        // If the archive starts no earlier than the log, the log's own error names the earliest record.
+        let past = Past::open(&self.link, view)?
+            .filter(|past| position < past.positions.end && past.positions.start < view.earliest_position());
         self.cursor = past.map(|past| PastCursor::new(past, position)).transpose()?;
         Ok(self.cursor.is_some())
     }

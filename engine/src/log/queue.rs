@@ -1,0 +1,156 @@
+//! Appends for event loops, which may neither wait for room nor lose the order of their calls.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::task::Wake;
+
+use super::Log;
+use super::ticket::Ticket;
+use crate::core::commit::{self, Patience, Writer};
+use crate::core::store::folder::Folder;
+use crate::io::futex::Bell;
+use crate::io::lock;
+use crate::io::wait::{Deadline, check_interrupt, uninterrupted};
+use crate::{Batch, Error, Result};
+
+/// A value that keeps a batch's bytes, so that the batch can wait in an [`AppendQueue`] without a copy.
+pub trait AsBatch {
+    /// Calls `work` with the batch, and returns its result. It may be called again for each new attempt.
+    /// It must not use the queue. An error of its own refuses the batch.
+    fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T>;
+}
+
+impl AsBatch for Batch<'_, &[u8]> {
+    fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T> {
+        work(*self)
+    }
+}
+
+/// One record.
+impl AsBatch for Vec<u8> {
+    fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T> {
+        work(Batch::new(&[self]))
+    }
+}
+
+/// Gives batches to a log in the order in which they were pushed, and never blocks to do so.
+///
+/// A batch for which the log has no room waits here, and so does every batch behind it. Call
+/// [`AppendQueue::advance`] whenever [`Log::fd`] is readable. The queue has no bound of its own, so a
+/// producer should wait for its [`Ticket`]s.
+///
+/// The log's other calls do not know of waiting batches. Call [`AppendQueue::drain`] before an append
+/// that must not overtake them, and before a sync or a close that must cover them. Closing the log or
+/// dropping the queue refuses them with [`Error::Closed`].
+pub struct AppendQueue<B> {
+    folder: Arc<Folder>,
+    writer: Arc<Writer>,
+    waiting: Mutex<VecDeque<(B, Ticket)>>,
+}
+
+impl Log {
+    /// A new, empty queue for appends that must never block. Needs [`Mode::Append`](crate::Mode::Append).
+    pub fn append_queue<B: AsBatch>(&self) -> Result<AppendQueue<B>> {
+        self.writer()?;
+        let writer = self.writer.clone().expect("the handle appends");
+        Ok(AppendQueue { folder: self.views.folder.clone(), writer, waiting: Mutex::default() })
+    }
+}
+
+impl<B: AsBatch> AppendQueue<B> {
+    /// Gives `batch` the next turn. The log takes it at once if it has room and no other batch waits.
+    /// Every failure, a conflict too, shows on the ticket.
+    pub fn push(&self, batch: B) -> Ticket {
+        let ticket = Ticket::new(self.writer.clone(), self.folder.owner);
+        if let Err(forked) = self.folder.owner.check() {
+            ticket.answer(Err(forked));
+            return ticket;
+        }
+        let mut waiting = lock(&self.waiting);
+        match waiting.is_empty().then(|| self.offer(&batch)).flatten() {
+            Some(admission) => ticket.answer(admission),
+            None => waiting.push_back((batch, ticket.clone())),
+        }
+        ticket
+    }
+
+    /// Gives the log as many waiting batches as it takes now. True if none is left, and otherwise
+    /// [`Log::fd`] becomes readable when it is time to call again.
+    pub fn advance(&self) -> bool {
+        // In a forked child the batches are the parent's.
+        while self.folder.owner.is_current() {
+            let mut waiting = lock(&self.waiting);
+            let Some((batch, ticket)) = waiting.front() else { break };
+            let Some(admission) = self.offer(batch) else { return false };
+            ticket.answer(admission);
+            let answered = waiting.pop_front();
+            // Dropping a batch runs the host's code, which may push another.
+            drop(waiting);
+            drop(answered);
+        }
+        true
+    }
+
+    /// Waits until the log has taken or refused every batch that was pushed before this call.
+    /// After [`Error::Interrupted`] the remaining batches keep their turns.
+    #[inline]
+    pub fn drain(&self) -> Result<()> {
+        self.folder.owner.check()?;
+        let last = lock(&self.waiting).back().map(|(_, ticket)| ticket.clone());
+        last.map_or(Ok(()), |last| self.drain_up_to(&last))
+    }
+
+    #[cold]
+    fn drain_up_to(&self, last: &Ticket) -> Result<()> {
+        let (listener, alarm) = (self.writer.listeners.listener(), Arc::new(Alarm::default()));
+        loop {
+            // Listening first means that no event falls between the attempt and the sleep.
+            let rings = alarm.0.rings();
+            listener.listen(alarm.clone().into());
+            if self.advance() || last.admission().is_some() {
+                return Ok(());
+            }
+            alarm.0.wait(rings, Deadline::NEVER.slice());
+            check_interrupt()?;
+            // The host's code has just run, and may have forked.
+            self.folder.owner.check()?;
+        }
+    }
+
+    /// `None` if the log has no room now.
+    fn offer(&self, batch: &B) -> Option<Result<commit::Ticket>> {
+        // A writer without a thread commits in this call. The host's interrupt hook must not run then,
+        // because the caller holds the queue's lock and the hook may push.
+        let admit = || batch.with_batch(|batch| self.writer.admit(&batch, Patience::None));
+        let admission = self.folder.check_open().and_then(|()| uninterrupted(admit));
+        Some(admission).filter(|admission| !matches!(admission, Err(Error::Again)))
+    }
+}
+
+impl<B> Drop for AppendQueue<B> {
+    fn drop(&mut self) {
+        if self.folder.owner.is_current() {
+            lock(&self.waiting).iter().for_each(|(_, ticket)| ticket.answer(Err(Error::Closed)));
+        } else {
+            // The fork may have caught another thread in the middle of changing the list.
+            std::mem::forget(std::mem::take(&mut self.waiting));
+        }
+    }
+}
+
+impl<B> fmt::Debug for AppendQueue<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AppendQueue").field("path", &self.folder.disk.path()).finish_non_exhaustive()
+    }
+}
+
+/// Lets a thread sleep among the writer's listeners.
+#[derive(Default)]
+struct Alarm(Bell);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.ring_all();
+    }
+}
