@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::slice;
 
-use firmlog::{Clock, Error, Reader, Record, Result, limits};
+use firmlog::{Clock, Reader, Record, Result, limits};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::{Out, check_limit, free, handle, null};
@@ -54,22 +54,19 @@ impl From<Record<'_>> for firmlog_record {
 /// Reads durable records in order, from firmlog_read. For one thread at a time.
 pub struct firmlog_reader {
     reader: Reader,
-    /// A gap that ended the last batch. The engine reports it only once, so it waits for the next call.
-    gap: Option<Range<u64>>,
     /// The last batch's bytes. It never grows past its first capacity, so they do not move.
     copies: Vec<u8>,
 }
 
 impl firmlog_reader {
     pub(crate) fn hand_out(reader: Reader) -> *mut Self {
-        Box::into_raw(Box::new(Self { reader, gap: None, copies: Vec::new() }))
+        Box::into_raw(Box::new(Self { reader, copies: Vec::new() }))
     }
 
     /// Hands the record to `take`, which keeps it in registers on the usual way.
     #[inline(always)]
     fn next(&mut self, timeout_ms: i64, take: impl FnOnce(firmlog_record)) -> Result<bool> {
-        if self.gap.is_none()
-            && timeout_ms >= -1
+        if timeout_ms >= -1
             && let Some(record) = self.reader.next_record()?
         {
             take(record.into());
@@ -81,16 +78,14 @@ impl firmlog_reader {
     #[cold]
     fn next_slowly(&mut self, timeout_ms: i64) -> Result<Option<firmlog_record>> {
         let timeout = timeout(timeout_ms)?;
-        if let Some(positions) = self.gap.take() {
-            return Err(Error::Gap { positions });
-        }
         if timeout_ms == 0 || !self.reader.wait(timeout)? {
             return Ok(None);
         }
         Ok(self.reader.next_record()?.map(Into::into))
     }
 
-    /// Returns how many of `records` it has filled.
+    /// Returns how many of `records` it has filled. A `Chunk` would not do here, because it would copy a
+    /// large record too, and its columns would then have to be copied into the caller's array.
     fn next_batch(&mut self, timeout_ms: i64, records: &mut [MaybeUninit<firmlog_record>]) -> Result<usize> {
         let mut first = None;
         self.next(timeout_ms, |record| first = Some(record))?;
@@ -110,15 +105,8 @@ impl firmlog_reader {
             self.copies.extend_from_slice(unsafe { slice::from_raw_parts(record.data, record.len) });
             records[count].write(firmlog_record { data: copy, ..record });
             count += 1;
-            record = match self.reader.next_record() {
-                Ok(Some(next)) => next.into(),
-                Err(Error::Gap { positions }) => {
-                    self.gap = Some(positions);
-                    return Ok(count);
-                }
-                // After any other error the reader stays where it is, and the next call meets it again.
-                Ok(None) | Err(_) => return Ok(count),
-            };
+            let Some(next) = self.reader.next_if_ready() else { return Ok(count) };
+            record = next.into();
         }
     }
 }
@@ -273,8 +261,9 @@ pub unsafe extern "C" fn firmlog_reader_next(
 /// Like firmlog_reader_next, but fills up to `capacity` records, which are all valid until the next
 /// call on this reader. It waits only for the first. With FIRMLOG_OK, `*count` is at least 1.
 ///
-/// A batch also ends after about 128 KiB, and before an error, which the next call reports. So a
-/// short batch does not mean the end; only FIRMLOG_END does. `capacity` is 1 to FIRMLOG_MAX_BATCH_RECORDS.
+/// A batch also ends after about 128 KiB, before a download from the archive, and before an error, which
+/// the next call reports. So a short batch does not mean the end; only FIRMLOG_END does. `capacity` is 1
+/// to FIRMLOG_MAX_BATCH_RECORDS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_reader_next_batch(
     reader: *mut firmlog_reader,
@@ -308,7 +297,7 @@ pub unsafe extern "C" fn firmlog_reader_position(
     guard(|| {
         // SAFETY: the pointers are as the header demands.
         let (reader, out) = unsafe { (handle("reader", reader)?, Out::required("position", position)?) };
-        out.set(reader.gap.as_ref().map_or(reader.reader.position(), |gap| gap.start));
+        out.set(reader.reader.position());
         Ok(())
     })
 }

@@ -34,7 +34,7 @@ class AsyncAppends:
     def __init__(self, handle: Handle) -> None:
         self.handle = handle
         self.lanes: dict[asyncio.AbstractEventLoop, _Lane] = {}
-        self.refusals = Refusals(handle)
+        self.refusals = Refusals()
         self._turns = itertools.count()
 
     def start(self, request: Request, result: Callable[[range], T]) -> Coroutine[Any, Any, T]:
@@ -59,14 +59,14 @@ class AsyncAppends:
 
     async def _finish_append(self, turn: int, ticket: Ticket, fd: int, result: Callable[[range], T]) -> T:
         try:
-            positions = self.handle.outcome(ticket)
+            positions = ticket.outcome()
             while positions is None:
                 loop = asyncio.get_running_loop()
                 ended: asyncio.Future[range | None] = loop.create_future()
                 heapq.heappush(self._lane(loop, fd).waiting, (turn, ticket, ended))
                 positions = await ended
                 if positions is None:
-                    positions = self.handle.outcome(ticket)  # Raises the failure.
+                    positions = ticket.outcome()  # Raises the failure.
         except Exception:
             self.refusals.forget(ticket)
             raise
@@ -102,12 +102,12 @@ class _Lane:
     def settle(self) -> None:
         """Ends the futures whose appends have ended."""
         self._is_nudged = False
-        handle, waiting = self._appends.handle, self.waiting
-        all_admitted = handle.admit()
+        waiting = self.waiting
+        all_admitted = self._appends.handle.admit()
         while waiting:
             _, ticket, ended = waiting[0]
             try:
-                if (positions := handle.outcome(ticket)) is None:
+                if (positions := ticket.outcome()) is None:
                     return
             except Exception:
                 positions = None

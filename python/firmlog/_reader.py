@@ -80,7 +80,7 @@ class Reader(Cursor):
             while isinstance(polled := self._poll(demand, time.monotonic() - started), float):
                 await self._sleep(polled)
         finally:
-            # The poll has reset or replaced the descriptor, and may have left records for them.
+            # The poll has reset the descriptor, and may have left records for them.
             self._wake_sleepers()
         if polled is None:
             raise StopAsyncIteration

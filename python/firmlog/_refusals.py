@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from ._errors import ClosedError
-from ._firmlog import Handle, Ticket
+from ._firmlog import Ticket
 
 _Call = Coroutine[Any, Any, object]
 
@@ -17,8 +17,7 @@ _FIRST_SWEEP = 64
 class Refusals:
     """The appends that the log did not take at once, each with the coroutine that should tell its outcome."""
 
-    def __init__(self, handle: Handle) -> None:
-        self._handle = handle
+    def __init__(self) -> None:
         self._watched: dict[Ticket, weakref.ref[_Call]] = {}
         self._next_sweep = _FIRST_SWEEP
 
@@ -43,7 +42,7 @@ class Refusals:
         """
         first, count, cancelled = None, 0, None
         for ticket, reference in self._watched.copy().items():
-            if (error := self._handle.refusal(ticket)) is None:
+            if (error := ticket.refusal()) is None:
                 continue
             if cancelled is None:
                 cancelled = _being_cancelled()

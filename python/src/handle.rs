@@ -2,11 +2,12 @@
 
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use firmlog::{Check, Error, Log, MaxLag, Options, Prune, Retention, Trim};
-use pyo3::exceptions::{PyBaseException, PyValueError};
+use firmlog::{AppendQueue, AsBatch, Check, Error, Log, MaxLag, Options, Prune, Retention, Trim};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::arguments::{Object, duration, instant_ns, natural, optional, share, text};
@@ -14,18 +15,21 @@ use crate::errors::{OrRaise, range, to_python};
 use crate::read::cursor;
 use crate::read::open_feeds::OpenFeeds;
 use crate::waiting::{blocking, with_progress};
-use crate::write::backlog::{Backlog, Ticket};
-use crate::write::request::Request;
+use crate::write::request::{Queued, Request};
+use crate::write::ticket::Ticket;
 use crate::{process, reports};
 
 type Optional<'a, 'py> = Option<&'a Object<'py>>;
 
 #[pyclass(frozen, weakref, module = "firmlog._firmlog")]
 pub struct Handle {
-    /// Readers and Arrow streams share it, so the log stays open while one of them lives.
+    /// Arrow streams share it, so the log stays open while one of them lives.
     pub log: Arc<Log>,
     pub feeds: OpenFeeds,
-    backlog: Backlog,
+    /// Appends from event loops. In the modes that do not append, it is the error that says so.
+    queue: firmlog::Result<AppendQueue<Queued>>,
+    closing: AtomicBool,
+    closed: OnceLock<()>,
     #[pyo3(get)]
     mode: String,
 }
@@ -57,7 +61,9 @@ impl Handle {
         let log = Arc::new(blocking(py, || options.open(path))?);
         process::close_at_exit(py, &log);
         Ok(Self {
-            backlog: Backlog::new(log.clone()),
+            queue: log.append_queue(),
+            closing: false.into(),
+            closed: OnceLock::new(),
             log,
             feeds: OpenFeeds::default(),
             mode: mode.to_string(),
@@ -71,17 +77,15 @@ impl Handle {
 
     #[getter]
     pub fn closed(&self) -> bool {
-        self.backlog.is_closed()
+        self.closed.get().is_some()
     }
 
     fn append<'py>(&self, py: Python<'py>, request: &Request) -> PyResult<Object<'py>> {
-        self.backlog.drain(py)?;
-        range(py, &blocking(py, || request.with_batch(|batch| self.log.append_batch(batch)))?)
+        range(py, &self.in_turn(py, || request.with_batch(|batch| self.log.append_batch(batch)))?)
     }
 
     fn submit<'py>(&self, py: Python<'py>, request: &Request) -> PyResult<Object<'py>> {
-        self.backlog.drain(py)?;
-        range(py, &blocking(py, || request.with_batch(|batch| self.log.submit_batch(batch)))?)
+        range(py, &self.in_turn(py, || request.with_batch(|batch| self.log.submit_batch(batch)))?)
     }
 
     fn wait(&self, py: Python<'_>, position: &Object<'_>, timeout: Optional<'_, '_>) -> PyResult<()> {
@@ -90,33 +94,24 @@ impl Handle {
     }
 
     fn sync(&self, py: Python<'_>) -> PyResult<()> {
-        self.backlog.drain(py)?;
-        blocking(py, || self.log.sync())
+        self.in_turn(py, || self.log.sync())
     }
 
     /// Takes a request in its turn, without ever waiting.
-    fn enqueue(&self, py: Python<'_>, request: Py<Request>) -> Ticket {
-        self.backlog.push(py, request)
+    fn enqueue(&self, py: Python<'_>, request: Py<Request>) -> PyResult<Ticket> {
+        let queue = self.queue.as_ref().map_err(|error| to_python(py, error))?;
+        Ok(Ticket(queue.push(Queued(request))))
     }
 
     /// Hands the engine as many waiting requests as it takes now. True if that was all of them.
-    fn admit(&self, py: Python<'_>) -> bool {
-        self.backlog.admit(py)
+    fn admit(&self) -> bool {
+        self.queue.iter().all(AppendQueue::advance)
     }
 
     /// Waits until the engine has taken every request that waits, whatever signals come.
     fn drain(&self, py: Python<'_>) {
-        self.backlog.drain_to_the_end(py);
-    }
-
-    /// Why the engine did not take the ticket's request, if it has refused it.
-    fn refusal(&self, py: Python<'_>, ticket: &Ticket) -> Option<Py<PyBaseException>> {
-        ticket.refusal().map(|error| to_python(py, error).into_value(py))
-    }
-
-    /// The ticket's positions once they are durable, and `None` until then.
-    fn outcome<'py>(&self, py: Python<'py>, ticket: &Ticket) -> PyResult<Option<Object<'py>>> {
-        self.backlog.outcome(ticket).map(|outcome| range(py, &outcome.or_raise(py)?)).transpose()
+        // This fails only in a forked child, where the requests are the parent's.
+        let _ = py.detach(|| self.queue.iter().try_for_each(AppendQueue::drain));
     }
 
     fn fd(&self, py: Python<'_>) -> PyResult<i32> {
@@ -316,8 +311,8 @@ impl Handle {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.backlog.drain_to_the_end(py);
-        let closed = py.detach(|| self.backlog.close_log());
+        self.drain(py);
+        let closed = py.detach(|| self.close_log());
         cursor::doubt_records_read_ahead();
         if self.closed() {
             self.feeds.release(py);
@@ -332,14 +327,39 @@ impl Handle {
     }
 }
 
+impl Handle {
+    /// Runs a blocking write after the appends from event loops, so that it overtakes no earlier call.
+    fn in_turn<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce() -> firmlog::Result<T> + Send,
+    ) -> PyResult<T> {
+        blocking(py, || self.queue.iter().try_for_each(AppendQueue::drain).and_then(|()| work()))
+    }
+
+    /// The engine tells only the first closer of a failure, so later ones wait for that one.
+    fn close_log(&self) -> firmlog::Result<()> {
+        if !self.closing.swap(true, SeqCst) {
+            let closed = self.log.close();
+            self.closed.get_or_init(|| ());
+            return closed;
+        }
+        if let Err(Error::Forked) = self.log.fd() {
+            return Err(Error::Forked);
+        }
+        self.closed.wait();
+        Ok(())
+    }
+}
+
 impl Drop for Handle {
     /// The engine would close by itself, but with the GIL held and without a word if that failed.
     fn drop(&mut self) {
         // Only the interpreter frees a handle, so the GIL is really held, during finalisation too.
         Python::try_attach(|py| {
-            self.backlog.drain_to_the_end(py);
-            // The other owner is the backlog. A third would be an Arrow stream that still reads.
-            let is_last = Arc::strong_count(&self.log) == 2;
+            self.drain(py);
+            // Another owner would be an Arrow stream that still reads.
+            let is_last = Arc::strong_count(&self.log) == 1;
             let ended = py.detach(|| match is_last {
                 true => self.log.close(),
                 // The stream will close the log without a word, so a failure has to show now.

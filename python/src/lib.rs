@@ -32,7 +32,7 @@ mod _firmlog {
     #[pymodule_export]
     use crate::waiting::timeout_seconds;
     #[pymodule_export]
-    use crate::write::{backlog::Ticket, request::Request};
+    use crate::write::{request::Request, ticket::Ticket};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -36,13 +36,6 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
     Ok(list)
 }
 
-pub fn copy<T: Copy>(items: &[T]) -> Result<Vec<T>> {
-    let mut list = Vec::new();
-    grow(&mut list, items.len())?;
-    list.extend_from_slice(items);
-    Ok(list)
-}
-
 pub fn copy_text(text: &str) -> Result<String> {
     let mut copy = String::new();
     copy.try_reserve_exact(text.len()).map_err(exhausted)?;

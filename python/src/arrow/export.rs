@@ -6,13 +6,12 @@ use std::ptr::null;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Poll;
 
-use firmlog::{Error, NO_TIMESTAMP, Result};
+use firmlog::{Chunk, Error, NO_TIMESTAMP, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::{Array, STREAM_CAPSULE, Schema, Stream};
 use crate::memory;
-use crate::read::chunk::Chunk;
 use crate::waiting::with_gil;
 
 const NULLABLE: i64 = 2;
@@ -207,17 +206,18 @@ struct Parts {
 
 fn table(chunk: Arc<Chunk>) -> Result<Array> {
     let bits = |eight: &[i64]| eight.iter().rfold(0, |bits, &ns| bits << 1 | u8::from(ns != NO_TIMESTAMP));
-    let has_timestamp = memory::collect(chunk.timestamps_ns.chunks(8).map(bits))?;
-    let positions = memory::collect((0..chunk.len()).map(|index| chunk.first_position + index as u64))?;
+    let has_timestamp = memory::collect(chunk.timestamps_ns().chunks(8).map(bits))?;
+    let positions = memory::collect((0..chunk.len()).map(|index| chunk.positions().start + index as u64))?;
     let nulls = chunk.len() - has_timestamp.iter().map(|bits| bits.count_ones() as usize).sum::<usize>();
     let table = Arc::new(Table { positions, has_timestamp, chunk });
     let Table { chunk, positions, has_timestamp } = &*table;
+    let (offsets, data) = chunk.data();
     let column = |nulls, buffers| array(&table, nulls, buffers, Vec::new());
     let columns = vec![
         column(0, vec![null(), positions.as_ptr().cast()]),
-        column(0, vec![null(), chunk.arrivals_ns.as_ptr().cast()]),
-        column(nulls, vec![has_timestamp.as_ptr().cast(), chunk.timestamps_ns.as_ptr().cast()]),
-        column(0, vec![null(), chunk.offsets.as_ptr().cast(), chunk.data.as_ptr().cast()]),
+        column(0, vec![null(), chunk.arrivals_ns().as_ptr().cast()]),
+        column(nulls, vec![has_timestamp.as_ptr().cast(), chunk.timestamps_ns().as_ptr().cast()]),
+        column(0, vec![null(), offsets.as_ptr().cast(), data.as_ptr().cast()]),
     ];
     Ok(array(&table, 0, vec![null()], columns))
 }

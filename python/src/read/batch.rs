@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::task::Poll;
 
+use firmlog::Chunk;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PySlice};
 
-use super::chunk::Chunk;
 use super::record::Record;
 use crate::arguments::Object;
 use crate::arrow::export;
@@ -65,7 +65,7 @@ impl Batch {
     }
 
     fn __repr__(&self) -> String {
-        format!("<firmlog.Batch positions {:?}, {} bytes>", self.0.positions(), self.0.data.len())
+        format!("<firmlog.Batch positions {:?}, {} bytes>", self.0.positions(), self.0.data().1.len())
     }
 }
 

@@ -9,17 +9,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use firmlog::{Consumer, Error, Log, Result};
+use firmlog::{Error, Log, Result};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::batch::Batch;
-use super::feed::{Demand, Extent, Feed, Step};
+use super::feed::{Demand, Extent, Feed, Step, reader_at};
 use super::open_feeds::SharedFeed;
 use super::record::Record;
-use super::source::Source;
 use crate::arguments::{Object, duration, natural, optional};
 use crate::arrow::export;
 use crate::consume::ConsumerHandle;
@@ -70,10 +69,13 @@ impl Cursor {
         let end = optional("end", end, natural)?;
         let timeout = optional("timeout", timeout, duration)?.unwrap_or(Duration::MAX);
         let log = &handle.get().log;
-        let read = || match consumer {
+        let read = || match (consumer, position) {
+            (Some(consumer), _) if archive => log.read_archived_lazily(consumer.position()?),
+            (Some(consumer), _) => consumer.read(),
+            (None, Some(position)) => reader_at(log, position, archive),
             // Only the archive knows where it starts.
-            None if archive && position.is_none() => log.read(Some(log.read_archived(None)?.position())),
-            _ => consumer.map_or_else(|| log.read(position), Consumer::read),
+            (None, None) if archive => log.read_archived(None),
+            (None, None) => log.read(None),
         };
         let (opened, next_position) = blocking(py, || Ok((read(), log.next_position()?)))?;
         let extent = match end {
@@ -89,10 +91,10 @@ impl Cursor {
             }
             _ => Extent { end: end.unwrap_or(next_position), timeout: Duration::ZERO, archive },
         };
-        let source = Source::new(log, opened, extent).or_raise(py)?;
+        let reader = opened.or_raise(py)?;
         Ok(Self {
-            position: source.position().into(),
-            feed: handle.get().feeds.share(py, Feed::new(source, extent)),
+            position: reader.position().into(),
+            feed: handle.get().feeds.share(py, Feed::new(reader, extent)),
             handle,
             extent,
             settled_doubts: DOUBTS.load(Relaxed).into(),
@@ -129,7 +131,8 @@ impl Cursor {
     fn _next_held(&self, py: Python<'_>) -> PyResult<Option<Py<Record>>> {
         let mut turn = self.feed.try_turn();
         let feed = turn.as_mut().and_then(|turn| turn.as_mut());
-        let Some(feed) = feed.filter(|feed| feed.held() > 0 && !self.has_doubts() && !self.closed()) else {
+        let Some(feed) = feed.filter(|feed| !feed.chunk.is_empty() && !self.has_doubts() && !self.closed())
+        else {
             return Ok(None);
         };
         let record = take_record(py, feed)?;
@@ -160,22 +163,24 @@ impl Cursor {
     /// A new descriptor, which the caller closes. It is readable when records may have come.
     /// `None` means to ask again now.
     fn _open_fd(&self, py: Python<'_>) -> PyResult<Option<i32>> {
-        let opened = self.in_turn(py, |feed| Ok(feed.source.fd()?.map(|fd| fd.try_clone_to_owned())))?;
+        let opened = self.in_turn(py, |feed| Ok(feed.fd()?.map(|fd| fd.try_clone_to_owned())))?;
         Ok(opened.flatten().transpose()?.map(IntoRawFd::into_raw_fd))
     }
 
     /// A stream of what is left to read, with a place of its own. DuckDB takes several for one query.
     fn _stream<'py>(&self, py: Python<'py>, demand: Option<&Demand>) -> PyResult<Bound<'py, PyCapsule>> {
         self.check_open(py)?;
-        let (log, demand) = (self.log(), demand.copied().unwrap_or(Demand::ARROW));
+        let (log, demand) = (self.log().clone(), demand.copied().unwrap_or(Demand::ARROW));
         let feed = blocking(py, || {
             // A consumer that is ahead of a log that waits for recovery has an empty stream.
             let position = self.position().min(self.extent.end.max(log.next_position()?));
-            Ok(Feed::new(Source::new(log, log.read(Some(position)), self.extent)?, self.extent))
+            Ok(Feed::new(reader_at(&log, position, self.extent.archive)?, self.extent))
         })?;
         let (feed, closed) = (self.handle.get().feeds.share(py, feed), self.closed.clone());
         let mut waiting_since = None;
         export::stream(py, move || {
+            // The stream's share keeps the log open, even when its handle is gone.
+            let _log = &log;
             if closed.load(Relaxed) {
                 return Err("the reader is closed".into());
             }
@@ -229,10 +234,7 @@ impl Cursor {
             let (log, position) = (self.log(), self.position());
             if position < self.extent.end {
                 // A consumer may be ahead of a log that waits for recovery.
-                blocking(py, || match log.read(Some(position.min(log.next_position()?))) {
-                    Err(Error::Trimmed { .. }) if self.extent.archive => Ok(()),
-                    opened => opened.map(drop),
-                })?;
+                blocking(py, || reader_at(log, position.min(log.next_position()?), self.extent.archive))?;
             }
             self.settled_doubts.store(doubts, Relaxed);
         }
@@ -280,7 +282,7 @@ impl Cursor {
 
 #[inline]
 fn take_record(py: Python<'_>, feed: &mut Feed) -> PyResult<Py<Record>> {
-    feed.take_one(|chunk, index| Record::of(py, chunk, index))
+    Record::of(py, &feed.chunk, 0).inspect(|_| feed.chunk.skip(1))
 }
 
 fn take_batch(feed: &mut Feed, demand: Demand) -> Result<Batch> {

@@ -1,10 +1,7 @@
 //! From the engine's reader to Python's iterators. Records are read in bulk without the GIL.
 
 pub mod batch;
-pub mod chunk;
 pub mod cursor;
-mod download;
 pub mod feed;
 pub mod open_feeds;
 pub mod record;
-mod source;

@@ -1,10 +1,9 @@
 //! One record as a Python object.
 
-use firmlog::{Claim, NO_TIMESTAMP};
+use firmlog::{Chunk, Claim};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PySlice, PyTuple, PyType};
 
-use super::chunk::Chunk;
 use crate::memory::python_bytes;
 
 /// How much of the data a repr shows.
@@ -33,14 +32,9 @@ pub struct Record {
 impl Record {
     #[inline]
     pub fn of(py: Python<'_>, chunk: &Chunk, index: usize) -> PyResult<Py<Self>> {
-        let record = Self {
-            position: chunk.first_position + index as u64,
-            data: python_bytes(py, chunk.bytes_of(index..index + 1))?,
-            arrival_ns: chunk.arrivals_ns[index],
-            timestamp_ns: Some(chunk.timestamps_ns[index]).filter(|&ns| ns != NO_TIMESTAMP),
-            deliveries: None,
-        };
-        Py::new(py, record)
+        let record = chunk.get(index).expect("the chunk has this record");
+        let data = python_bytes(py, record.data)?;
+        Py::new(py, Self::new(record.position, data, record.arrival_ns, record.timestamp_ns, None))
     }
 
     pub fn claimed(py: Python<'_>, claim: Claim) -> PyResult<Self> {

@@ -1,6 +1,6 @@
 //! One call's records and conditions, checked and ready for the engine.
 
-use firmlog::{Batch, NO_TIMESTAMP, Result};
+use firmlog::{AsBatch, Batch, NO_TIMESTAMP, Result};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
@@ -18,8 +18,8 @@ pub struct Request {
     conditions: Conditions,
 }
 
-#[derive(Clone, Default)]
-pub struct Conditions {
+#[derive(Default)]
+struct Conditions {
     mark: Option<(String, u64)>,
     expect_mark: Option<(String, Option<u64>)>,
     expect_position: Option<u64>,
@@ -57,22 +57,26 @@ impl Request {
     }
 }
 
-impl Request {
-    pub fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T> {
+impl AsBatch for Request {
+    fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T> {
         self.records.with_slices(|records| {
             let batch = self.conditions.on(records);
             work(self.timestamps_ns.as_deref().into_iter().fold(batch, Batch::timestamps))
         })
     }
+}
 
-    /// The conditions, if they are all there is to this request.
-    pub fn without_records(&self) -> Option<&Conditions> {
-        (self.records.len() == 0).then_some(&self.conditions)
+/// A request in the engine's queue, which keeps Python's objects alive instead of copying them.
+pub struct Queued(pub Py<Request>);
+
+impl AsBatch for Queued {
+    fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T> {
+        self.0.get().with_batch(work)
     }
 }
 
 impl Conditions {
-    pub fn on<'a>(&'a self, records: &'a [&'a [u8]]) -> Batch<'a, &'a [u8]> {
+    fn on<'a>(&'a self, records: &'a [&'a [u8]]) -> Batch<'a, &'a [u8]> {
         let mut batch = Batch::new(records);
         if let Some((source, value)) = &self.mark {
             batch = batch.mark(source, *value);
