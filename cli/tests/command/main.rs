@@ -1,6 +1,7 @@
 //! The built command, as its users meet it.
 
 mod append;
+mod append_wait;
 mod archive;
 mod archive_beside;
 mod archive_live;

@@ -53,6 +53,10 @@ pub struct Append {
     #[arg(long)]
     wait_archived: bool,
 
+    /// How long to wait for another writer to leave, instead of 0.3s; Ctrl-C ends the wait
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    wait: Option<Duration>,
+
     /// The size of segments from now on, from 64KiB to 2GiB; a new log has 64MiB
     #[arg(long, value_name = "SIZE", value_parser = values::size_bytes, allow_hyphen_values = true)]
     segment_bytes: Option<u64>,
@@ -100,14 +104,14 @@ impl Append {
                 let read_bytes = writer
                     .as_ref()
                     .map_or(writer::read_bytes_for(limits::MIN_SEGMENT_BYTES), Writer::read_bytes);
-                input.read(read_bytes, |records| submit(self.opened(writer)?, records, finite))?;
+                input.read(read_bytes, |records| submit(self.opened(writer, interrupt)?, records, finite))?;
             }
             if advanced {
-                self.opened(writer)?.on_advance()?;
+                self.opened(writer, interrupt)?.on_advance()?;
             }
             // An empty or silent input makes a log too.
             if input.at_end() || !readable {
-                self.opened(writer)?;
+                self.opened(writer, interrupt)?;
             }
             let records = writer.as_ref().map_or(0, Writer::durable_records);
             progress.update(|| format!("{}, {} durable", input.progress(), counted(records, "record")));
@@ -115,7 +119,7 @@ impl Append {
         Ok(())
     }
 
-    fn opened<'a>(&self, writer: &'a mut Option<Writer>) -> Result<&'a mut Writer> {
+    fn opened<'a>(&self, writer: &'a mut Option<Writer>, interrupt: &Interrupt) -> Result<&'a mut Writer> {
         if let Some(writer) = writer {
             return Ok(writer);
         }
@@ -127,7 +131,12 @@ impl Append {
         if let Some(age) = self.segment_age {
             options = options.segment_age(age);
         }
-        let log = match options.open(&self.dir) {
+        let opened = match self.wait {
+            Some(timeout) => interrupt.during(|| options.lock_timeout(Some(timeout)).open(&self.dir)),
+            // The default wait is short, so a signal lets it finish and the records read so far go in.
+            None => options.open(&self.dir),
+        };
+        let log = match opened {
             Err(Error::NotFound { path }) if self.wait_archived => {
                 return Err(Failure::other(format!(
                     "there is no log in {path:?}, and --wait-archived needs one that has an archive"
@@ -135,9 +144,11 @@ impl Append {
             }
             Err(error @ Error::Locked { .. }) => {
                 let lock = wording::of(&error);
-                return Err(Failure::other(format!("cannot append: {lock}")));
+                return Err(Failure::other(format!(
+                    "cannot append: {lock} (--wait DURATION sets how long it waits)"
+                )));
             }
-            log => log?,
+            opened => interrupt.end_if_stopped(opened, "nothing was appended")?,
         };
         if self.wait_archived {
             archiving::require(&log, &self.dir)?;
