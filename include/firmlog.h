@@ -463,6 +463,11 @@ typedef struct firmlog_options {
    * stored like `segment_bytes`. 0 keeps the stored age, which starts as FIRMLOG_DEFAULT_SEGMENT_AGE.
    */
   uint64_t segment_age_ms;
+  /**
+   * How long mode `a` waits for another writer to leave, or FIRMLOG_FOREVER. 0 is the default of
+   * 300 ms, so the shortest wait is 1. No signal ends the wait.
+   */
+  int64_t lock_timeout_ms;
 } firmlog_options;
 
 /**
@@ -824,7 +829,7 @@ typedef struct firmlog_archive_info {
    */
   uint64_t interval_ms;
   /**
-   * The process in which an archiver runs, or 0.
+   * The process in which an archiver runs. 0 if there is none, or if it is in another container.
    */
   uint64_t archiver_pid;
   /**
@@ -848,6 +853,10 @@ typedef struct firmlog_archive_info {
    * firmlog_prune with FIRMLOG_PRUNE_FORCE accepts that.
    */
   uint64_t pruned_early;
+  /**
+   * 1 if an archiver runs on a cadence, in this container or another, else 0.
+   */
+  uint64_t archiver_alive;
 } firmlog_archive_info;
 
 /**
@@ -882,7 +891,7 @@ typedef struct firmlog_info {
   const char *id;
   uint32_t format_version;
   /**
-   * The process that is writing, or 0.
+   * The process that is writing. 0 if there is none, or if it is in another container.
    */
   uint32_t writer_pid;
   uint64_t earliest_position;
@@ -979,6 +988,10 @@ typedef struct firmlog_info {
    * The room that is left on the log's file system, or FIRMLOG_UNKNOWN.
    */
   uint64_t free_bytes;
+  /**
+   * 1 if a process is writing, in this container or another, else 0.
+   */
+  uint64_t writer_alive;
 } firmlog_info;
 
 /**
@@ -1290,8 +1303,8 @@ extern "C" {
  * may be NULL: that appends, and creates the log and its folders if they are missing. Give the
  * handle back with firmlog_close.
  *
- * Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if there is another writer, in this process too;
- * FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
+ * Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if another writer, in this process too, is still there after
+ * `lock_timeout_ms`; FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
  * FIRMLOG_FENCED in mode `a`.
  */
 firmlog_status firmlog_open(const char *dir, const firmlog_options *options, firmlog **log);
@@ -1486,8 +1499,9 @@ firmlog_status firmlog_reader_next(firmlog_reader *reader,
  * Like firmlog_reader_next, but fills up to `capacity` records, which are all valid until the next
  * call on this reader. It waits only for the first. With FIRMLOG_OK, `*count` is at least 1.
  *
- * A batch also ends after about 128 KiB, and before an error, which the next call reports. So a
- * short batch does not mean the end; only FIRMLOG_END does. `capacity` is 1 to FIRMLOG_MAX_BATCH_RECORDS.
+ * A batch also ends after about 128 KiB, before a download from the archive, and before an error, which
+ * the next call reports. So a short batch does not mean the end; only FIRMLOG_END does. `capacity` is 1
+ * to FIRMLOG_MAX_BATCH_RECORDS.
  */
 firmlog_status firmlog_reader_next_batch(firmlog_reader *reader,
                                          int64_t timeout_ms,

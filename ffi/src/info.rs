@@ -66,7 +66,7 @@ pub struct firmlog_archive_info {
     pub lag_ms: u64,
     /// The interval of the last archiver that was started, or 0.
     pub interval_ms: u64,
-    /// The process in which an archiver runs, or 0.
+    /// The process in which an archiver runs. 0 if there is none, or if it is in another container.
     pub archiver_pid: u64,
     /// When the watermark last moved.
     pub last_fold_ns: i64,
@@ -79,6 +79,8 @@ pub struct firmlog_archive_info {
     /// 1 if `damage` tells of a prune that removed records which the log still keeps, else 0.
     /// firmlog_prune with FIRMLOG_PRUNE_FORCE accepts that.
     pub pruned_early: u64,
+    /// 1 if an archiver runs on a cadence, in this container or another, else 0.
+    pub archiver_alive: u64,
 }
 
 /// An archive that was unset or replaced, and how far it had got.
@@ -121,7 +123,7 @@ pub struct firmlog_info {
     /// The log's identity, fixed at creation: 32 hexadecimal digits.
     pub id: *const c_char,
     pub format_version: u32,
-    /// The process that is writing, or 0.
+    /// The process that is writing. 0 if there is none, or if it is in another container.
     pub writer_pid: u32,
     pub earliest_position: u64,
     pub next_position: u64,
@@ -175,6 +177,8 @@ pub struct firmlog_info {
     pub fenced_by: *const c_char,
     /// The room that is left on the log's file system, or FIRMLOG_UNKNOWN.
     pub free_bytes: u64,
+    /// 1 if a process is writing, in this container or another, else 0.
+    pub writer_alive: u64,
 }
 
 fn describe_retention(arena: &mut Arena, retention: &RetentionStatus) -> *const firmlog_retention_info {
@@ -202,6 +206,7 @@ fn describe_archive(arena: &mut Arena, archive: &ArchiveStatus) -> *const firmlo
         lag_records: archive.lag_records,
         lag_ms: archive.lag.map_or(FIRMLOG_UNKNOWN, milliseconds),
         interval_ms: archive.interval.map_or(0, milliseconds),
+        archiver_alive: archive.archiver_alive.into(),
         archiver_pid: archive.archiver_pid.map_or(0, Into::into),
         last_fold_ns: archive.last_fold_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
         last_error: arena.optional_string(archive.last_error.as_ref()),
@@ -249,6 +254,7 @@ fn hand_out(status: &Status) -> Result<*mut firmlog_info> {
         size: size_of::<firmlog_info>(),
         id: arena.string(status.id.to_string()),
         format_version: status.format_version,
+        writer_alive: status.writer_alive.into(),
         writer_pid: status.writer_pid.unwrap_or(0),
         earliest_position: status.earliest_position,
         next_position: status.next_position,

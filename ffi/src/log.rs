@@ -10,7 +10,7 @@ use firmlog::{Io, Log, Mode, Options, Result};
 
 use crate::boundary::pointers::{Out, null, string};
 use crate::boundary::sized::{self, Growable};
-use crate::boundary::{Flags, guard, invalid, silence_panics};
+use crate::boundary::{Flags, guard, invalid, named_timeout, silence_panics};
 use crate::connect::with_connector;
 use crate::status::firmlog_status;
 
@@ -62,6 +62,9 @@ pub struct firmlog_options {
     /// A segment is sealed when its first record is this old, so that a quiet log expires too. It is
     /// stored like `segment_bytes`. 0 keeps the stored age, which starts as FIRMLOG_DEFAULT_SEGMENT_AGE.
     pub segment_age_ms: u64,
+    /// How long mode `a` waits for another writer to leave, or FIRMLOG_FOREVER. 0 is the default of
+    /// 300 ms, so the shortest wait is 1. No signal ends the wait.
+    pub lock_timeout_ms: i64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -91,6 +94,10 @@ impl firmlog_options {
             .io(io)
             .create(!flags.has(FIRMLOG_OPEN_EXISTING))
             .read_unproven(flags.has(FIRMLOG_OPEN_READ_UNPROVEN));
+        let options = match self.lock_timeout_ms {
+            0 => options,
+            wait_ms => options.lock_timeout(named_timeout("lock_timeout_ms", wait_ms)?),
+        };
         let options = match self.segment_age_ms {
             0 => options,
             FIRMLOG_DEFAULT_SEGMENT_AGE => options.segment_age(Duration::ZERO),
@@ -138,8 +145,8 @@ pub unsafe fn borrow<'a>(log: *mut LogHandle) -> Result<&'a Log> {
 /// may be NULL: that appends, and creates the log and its folders if they are missing. Give the
 /// handle back with firmlog_close.
 ///
-/// Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if there is another writer, in this process too;
-/// FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
+/// Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if another writer, in this process too, is still there after
+/// `lock_timeout_ms`; FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
 /// FIRMLOG_FENCED in mode `a`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_open(

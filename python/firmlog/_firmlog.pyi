@@ -158,6 +158,7 @@ class Handle:
         segment_age: Duration | None,
         io: str,
         read_unproven: bool,
+        lock_timeout: Duration | None,
     ) -> Self: ...
     @property
     def id(self) -> str: ...

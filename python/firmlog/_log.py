@@ -36,6 +36,7 @@ def open(
     segment_age: Duration | None = None,
     io: Literal["auto", "uring", "sync"] = "auto",
     read_unproven: bool = False,
+    lock_timeout: Duration | None = 0.3,
 ) -> "Log":
     """Opens the log in the folder `path`, and recovers it if its last writer did not close it.
 
@@ -51,14 +52,17 @@ def open(
         io: "auto" takes what FIRMLOG_IO says, else io_uring where the system allows it.
         read_unproven: Lets a handle without write access read the last commit of a crashed writer.
             After a power cut those positions may go to other records.
+        lock_timeout: How long mode "a" waits for another writer to leave. None waits for ever, and
+            Ctrl-C ends the wait.
 
     Raises:
         FileNotFoundError: There is no log, and none was to be created.
-        LockedError: Another handle has the log open in mode "a".
+        LockedError: Another handle still has the log open in mode "a" after `lock_timeout`.
         FencedError: Another log has taken over its archive, so only mode "r" opens it.
     """
     folder = folder_name(path)
-    return Log(Handle(folder, mode, create, segment_bytes, segment_age, io, read_unproven), Path(folder))
+    handle = Handle(folder, mode, create, segment_bytes, segment_age, io, read_unproven, lock_timeout)
+    return Log(handle, Path(folder))
 
 
 class Log:

@@ -222,7 +222,7 @@ class ArchiveStatus:
     interval: timedelta | None
     """The cadence of the last archiver that was started."""
     archiver_pid: int | None
-    """The process in which an archiver runs, if one does."""
+    """The process in which an archiver runs. None if there is none, or if it is in another container."""
     last_fold_ns: int | None
     """When the archived position last moved."""
     last_error: str | None
@@ -233,6 +233,8 @@ class ArchiveStatus:
     """The first position that it has, as of the log's last fold, verification or prune."""
     pruned_early: bool = False
     """Whether `damage` tells of a prune that removed records which the log still keeps."""
+    archiver_alive: bool = False
+    """Whether an archiver runs on a cadence, in this container or another."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -276,7 +278,7 @@ class Status:
     newest_arrival_ns: int | None
     marks: dict[str, int]
     writer_pid: int | None
-    """The process that is writing, if one is."""
+    """The process that is writing. None if there is none, or if it is in another container."""
     unproven_records: int
     """Records after `next_position` that a crashed writer left and this handle may not recover."""
     io: IoStatus
@@ -304,3 +306,5 @@ class Status:
     """Commits made through this handle, each behind one sync."""
     stopped: str | None
     """Why this handle has stopped, if it has."""
+    writer_alive: bool = False
+    """Whether a process is writing, in this container or another."""

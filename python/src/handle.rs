@@ -47,10 +47,12 @@ impl Handle {
         segment_age: Optional<'_, '_>,
         io: &Object<'_>,
         read_unproven: bool,
+        lock_timeout: Optional<'_, '_>,
     ) -> PyResult<Self> {
         let mode: firmlog::Mode = text("mode", mode)?.parse().or_raise(py)?;
         let io = text("io", io)?.parse().or_raise(py)?;
         let mut options = Options::new().mode(mode).create(create).io(io).read_unproven(read_unproven);
+        options = options.lock_timeout(optional("lock_timeout", lock_timeout, duration)?);
         options = options.connector(firmlog_archive::connector_for(&path));
         if let Some(bytes) = optional("segment_bytes", segment_bytes, natural)? {
             options = options.segment_bytes(bytes);

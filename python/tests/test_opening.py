@@ -1,11 +1,13 @@
 import gc
 import os
 import pickle
+import time
+from datetime import timedelta
 
 import pytest
 
 import firmlog
-from support import data_of, stored
+from support import PATIENCE_SECONDS, assert_interruptible, data_of, in_thread, stored
 
 
 @pytest.mark.parametrize("spell", [str, os.fsencode, lambda path: path])
@@ -34,6 +36,8 @@ def test_only_mode_a_creates(path, options):
         ({"io": "aio"}, ValueError, "auto, uring, sync"),
         ({"segment_bytes": 1000}, ValueError, "64 KiB"),
         ({"segment_bytes": "64MiB"}, TypeError, "segment_bytes must be an integer"),
+        ({"lock_timeout": -1}, ValueError, "lock_timeout is -1 seconds"),
+        ({"lock_timeout": "5s"}, TypeError, "lock_timeout must be seconds or a timedelta"),
     ],
 )
 def test_a_bad_option_creates_nothing(path, options, error, words):
@@ -55,6 +59,27 @@ def test_a_second_writer_learns_who_the_first_is(log):
     with pytest.raises(firmlog.LockedError, match=str(os.getpid())) as raised:
         firmlog.open(log.path)
     assert (raised.value.pid, raised.value.path) == (os.getpid(), log.path)
+
+
+@pytest.mark.parametrize("lock_timeout", [None, 600, float("inf")])
+def test_a_second_writer_can_wait_for_the_first_to_leave(log, lock_timeout):
+    second = in_thread(lambda: firmlog.open(log.path, lock_timeout=lock_timeout))
+    time.sleep(0.5)
+    assert not second.done()
+    log.append(b"first")
+    log.close()
+    with second.result(PATIENCE_SECONDS) as successor:
+        assert successor.append(b"second") == 1
+
+
+def test_a_wait_for_the_lock_ends_at_its_timeout_or_at_ctrl_c(log):
+    started = time.monotonic()
+    with pytest.raises(firmlog.LockedError):
+        firmlog.open(log.path, lock_timeout=timedelta(milliseconds=500))
+    assert time.monotonic() - started >= 0.5
+    assert_interruptible(lambda: firmlog.open(log.path, lock_timeout=None))
+    log.close()
+    firmlog.open(log.path, lock_timeout=0).close()
 
 
 def test_other_modes_work_beside_the_writer_and_cannot_append(log):

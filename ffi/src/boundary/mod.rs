@@ -46,10 +46,15 @@ pub fn invalid(complaint: impl Into<String>) -> Error {
 
 #[inline]
 pub fn timeout(timeout_ms: i64) -> Result<Option<Duration>> {
+    named_timeout("timeout_ms", timeout_ms)
+}
+
+#[inline]
+pub fn named_timeout(name: &str, timeout_ms: i64) -> Result<Option<Duration>> {
     match timeout_ms {
         0.. => Ok(Some(Duration::from_millis(timeout_ms.unsigned_abs()))),
         FIRMLOG_FOREVER => Ok(None),
-        _ => Err(invalid(format!("timeout_ms is {timeout_ms}; give 0 or more, or -1 to wait for ever"))),
+        _ => Err(invalid(format!("{name} is {timeout_ms}; give 0 or more, or -1 to wait for ever"))),
     }
 }
 

@@ -79,7 +79,7 @@ static void fold_before_trim(const char *dir) {
     CHECK(archive->size == sizeof *archive && strcmp(archive->url, url) == 0 && archive->archived_position == 10);
     CHECK(archive->lag_records == 5 && archive->lag_ms >= 5 && archive->lag_ms != FIRMLOG_UNKNOWN);
     CHECK(archive->last_fold_ns > 0 && archive->last_fold_ns < info->now_ns);
-    CHECK(!archive->interval_ms && !archive->archiver_pid && !archive->last_error && !archive->damage);
+    CHECK(!archive->interval_ms && !archive->archiver_pid && !archive->archiver_alive && !archive->last_error && !archive->damage);
     CHECK(strcmp(info->retention->kept_because, "archive") == 0 && !info->retention->paused);
     CHECK(!info->former_archive && !info->origin && !info->fenced_by);
     firmlog_info_free(info);
@@ -104,6 +104,7 @@ static void archiver(const char *dir) {
     }
     firmlog_info *info = info_of(follower);
     CHECK(info->archive->interval_ms == HOUR_MS && info->archive->archiver_pid == (uint64_t)getpid());
+    CHECK(info->archive->archiver_alive == 1);
     firmlog_info_free(info);
 
     pid_t child = fork();

@@ -2,6 +2,9 @@
 #define _POSIX_C_SOURCE 200809L
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -34,6 +37,54 @@ static void modes(const char *dir) {
         OK(firmlog_close(other));
     }
     OK(firmlog_close(log));
+}
+
+static int64_t now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static int64_t ms_until_locked(const char *dir, const firmlog_options *options) {
+    firmlog *log;
+    int64_t started = now_ms();
+    GIVES(FIRMLOG_LOCKED, firmlog_open(dir, options, &log));
+    return now_ms() - started;
+}
+
+static void *close_after_the_default_wait(void *log) {
+    poll(NULL, 0, 500);
+    OK(firmlog_close(log));
+    return NULL;
+}
+
+static uint64_t writer_alive(const char *dir) {
+    firmlog *guest;
+    firmlog_info *info;
+    OK(firmlog_open(dir, WITH(firmlog_options, .mode = FIRMLOG_MODE_READ), &guest));
+    OK(firmlog_get_info(guest, &info));
+    uint64_t alive = info->writer_alive;
+    firmlog_info_free(info);
+    OK(firmlog_close(guest));
+    return alive;
+}
+
+static void waiting_for_the_lock(const char *dir) {
+    firmlog *log = open_log(dir);
+    INVALID("lock_timeout_ms is -2", firmlog_open(dir, WITH(firmlog_options, .lock_timeout_ms = -2), &log));
+    CHECK(ms_until_locked(dir, WITH(firmlog_options, .lock_timeout_ms = 500)) >= 500);
+    CHECK(ms_until_locked(dir, WITH(firmlog_options, .lock_timeout_ms = 0)) >= 300);
+    /* An older program's struct ends before the field, so what lies there does not count. */
+    firmlog_options older = {.size = offsetof(firmlog_options, lock_timeout_ms), .lock_timeout_ms = -2};
+    CHECK(ms_until_locked(dir, &older) >= 300);
+
+    pthread_t closer;
+    CHECK(pthread_create(&closer, NULL, close_after_the_default_wait, log) == 0);
+    OK(firmlog_open(dir, WITH(firmlog_options, .lock_timeout_ms = FIRMLOG_FOREVER), &log));
+    pthread_join(closer, NULL);
+    CHECK(writer_alive(dir) == 1);
+    OK(firmlog_close(log));
+    CHECK(writer_alive(dir) == 0);
 }
 
 static void marks(const char *dir) {
@@ -271,6 +322,7 @@ static void damage(const char *dir) {
 
 int main(int argc, char **argv) {
     CASE(modes);
+    CASE(waiting_for_the_lock);
     CASE(marks);
     CASE(times);
     CASE(batched_reads);

@@ -128,6 +128,15 @@ static void deadlines(const char *dir) {
     CHECK(log.wait_archived(2, steady_clock::now() + 1min));
 }
 
+static void waiting_for_the_lock(const char *dir) {
+    auto first = firm::log::open(dir).value();
+    std::thread closer([&] { std::this_thread::sleep_for(500ms), CHECK(first.close()); });
+    firm::options options;
+    options.lock_timeout_ms = FIRMLOG_FOREVER;
+    CHECK(firm::log::open(dir, options).value().status().value()->writer_alive == 1);
+    closer.join();
+}
+
 static void errors(const char *dir) {
     auto log = firm::log::open(dir).value();
     auto second = firm::log::open(dir);
@@ -228,6 +237,7 @@ int main(int argc, char **argv) {
     CASE(lifetimes);
     CASE(temporaries);
     CASE(deadlines);
+    CASE(waiting_for_the_lock);
     CASE(errors);
     CASE(consumers);
     CASE(archive);
