@@ -21,6 +21,7 @@ ROWS = np.zeros(2, dtype=[("note", "O"), ("amount", "i4")])
 
 WITH_ADDRESSES = {
     "numpy objects": np.array([b"a", b"bc"], dtype=object),
+    "numpy strings": np.array(["a" * 40], dtype=np.dtypes.StringDType()),
     "numpy rows": ROWS,
     "one numpy row": ROWS[0],
     "nested numpy rows": np.zeros(1, dtype=[("inner", [("notes", "O", 2)])]),

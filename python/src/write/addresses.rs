@@ -24,6 +24,12 @@ pub fn are_in(view: &Bound<'_, PyMemoryView>) -> PyResult<bool> {
     PyMemoryView::from(&owner).map_or(Ok(false), |whole| has_address_format(&whole))
 }
 
+/// NumPy refuses to export some arrays that hold addresses, such as those of `StringDType`.
+pub fn are_in_numpy_array(data: &Object<'_>) -> bool {
+    let has_objects = data.getattr("dtype").and_then(|dtype| dtype.getattr("hasobject"));
+    has_objects.and_then(|flag| flag.is_truthy()).unwrap_or(false)
+}
+
 /// The type of the view's items, in the notation of the `struct` module and PEP 3118.
 pub fn item_format<'py>(view: &Bound<'py, PyMemoryView>) -> PyResult<Bound<'py, PyString>> {
     Ok(view.getattr(intern!(view.py(), "format"))?.cast_into()?)

@@ -132,15 +132,19 @@ fn copy_of_buffer(data: &Object<'_>, name: impl FnOnce() -> String) -> PyResult<
     if data.is_instance_of::<PyString>() {
         return Err(wrong_type(&name(), "bytes-like", data, "encode it first: text.encode()"));
     }
+    let holds_addresses = |name: String| {
+        let advice = "it holds the addresses of objects or other data, so give that data's own bytes";
+        Err(wrong_type(&name, "bytes-like", data, advice))
+    };
     let view = match PyMemoryView::from(data) {
         Err(error) if error.is_instance_of::<PyTypeError>(py) => {
             return Err(wrong_type(&name(), "bytes-like", data, ""));
         }
+        Err(_) if addresses::are_in_numpy_array(data) => return holds_addresses(name()),
         view => view?,
     };
     if addresses::are_in(&view)? {
-        let advice = "it holds the addresses of objects or other data, so give that data's own bytes";
-        return Err(wrong_type(&name(), "bytes-like", data, advice));
+        return holds_addresses(name());
     }
     let bytes = view.getattr(pyo3::intern!(py, "nbytes"))?.extract()?;
     check_limit(py, RECORD_SIZE, bytes, limits::RECORD_BYTES)?;
