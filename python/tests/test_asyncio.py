@@ -5,7 +5,16 @@ import threading
 import pytest
 
 import firmlog
-from support import PATIENCE_SECONDS, data_of, in_thread, numbered, on_test_drive, run, stored
+from support import (
+    PATIENCE_SECONDS,
+    data_of,
+    eventually_idle,
+    in_thread,
+    numbered,
+    on_test_drive,
+    run,
+    stored,
+)
 
 
 async def started(*coroutines):
@@ -147,6 +156,27 @@ def test_a_close_that_fails_acknowledges_no_task(log, drive):
         assert raised.value.positions == range(3, 4)
 
     run(main())
+
+
+@on_test_drive
+def test_a_batch_that_is_held_back_comes_before_the_error_of_a_stopped_log(log, drive):
+    log.append(b"held")
+    eventually_idle(drive)
+    blocking, looping = (log.read(2, follow=True).batches(max_wait=None) for _ in range(2))
+
+    async def next_in_a_loop():
+        return await anext(looping)
+
+    takes = [blocking.__next__, lambda: run(next_in_a_loop())]
+    held = [in_thread(take) for take in takes]
+    drive.stall(log)
+    drive.resume(failing=True)
+    for take, batch in zip(takes, held, strict=True):
+        assert data_of(batch.result(PATIENCE_SECONDS)) == [b"held"]
+        with pytest.raises(firmlog.StoppedError):
+            take()
+    with pytest.raises(firmlog.OutcomeUnknownError):
+        log.close()
 
 
 def test_async_followers_see_every_record_of_another_handle(log):

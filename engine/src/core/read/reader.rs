@@ -233,7 +233,9 @@ impl Reader {
     #[inline(always)]
     pub(super) fn take(&mut self, passes_gap: bool) -> Result<Record<'_>> {
         if self.position >= self.limit {
-            return self.take_trimmed_or_gap(passes_gap);
+            // The cold call gets a result of its own, so that the usual one can stay in registers.
+            let record = self.take_trimmed_or_gap(passes_gap)?;
+            return Ok(record);
         }
         let record = self.cursor.as_mut().expect("a record is ready").take()?;
         self.position += 1;
