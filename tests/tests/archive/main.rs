@@ -1,6 +1,7 @@
 //! The archive, on real files and a real S3 server.
 
 mod bad_stores;
+mod careful_prunes;
 mod chunks;
 mod conflicts;
 mod folding;

@@ -150,3 +150,22 @@ fn the_original_is_told_how_to_go_on_when_a_clone_of_its_volume_has_folded_first
         });
     }
 }
+
+#[test]
+fn a_restore_into_inside_or_around_its_archive_is_refused() {
+    on_directory(|site, _| {
+        let (outer, link) = (site.beside("outer").path, site.beside("link").path);
+        let place = Place::beside(site, "outer/vault");
+        fold_tens(&place.writer(site), 1);
+        symlink(&place.url, &link).unwrap();
+        let entries = || [&outer, &link].map(|folder| fs::read_dir(folder).unwrap().count());
+        let before = entries();
+        for target in [outer.join("vault"), outer.join("vault/sub"), link.clone(), outer.clone()] {
+            for to in [RestoreTo::End, RestoreTo::Before(10)] {
+                let refusal = assert_fails!(place.archive().restore(&target, to), Error::Archive { .. });
+                assert!(refusal.contains("keep them apart"), "{refusal}");
+            }
+        }
+        assert_eq!(entries(), before);
+    });
+}

@@ -128,3 +128,56 @@ fn damage_far_back_stops_no_waiter() {
         assert_eq!(log.trim(everything()).unwrap().earliest_position, 0);
     });
 }
+
+#[test]
+fn a_slow_verification_does_not_store_damage_that_was_mended_meanwhile() {
+    // Object 1 is damaged or missing, or the oldest object has expired.
+    for (sequence, is_missing) in [(1, false), (1, true), (0, true)] {
+        on_directory(|site, place| {
+            let log = place.writer(site);
+            fold_tens(&log, 6);
+            let path = place.object(sequence);
+            let mut intact = Some(fs::read(&path).unwrap());
+            if is_missing {
+                fs::remove_file(&path).unwrap()
+            } else {
+                flip(&path, 500)
+            }
+            let report = log.verify_archive(|done| {
+                if let Some(bytes) = intact.take_if(|_| done.records >= 30) {
+                    fs::write(&path, bytes).unwrap();
+                    assert!(log.verify_archive(quietly).unwrap().ok());
+                }
+                quietly(done)
+            });
+            assert_eq!(log.status().unwrap().problems(Check::new()), [""; 0]);
+            assert_eq!(report.map(|report| (report.ok(), report.objects)).unwrap(), (true, 7));
+            assert_eq!(log.trim(everything()).unwrap().earliest_position, 60);
+        });
+    }
+}
+
+#[test]
+fn a_slow_verification_does_not_clear_damage_that_was_found_meanwhile() {
+    type Find = fn(&firmlog::Log);
+    let finders: [(u64, Find); 2] = [
+        (1, |log| assert!(!log.verify_archive(quietly).unwrap().ok())),
+        (6, |log| assert!(log.archive().is_err())),
+    ];
+    for (sequence, find) in finders {
+        on_directory(|site, place| {
+            let log = place.writer(site);
+            fold_tens(&log, 6);
+            let mut unharmed = Some(place.object(sequence));
+            log.verify_archive(|done| {
+                if let Some(path) = unharmed.take_if(|_| done.records == 60) {
+                    flip(&path, 500);
+                    find(&log);
+                }
+                quietly(done)
+            })
+            .unwrap();
+            assert_eq!(log.trim(everything()).unwrap().earliest_position, 0);
+        });
+    }
+}

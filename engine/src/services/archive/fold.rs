@@ -28,9 +28,9 @@ const TRUSTED_FOR: Duration = Duration::from_secs(10);
 /// How far a fold believes what the last one has left.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Care {
-    /// It reads the last object again.
+    /// It reads the last object again, and lists the archive.
     Thorough,
-    /// It checks that the last object is there, and looks for a fence.
+    /// It checks that the last object is there, looks for a fence, and lists the archive now and then.
     Routine,
     /// Someone is waiting.
     Hurried,
@@ -41,8 +41,7 @@ pub struct Memory {
     url: String,
     tip: Tip,
     checked: Instant,
-    /// The number of the archive's oldest object.
-    oldest: u64,
+    start: start::Seen,
 }
 
 /// Folds all that is durable now, and returns the watermark. A failure is put on record.
@@ -106,14 +105,16 @@ fn attempt(
     let chain = link.chain(&stored.url)?;
     let mut fold = Fold { link, chain: &chain, log_id: view.control().log_id, stored, upload: None };
 
-    let mut oldest = memory.as_ref().filter(|last| last.url == stored.url).map_or(0, |last| last.oldest);
+    let mut seen =
+        memory.as_ref().filter(|last| last.url == stored.url).map(|last| last.start).unwrap_or_default();
     let fits = |last: &Memory| (&last.url, last.tip.sequence) == (&stored.url, stored.sequence);
     let is_trusted = |last: &Memory| last.checked.elapsed() < TRUSTED_FOR && stored.last_error.is_empty();
     let (tip, checked) = match memory.take().filter(|last| care != Care::Thorough && fits(last)) {
         Some(last) if care == Care::Hurried && is_trusted(&last) => (last.tip, last.checked),
         last => {
             let tip = fold.find_tip(last.map(|last| last.tip)).map_err(|error| fold.blame_prune(error))?;
-            oldest = start::watch(link, &chain, oldest)?;
+            let lists = care == Care::Thorough || care == Care::Routine && seen.is_stale(stored.interval);
+            seen = if lists { start::look(link, &chain)? } else { start::watch(link, &chain, seen)? };
             (tip, Instant::now())
         }
     };
@@ -129,7 +130,7 @@ fn attempt(
     if matches!(packed, Err(Error::Corrupt { .. })) && view.may_have_lost_files(&*link.views.view()?) {
         return Err(Error::Again);
     }
-    *memory = Some(Memory { url: stored.url.clone(), tip: packed?, checked, oldest });
+    *memory = Some(Memory { url: stored.url.clone(), tip: packed?, checked, start: seen });
     Ok(())
 }
 

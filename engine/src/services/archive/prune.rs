@@ -1,15 +1,16 @@
 //! Dropping the old end of a chain. Every object has the marks as of its start, so any can be the first.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{check_home, start, stored, update};
+use super::{check_home, check_same_records, start, stored, update};
 use crate::core::read::view::View;
 use crate::format::names;
 use crate::format::object::{self, Extent};
 use crate::policy::nanoseconds;
-use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::listing::Listing;
+use crate::services::archive::chain::{Chain, Entry};
 use crate::services::archive::link::Link;
 use crate::services::retention::eligible::Floors;
 use crate::{Error, LimitedBy, Result};
@@ -76,7 +77,7 @@ impl fmt::Display for PruneLimit {
 }
 
 /// Prunes the log's archive. With `record`, the log then notes where the archive starts.
-pub fn prune_own(link: &Link, request: Prune, record: bool) -> Result<PruneReport> {
+pub fn prune_own(link: &Arc<Link>, request: Prune, record: bool) -> Result<PruneReport> {
     let view = link.views.view()?;
     let stored = stored(view.control())?;
     // What a copy or a former owner has trimmed says nothing about what the owner keeps.
@@ -89,6 +90,7 @@ pub fn prune_own(link: &Link, request: Prune, record: bool) -> Result<PruneRepor
         if let Some(&fence) = listing.fences.iter().find(|&&fence| fence >= stored.sequence) {
             return Err(Error::Fenced { by: chain.label(fence)?.log_id });
         }
+        check_own(link, &chain, listing, request.force)?;
         prune(&chain, listing, request, link.folder.disk.now_ns(), kept.clone())
     })?;
     if record && request.force {
@@ -97,9 +99,30 @@ pub fn prune_own(link: &Link, request: Prune, record: bool) -> Result<PruneRepor
             stored.set_pruned_early(false);
         })?;
     } else if record {
-        start::watch(link, &chain, 0)?;
+        start::look(link, &chain)?;
     }
     Ok(report)
+}
+
+/// Refuses another log's chain. Without `force`, it also refuses a chain that a clone has gone on with.
+fn check_own(link: &Arc<Link>, chain: &Chain, listing: &Listing, force: bool) -> Result<()> {
+    // This view is newer than the listing, so the log's own folds are at most one object ahead of it.
+    let view = link.views.view()?;
+    let (next, first) = (stored(view.control())?.sequence, listing.present().start);
+    let last = chain.label(first.max(next - 1))?;
+    if last.log_id != view.control().log_id {
+        return Err(chain.foreign(last.sequence, last.log_id));
+    }
+    if force || listing.sequences.end <= next {
+        return Ok(());
+    }
+    if listing.sequences.end > next + 1 {
+        return Err(chain.other_history("past the log's watermark"));
+    }
+    match chain.entry(next)? {
+        Entry::Object(object) => check_same_records(link, chain, &object),
+        Entry::Fence(by) => Err(Error::Fenced { by }),
+    }
 }
 
 /// The first record that has to stay in the archive, and for whom.

@@ -62,10 +62,7 @@ impl Archive {
         to: RestoreTo,
         progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<RestoreReport> {
-        let url = self.chain()?.url();
-        if to == RestoreTo::TakeOver {
-            check_apart(url, path.as_ref())?;
-        }
+        check_apart(self.chain()?.url(), path.as_ref())?;
         self.restore_into(Target::open(path.as_ref())?, to, progress)
     }
 

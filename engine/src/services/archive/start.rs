@@ -3,6 +3,8 @@
 //! A trim never asks the archive, so it relies on this note. A prune that is given only the archive's
 //! address cannot update the note. The log therefore looks for itself, whenever it reaches the archive.
 
+use std::time::{Duration, Instant};
+
 use super::update;
 use crate::Result;
 use crate::core::read::view::View;
@@ -11,15 +13,40 @@ use crate::services::archive::chain::Chain;
 use crate::services::archive::link::Link;
 use crate::services::retention::eligible::{Floors, eligible_end};
 
-/// Looks whether the archive still starts with the object `oldest`, which costs one small request.
-/// Returns the number to pass next time.
-pub fn watch(link: &Link, chain: &Chain, oldest: u64) -> Result<u64> {
-    if chain.wait(&chain.peek(&names::object(oldest)))?.is_some() {
-        return Ok(oldest);
+/// A listing costs more as the archive grows, so an archiver makes one only after so many intervals.
+const INTERVALS_PER_LISTING: u32 = 100;
+/// An archiver with a long interval makes one sooner.
+const LONGEST_WITHOUT_LISTING: Duration = Duration::from_secs(600);
+
+/// What one handle has seen of the archive's start.
+#[derive(Clone, Copy, Default)]
+pub struct Seen {
+    /// The number of the archive's oldest object.
+    oldest: u64,
+    listed: Option<Instant>,
+}
+
+impl Seen {
+    /// Whether an archiver that folds once per `interval` should [`look`] again.
+    pub fn is_stale(&self, interval: Option<Duration>) -> bool {
+        let limit = interval.unwrap_or(Duration::MAX).saturating_mul(INTERVALS_PER_LISTING);
+        self.listed.is_none_or(|listed| listed.elapsed() >= limit.min(LONGEST_WITHOUT_LISTING))
     }
+}
+
+/// Calls [`look`] only if the oldest object is gone, which costs one small request to find out.
+/// This misses a prune that has stored its notice and deleted nothing.
+pub fn watch(link: &Link, chain: &Chain, seen: Seen) -> Result<Seen> {
+    if chain.wait(&chain.peek(&names::object(seen.oldest)))?.is_some() { Ok(seen) } else { look(link, chain) }
+}
+
+/// Takes the archive's start from a listing, as a restore does, and updates the log's note.
+pub fn look(link: &Link, chain: &Chain) -> Result<Seen> {
     let listing = chain.list()?;
-    let Some((_, first)) = chain.first_extent(listing.present().start..listing.present().start + 1)? else {
-        return Ok(oldest);
+    let seen = Seen { oldest: listing.present().start, listed: Some(Instant::now()) };
+    let Some((_, first)) = chain.first_extent(seen.oldest..seen.oldest + 1)? else {
+        // The default makes the next fold look again.
+        return Ok(Seen::default());
     };
     if !listing.has_expired() {
         note_prune(link, chain.url(), first.from)?;
@@ -28,7 +55,7 @@ pub fn watch(link: &Link, chain: &Chain, oldest: u64) -> Result<u64> {
         let finding = chain.expired(listing.sequences.start, 0..0).to_string();
         update(link, chain.url(), |stored| stored.set_finding(finding))?;
     }
-    Ok(listing.present().start)
+    Ok(seen)
 }
 
 /// Stores that a prune has removed the records before `position`. If the log means to keep some of

@@ -6,10 +6,15 @@ use std::sync::Arc;
 use super::{no_archive, start, update};
 use crate::format::object::Object;
 use crate::progress::{Pace, Progress};
-use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::fetch::Fetcher;
+use crate::services::archive::chain::listing::Listing;
+use crate::services::archive::chain::{Chain, damaged_object};
 use crate::services::archive::link::Link;
 use crate::{Error, LogId, Result, limits};
+
+/// How often a verification starts again because damage has gone. A store whose answers keep changing
+/// is reported as damaged.
+const RESTARTS: u32 = 2;
 
 /// What an archive holds, and what is wrong with it.
 #[derive(Clone, Debug, Default)]
@@ -59,17 +64,47 @@ impl ArchiveReport {
 
 /// The chain has to reach at least to `end`, and without that it has to exist.
 pub fn verify(chain: &Arc<Chain>, end: Option<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
+    let mut restarts = 0;
     loop {
         let listing = if end.is_some() { chain.list()? } else { chain.list_existing()? };
         let (listed, present) = (&listing.sequences, listing.present());
         let mut report = read_all(chain, present.start..present.end.max(end.unwrap_or(0)), pace)?;
+        // The log stores the first finding, so that one is read last.
+        let mut is_mended = false;
+        for finding in report.findings.iter().rev() {
+            is_mended = is_mended || !is_still_there(chain, &listing, finding)?;
+        }
         if listing.has_expired() {
             report.findings.insert(0, chain.expired(listed.start, 0..0));
             report.findings.truncate(limits::GAPS);
         }
-        // What a prune has removed meanwhile looks lost.
-        if report.ok() || chain.list()?.sequences.start == listed.start {
+        if report.ok() {
             return Ok(report);
+        }
+        let now = chain.list()?;
+        // What a prune has removed meanwhile looks lost.
+        if now.sequences.start != listed.start {
+            continue;
+        }
+        is_mended |= now.present().start < present.start;
+        if !is_mended || restarts == RESTARTS {
+            return Ok(report);
+        }
+        restarts += 1;
+    }
+}
+
+/// Reads the object that `finding` names again, behind the object that it has to follow.
+fn is_still_there(chain: &Arc<Chain>, listing: &Listing, finding: &Error) -> Result<bool> {
+    let Some(sequence) = damaged_object(finding) else { return Ok(true) };
+    let before = (listing.present().start..sequence).rfind(|at| listing.fences.binary_search(at).is_err());
+    let mut fetcher = Fetcher::new(chain.clone(), before.unwrap_or(sequence)..sequence + 1);
+    loop {
+        match fetcher.next() {
+            Ok(None) => return Ok(false),
+            Err(error) if damaged_object(&error) == Some(sequence) => return Ok(true),
+            Ok(Some(_)) | Err(Error::Corrupt { .. }) => {}
+            Err(error) => return Err(error),
         }
     }
 }
@@ -105,13 +140,20 @@ pub fn verify_own(link: &Link, record: bool, pace: Pace<'_>) -> Result<ArchiveRe
         report.findings.push(chain.foreign(last.sequence, last.log_id));
     }
     if record {
-        start::watch(link, &chain, 0)?;
+        if report.id.is_none_or(|id| id == view.control().log_id) {
+            start::look(link, &chain)?;
+        }
         let damage = report.findings.first().map(ToString::to_string).unwrap_or_default();
+        // Damage that was stored meanwhile may be newer than this reading of its object, so it stays.
+        let mut before = stored.clone();
         update(link, &stored.url, |stored| {
-            if damage.is_empty() && stored.last_error_is_damage {
+            if damage.is_empty() && stored.last_error_is_damage && stored.last_error == before.last_error {
                 stored.forget_failure();
             }
-            stored.set_finding(damage);
+            before.set_pruned_early(stored.is_pruned_early());
+            if !damage.is_empty() || stored.damage == before.damage {
+                stored.set_finding(damage);
+            }
         })?;
     }
     Ok(report)

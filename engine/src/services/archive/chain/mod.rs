@@ -184,6 +184,11 @@ pub fn no_memory(path: &Path) -> Error {
 
 /// Whether `error` is damage in an archive, and not in the log.
 pub fn is_damage(error: &Error) -> bool {
-    let Error::Corrupt { path, .. } = error else { return false };
-    path.file_name().and_then(|name| names::parse_object(name.to_str()?)).is_some()
+    damaged_object(error).is_some()
+}
+
+/// The number of the object that `error` calls missing or damaged.
+pub fn damaged_object(error: &Error) -> Option<u64> {
+    let Error::Corrupt { path, .. } = error else { return None };
+    names::parse_object(path.file_name()?.to_str()?)
 }
