@@ -26,7 +26,8 @@ pub struct Record<'a> {
 pub struct Batch<'a, R> {
     pub(crate) records: &'a [R],
     pub(crate) timestamps: Option<&'a [i64]>,
-    pub(crate) mark: Option<(&'a str, u64)>,
+    /// Without a value, the batch deletes the mark.
+    pub(crate) mark: Option<(&'a str, Option<u64>)>,
     pub(crate) expect_mark: Option<(&'a str, Option<u64>)>,
     pub(crate) expect_position: Option<u64>,
 }
@@ -54,7 +55,7 @@ impl<'a, R: AsRef<[u8]>> Batch<'a, R> {
     /// Commits "`source` is applied up to `value`" with the records. It is a conflict unless `value`
     /// is above the stored one, so a retried batch is never applied twice.
     pub fn mark(self, source: &'a str, value: u64) -> Self {
-        Self { mark: Some((source, value)), ..self }
+        Self { mark: Some((source, Some(value))), ..self }
     }
 
     /// Makes it a conflict unless the stored mark of `source` is `value` (`None`: there is none).

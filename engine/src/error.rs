@@ -40,7 +40,7 @@ pub enum Error {
         positions: Range<u64>,
     },
 
-    /// Another handle has the writer's lock, or has kept the maintenance lock for too long.
+    /// Another handle has the writer's lock, or has kept another lock for too long.
     #[error("{path:?} is locked by {holder}; close that handle first, or open in mode r or r+")]
     Locked {
         /// The log's folder.
@@ -239,12 +239,14 @@ impl Error {
 /// The limits whose refusal needs other advice than that of an append.
 pub(crate) const PENDING_RECORDS: &str = "the number of pending records";
 pub(crate) const CONSUMERS: &str = "the number of consumers and groups";
+pub(crate) const MARKS: &str = "the size of all marks in bytes";
 pub(crate) const WORKER_NAME: &str = "the length of the worker's name in bytes";
 
 fn way_out(what: &str) -> &'static str {
     match what {
         PENDING_RECORDS => "nothing was claimed; acknowledge some of the group's records first",
         CONSUMERS => "delete those that are no longer needed",
+        MARKS => "nothing was written; delete the marks of sources that are gone",
         WORKER_NAME => "choose a shorter name",
         _ => "nothing was written",
     }

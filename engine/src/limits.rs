@@ -8,8 +8,9 @@ pub const BATCH_BYTES: usize = 256 << 20;
 pub const BATCH_RECORDS: usize = 1 << 24;
 /// The longest name of a mark's source, in bytes of UTF-8.
 pub const MARK_NAME_BYTES: usize = 255;
-/// The room for all of a log's marks. Each takes the length of its name plus 17 bytes.
-pub const MARKS_BYTES: usize = 256 << 10;
+/// The room for all of a log's marks. Each takes the length of its name plus 17 bytes, so this
+/// holds over 120,000 sources with the longest names.
+pub const MARKS_BYTES: usize = 32 << 20;
 /// The smallest `segment_bytes`.
 pub const MIN_SEGMENT_BYTES: u64 = 64 << 10;
 /// The largest `segment_bytes`.

@@ -5,7 +5,6 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::format::control::Control;
 use crate::objects::Store;
 use crate::policy::check_duration;
 use crate::{Error, Result, limits};
@@ -176,14 +175,6 @@ impl Options {
         connect: impl Fn(&str, bool) -> Result<Box<dyn Store>> + Send + Sync + 'static,
     ) -> Self {
         Self { connector: Some(Connector(Arc::new(connect))), ..self }
-    }
-
-    /// Changes the stored settings that these options name. True if that made a difference.
-    pub(crate) fn apply_to(&self, control: &mut Control) -> bool {
-        let before = (control.segment_bytes, control.segment_age);
-        control.segment_bytes = self.segment_bytes.unwrap_or(control.segment_bytes);
-        control.segment_age = self.segment_age.or(control.segment_age).filter(|age| !age.is_zero());
-        before != (control.segment_bytes, control.segment_age)
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -108,6 +108,8 @@ fn a_live_writer_is_undisturbed_and_nothing_is_left_behind() {
     assert_eq!(writer.line(), "0");
     let names =
         || Vec::from_iter(fs::read_dir(scratch.path("log")).unwrap().map(|entry| entry.unwrap().path()));
+    // Once `status` has answered, the writer has named its segment and prepared the next.
+    scratch.status();
     let before = names();
     let report = scratch.run("doctor log --json").json();
     assert!(report["flush"]["median_us"].as_f64().unwrap() > 0.0);

@@ -8,7 +8,7 @@ use firmlog_tests::{skip, without_io_uring};
 use nix::errno::Errno;
 
 const LINES: u64 = 20;
-const CALLS: &str = "trace=openat,fcntl,fallocate,read,write,pwrite64,pwritev,fdatasync,/^io_uring";
+const CALLS: &str = "trace=openat,prctl,fcntl,fallocate,read,write,pwrite64,pwritev,fdatasync,/^io_uring";
 
 fn firmlog(scratch: &Scratch, args: &str) -> Command {
     let mut command = scratch.command(args);
@@ -69,20 +69,28 @@ fn acknowledgements_after_a_sync(trace: &str) -> u64 {
         Synced,
     }
     let (mut step, mut count) = (Step::Idle, 0);
+    let upkeep = trace
+        .lines()
+        .find(|line| line.contains("\"firmlog-upkeep\""))
+        .and_then(|line| line.split(' ').next());
     for line in trace.lines() {
         let (thread, call) = line.split_once(' ').unwrap();
         let call = call.trim_start();
+        // The writer's upkeep makes its own calls, on a thread that never commits.
+        if Some(thread) == upkeep {
+            continue;
+        }
+        let is_segment = call.contains(".flog>") || call.contains("firmlog.next.");
         if call.contains("read") && call.contains("\"record ") {
             step = Step::Read;
         } else if call.starts_with("write(1<") {
             assert_eq!(step, Step::Synced, "at {line} in\n{trace}");
             (step, count) = (Step::Idle, count + 1);
-        } else if call.starts_with("io_uring_enter(") || call.starts_with("pwrite") && call.contains(".flog>")
-        {
+        } else if call.starts_with("io_uring_enter(") || call.starts_with("pwrite") && is_segment {
             if !matches!(step, Step::Idle | Step::Synced) {
                 step = Step::Written;
             }
-        } else if call.starts_with("fdatasync(") && call.contains(".flog>") && step == Step::Written {
+        } else if call.starts_with("fdatasync(") && is_segment && step == Step::Written {
             step = Step::Syncing { thread };
         }
         if step == (Step::Syncing { thread }) && call.contains("fdatasync") && call.ends_with("= 0") {

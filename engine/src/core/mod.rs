@@ -5,3 +5,4 @@ pub mod read;
 pub mod recovery;
 pub mod segment;
 pub mod store;
+pub mod upkeep;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::BLOCK_BYTES;
+use super::control::Areas;
 use super::envelope::Magic;
 use super::fields::Fields;
 use crate::{LogId, limits};
@@ -25,6 +26,10 @@ impl Kind {
             Self::Consumer => "consumer",
             Self::Group => "group",
         }
+    }
+
+    pub fn areas(self) -> Areas {
+        Areas { offsets: [0, self.copy_bytes() as u64], bytes: self.copy_bytes() }
     }
 
     pub fn copy_bytes(self) -> usize {

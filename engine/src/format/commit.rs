@@ -1,21 +1,24 @@
 //! Commit records, and the four slots that hold them at the start of every segment.
 
-use super::envelope::{self, Magic, Unreadable};
+use super::envelope::{self, Format, Magic, Unreadable};
 use super::fields::{Fields, narrow};
 use super::index::{self, Entry, Index};
+use super::sections::{self, Sections};
 use super::{BLOCK_BYTES, LogPoint, Offset};
 use crate::LogId;
 
 const MAGIC: &Magic = b"firmlogS";
+const UNUSED_MAGIC: &Magic = b"firmlogN";
 
 pub const SLOT_BYTES: usize = 2 * BLOCK_BYTES;
-/// Two copies of the final commit once the segment is closed; until then, of its first.
+/// Two copies of the final commit, once the segment is sealed.
 pub const SEAL_SLOTS: Offset = Offset(0);
 /// The writer's last two commits. Each goes to the slot that its sequence number's parity names.
 pub const COMMIT_SLOTS: Offset = Offset(2 * SLOT_BYTES as u64);
 pub const FRAMES_START: Offset = Offset(4 * SLOT_BYTES as u64);
 
-const FIXED_BYTES: usize = 103;
+/// The fields that every commit record has, and its sections.
+const FIXED_BYTES: usize = 103 + 17 + 13;
 const _: () = assert!(
     envelope::HEADER_BYTES + FIXED_BYTES + 2 * index::FANOUT * index::ENTRY_BYTES + BLOCK_BYTES <= SLOT_BYTES
 );
@@ -27,6 +30,28 @@ pub struct Identity {
     /// Random. Within one salt, no offset is ever written with two different contents.
     pub salt: u64,
     pub start: LogPoint,
+}
+
+/// How a segment came to follow another. Every commit to the segment repeats this, because the root
+/// records the roll only afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Roll {
+    /// What the segment's file was prepared with.
+    pub nonce: u64,
+    /// Where the frames of the segment before it end.
+    pub predecessor_end: Offset,
+}
+
+/// What each of the four slots of a prepared file holds until it is used.
+pub fn encode_unused(log_id: LogId, nonce: u64, out: &mut Vec<u8>) {
+    envelope::wrap(UNUSED_MAGIC, Format::Two, out, |out| {
+        out.extend(log_id.0.into_iter().chain(nonce.to_le_bytes()))
+    });
+}
+
+/// The nonce in a slot that is still unused.
+pub fn decode_unused(bytes: &[u8], log_id: LogId) -> Option<u64> {
+    Fields(envelope::unwrap(UNUSED_MAGIC, bytes).ok()?.body.strip_prefix(&log_id.0)?).u64()
 }
 
 /// Everything about a segment as of one commit.
@@ -41,11 +66,14 @@ pub struct Commit {
     /// How far the segment was known to be durable when this was written.
     pub proven_offset: Offset,
     pub proven_position: u64,
-    /// The newest marks frame that the control file may not know of.
+    /// The newest marks frame that the root may not know of.
     pub marks_offset: Option<Offset>,
     pub index: Index,
     /// The partial block before `end_offset`. It overrides whatever is at its home.
     pub tail: Vec<u8>,
+    pub roll: Option<Roll>,
+    /// In a seal: the root's sum of the lengths of sealed files, before this one was added.
+    pub sealed_bytes_before: Option<u64>,
 }
 
 impl Commit {
@@ -61,6 +89,8 @@ impl Commit {
             marks_offset: None,
             index: Index::default(),
             tail: Vec::new(),
+            roll: None,
+            sealed_bytes_before: None,
         }
     }
 
@@ -95,13 +125,20 @@ impl Commit {
         self.end.position > self.segment.start.position
     }
 
+    /// How long the file is once it is sealed. The tail stays in the seal.
+    pub fn file_bytes(&self) -> u64 {
+        self.end_offset.block_start().0
+    }
+
     pub fn slot_offset(&self) -> Offset {
         COMMIT_SLOTS + (self.sequence % 2) as usize * SLOT_BYTES
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
         assert_eq!(self.tail.len(), self.end_offset.within_block());
-        envelope::wrap(MAGIC, out, |out| {
+        // Without sections it is a record of format 1, as a log in that format needs.
+        let has_sections = self.roll.is_some() || self.sealed_bytes_before.is_some();
+        envelope::wrap(MAGIC, if has_sections { Format::Two } else { Format::One }, out, |out| {
             out.extend(self.segment.log_id.0);
             out.extend(self.segment.salt.to_le_bytes());
             self.segment.start.encode(out);
@@ -114,11 +151,16 @@ impl Commit {
             out.extend(narrow(self.marks_offset.map_or(0, |offset| offset.0)));
             self.index.encode(&self.segment, out);
             out.extend_from_slice(&self.tail);
+            sections::put_some(out, b'R', self.roll, |roll, out| {
+                out.extend(roll.nonce.to_le_bytes());
+                out.extend(narrow(roll.predecessor_end.0));
+            });
+            sections::put_u64(out, b'B', self.sealed_bytes_before);
         });
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let body = envelope::unwrap(MAGIC, bytes)?;
+        let body = envelope::unwrap(MAGIC, bytes)?.body;
         Self::decode_body(Fields(body)).filter(Self::is_consistent).ok_or(Unreadable::Damaged)
     }
 
@@ -130,7 +172,7 @@ impl Commit {
         };
         let (sequence, sealed) = (fields.count()?, fields.flag()?);
         let (end_offset, end) = (fields.offset()?, LogPoint::decode(&mut fields)?);
-        let commit = Self {
+        let mut commit = Self {
             segment,
             sequence,
             sealed,
@@ -141,8 +183,15 @@ impl Commit {
             marks_offset: Some(fields.offset()?).filter(|offset| offset.0 != 0),
             index: Index::decode(&mut fields, &segment, (end_offset, end.position))?,
             tail: fields.bytes(end_offset.within_block())?.to_vec(),
+            roll: None,
+            sealed_bytes_before: None,
         };
-        fields.finish(commit)
+        let sections = Sections::parse(fields.0)?;
+        commit.roll = sections.optional(b'R', |fields| {
+            Some(Roll { nonce: fields.u64()?, predecessor_end: fields.offset()? })
+        })?;
+        commit.sealed_bytes_before = sections.optional(b'B', Fields::count)?;
+        Some(commit)
     }
 
     fn is_consistent(&self) -> bool {

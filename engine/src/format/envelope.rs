@@ -6,13 +6,31 @@ use crc32c::{crc32c, crc32c_append};
 
 use super::fields::{Fields, narrow};
 
-pub const VERSION: u32 = 1;
 pub const HEADER_BYTES: usize = 24;
 
 const CHECKSUM_AT: usize = 16;
 const LENGTH_AT: usize = 20;
 
+/// A version that does not know one of these feature flags must not read what has it. With one of the
+/// other flags that it does not know, it may read and must not write. This version knows no flag.
+const NEEDED_TO_READ: u32 = 0xffff;
+
 pub type Magic = [u8; 8];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    One = 1,
+    Two = 2,
+}
+
+/// A verified envelope.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Envelope<'a> {
+    pub format: Format,
+    pub body: &'a [u8],
+    /// A feature that this version may read and may not write.
+    pub read_only: Option<LaterFormat>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unreadable {
@@ -47,17 +65,17 @@ impl LaterFormat {
 impl fmt::Display for LaterFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.version {
-            VERSION => write!(f, "uses feature flags {:#x}, which this firmlog does not know", self.features),
-            version => write!(f, "is in format {version}, and this firmlog reads format {VERSION}"),
+            1 | 2 => write!(f, "uses feature flags {:#x}, which this firmlog does not know", self.features),
+            version => write!(f, "is in format {version}, and this firmlog reads formats 1 and 2"),
         }
     }
 }
 
 /// Appends an envelope to `out`, around whatever `body` appends.
-pub fn wrap(magic: &Magic, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
+pub fn wrap(magic: &Magic, format: Format, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.extend(magic);
-    out.extend(VERSION.to_le_bytes());
+    out.extend((format as u32).to_le_bytes());
     out.resize(start + HEADER_BYTES, 0);
     body(out);
     let envelope = &mut out[start..];
@@ -72,18 +90,22 @@ pub fn claimed_bytes(bytes: &[u8]) -> Option<usize> {
     Some(HEADER_BYTES + Fields(bytes.get(LENGTH_AT..)?).u32()? as usize)
 }
 
-/// The body of the envelope at the start of `bytes`.
-pub fn unwrap<'a>(magic: &Magic, bytes: &'a [u8]) -> Result<&'a [u8], Unreadable> {
+/// The envelope at the start of `bytes`.
+pub fn unwrap<'a>(magic: &Magic, bytes: &'a [u8]) -> Result<Envelope<'a>, Unreadable> {
     let mut fields = Fields(bytes.strip_prefix(magic).ok_or(Unreadable::Damaged)?);
     let (Some(version), Some(features), Some(stored)) = (fields.u32(), fields.u32(), fields.u32()) else {
         return Err(Unreadable::Damaged);
     };
     let verified =
         claimed_bytes(bytes).and_then(|len| bytes.get(..len)).filter(|whole| checksum(whole) == stored);
-    if version != VERSION || features != 0 {
-        return Err(Unreadable::Later(LaterFormat { version, features, verified: verified.is_some() }));
-    }
-    verified.map(|whole| &whole[HEADER_BYTES..]).ok_or(Unreadable::Damaged)
+    let later = LaterFormat { version, features, verified: verified.is_some() };
+    let format = match (version, features) {
+        (1, 0) => Format::One,
+        (2, _) if features & NEEDED_TO_READ == 0 => Format::Two,
+        _ => return Err(Unreadable::Later(later)),
+    };
+    let body = &verified.ok_or(Unreadable::Damaged)?[HEADER_BYTES..];
+    Ok(Envelope { format, body, read_only: (features != 0).then_some(later) })
 }
 
 fn checksum(envelope: &[u8]) -> u32 {
@@ -98,14 +120,14 @@ mod tests {
 
     fn sample() -> Vec<u8> {
         let mut bytes = Vec::new();
-        wrap(MAGIC, &mut bytes, |body| body.extend(b"body"));
+        wrap(MAGIC, Format::Two, &mut bytes, |body| body.extend(b"body"));
         bytes
     }
 
     #[test]
     fn no_flipped_bit_passes_or_outvotes_a_good_copy() {
         let good = sample();
-        assert_eq!(unwrap(MAGIC, &good), Ok(&b"body"[..]));
+        assert_eq!(unwrap(MAGIC, &good).unwrap().body, b"body");
         for bit in 0..good.len() * 8 {
             let mut bad = good.clone();
             bad[bit / 8] ^= 1 << (bit % 8);
@@ -118,10 +140,10 @@ mod tests {
     #[test]
     fn one_verified_copy_in_a_later_format_is_enough() {
         let (good, mut later) = (sample(), sample());
-        later[8] = 2;
+        later[8] = 3;
         let checksum = checksum(&later);
         later[CHECKSUM_AT..LENGTH_AT].copy_from_slice(&checksum.to_le_bytes());
         let verdict = LaterFormat::among(&[unwrap(MAGIC, &good), unwrap(MAGIC, &later)]).unwrap();
-        assert_eq!(verdict.to_string(), "is in format 2, and this firmlog reads format 1");
+        assert_eq!(verdict.to_string(), "is in format 3, and this firmlog reads formats 1 and 2");
     }
 }

@@ -1,17 +1,26 @@
-//! Marks: the table in the control file, and the frames that record changes to it.
+//! Marks: the table, the frames that record changes to it, and the pages that store it.
 
 use std::collections::BTreeMap;
 
-use super::Offset;
+use super::control::FIXED_BYTES;
+use super::envelope::{self, Format, Magic};
 use super::fields::{Fields, narrow};
+use super::{BLOCK_BYTES, COUNT_LIMIT, Offset};
+use crate::limits;
 
+/// In a stored position: the entry deletes its source.
+const DELETES: u64 = 1 << 63;
+
+/// A source's mark, or a change to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
-    pub value: u64,
-    /// The position after the batch that set it.
+    /// `None` in a change that deletes the mark.
+    pub value: Option<u64>,
+    /// The position after the batch that made the change.
     pub position: u64,
 }
 
+/// Marks by source. As a table it holds no deletions. As a set of changes it may.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
     by_source: BTreeMap<String, Mark>,
@@ -23,8 +32,12 @@ impl Marks {
         1 + source.len() + 16
     }
 
+    pub fn entry(&self, source: &str) -> Option<Mark> {
+        self.by_source.get(source).copied()
+    }
+
     pub fn get(&self, source: &str) -> Option<u64> {
-        self.by_source.get(source).map(|mark| mark.value)
+        self.entry(source)?.value
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, Mark)> {
@@ -35,68 +48,87 @@ impl Marks {
         self.encoded_bytes
     }
 
-    /// The table's size once it has a mark for `source`.
+    /// The size once there is an entry for `source`.
     pub fn bytes_with(&self, source: &str) -> usize {
-        self.encoded_bytes + if self.get(source).is_some() { 0 } else { Self::entry_bytes(source) }
+        self.encoded_bytes + if self.entry(source).is_some() { 0 } else { Self::entry_bytes(source) }
     }
 
-    /// Keeps the higher value. Marks only rise, so tables can be merged in any order.
-    pub fn raise(&mut self, source: &str, mark: Mark) {
+    /// Adds a change to a set of changes, in place of an earlier one.
+    pub fn note(&mut self, source: &str, change: Mark) {
         match self.by_source.get_mut(source) {
-            Some(stored) if stored.value < mark.value => *stored = mark,
-            Some(_) => {}
+            Some(stored) => *stored = change,
             None => {
-                self.by_source.insert(source.to_owned(), mark);
+                self.by_source.insert(source.to_owned(), change);
                 self.encoded_bytes += Self::entry_bytes(source);
             }
         }
     }
 
-    /// Like `raise`, for a stored mark. `None` if the table would outgrow its limit.
-    pub fn try_raise(&mut self, source: &str, mark: Mark) -> Option<()> {
-        (self.bytes_with(source) <= crate::limits::MARKS_BYTES).then(|| self.raise(source, mark))
+    /// Makes a change to a table.
+    pub fn apply(&mut self, source: &str, change: Mark) {
+        if change.value.is_some() {
+            self.note(source, change);
+        } else if self.by_source.remove(source).is_some() {
+            self.encoded_bytes -= Self::entry_bytes(source);
+        }
     }
 
-    /// Raises this table by every mark of `other` that it has room for. False if it lacked room.
-    pub fn merge(&mut self, other: &Self) -> bool {
-        other.iter().filter(|&(source, mark)| self.try_raise(source, mark).is_none()).count() == 0
+    pub fn apply_all(&mut self, changes: &Self) {
+        changes.iter().for_each(|(source, change)| self.apply(source, change));
     }
 
-    /// Forgets the sources that `other` does not have.
-    pub fn keep_sources_of(&mut self, other: &Self) {
-        self.by_source.retain(|source, _| other.get(source).is_some());
-        self.encoded_bytes = self.by_source.keys().map(|source| Self::entry_bytes(source)).sum();
+    /// Like `apply`, for a stored change. `None` if the table would outgrow its limit.
+    pub fn try_apply(&mut self, source: &str, change: Mark) -> Option<()> {
+        let fits = change.value.is_none() || self.bytes_with(source) <= limits::MARKS_BYTES;
+        fits.then(|| self.apply(source, change))
     }
 
-    /// Raises this table by every entry in `bytes`.
-    pub fn merge_encoded(&mut self, bytes: &[u8]) -> Option<()> {
+    /// Takes every mark of `other` that is higher. False if some did not fit into `limit_bytes`.
+    pub fn raise_all(&mut self, other: &Self, limit_bytes: usize) -> bool {
+        let mut has_room = true;
+        for (source, mark) in other.iter() {
+            match self.bytes_with(source) <= limit_bytes {
+                true if self.get(source) < mark.value => self.apply(source, mark),
+                fits => has_room &= fits,
+            }
+        }
+        has_room
+    }
+
+    /// Applies every entry in `bytes`.
+    pub fn apply_encoded(&mut self, bytes: &[u8]) -> Option<()> {
         let mut fields = Fields(bytes);
         while !fields.0.is_empty() {
-            let (source, mark) = decode_entry(&mut fields)?;
-            self.try_raise(source, mark)?;
+            let (source, change) = decode_entry(&mut fields)?;
+            self.try_apply(source, change)?;
         }
         Some(())
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut table = Self::default();
+        table.apply_encoded(bytes).map(|()| table)
     }
 }
 
 pub fn decode_entry<'a>(fields: &mut Fields<'a>) -> Option<(&'a str, Mark)> {
     let len = fields.u8()?;
     let source = str::from_utf8(fields.bytes(len.into())?).ok()?;
-    Some((source, Mark { value: fields.u64()?, position: fields.count()? }))
+    let (value, stored) = (fields.u64()?, fields.u64()?);
+    let position = Some(stored & !DELETES).filter(|&position| position < COUNT_LIMIT)?;
+    Some((source, Mark { value: (stored & DELETES == 0).then_some(value), position }))
 }
 
 pub fn encode_entries<'a>(marks: impl IntoIterator<Item = (&'a str, Mark)>, out: &mut Vec<u8>) {
     for (source, mark) in marks {
         out.push(u8::try_from(source.len()).expect("names are checked on the way in"));
         out.extend_from_slice(source.as_bytes());
-        out.extend(mark.value.to_le_bytes());
-        out.extend(mark.position.to_le_bytes());
+        out.extend(mark.value.unwrap_or(0).to_le_bytes());
+        out.extend((mark.position | if mark.value.is_some() { 0 } else { DELETES }).to_le_bytes());
     }
 }
 
-/// The most marks frames that link to one another before one repeats all that changed.
-pub const MAX_CHAIN: usize = 64;
-/// A marks frame's body starts with the offset of the one before it, or 0.
+/// A marks frame's body starts with the offset of an earlier one, or 0.
 pub const LINK_BYTES: usize = 4;
 
 pub fn encode_link(previous: Option<Offset>, out: &mut Vec<u8>) {
@@ -107,4 +139,81 @@ pub fn encode_link(previous: Option<Offset>, out: &mut Vec<u8>) {
 pub fn split_link(body: &[u8]) -> Option<(Option<Offset>, &[u8])> {
     let mut fields = Fields(body);
     Some((Some(fields.offset()?).filter(|offset| offset.0 != 0), fields.0))
+}
+
+const PAGE_MAGIC: &Magic = b"firmlogM";
+const PAGE_ENTRIES_BYTES: usize = BLOCK_BYTES - envelope::HEADER_BYTES - 12;
+/// A page that is not the last of its write has at least this many bytes of entries.
+pub const FULL_PAGE_BYTES: usize = PAGE_ENTRIES_BYTES - (limits::MARK_NAME_BYTES + 17);
+/// The two copies of a page lie this many pages apart, so that one stray write rarely hits both.
+pub const STRIPE_PAGES: u32 = 64;
+/// Several times what the largest table takes.
+const MAX_PAGES: u32 = 1 << 18;
+
+/// Consecutive pages in the control file: a whole table, and then the changes since, oldest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PageRun {
+    /// Random for each run, so that a page of an earlier run does not pass.
+    pub salt: u64,
+    pub first: u32,
+    pub end: u32,
+}
+
+impl PageRun {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.salt.to_le_bytes());
+        out.extend([self.first, self.end].into_iter().flat_map(u32::to_le_bytes));
+    }
+
+    pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        let run = Self { salt: fields.u64()?, first: fields.u32()?, end: fields.u32()? };
+        (run.first <= run.end && run.end <= MAX_PAGES).then_some(run)
+    }
+
+    /// Appends the page with this number to `out`, padded to a block.
+    pub fn encode_page(&self, number: u32, entries: &[u8], out: &mut Vec<u8>) {
+        let end = out.len() + BLOCK_BYTES;
+        envelope::wrap(PAGE_MAGIC, Format::Two, out, |body| {
+            body.extend(self.salt.to_le_bytes());
+            body.extend(number.to_le_bytes());
+            body.extend_from_slice(entries);
+        });
+        out.resize(end, 0);
+    }
+
+    /// The entries in `block`, if it is this run's page with this number.
+    pub fn decode_page<'a>(&self, number: u32, block: &'a [u8]) -> Option<&'a [u8]> {
+        let mut fields = Fields(envelope::unwrap(PAGE_MAGIC, block).ok()?.body);
+        ((fields.u64()?, fields.u32()?) == (self.salt, number)).then_some(fields.0)
+    }
+}
+
+/// The entries of `marks`, divided among as few pages as hold them.
+pub fn paginate(marks: &Marks) -> Vec<Vec<u8>> {
+    let mut pages: Vec<Vec<u8>> = Vec::new();
+    for (source, mark) in marks.iter() {
+        if pages.last().is_none_or(|page| page.len() + Marks::entry_bytes(source) > PAGE_ENTRIES_BYTES) {
+            pages.push(Vec::new());
+        }
+        encode_entries([(source, mark)], pages.last_mut().expect("there is a page"));
+    }
+    pages
+}
+
+/// Where a copy of a page lies in the control file.
+pub fn page_offset(number: u32, copy: u32) -> u64 {
+    let block = (number / STRIPE_PAGES * 2 + copy) * STRIPE_PAGES + number % STRIPE_PAGES;
+    (FIXED_BYTES + block as usize * BLOCK_BYTES) as u64
+}
+
+/// How long the control file has to be for this many pages.
+pub fn file_bytes_for(pages: u32) -> u64 {
+    page_offset(pages.next_multiple_of(STRIPE_PAGES), 0)
+}
+
+/// How many pages a control file of this length has room for.
+pub fn pages_within(file_bytes: u64) -> u32 {
+    let stripes =
+        file_bytes.saturating_sub(FIXED_BYTES as u64) / (2 * STRIPE_PAGES as u64 * BLOCK_BYTES as u64);
+    (stripes * u64::from(STRIPE_PAGES)).min(MAX_PAGES.into()) as u32
 }

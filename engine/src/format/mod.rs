@@ -5,6 +5,7 @@ pub mod archiving;
 pub mod bookmark;
 pub mod commit;
 pub mod control;
+pub mod control_v1;
 pub mod envelope;
 pub mod fields;
 pub mod frame;
@@ -14,6 +15,9 @@ pub mod names;
 pub mod object;
 pub mod policy;
 pub mod ranges;
+pub mod root;
+pub mod sections;
+pub mod settings;
 
 use std::ops::{Add, AddAssign, Sub};
 

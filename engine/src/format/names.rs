@@ -8,11 +8,22 @@ pub const NEW_CONTROL: &str = "firmlog.control.new";
 /// It is there while a restore fills the folder.
 pub const RESTORING: &str = "firmlog.restoring";
 pub const LIVE: &str = "firmlog.live";
+/// It is empty, and carries the locks that readers must not be able to get in the way of.
+pub const LOCK: &str = "firmlog.lock";
 /// A trimmed segment that waits to be used again.
 pub const SPARE: &str = "firmlog.spare";
 
 pub fn segment(first_position: u64) -> String {
     format!("{first_position:020}.flog")
+}
+
+/// A segment from when it is prepared until shortly after its first commit.
+pub fn prepared(nonce: u64) -> String {
+    format!("firmlog.next.{nonce:016x}")
+}
+
+pub fn parse_prepared(name: &str) -> Option<u64> {
+    u64::from_str_radix(name.strip_prefix("firmlog.next.")?, 16).ok().filter(|&nonce| prepared(nonce) == name)
 }
 
 /// The bytes of damaged records, once their loss is accepted.

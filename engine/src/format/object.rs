@@ -4,7 +4,7 @@ use std::collections::TryReserveError;
 use std::time::Duration;
 
 use super::commit::Identity;
-use super::envelope::{self, Magic, Unreadable};
+use super::envelope::{self, Format, Magic, Unreadable};
 use super::fields::Fields;
 use super::frame::{self, Frame, Header, Kind};
 use super::marks::{self, Marks};
@@ -21,9 +21,11 @@ pub const LABEL_BYTES: usize = envelope::HEADER_BYTES + 112;
 pub const FENCE_BYTES: usize = envelope::HEADER_BYTES + 32;
 /// An object is closed at the first end of a batch after this.
 pub const TARGET_BYTES: usize = 8 << 20;
-/// No object is larger: the target, and then the largest batch of the smallest records.
-pub const MAX_BYTES: usize = 512 << 20;
-const _: () = assert!(TARGET_BYTES + limits::BATCH_BYTES + 14 * limits::BATCH_RECORDS <= MAX_BYTES);
+/// No object is larger: the marks, the target, and then the largest batch of the smallest records.
+pub const MAX_BYTES: usize = 640 << 20;
+const _: () = assert!(
+    limits::MARKS_BYTES + TARGET_BYTES + limits::BATCH_BYTES + 14 * limits::BATCH_RECORDS <= MAX_BYTES
+);
 
 /// As `marks_known_from`: the log had lost its marks.
 pub const MARKS_UNKNOWN: u64 = COUNT_LIMIT - 1;
@@ -65,8 +67,8 @@ pub struct Preamble {
 }
 
 impl Label {
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        envelope::wrap(LABEL_MAGIC, out, |out| {
+    pub fn encode(&self, format: Format, out: &mut Vec<u8>) {
+        envelope::wrap(LABEL_MAGIC, format, out, |out| {
             out.extend(self.sequence.to_le_bytes());
             out.extend(self.log_id.0);
             out.extend(self.written_ns.to_le_bytes());
@@ -81,7 +83,7 @@ impl Label {
 
     /// The label at the start of `bytes`, if it was written for this place in a chain.
     pub fn decode(bytes: &[u8], sequence: u64) -> Result<Self, Unreadable> {
-        let label = Self::decode_body(Fields(envelope::unwrap(LABEL_MAGIC, bytes)?));
+        let label = Self::decode_body(Fields(envelope::unwrap(LABEL_MAGIC, bytes)?.body));
         label.filter(|label| label.sequence == sequence).ok_or(Unreadable::Damaged)
     }
 
@@ -108,8 +110,8 @@ impl Extent {
 }
 
 impl Preamble {
-    fn encode(&self, out: &mut Vec<u8>) {
-        envelope::wrap(PREAMBLE_MAGIC, out, |out| {
+    fn encode(&self, format: Format, out: &mut Vec<u8>) {
+        envelope::wrap(PREAMBLE_MAGIC, format, out, |out| {
             out.extend(self.segment_bytes.to_le_bytes());
             policy::encode_duration(self.segment_age, out);
             out.push(self.retention.is_some().into());
@@ -121,12 +123,12 @@ impl Preamble {
     fn decode(body: &[u8]) -> Option<Self> {
         let fields = &mut Fields(body);
         let mut preamble = Self {
-            segment_bytes: super::control::segment_bytes(fields)?,
+            segment_bytes: super::settings::segment_bytes(fields)?,
             segment_age: policy::decode_duration(fields)?,
             retention: fields.optional(policy::decode_retention)?,
             marks: Marks::default(),
         };
-        preamble.marks.merge_encoded(fields.0).map(|()| preamble)
+        preamble.marks.apply_encoded(fields.0).map(|()| preamble)
     }
 }
 
@@ -138,8 +140,10 @@ fn identity(sequence: u64, log_id: LogId, start: LogPoint) -> Identity {
 /// An object that is being put together.
 pub struct Draft {
     bytes: Vec<u8>,
+    format: Format,
     sequence: u64,
     identity: Identity,
+    frames_at: usize,
     pub end: LogPoint,
     /// The length and the end as of the last whole batch.
     whole: (usize, LogPoint),
@@ -147,6 +151,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(
+        format: Format,
         sequence: u64,
         log_id: LogId,
         start: LogPoint,
@@ -154,12 +159,20 @@ impl Draft {
         expected_bytes: u64,
     ) -> Self {
         let mut bytes = vec![0; LABEL_BYTES];
-        preamble.encode(&mut bytes);
+        preamble.encode(format, &mut bytes);
         // This only saves copies, so it may fail.
         let _ = bytes
             .try_reserve((expected_bytes + expected_bytes / 8).min(TARGET_BYTES as u64 * 9 / 8) as usize);
         let whole = (bytes.len(), start);
-        Self { bytes, sequence, identity: identity(sequence, log_id, start), end: start, whole }
+        Self {
+            frames_at: bytes.len(),
+            bytes,
+            format,
+            sequence,
+            identity: identity(sequence, log_id, start),
+            end: start,
+            whole,
+        }
     }
 
     pub fn push(&mut self, frame: Frame<'_>) -> Result<(), TryReserveError> {
@@ -179,7 +192,7 @@ impl Draft {
     }
 
     pub fn is_full(&self) -> bool {
-        self.whole.0 >= TARGET_BYTES
+        self.whole.0 >= self.frames_at + TARGET_BYTES
     }
 
     pub fn drop_unfinished_batch(&mut self) {
@@ -198,7 +211,7 @@ impl Draft {
         let extent = Extent { from, start, end, complete_ns, marks_known_from, bytes };
         let mut label = Vec::new();
         Label { sequence: self.sequence, log_id: self.identity.log_id, written_ns, extent: Some(extent) }
-            .encode(&mut label);
+            .encode(self.format, &mut label);
         self.bytes[..LABEL_BYTES].copy_from_slice(&label);
         (extent, self.bytes)
     }
@@ -219,7 +232,7 @@ impl Object {
     /// `label` is the one at the start of `bytes`.
     pub fn decode(label: Label, bytes: Vec<u8>) -> Option<Self> {
         let extent = label.extent.filter(|extent| extent.bytes == bytes.len() as u64)?;
-        let body = envelope::unwrap(PREAMBLE_MAGIC, &bytes[LABEL_BYTES..]).ok()?;
+        let body = envelope::unwrap(PREAMBLE_MAGIC, &bytes[LABEL_BYTES..]).ok()?.body;
         let (preamble, frames_at) =
             (Preamble::decode(body)?, LABEL_BYTES + envelope::HEADER_BYTES + body.len());
         let identity = identity(label.sequence, label.log_id, extent.start);
@@ -230,7 +243,7 @@ impl Object {
             let makes_sense = match header.kind {
                 Kind::Records => frame.lengths_add_up(),
                 Kind::Marks => {
-                    frame.mark().is_some_and(|(source, mark)| marks.try_raise(source, mark).is_some())
+                    frame.mark().is_some_and(|(source, mark)| marks.try_apply(source, mark).is_some())
                 }
                 Kind::Index => false,
             };
@@ -269,7 +282,7 @@ impl Object {
         let changes = self.frames().filter_map(|frame| frame.mark());
         changes
             .filter(|(_, mark)| mark.position <= position)
-            .for_each(|(source, mark)| marks.raise(source, mark));
+            .for_each(|(source, mark)| marks.apply(source, mark));
         marks
     }
 }
@@ -277,6 +290,6 @@ impl Object {
 /// What says that the objects before `sequence` were dropped on purpose.
 pub fn pruned_notice(sequence: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
-    envelope::wrap(PRUNED_MAGIC, &mut bytes, |body| body.extend(sequence.to_le_bytes()));
+    envelope::wrap(PRUNED_MAGIC, Format::One, &mut bytes, |body| body.extend(sequence.to_le_bytes()));
     bytes
 }

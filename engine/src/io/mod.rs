@@ -8,6 +8,7 @@ pub mod futex;
 pub mod listeners;
 pub mod process;
 pub mod stat;
+pub mod sync;
 pub mod thread;
 pub mod wait;
 

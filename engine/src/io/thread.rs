@@ -7,9 +7,31 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 
 /// Starts a thread that takes none of the host's signals.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    // The mask is inherited. Setting it from inside would leave a moment without it.
+    without_signals(|| Builder::new().name(name.to_owned()).spawn(work))
+}
+
+/// Runs `work` on every item, on up to 16 threads. Where the system gives no thread, this one does the work.
+pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    const THREADS: usize = 16;
+    let run = |share: &[T]| share.iter().map(&work).collect::<Vec<_>>();
+    std::thread::scope(|scope| {
+        let start = |share| {
+            let builder = Builder::new().name("firmlog-work".to_owned());
+            (share, without_signals(|| builder.spawn_scoped(scope, move || run(share))))
+        };
+        let started: Vec<_> = items.chunks(items.len().div_ceil(THREADS).max(1)).map(start).collect();
+        let finish = |(share, thread): (_, io::Result<std::thread::ScopedJoinHandle<'_, _>>)| match thread {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => run(share),
+        };
+        started.into_iter().flat_map(finish).collect()
+    })
+}
+
+/// A thread inherits the mask. Setting it from inside would leave a moment without it.
+fn without_signals<T>(spawn: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let previous = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let thread = Builder::new().name(name.to_owned()).spawn(work);
+    let thread = spawn();
     previous.thread_set_mask()?;
     thread
 }

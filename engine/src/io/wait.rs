@@ -10,6 +10,7 @@ pub const SLICE: Duration = Duration::from_millis(50);
 
 thread_local! {
     static IS_INTERRUPTED: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+    static CALLERS_DEADLINE: Cell<Deadline> = const { Cell::new(Deadline::NEVER) };
 }
 
 /// Runs `work` so that its waits, for durability, for room in the queue, for a lock or for records, ask
@@ -54,14 +55,30 @@ impl Deadline {
         remaining.into_iter().chain(IS_INTERRUPTED.get().map(|_| SLICE)).min()
     }
 
+    /// Runs `work` so that its waits for locks end with [`Error::Timeout`] at this deadline.
+    pub fn limit<T>(self, work: impl FnOnce() -> T) -> T {
+        struct Restore(Deadline);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CALLERS_DEADLINE.set(self.0);
+            }
+        }
+        let _restore = Restore(CALLERS_DEADLINE.replace(self));
+        work()
+    }
+
     pub fn has_passed(self) -> bool {
         self.slice() == Some(Duration::ZERO)
     }
 }
 
+pub fn check_deadline() -> Result<()> {
+    if CALLERS_DEADLINE.get().has_passed() { Err(Error::Timeout) } else { Ok(()) }
+}
+
 /// The host's code may run here, and may use the log.
 pub fn check_interrupt() -> Result<()> {
-    if IS_INTERRUPTED.get().is_some_and(|is_interrupted| is_interrupted()) {
+    if IS_INTERRUPTED.get().is_some_and(|is_interrupted| Deadline::NEVER.limit(is_interrupted)) {
         Err(Error::Interrupted)
     } else {
         Ok(())

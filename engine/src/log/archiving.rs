@@ -44,14 +44,14 @@ impl Log {
 
     /// The watermark: one past the last record that is in the archive. Without an archive it is 0.
     pub fn archived_position(&self) -> Result<u64> {
-        Ok(self.views.view()?.control().archiving.current.as_ref().map_or(0, |stored| stored.position))
+        Ok(self.views.view()?.settings().archiving.current.as_ref().map_or(0, |stored| stored.position))
     }
 
     /// The archive's part of [`Log::status`], cheap enough to poll. It fails once no fold through this
     /// handle can succeed any more: the log is fenced, or the handle has stopped.
     pub fn archive_status(&self) -> Result<Option<ArchiveStatus>> {
         let (views, view) = (&self.views, self.views.view()?);
-        view.control().check_not_fenced().and_then(|()| views.folder.check_running())?;
+        view.settings().check_not_fenced().and_then(|()| views.folder.check_running())?;
         views.archive_status(&view, views.folder.disk.now_ns(), &mut Vec::new())
     }
 

@@ -13,13 +13,15 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::core::commit::{self, Patience, Writer};
+use crate::core::read::load::Abandoned;
 use crate::core::read::views::Views;
 use crate::core::segment::search::Goal;
 use crate::core::store::folder::Folder;
-use crate::core::store::maintenance::Maintenance;
+use crate::core::upkeep::create::open_control;
 use crate::format::bookmark::Kind;
-use crate::io::disk::Disk;
+use crate::format::names;
 use crate::io::disk::linux::LinuxDisk;
+use crate::io::disk::{Access, Disk};
 use crate::io::wait::Deadline;
 use crate::io::{lock, thread};
 use crate::services::archive::archiver::Archiver;
@@ -60,12 +62,12 @@ impl Log {
     fn open_on(disk: Box<dyn Disk>, options: &Options) -> Result<Self> {
         let appends = options.mode == Mode::Append;
         let queue = appends.then(|| disk.queue(options.io)).transpose()?;
-        let folder = Arc::new(Folder::open(disk, appends && options.create)?);
+        let control = open_control(&*disk, Some(options).filter(|_| appends && options.create))?;
+        let folder = Arc::new(Folder::open(disk, control)?);
         if options.mode == Mode::Maintain {
-            let mut maintenance = Maintenance::begin(&folder)?;
-            if options.apply_to(&mut maintenance.control) {
-                maintenance.store()?;
-            }
+            // A handle that may not write learns that now.
+            folder.open_file(names::CONTROL, Access::Write)?;
+            folder.store_options(options)?;
         }
         let writer =
             queue.map(|(queue, reason)| Writer::open(folder.clone(), queue, reason, options)).transpose()?;
@@ -83,10 +85,11 @@ impl Log {
             archiver,
             keeper: Mutex::new(None),
         };
-        log.id = log.views.view()?.control().log_id;
+        log.id = log.views.view()?.settings().log_id;
         if appends {
             log.writing(|| consumers::rewind::rewind_past_the_end(&log.views))?;
         }
+        log.writer.iter().for_each(Writer::start_threads);
         log.keeper = Mutex::new(log.writer.as_ref().and_then(|writer| keeper::start(&log.views, writer)));
         Ok(log)
     }
@@ -167,7 +170,16 @@ impl Log {
     /// The durable mark of `source`, if it has one.
     pub fn mark(&self, source: &str) -> Result<Option<u64>> {
         batch::check_source(source)?;
-        self.views.with_view(|view| Ok(view.marks()?.get(source)))
+        self.views.with_view(|view| view.mark(source))
+    }
+
+    /// Removes the mark of `source`, and says whether there was one. It is durable when this returns.
+    /// A batch of that source that is retried afterwards is applied again.
+    pub fn delete_mark(&self, source: &str) -> Result<bool> {
+        match self.append_batch(Batch::<&[u8]> { mark: Some((source, None)), ..Batch::new(&[]) }) {
+            Err(Error::Conflict { .. }) => Ok(false),
+            deleted => deleted.map(|_| true),
+        }
     }
 
     /// A reader that starts at `position`, or at the earliest record.
@@ -180,9 +192,13 @@ impl Log {
         Ok(self.views.view()?.earliest_position())
     }
 
-    /// One past the last durable record.
+    /// One past the last durable record. It is cheap enough to poll, and never writes or waits for a lock.
     pub fn next_position(&self) -> Result<u64> {
-        Ok(self.views.view()?.next_position)
+        self.views.folder.check_open()?;
+        match self.writer.as_ref().map_or(Ok(None), |writer| writer.durable_end())? {
+            Some(end) => Ok(end),
+            None => Ok(self.views.view_with(Abandoned::Poll)?.next_position),
+        }
     }
 
     /// How many records after the next position a crashed writer left, and this handle may not recover.
@@ -192,7 +208,7 @@ impl Log {
 
     /// How many bytes of frames a segment takes before the next one starts.
     pub fn segment_bytes(&self) -> Result<u64> {
-        Ok(self.views.view()?.control().segment_bytes)
+        Ok(self.views.view()?.settings().segment_bytes)
     }
 
     /// The first record whose time by `clock` is at or after `when_ns`, or else the next position.
@@ -206,7 +222,7 @@ impl Log {
 
     /// Removes the oldest records. The new earliest position is durable when this returns.
     pub fn trim(&self, trim: Trim) -> Result<TrimReport> {
-        self.maintain("trim", || trim::trim(&self.views, trim))
+        self.maintain("trim", || trim::trim(&self.views, self.writer.as_deref(), trim))
     }
 
     /// Stores the policy, in place of any other. Whichever process is the writer runs it on its interval.
@@ -216,7 +232,7 @@ impl Log {
 
     /// The stored policy, even if it is paused.
     pub fn retention(&self) -> Result<Option<Retention>> {
-        Ok(self.views.view()?.control().retention.as_ref().map(|stored| stored.policy))
+        Ok(self.views.view()?.settings().retention.as_ref().map(|stored| stored.policy))
     }
 
     /// Removes the stored policy. From then on only [`Log::trim`] removes records.
@@ -272,7 +288,7 @@ impl Log {
         self.maintain("repair", || scrub::repair::accept_loss(&self.views, positions, dry_run))
     }
 
-    /// What the log holds, who writes to it and how. It reads the start of every segment.
+    /// What the log holds, who writes to it and how.
     pub fn status(&self) -> Result<Status> {
         self.views.folder.check_open()?;
         self.views.status(self.io, self.writer.as_ref().map_or(0, |writer| writer.commits()))

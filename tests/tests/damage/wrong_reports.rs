@@ -17,7 +17,10 @@ fn archiving(site: &Site, mode: Mode) -> Log {
 /// Scrubs, and runs `meanwhile` once the scrub has passed its first 256 KiB.
 fn scrub_around(log: &Log, meanwhile: impl FnOnce()) {
     let mut meanwhile = Some(meanwhile);
-    let progress = |_| ControlFlow::Continue(meanwhile.take().map_or((), |meanwhile| meanwhile()));
+    let progress = |_| {
+        meanwhile.take().into_iter().for_each(|meanwhile| meanwhile());
+        ControlFlow::Continue(())
+    };
     log.scrub_with(None, progress).unwrap();
     assert!(meanwhile.is_none());
 }

@@ -1,16 +1,21 @@
-//! The way to the drive. Whoever holds the one [`Output`] is the only thread that writes.
+//! The way to the drive. Whoever has the one [`Output`] is the only thread that writes records.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::time::Instant;
 
-use super::encoder::Encoder;
-use super::stage::{Backlog, Sink};
-use crate::Result;
+use super::encode::encoder::Encoder;
+use super::encode::stage::{Backlog, Sink};
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::Folder;
 use crate::core::store::live::LivePublisher;
-use crate::format::commit::SLOT_BYTES;
-use crate::format::{BLOCK_BYTES, Offset};
-use crate::io::disk::{Buffer, Queue, Write};
+use crate::core::store::presence::CHECK_INTERVAL;
+use crate::core::upkeep::prepare::SegmentFile;
+use crate::format::commit::{Commit, SLOT_BYTES};
+use crate::format::{BLOCK_BYTES, LogPoint, Offset, names};
+use crate::io::disk::{Buffer, Lock, Queue, Write};
+use crate::{Error, IoStatus, Result};
 
 /// Writing a block for the first time makes the sync commit file system metadata too, which doubles
 /// a small commit's time. So one in many writes zeros ahead for those that follow. For a commit
@@ -20,18 +25,21 @@ const BULK_COMMIT_BYTES: usize = 512 << 10;
 const COMMITS_PER_ZEROING: usize = 40;
 const MIN_ZEROS_BYTES: usize = 64 << 10;
 const MAX_ZEROS_BYTES: usize = 4 << 20;
+/// Each further attempt takes a reader who has locked the new file within microseconds.
+const SIGN_ATTEMPTS: usize = 8;
 
 pub struct Output {
+    folder: Arc<Folder>,
     queue: Box<dyn Queue>,
-    pub head: Option<HeadFile>,
-    pub live: LivePublisher,
-    /// The control file, which carries the writer's locks. Declared after the queue and the head,
-    /// so that it is dropped when nothing can write any more.
-    pub locks: LogFile,
-    /// How much this writer has committed. Preallocation grows with it, so a quiet log stays small.
-    pub committed_bytes: usize,
+    /// It carries the writer's sign. Declared after the queue, so that it is dropped when nothing can write any more.
+    live: LivePublisher,
+    /// When `live` was last seen to have its name. `None` until the sign is shown.
+    live_checked: Option<Instant>,
+    io: IoStatus,
+    /// How much this writer has committed.
+    committed_bytes: usize,
     /// The commit record that is being written, or was written last.
-    pub image: Vec<u8>,
+    image: Vec<u8>,
     writes: Vec<Write>,
     slot: Option<Buffer>,
     zeros: Option<Buffer>,
@@ -41,27 +49,36 @@ pub struct Output {
     failure: Option<io::Error>,
 }
 
-pub struct HeadFile {
-    pub named: LogFile,
-    /// Blocks before this have been written at least once.
-    pub written: Offset,
-}
-
 /// Where a commit's writes go.
 pub struct Cut {
+    target: Target,
     slot: Offset,
-    bytes: usize,
-    home_end: Offset,
-    allocated: Offset,
+    /// Blocks ahead of the frames, to be written with zeros.
+    zeros: std::ops::Range<Offset>,
+    pub bytes: usize,
+    pub end: LogPoint,
+    pub end_offset: Offset,
+}
+
+#[derive(Clone)]
+pub struct Target {
+    file: LogFile,
+    may_use_ring: bool,
+}
+
+impl Target {
+    pub fn of(segment: &SegmentFile) -> Self {
+        Self { file: segment.file.clone(), may_use_ring: segment.may_use_ring }
+    }
 }
 
 impl Output {
-    pub fn new(folder: &Folder, queue: Box<dyn Queue>, live: LivePublisher, locks: LogFile) -> Result<Self> {
+    pub fn new(folder: Arc<Folder>, queue: Box<dyn Queue>, io: IoStatus) -> Result<Self> {
         Ok(Self {
             queue,
-            head: None,
-            live,
-            locks,
+            live: LivePublisher::open(&*folder.disk)?,
+            live_checked: None,
+            io,
             committed_bytes: 0,
             image: Vec::new(),
             writes: Vec::new(),
@@ -70,61 +87,125 @@ impl Output {
             zeros: Some(folder.buffer(MAX_ZEROS_BYTES)?),
             spent: Vec::new(),
             failure: None,
+            folder,
         })
     }
 
+    /// Makes `last`, which is durable, the commit that the sign will come with.
+    pub fn show(&mut self, last: &Commit) {
+        self.image.clear();
+        last.encode(&mut self.image);
+    }
+
+    /// Takes the last commit's records out of the live state, once their segment is sealed.
+    pub fn withdraw(&mut self) -> Result<()> {
+        self.image.clear();
+        self.live.publish(&[])
+    }
+
+    /// Tells readers that a writer is alive, and that they can believe its notices.
+    pub fn show_sign(&mut self) -> Result<()> {
+        for _ in 0..SIGN_ATTEMPTS {
+            // The notice is true before the sign says to believe it. Followers that looked in between
+            // need a second wake-up.
+            self.live.set_io_status(&self.io).and_then(|()| self.live.publish(&self.image))?;
+            if self.live.is_current()? && self.live.try_sign(Lock::Live)? {
+                self.live_checked = Some(Instant::now());
+                return self.live.publish(&self.image);
+            }
+            // The file was removed, or a reader has a shared lock on it. That reader may keep the old one.
+            self.folder.remove(names::LIVE)?;
+            let old = std::mem::replace(&mut self.live, LivePublisher::open(&*self.folder.disk)?);
+            old.wake_all();
+        }
+        let holder = "a reader that keeps locking its live state".to_owned();
+        Err(Error::Locked { path: self.folder.disk.path().to_owned(), holder, pid: None })
+    }
+
     /// Takes everything that has been encoded, `bytes` in all, as the next commit.
-    pub fn cut(&mut self, encoder: &mut Encoder, backlog: &mut Backlog, bytes: usize) -> Cut {
-        let allocated = encoder.allocated;
+    pub fn cut(
+        &mut self,
+        encoder: &mut Encoder,
+        file: &mut SegmentFile,
+        backlog: &mut Backlog,
+        bytes: usize,
+    ) -> Cut {
+        let target = Target::of(file);
         let commit = encoder.cut(backlog, &mut self.image);
         self.writes.append(&mut backlog.full);
-        Cut { slot: commit.slot_offset(), bytes, home_end: commit.end_offset.block_start(), allocated }
+        let home_end = commit.end_offset.block_start();
+        let mut zeros = home_end..home_end;
+        if home_end > file.written {
+            let step = (COMMITS_PER_ZEROING * bytes).clamp(BULK_COMMIT_BYTES, MAX_ZEROS_BYTES);
+            let wanted =
+                if bytes < BULK_COMMIT_BYTES { self.committed_bytes.clamp(MIN_ZEROS_BYTES, step) } else { 0 };
+            file.written = (home_end + wanted).min(file.reserved).block_start();
+            zeros.end = file.written;
+        }
+        Cut {
+            target,
+            slot: commit.slot_offset(),
+            zeros,
+            bytes,
+            end: commit.end,
+            end_offset: commit.end_offset,
+        }
     }
 
     /// Writes the commit's blocks and its slot in one submission, syncs, and tells the readers.
-    pub fn commit(&mut self, cut: Cut) -> Result<()> {
-        let zeros = self.zeros_ahead(&cut);
-        let zeroing = zeros.is_some();
+    pub fn commit(&mut self, cut: &Cut) -> Result<()> {
+        let zeros = self.zeros.take_if(|_| !cut.zeros.is_empty());
+        let zeros = zeros.map(|buffer| Write {
+            buffer,
+            len: cut.zeros.end - cut.zeros.start,
+            offset: cut.zeros.start.0,
+        });
         let mut slot = self.slot.take().expect("the last commit gave it back");
         let len = self.image.len().next_multiple_of(BLOCK_BYTES);
         slot[..self.image.len()].copy_from_slice(&self.image);
         slot[self.image.len()..len].fill(0);
 
-        let head = self.head.as_ref().expect("there is a commit only where there is a head");
-        for write in
-            self.writes.drain(..).chain(zeros).chain([Write { buffer: slot, len, offset: cut.slot.0 }])
-        {
-            self.queue.push(&head.named.file, write);
+        let mut writes = std::mem::take(&mut self.writes);
+        for write in writes.drain(..).chain(zeros).chain([Write { buffer: slot, len, offset: cut.slot.0 }]) {
+            self.push(&cut.target, write);
         }
         // A sync covers only writes that have completed.
         while let Some(buffer) = self.pop() {
             self.spent.push(buffer);
         }
-        self.slot = self.spent.pop();
-        if zeroing {
+        (self.writes, self.slot) = (writes, self.spent.pop());
+        if !cut.zeros.is_empty() {
             self.zeros = self.spent.pop();
         }
         self.committed_bytes += cut.bytes;
 
-        let head = &self.head.as_ref().expect("as above").named;
         if let Some(error) = self.failure.take() {
-            return Err(head.failed("write to", error));
+            return Err(cut.target.file.failed("write to", error));
         }
-        head.sync()?;
+        cut.target.file.sync()?;
+        self.folder.synced.store(cut.end.position, Release);
+        self.publish()
+    }
+
+    fn publish(&mut self) -> Result<()> {
+        if self.live_checked.is_some_and(|checked| checked.elapsed() > CHECK_INTERVAL) {
+            self.live_checked = Some(Instant::now());
+            // Without space for a new file, readers have to make do with what the slots prove.
+            if !self.live.is_current()? && self.show_sign().is_ok() {
+                return Ok(());
+            }
+        }
         self.live.publish(&self.image)
     }
 
-    fn zeros_ahead(&mut self, cut: &Cut) -> Option<Write> {
-        let head = self.head.as_mut().filter(|head| cut.home_end > head.written)?;
-        let wanted = if cut.bytes < BULK_COMMIT_BYTES {
-            let step = (COMMITS_PER_ZEROING * cut.bytes).clamp(BULK_COMMIT_BYTES, MAX_ZEROS_BYTES);
-            self.committed_bytes.clamp(MIN_ZEROS_BYTES, step)
-        } else {
-            0
-        };
-        head.written = (cut.home_end + wanted).min(cut.allocated).block_start();
-        let len = head.written - cut.home_end;
-        Some(Write { buffer: self.zeros.take_if(|_| len > 0)?, len, offset: cut.home_end.0 })
+    /// Without its lock, a ring write could land after the next writer has recovered the file.
+    fn push(&mut self, target: &Target, write: Write) {
+        if target.may_use_ring {
+            return self.queue.push(&target.file.file, write);
+        }
+        let result = target.file.file.write_all_at(&write.buffer[..write.len], write.offset);
+        self.failure = self.failure.take().or(result.err());
+        self.spent.push(write.buffer);
     }
 
     fn pop(&mut self) -> Option<Buffer> {
@@ -138,6 +219,7 @@ impl Output {
 /// few chunks serve a batch of any size. The commit that follows waits for these writes.
 pub struct Stream<'a> {
     pub output: &'a mut Output,
+    pub target: Target,
     pub spare: &'a mut Vec<Buffer>,
 }
 
@@ -147,11 +229,10 @@ impl Sink for Stream<'_> {
             return;
         }
         let buffer = std::mem::replace(chunk, self.spare.pop().expect("one chunk is always left"));
-        let head = self.output.head.as_ref().expect("a batch goes in only where there is a head");
-        self.output.queue.push(&head.named.file, Write { buffer, len, offset: offset.0 });
+        self.output.push(&self.target, Write { buffer, len, offset: offset.0 });
         self.output.queue.start();
         if self.spare.is_empty() {
-            self.spare.extend(self.output.pop());
+            self.spare.extend(self.output.pop().or_else(|| self.output.spent.pop()));
         }
     }
 }

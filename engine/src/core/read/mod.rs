@@ -6,6 +6,8 @@ pub mod reader;
 pub mod views;
 
 mod download;
+pub mod load;
+mod marks;
 mod seek;
 mod segments;
 pub mod view;

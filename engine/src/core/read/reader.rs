@@ -148,8 +148,11 @@ impl Reader {
         let deadline = Deadline::after(timeout);
         let mut has_slept = false;
         loop {
-            if let Some(ready) = self.poll()? {
-                return Ok(ready);
+            match deadline.limit(|| self.poll()) {
+                Ok(Some(ready)) => return Ok(ready),
+                // Another process is recovering the log, and has taken too long.
+                Ok(None) | Err(Error::Timeout) => {}
+                Err(error) => return Err(error),
             }
             if deadline.has_passed() {
                 return Ok(false);
@@ -158,7 +161,7 @@ impl Reader {
                 download.sleep(deadline)?;
                 continue;
             }
-            self.view.control().check_not_fenced()?;
+            self.view.settings().check_not_fenced()?;
             if std::mem::replace(&mut has_slept, true) {
                 check_interrupt()?;
             }
@@ -178,7 +181,7 @@ impl Reader {
             }
             match &self.download {
                 Some(download) => download.listen(context.waker().clone()),
-                None => self.view.control().check_not_fenced()?,
+                None => self.view.settings().check_not_fenced()?,
             }
             Poll::Pending
         })
@@ -248,7 +251,7 @@ impl Reader {
         let taken = match self.trimmed.as_mut().filter(|trimmed| trimmed.holds(position)) {
             Some(trimmed) => trimmed.take(&mut position),
             None => {
-                let gap = self.view.control().gaps.next_from(position).expect("the limit is a gap");
+                let gap = self.view.settings().gaps.next_from(position).expect("the limit is a gap");
                 (position, self.cursor) = (gap.end.min(self.view.next_position), None);
                 Err(Error::Gap { positions: self.position..position })
             }
@@ -289,7 +292,7 @@ impl Reader {
             download.listen(signal.into());
         } else if !ready && !self.is_finished() {
             self.views.folder.check_running()?;
-            self.view.control().check_not_fenced()?;
+            self.view.settings().check_not_fenced()?;
         }
         Ok(ready)
     }
@@ -360,7 +363,7 @@ impl Reader {
 
     fn advance_in_log(&mut self) -> Result<bool> {
         self.view = self.views.view()?;
-        let gap = self.view.control().gaps.next_from(self.position);
+        let gap = self.view.settings().gaps.next_from(self.position);
         self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view.next_position);
         if self.position >= self.view.next_position {
             return Ok(false);
@@ -374,8 +377,8 @@ impl Reader {
 
     fn load(&mut self) -> Result<()> {
         if let Some(cursor) = &mut self.cursor {
-            if let Some(head) = &self.view.head {
-                cursor.extend(head);
+            if let Some(last) = &self.view.last_commit {
+                cursor.extend(last);
             }
             if cursor.advance()? {
                 self.checked_fills = cursor.window.fills;

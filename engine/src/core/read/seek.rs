@@ -112,9 +112,8 @@ impl View {
     /// The start of the last segment before which nothing meets `goal`, but no less than `from`.
     /// A damaged segment is in the way only if the answer may lie in it.
     fn skip_segments(&self, from: u64, goal: Goal) -> Result<u64> {
-        let control = self.control();
-        if let Some(head) = control.head.filter(|head| goal.lies_after(&head.segment.start)) {
-            return Ok(from.max(head.segment.start.position));
+        if let Some(active) = self.active.filter(|active| goal.lies_after(&active.segment.start)) {
+            return Ok(from.max(active.segment.start.position));
         }
         let sealed = self.sealed()?;
         let (mut from, mut candidates) = (from, &sealed[sealed.partition_point(|&first| first <= from)..]);

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::view::View;
+use crate::core::recovery::examine::ended_at;
 use crate::core::segment::window::Window;
 use crate::core::segment::{Segment, slots};
 use crate::format::commit::Commit;
-use crate::format::marks::Marks;
 use crate::format::names;
+use crate::format::root::Active;
 use crate::io::disk::Access;
 use crate::io::lock;
 use crate::{Error, Result};
@@ -16,11 +17,13 @@ use crate::{Error, Result};
 /// Seals take up to 8 KiB each.
 const CACHED_SEALS: usize = 256;
 
-/// What a handle has learned about sealed segments, for all of its views.
+/// What a handle has learned about sealed segments. It outlives rolls, so a reader lists the folder rarely.
 #[derive(Default)]
 pub struct SegmentCache {
     /// By first position and the identity of the file, which a repair may replace.
     seals: Mutex<BTreeMap<(u64, u64), Arc<Commit>>>,
+    /// The last listing of first positions, and where its last segment ends.
+    listing: Mutex<Option<(Arc<[u64]>, u64)>>,
 }
 
 impl View {
@@ -30,41 +33,86 @@ impl View {
 
     /// The first positions of the sealed segments whose files exist.
     pub fn sealed(&self) -> Result<&[u64]> {
-        let layout = &*self.layout;
-        if let Some(sealed) = layout.sealed.get() {
+        if let Some(sealed) = self.layout.sealed.get() {
             return Ok(sealed);
         }
-        let mut sealed = self.folder.list_segments()?;
-        sealed.retain(|first| (layout.control.first_segment..layout.control.sealed_end()).contains(first));
-        Ok(layout.sealed.get_or_init(|| sealed))
+        let positions = self.settings().first_segment..self.root().sealed_end();
+        let mut sealed = self.folder.list_segments(self.root())?;
+        sealed.retain(|first| positions.contains(first));
+        let sealed = self.layout.sealed.get_or_init(|| sealed.into());
+        *lock(&self.caches.segments.listing) = Some((sealed.clone(), positions.end));
+        Ok(sealed)
     }
 
     /// The segment that holds `position`, which is before the view's end.
     pub fn segment_at(&self, position: u64) -> Result<Segment> {
-        let control = self.control();
-        if position >= control.sealed_end() {
-            return self.head_segment().and_then(|head| {
-                if position < head.commit.end.position {
-                    return Ok(head);
-                }
-                Err(head
-                    .file
-                    .corrupt(head.commit.end.position..self.next_position, "its last commits are gone"))
-            });
+        if position >= self.active_start() {
+            let active = self.active_segment()?;
+            if position >= active.commit.end.position {
+                let positions = active.commit.end.position..self.next_position;
+                return Err(active.file.corrupt(positions, "its last commits are gone"));
+            }
+            return Ok(active);
         }
-        let sealed = self.sealed()?;
-        let after = sealed.partition_point(|&first| first <= position);
-        let bound = sealed.get(after).copied().unwrap_or(control.sealed_end());
-        let Some(&first) = sealed[..after].last() else {
-            return Err(self.missing(control.first_segment, bound));
+        if let Some(predecessor) = self.root().active.filter(|_| position >= self.root().sealed_end()) {
+            return self.predecessor_segment(predecessor);
+        }
+        // A reader that goes on from one segment to the next needs no listing, and most others no new one.
+        let is_sealed = |segment: &Segment| segment.commit.sealed && !segment.commit.is_salvaged();
+        if self.layout.sealed.get().is_none() {
+            let listing = lock(&self.caches.segments.listing).clone().filter(|(_, end)| position < *end);
+            let guess = match listing {
+                Some((starts, end)) => self.sealed_among(&starts, end, position),
+                None => self.sealed_among(&[position], self.root().sealed_end(), position),
+            };
+            if let Some(segment) = guess.ok().filter(is_sealed) {
+                return Ok(segment);
+            }
+        }
+        self.sealed_among(self.sealed()?, self.root().sealed_end(), position)
+    }
+
+    /// Makes the next look at any segment go to the drive.
+    pub fn forget_seals(&self) {
+        lock(&self.caches.segments.seals).clear();
+    }
+
+    pub(super) fn active_segment(&self) -> Result<Segment> {
+        match (self.active.map(|active| self.open_unsealed(active)).transpose()?.flatten(), &self.last_commit)
+        {
+            (Some(file), Some(commit)) => Ok(Segment { file, commit: commit.clone() }),
+            _ => Err(self.missing(self.active_start(), self.next_position)),
+        }
+    }
+
+    /// The root's active segment, while the log has gone on into the next.
+    pub(super) fn predecessor_segment(&self, predecessor: Active) -> Result<Segment> {
+        let missing = || self.missing(predecessor.segment.start.position, self.active_start());
+        let file = self.open_unsealed(predecessor)?.ok_or_else(missing)?;
+        if self.predecessor.get().is_none() {
+            let successor = self.last_commit.as_ref().ok_or_else(missing)?;
+            let end_offset = successor.roll.ok_or_else(missing)?.predecessor_end;
+            let found = ended_at(predecessor, Some(file.clone()), end_offset, successor.segment.start)?;
+            self.predecessor.get_or_init(|| Arc::new(found.last));
+        }
+        Ok(Segment { file, commit: self.predecessor.get().expect("it was just read").clone() })
+    }
+
+    /// `starts` are the first positions of segments, of which the last ends at `end`.
+    fn sealed_among(&self, starts: &[u64], end: u64, position: u64) -> Result<Segment> {
+        let after = starts.partition_point(|&first| first <= position);
+        let bound = starts.get(after).copied().unwrap_or(end);
+        let Some(&first) = starts[..after].last().filter(|&&first| first >= self.settings().first_segment)
+        else {
+            return Err(self.missing(self.settings().first_segment, bound));
         };
-        let file = self.folder.find_file(&names::segment(first), Access::Read)?;
+        let file = self.folder.find_segment(first, self.root().unnamed_nonce(first), Access::Read)?;
         let file = file.ok_or_else(|| self.missing(first, bound))?;
         let key = (first, file.metadata()?.identity);
-        let cached = lock(&self.segments.seals).get(&key).cloned();
+        let cached = lock(&self.caches.segments.seals).get(&key).cloned();
         let commit = match cached {
             Some(commit) => commit,
-            None => self.remember(key, slots::read_final(&file, control.log_id, first, bound)?),
+            None => self.remember(key, slots::read_final(&file, self.settings().log_id, first, bound)?),
         };
         if position >= commit.end.position {
             return Err(self.missing(commit.end.position, bound));
@@ -72,49 +120,10 @@ impl View {
         Ok(Segment { file, commit })
     }
 
-    /// Every mark as of the self.
-    pub fn marks(&self) -> Result<&Marks> {
-        if let Some(marks) = self.mark_table.get() {
-            return Ok(marks);
-        }
-        let control = self.control();
-        let mut marks = control.marks.clone();
-        let newest = self.head.as_ref().and_then(|head| head.marks_offset);
-        let is_complete = match control.head.filter(|head| newest >= Some(head.marks_from)) {
-            Some(head) => match self.proven_offset {
-                Some(end) => self.head_segment()?.scan_marks(head.marks_from..end, &mut marks)?,
-                None => self.head_segment()?.merge_marks(head.marks_from, &mut marks)?,
-            },
-            None => true,
-        };
-        if !is_complete && !control.marks_lost && self.writer.is_some() {
-            let cause = "a change to the marks cannot be read; the live writer still has them all, and stores \
-                         them again when it closes or starts a new segment";
-            return Err(self.head_segment()?.file.corrupt(0..0, cause));
-        }
-        if control.marks_lost || !is_complete {
-            return Err(Error::marks_lost(self.folder.disk.path()));
-        }
-        Ok(self.mark_table.get_or_init(|| marks))
-    }
-
-    /// Makes the next look at any segment go to the drive.
-    pub fn forget_seals(&self) {
-        lock(&self.segments.seals).clear();
-    }
-
-    fn head_segment(&self) -> Result<Segment> {
-        let first = self.control().sealed_end();
-        match (self.open_head()?, &self.head) {
-            (Some(file), Some(commit)) => Ok(Segment { file, commit: commit.clone() }),
-            _ => Err(self.missing(first, self.next_position)),
-        }
-    }
-
     fn remember(&self, key: (u64, u64), commit: Commit) -> Arc<Commit> {
         let commit = Arc::new(commit);
-        if commit.sealed {
-            let mut seals = lock(&self.segments.seals);
+        if commit.sealed && !commit.is_salvaged() {
+            let mut seals = lock(&self.caches.segments.seals);
             if seals.len() == CACHED_SEALS {
                 seals.pop_first();
             }

@@ -2,15 +2,22 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::follow::Watcher;
-use super::segments::SegmentCache;
-use super::view::{Abandoned, Loader, View};
+use super::load::{Abandoned, Loader};
+use super::view::{Caches, View};
 use crate::core::store::folder::Folder;
 use crate::core::store::live::Word;
 use crate::core::store::presence::CHECK_INTERVAL;
 use crate::io::lock;
+use crate::io::wait::{SLICE, check_interrupt};
 use crate::{Error, Options, Result};
+
+/// How often work starts over because files went away under it.
+const ATTEMPTS: usize = 100;
+/// A writer that is paused must not hold up a trim or a status for longer.
+const RECORDING_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Views {
     pub folder: Arc<Folder>,
@@ -19,7 +26,7 @@ pub struct Views {
     pub earliest_position: AtomicU64,
     pub read_unproven: bool,
     latest: Mutex<Option<Arc<View>>>,
-    segments: Arc<SegmentCache>,
+    caches: Arc<Caches>,
 }
 
 impl Views {
@@ -30,7 +37,7 @@ impl Views {
             earliest_position: AtomicU64::new(0),
             read_unproven: options.read_unproven,
             latest: Mutex::default(),
-            segments: Arc::default(),
+            caches: Arc::default(),
         }
     }
 
@@ -38,14 +45,14 @@ impl Views {
         self.view_with(Abandoned::Recover)
     }
 
-    /// The holder of the maintenance lock must not ask for a recovery, which would wait for that lock.
+    /// Whoever is changing the settings must not ask for a recovery, which in format 1 needs the same lock.
     pub fn view_with(&self, abandoned: Abandoned) -> Result<Arc<View>> {
         self.folder.check_open()?;
         self.folder.check_presence_after(CHECK_INTERVAL)?;
         let previous = lock(&self.latest).clone();
         let view = Loader {
             folder: &self.folder,
-            segments: &self.segments,
+            caches: &self.caches,
             previous,
             abandoned,
             read_unproven: self.read_unproven,
@@ -58,26 +65,49 @@ impl Views {
 
     /// Runs `work` on the current view.
     pub fn with_view<T>(&self, work: impl Fn(&View) -> Result<T>) -> Result<T> {
-        self.with_steady_view(work, |result| matches!(result, Err(Error::Corrupt { .. })))
+        self.with_steady_view(work, |result| match result {
+            Err(error @ Error::Corrupt { .. }) => Some(error.to_string()),
+            _ => None,
+        })
     }
 
-    /// A file that a trim or a roll took away meanwhile looks damaged, so `work` runs again unless
-    /// the files have stayed as they were.
+    /// A file that a trim took away meanwhile looks damaged, so `work` runs again. Damage that the next
+    /// attempt meets too is real, and so is damage while the files stay as they were.
     pub fn with_steady_view<T>(
         &self,
         work: impl Fn(&View) -> Result<T>,
-        saw_damage: impl Fn(&Result<T>) -> bool,
+        damage: impl Fn(&Result<T>) -> Option<String>,
     ) -> Result<T> {
-        let mut view = self.view()?;
-        loop {
+        let (mut view, mut last_damage) = (self.view()?, None);
+        for _ in 1..ATTEMPTS {
             let result = work(&view);
-            if !saw_damage(&result) {
+            let damage = damage(&result);
+            if damage.is_none() {
                 return result;
             }
             let before = std::mem::replace(&mut view, self.view()?);
-            if !before.may_have_lost_files(&view) {
+            let is_repeated = std::mem::replace(&mut last_damage, damage) == last_damage
+                && before.earliest_position() == view.earliest_position()
+                && before.root().marks == view.root().marks;
+            if is_repeated || !before.may_have_lost_files(&view) {
                 return result;
             }
+            check_interrupt()?;
         }
+        work(&view)
+    }
+
+    /// Waits briefly until a live writer has recorded its last roll, which it does in the background. Only
+    /// then can a trim remove the segment before.
+    pub fn await_recorded_roll(&self) -> Result<()> {
+        let (started, mut view) = (Instant::now(), self.view()?);
+        let start = view.active_start();
+        while view.root().sealed_end() < start && view.writer.is_some() && self.folder.disk.allows_threads() {
+            let Some(left) = RECORDING_PATIENCE.checked_sub(started.elapsed()) else { break };
+            self.folder.sleep(Word::Generation, view.glance, Some(left.min(SLICE)))?;
+            check_interrupt()?;
+            view = self.view()?;
+        }
+        Ok(())
     }
 }

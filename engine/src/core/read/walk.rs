@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use super::view::View;
 use crate::core::segment::Segment;
-use crate::core::segment::search::Goal;
+use crate::core::segment::scanner::{Check, Content, Scanner};
 use crate::core::segment::window::Window;
-use crate::format::commit::FRAMES_START;
-use crate::format::frame::{Frame, Kind};
-use crate::services::archive::chain::no_memory;
+use crate::format::frame::{Frame, Header, Kind};
 use crate::{Error, Result};
 
 pub enum Step<'a> {
@@ -25,7 +23,7 @@ impl View {
     pub fn walk(&self, wanted: Range<u64>, visit: Visit<'_>) -> Result<()> {
         let mut window = self.window();
         // One early, because a batch that only sets a mark lies right behind the record before it.
-        let mut next = wanted.start.saturating_sub(1).max(self.control().first_segment);
+        let mut next = wanted.start.saturating_sub(1).max(self.settings().first_segment);
         while next < wanted.end {
             next = match self.segment_at(next) {
                 Ok(segment) => {
@@ -53,43 +51,32 @@ fn walk_segment(
 ) -> Result<()> {
     let (commit, mut part) = (&*segment.commit, Vec::new());
     window.clear();
-    let (mut at, mut position) = (FRAMES_START, commit.segment.start.position);
-    if from > position
-        && let Some(stride) = segment.find_stride(window, from, Goal::Any)?
-    {
-        (at, position) = (stride.entry.offset, stride.entry.start.position);
-    }
-    while at < commit.end_offset && position <= wanted.end {
-        let header = segment.header(window, at)?.filter(|(header, _)| header.position == position);
-        let Some((header, binding)) = header else {
-            let next = segment.next_header(window, at, position, &mut |_| Ok(()))?;
-            report(position..next.1, wanted, segment.damage(window, at, position..next.1), visit)?;
-            (at, position) = next;
-            continue;
-        };
+    let mut scanner = Scanner::near(segment, window, from)?;
+    let check = |header: &Header| {
         let is_wanted = match header.kind {
-            Kind::Records => position.max(wanted.start) < header.next_position().min(wanted.end),
-            Kind::Marks => position >= wanted.start && (position < wanted.end || !header.continues),
+            Kind::Records => header.position.max(wanted.start) < header.next_position().min(wanted.end),
+            Kind::Marks => {
+                header.position >= wanted.start && (header.position < wanted.end || !header.continues)
+            }
             Kind::Index => false,
         };
-        if is_wanted {
-            let body = binding.verify(window.get(segment, at, header.frame_bytes())?);
-            match body.map(|body| Frame { header, body }).filter(Frame::lengths_add_up) {
-                Some(frame) => {
-                    let frame = frame.within(wanted.clone(), &mut part);
-                    visit(Step::Frame(frame.map_err(|_| no_memory(&segment.file.path))?))?
-                }
-                None => {
-                    let lost = position..header.next_position();
-                    report(lost.clone(), wanted, segment.damage(window, at, lost), visit)?;
-                }
-            }
+        if is_wanted { Check::Everything } else { Check::Skip }
+    };
+    while scanner.at < commit.end_offset && scanner.position <= wanted.end {
+        let stretch = scanner.step_or_search(segment, window, check, &mut |_| Ok(()))?;
+        if let Some(frame) = stretch.frame(window) {
+            let frame = frame
+                .within(wanted.clone(), &mut part)
+                .map_err(|_| Error::out_of_memory(&segment.file.path))?;
+            visit(Step::Frame(frame))?;
+        } else if let Content::Damaged = stretch.content {
+            let damage = segment.damage(window, stretch.bytes.start, stretch.positions.clone());
+            report(stretch.positions, wanted, damage, visit)?;
         }
-        (at, position) = (at + header.frame_bytes(), header.next_position());
     }
-    if position < commit.end.position {
-        let lost = position..commit.end.position;
-        report(lost.clone(), wanted, segment.damage(window, at, lost), visit)?;
+    if scanner.position < commit.end.position {
+        let lost = scanner.position..commit.end.position;
+        report(lost.clone(), wanted, segment.damage(window, scanner.at, lost), visit)?;
     }
     Ok(())
 }

@@ -1,5 +1,9 @@
-//! Recovery after an unclean stop: find the head's last whole commit, make it durable again, and
-//! seal the segment there. It needs no free space, and a crash at any step only makes it start over.
+//! Recovery after an unclean stop: find the last whole commit, and make it durable again.
+//!
+//! After a failed sync, bytes can be readable and not on the drive, and a later process cannot tell that from
+//! a kill. So the last commit has to be written again. A new writer copies it into the prepared segment with
+//! one sync (see `commit::opening`). This module has the other way, which works in every case: it rewrites the
+//! commit in place and seals its segment. That needs no free space, and a crash only makes it start over.
 
 pub mod examine;
 pub mod rewrite;
@@ -7,62 +11,107 @@ mod verdict;
 
 use std::sync::Arc;
 
-use self::examine::examine;
+use self::examine::{Files, Found, NextFile, Tail, examine};
 use crate::Result;
-use crate::core::segment::{Segment, slots};
-use crate::core::store::locks;
-use crate::core::store::maintenance::Maintenance;
-use crate::format::commit::Commit;
-use crate::format::control::Head;
+use crate::core::store::control::Update;
+use crate::core::store::folder::Folder;
+use crate::core::store::live::LivePublisher;
+use crate::core::store::locks::{self, PATIENCE};
+use crate::core::upkeep::Upkeep;
+use crate::format::marks::Marks;
 use crate::format::names;
+use crate::format::root::Root;
 use crate::io::disk::{Access, Lock};
 
-/// Recovers the log if a writer left it open and is gone.
-pub fn recover_if_abandoned(maintenance: &mut Maintenance<'_>) -> Result<()> {
-    match maintenance.control.head {
-        Some(head) if head.open && maintenance.folder.live_writer()?.is_none() => recover(maintenance, head),
-        _ => Ok(()),
-    }
+pub fn open_files(folder: &Folder, root: &Root, access: Access) -> Result<Files> {
+    let active = root.active.map(|active| {
+        let first_position = active.segment.start.position;
+        folder.find_segment(first_position, root.unnamed_nonce(first_position), access)
+    });
+    let next = root.next.map(|next| folder.find_file(&names::prepared(next.nonce), access));
+    Ok(Files { active: active.transpose()?.flatten(), next: next.transpose()?.flatten() })
 }
 
-/// Seals the head, which no writer has.
-pub fn recover(maintenance: &mut Maintenance<'_>, head: Head) -> Result<()> {
-    let folder = maintenance.folder;
-    let name = names::segment(head.segment.start.position);
-    let file = folder.find_file(&name, Access::Write)?;
-    if let Some(file) = &file {
-        // A killed writer's queued writes can still land. They hold this lock until they have.
-        locks::acquire(file, Lock::InFlight)?;
-        rewrite::finish_patch(maintenance, file)?;
-    }
-    let findings = examine(&maintenance.control, head, file.as_ref())?;
-    let mut marks_complete = findings.is_certain || !head.open;
-    let last = match file {
-        Some(file) => {
-            rewrite::unproven_blocks(maintenance, &file, &findings.last)?;
-            let segment = Segment { file: file.clone(), commit: Arc::new(findings.last.clone()) };
-            marks_complete &= segment.merge_marks(head.marks_from, &mut maintenance.control.marks)?;
-            slots::seal(folder, &file, findings.last)?
-        }
-        None => findings.last,
+/// Finds out how the log ends, once nothing can change that any more.
+pub fn settle(upkeep: &Upkeep) -> Result<Tail> {
+    let state = &upkeep.state;
+    let files = open_files(&state.folder, &state.root, Access::Write)?;
+    // A killed writer's queued writes can still land. They hold this lock until they have.
+    files
+        .active
+        .iter()
+        .chain(&files.next)
+        .try_for_each(|file| locks::outwait(file, Lock::InFlight, Some(PATIENCE)))?;
+    rewrite::finish_patch(state, &files)?;
+    examine(state, files)
+}
+
+/// Seals the active segment of a closed log, if it `is_wanted`. It does nothing if someone else has the root.
+pub fn seal_closed(folder: &Arc<Folder>, is_wanted: impl FnOnce(&Found) -> bool) -> Result<()> {
+    let Some(state) = Update::try_of_root(folder)?.ok().filter(|state| !state.root.is_in_use()) else {
+        return Ok(());
     };
-    maintenance.control.marks_lost |= !marks_complete;
-    let has_used_scratch = maintenance.control.patch.is_some();
-    retire(maintenance, &last)?;
-    if has_used_scratch {
-        rewrite::wipe_scratch(maintenance)?;
+    let mut upkeep = Upkeep::new(state)?;
+    let tail = settle(&upkeep)?;
+    if tail.newest.as_ref().is_some_and(is_wanted) {
+        return put_to_rest(&mut upkeep, tail);
     }
-    // Followers may have records to read that the writer did not live to announce.
-    folder.vital(maintenance.live.publish(&[]))
+    // Loading the root and the marks may have found damage to mend, or to put on record.
+    upkeep.store_marks(&Marks::default()).and_then(|()| upkeep.record())
 }
 
-/// Makes the control file move past the head, whose seal `last` is durable.
-pub fn retire(maintenance: &mut Maintenance<'_>, last: &Commit) -> Result<()> {
-    maintenance.control.retire_head(last);
-    maintenance.store()?;
-    // It may have been trimmed already, or be empty, and then the next segment wants its name.
-    if !last.has_records() || maintenance.control.first_segment >= last.end.position {
-        maintenance.folder.remove(&names::segment(last.segment.start.position))?;
+/// Seals every segment that is not sealed, and leaves the log at rest.
+pub fn recover(upkeep: &mut Upkeep) -> Result<()> {
+    let tail = settle(upkeep)?;
+    put_to_rest(upkeep, tail)
+}
+
+fn put_to_rest(upkeep: &mut Upkeep, tail: Tail) -> Result<()> {
+    seal_all(upkeep, tail)?;
+    upkeep.remove_strays()?;
+    // Followers may have records to read that the writer did not live to announce.
+    let folder = &upkeep.state.folder;
+    folder.vital(LivePublisher::open(&*folder.disk)?.publish(&[]))
+}
+
+pub fn seal_all(upkeep: &mut Upkeep, tail: Tail) -> Result<()> {
+    let Tail { predecessor, newest, next } = tail;
+    let is_next = matches!(next, NextFile::Used);
+    // The predecessor has an unproven commit only if nothing is known about its successor.
+    for (found, in_next) in [(&predecessor, false), (&newest, is_next)] {
+        if let Some(Found { file: Some(file), last, .. }) = found {
+            rewrite::unproven_blocks(&mut upkeep.state, file, last, in_next)?;
+        }
     }
-    Ok(())
+    let has_used_scratch = upkeep.state.root.patch.take().is_some();
+    let mut changes = Marks::default();
+    predecessor.map_or(Ok(()), |found| seal(upkeep, found, &mut changes))?;
+    match (newest, is_next) {
+        (Some(found), true) => {
+            upkeep.note_start(found.entry.segment);
+            seal(upkeep, found, &mut changes)?;
+        }
+        (newest, _) => {
+            upkeep.discard_next();
+            newest.map_or(Ok(()), |found| seal(upkeep, found, &mut changes))?;
+        }
+    }
+    upkeep.store_marks(&changes)?;
+    upkeep.record()?;
+    if has_used_scratch { rewrite::wipe_scratch(&upkeep.state) } else { Ok(()) }
+}
+
+fn seal(upkeep: &mut Upkeep, found: Found, changes: &mut Marks) -> Result<()> {
+    changes_to_marks(upkeep, &found)?.iter().for_each(|(source, change)| changes.note(source, change));
+    upkeep.seal(found.file, &found.last)
+}
+
+/// The changes in `found` that the root does not have. If damage hides some, that goes on record.
+pub fn changes_to_marks(upkeep: &mut Upkeep, found: &Found) -> Result<Marks> {
+    let read = found.segment().map(|segment| segment.changes_to_marks(found.entry.marks_from));
+    let (changes, are_all) = read.transpose()?.unwrap_or((Marks::default(), true));
+    if !are_all || found.entry.open && !found.is_certain {
+        upkeep.note_lost_marks();
+    }
+    Ok(changes)
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::Segment;
+use super::scanner::{Check, Content, Scanner};
 use super::search::{Goal, Stride};
 use super::window::Window;
-use crate::format::commit::{Commit, FRAMES_START};
+use crate::format::commit::Commit;
 use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
 use crate::format::{BLOCK_BYTES, Offset};
@@ -20,8 +21,8 @@ pub struct Cursor {
     pub window: Window,
     /// Of the record that `take` returns next.
     pub position: u64,
-    /// The first frame that has not been opened or skipped, and the position there.
-    next_frame: (Offset, u64),
+    /// The first frame that has not been opened or skipped.
+    next_frame: Scanner,
     open: Option<OpenFrame>,
 }
 
@@ -36,8 +37,8 @@ impl Cursor {
     /// A cursor at the segment's start.
     pub fn new(segment: Segment, mut window: Window) -> Self {
         window.clear();
-        let position = segment.commit.segment.start.position;
-        Self { segment, window, position, next_frame: (FRAMES_START, position), open: None }
+        let next_frame = Scanner::at_start(&segment);
+        Self { segment, window, position: next_frame.position, next_frame, open: None }
     }
 
     /// Moves to the first stride that may meet `goal` at `from` or later, and there to no earlier than `from`.
@@ -45,7 +46,8 @@ impl Cursor {
         self.open = None;
         let Some(stride) = self.segment.find_stride(&mut self.window, from, goal)? else { return Ok(None) };
         let first = stride.entry.start.position;
-        (self.position, self.next_frame) = (from.max(first), (stride.entry.offset, first));
+        (self.position, self.next_frame) =
+            (from.max(first), Scanner { at: stride.entry.offset, position: first });
         // A guess at how far in the record ends, so that one read usually does.
         let bytes = (stride.end_offset - stride.entry.offset) as u64;
         let guess = bytes * (self.position - first + 1) / (stride.end.position - first);
@@ -57,7 +59,7 @@ impl Cursor {
 
     /// Goes back to the start of the stride that `seek` has just found.
     pub fn rewind(&mut self) {
-        self.position = self.next_frame.1;
+        self.position = self.next_frame.position;
     }
 
     /// Goes on into `commit`, if it is a later one of the same segment.
@@ -80,19 +82,18 @@ impl Cursor {
             if self.position >= self.segment.commit.end.position {
                 return Ok(false);
             }
-            let (at, position) = self.next_frame;
-            let header = self.segment.header(&mut self.window, at)?;
-            let Some((header, binding)) = header.filter(|(header, _)| header.position == position) else {
-                self.skip_damage()?;
-                continue;
-            };
-            if header.next_position() > self.position {
-                if binding.verify(self.window.get(&self.segment, at, header.frame_bytes())?).is_none() {
-                    return Err(self.segment.damage(&self.window, at, position..header.next_position()));
+            let (mut scanner, wanted) = (self.next_frame, self.position);
+            let check =
+                |header: &Header| if header.next_position() > wanted { Check::Checksum } else { Check::Skip };
+            let stretch = scanner.step_or_search(&self.segment, &mut self.window, check, &mut |_| Ok(()))?;
+            match stretch.content {
+                Content::Intact(header) => self.open_at_position(header, stretch.bytes.start)?,
+                Content::Damaged if stretch.positions.end > wanted => {
+                    return Err(self.segment.damage(&self.window, stretch.bytes.start, stretch.positions));
                 }
-                self.open_at_position(header, at)?;
+                Content::Damaged | Content::Skipped => {}
             }
-            self.next_frame = (at + header.frame_bytes(), header.next_position());
+            self.next_frame = scanner;
         }
         Ok(true)
     }
@@ -127,18 +128,6 @@ impl Cursor {
                 return Err(self.segment.file.corrupt(positions, cause));
             }
         }
-        Ok(())
-    }
-
-    /// Moves past a bad header. It is an error if the wanted record went with it.
-    #[cold]
-    fn skip_damage(&mut self) -> Result<()> {
-        let (at, first_lost) = self.next_frame;
-        let next = self.segment.next_header(&mut self.window, at, first_lost, &mut |_| Ok(()))?;
-        if next.1 > self.position {
-            return Err(self.segment.damage(&self.window, at, first_lost..next.1));
-        }
-        self.next_frame = next;
         Ok(())
     }
 }

@@ -1,50 +1,49 @@
-//! Collecting the changes to marks that a segment has and the control file may not.
-
-use std::ops::Range;
+//! Collecting the changes to marks that a segment has and the root may not.
 
 use super::Segment;
+use super::scanner::Scanner;
 use super::window::Window;
 use crate::Result;
 use crate::format::Offset;
+use crate::format::fields::Fields;
 use crate::format::frame::Kind;
 use crate::format::marks::{self, Marks};
 
 impl Segment {
-    /// Raises `table` along the chain of marks frames from offset `from` on. False if damage has broken the chain.
+    /// The last change to each source from offset `from` on, found by following the links back from the
+    /// newest marks frame. The flag is false if damage has broken the links.
     ///
     /// A block that the drive cannot read counts as damage, in recovery too. Unlike a commit taken for
     /// torn, lost marks are never silent, and failing instead would keep the log from ever opening.
-    pub fn merge_marks(&self, from: Offset, table: &mut Marks) -> Result<bool> {
-        let mut window = Window::new(false);
+    pub fn changes_to_marks(&self, from: Offset) -> Result<(Marks, bool)> {
+        let (mut window, mut changes) = (Window::new(false), Marks::default());
         let mut next = self.commit.marks_offset;
-        for _ in 0..marks::MAX_CHAIN {
-            let Some(at) = next.filter(|&at| at >= from) else { return Ok(true) };
-            let Some((link, entries)) = self.body(&mut window, at, Kind::Marks)?.and_then(marks::split_link)
-            else {
-                return Ok(false);
+        while let Some(at) = next.filter(|&at| at >= from) {
+            let body = self.body(&mut window, at, Kind::Marks)?.and_then(marks::split_link);
+            let Some((link, entries)) = body.filter(|(link, _)| *link < Some(at)) else {
+                return Ok((changes, false));
             };
-            if table.merge_encoded(entries).is_none() {
-                return Ok(false);
+            let mut entries = Fields(entries);
+            while !entries.0.is_empty() {
+                let Some((source, change)) = marks::decode_entry(&mut entries) else {
+                    return Ok((changes, false));
+                };
+                if changes.entry(source).is_none() {
+                    changes.note(source, change);
+                }
             }
             next = link;
         }
-        Ok(next.is_none())
+        Ok((changes, true))
     }
 
-    /// Like `merge_marks`, for the frames in `bytes`. The chain leads back only from the commit's end, so
-    /// this goes through them all.
-    pub fn scan_marks(&self, bytes: Range<Offset>, table: &mut Marks) -> Result<bool> {
-        let (mut window, mut at) = (Window::new(false), bytes.start);
-        while at < bytes.end {
-            let Some((header, _)) = self.header(&mut window, at)? else { return Ok(false) };
-            if header.kind == Kind::Marks {
-                let body = self.body(&mut window, at, Kind::Marks)?.and_then(marks::split_link);
-                if body.and_then(|(_, entries)| table.merge_encoded(entries)).is_none() {
-                    return Ok(false);
-                }
-            }
-            at += header.frame_bytes();
-        }
-        Ok(true)
+    /// Like `changes_to_marks`, for the frames before `end`. The links lead back only from the commit's
+    /// end, so this goes through every frame.
+    pub fn changes_to_marks_before(&self, end: Offset) -> Result<(Marks, bool)> {
+        let mut changes = Marks::default();
+        let is_whole = Scanner::at_start(self).visit_until(self, &mut Window::new(false), end, |frame| {
+            frame.mark().into_iter().for_each(|(source, change)| changes.note(source, change));
+        })?;
+        Ok((changes, is_whole))
     }
 }

@@ -3,9 +3,9 @@
 pub mod cursor;
 pub mod marks;
 mod read_ahead;
+pub mod scanner;
 pub mod search;
 pub mod slots;
-mod survey;
 pub mod window;
 
 use std::sync::Arc;

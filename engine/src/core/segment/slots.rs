@@ -1,8 +1,7 @@
 //! Reading and writing the slots at a segment's start.
 
 use crate::core::store::file::LogFile;
-use crate::core::store::folder::Folder;
-use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START, SEAL_SLOTS, SLOT_BYTES};
+use crate::format::commit::{self, COMMIT_SLOTS, Commit, SEAL_SLOTS, SLOT_BYTES};
 use crate::format::envelope::{LaterFormat, Unreadable};
 use crate::format::{LogPoint, Offset};
 use crate::{LogId, Result};
@@ -11,45 +10,72 @@ use crate::{LogId, Result};
 #[repr(align(4096))]
 struct SlotPair([u8; 2 * SLOT_BYTES]);
 
-/// The readable commits in the two slots from `first`, newest first, that belong to this segment.
-pub fn read_pair(file: &LogFile, first: Offset, log_id: LogId, position: u64) -> Result<Vec<Commit>> {
-    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
-    file.read_what_remains(buffer, first.0)?;
-    decode_pair(file, buffer, first, log_id, position)
+pub enum Slot {
+    Commit(Box<Commit>),
+    /// As it was when the file was prepared, with this nonce.
+    Unused(u64),
+    Unreadable,
 }
 
-/// Like [`read_pair`], for the commit slots of an abandoned head. There a read error is passed on:
-/// if it were a passing one, taking the other slot would drop an acknowledged commit.
-pub fn read_abandoned(file: &LogFile, log_id: LogId, position: u64) -> Result<Vec<Commit>> {
-    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
-    file.read(buffer, COMMIT_SLOTS.0)?;
-    decode_pair(file, buffer, COMMIT_SLOTS, log_id, position)
+/// What to make of a block that the drive refuses to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ReadError {
+    IsDamage,
+    /// For recovery: if the error were a passing one, taking the other slot would drop an acknowledged commit.
+    IsPassedOn,
 }
 
-fn decode_pair(
-    file: &LogFile,
-    buffer: &[u8],
-    first: Offset,
-    log_id: LogId,
-    position: u64,
-) -> Result<Vec<Commit>> {
-    let slots = [0, SLOT_BYTES].map(|at| {
-        let commit = Commit::decode(&buffer[at..at + SLOT_BYTES])?;
-        let ours = commit.segment.log_id == log_id && commit.segment.start.position == position;
-        let in_place = first == SEAL_SLOTS || commit.slot_offset() == first + at;
-        if ours && in_place { Ok(commit) } else { Err(Unreadable::Damaged) }
-    });
-    if let Some(format) = LaterFormat::among(&slots) {
-        return Err(file.too_new(format));
+/// The two slots from `first`.
+pub fn read(file: &LogFile, first: Offset, log_id: LogId, read_error: ReadError) -> Result<[Slot; 2]> {
+    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
+    match read_error {
+        ReadError::IsDamage => drop(file.read_what_remains(buffer, first.0)?),
+        ReadError::IsPassedOn => file.read(buffer, first.0)?,
     }
-    let mut commits: Vec<Commit> = slots.into_iter().flatten().collect();
-    commits.sort_by_key(|commit| std::cmp::Reverse(commit.sequence));
-    Ok(commits)
+    let slots = [0, SLOT_BYTES].map(|at| {
+        let bytes = &buffer[at..at + SLOT_BYTES];
+        if let Some(nonce) = commit::decode_unused(bytes, log_id) {
+            return Ok(Slot::Unused(nonce));
+        }
+        let commit = Commit::decode(bytes)?;
+        let in_place = first == SEAL_SLOTS || commit.slot_offset() == first + at;
+        if commit.segment.log_id == log_id && in_place {
+            Ok(Slot::Commit(commit.into()))
+        } else {
+            Err(Unreadable::Damaged)
+        }
+    });
+    match LaterFormat::among(&slots) {
+        Some(format) => Err(file.too_new(format)),
+        None => Ok(slots.map(|slot| slot.unwrap_or(Slot::Unreadable))),
+    }
 }
 
-/// The last commit of a segment that no writer has open. The next segment starts at `bound`.
+/// The readable commits in the two slots from `first`, newest first, of the segment that starts at `position`.
+pub fn read_commits(file: &LogFile, first: Offset, log_id: LogId, position: u64) -> Result<Vec<Commit>> {
+    let commits = read(file, first, log_id, ReadError::IsDamage)?.into_iter().filter_map(|slot| match slot {
+        Slot::Commit(commit) if commit.segment.start.position == position => Some(*commit),
+        _ => None,
+    });
+    Ok(newest_first(commits))
+}
+
+/// Whether a commit of any log has gone to the file.
+pub fn has_any_commit(file: &LogFile) -> bool {
+    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
+    file.read(buffer, COMMIT_SLOTS.0).is_ok()
+        && buffer.chunks(SLOT_BYTES).any(|slot| Commit::decode(slot).is_ok())
+}
+
+pub fn newest_first(commits: impl Iterator<Item = Commit>) -> Vec<Commit> {
+    let mut commits: Vec<Commit> = commits.collect();
+    commits.sort_by_key(|commit| std::cmp::Reverse(commit.sequence));
+    commits
+}
+
+/// The last commit of a sealed segment. The next segment starts at `bound`.
 pub fn read_final(file: &LogFile, log_id: LogId, position: u64, bound: u64) -> Result<Commit> {
-    let mut commits = read_pair(file, SEAL_SLOTS, log_id, position)?;
+    let mut commits = read_commits(file, SEAL_SLOTS, log_id, position)?;
     if let Some(at) = commits.iter().position(|commit| commit.sealed && commit.end.position <= bound) {
         let seal = commits.swap_remove(at);
         if !seal.is_salvaged() {
@@ -57,12 +83,12 @@ pub fn read_final(file: &LogFile, log_id: LogId, position: u64, bound: u64) -> R
         }
         // The commit slots that it stands in for may have been unreadable only for a while.
         let is_last = |commit: &Commit| commit.end.position == bound && commit.segment == seal.segment;
-        return Ok(read_pair(file, COMMIT_SLOTS, log_id, position)?
+        return Ok(read_commits(file, COMMIT_SLOTS, log_id, position)?
             .into_iter()
             .find(is_last)
             .unwrap_or(seal));
     }
-    commits.extend(read_pair(file, COMMIT_SLOTS, log_id, position)?);
+    commits.extend(read_commits(file, COMMIT_SLOTS, log_id, position)?);
     if let Some(at) = commits.iter().position(|commit| commit.end.position == bound) {
         return Ok(commits.swap_remove(at));
     }
@@ -75,42 +101,33 @@ pub fn read_final(file: &LogFile, log_id: LogId, position: u64, bound: u64) -> R
     Ok(Commit::salvaged(any.segment, file.metadata()?.bytes, end))
 }
 
-/// Fills all four slots of a new segment, so that nothing from the file's last life is left in them.
-/// Returns the newest commit. The caller syncs.
-pub fn write_first(folder: &Folder, file: &LogFile, empty: Commit) -> Result<Commit> {
-    let newest = Commit { sequence: 1, ..empty.clone() };
-    let mut buffer = folder.buffer(FRAMES_START.0 as usize)?;
-    fill(&mut buffer, &[&empty, &empty, &empty, &newest]);
-    file.write_new(&buffer, 0)?;
-    Ok(newest)
+/// Marks all four slots as unused, so that nothing from the file's last life is left in them. The caller syncs.
+pub fn write_unused(file: &LogFile, log_id: LogId, nonce: u64) -> Result<()> {
+    let pair = twice(|image| commit::encode_unused(log_id, nonce, image));
+    [SEAL_SLOTS, COMMIT_SLOTS].into_iter().try_for_each(|first| file.write_new(&pair.0, first.0))
 }
 
 /// Fills all four slots of a segment that was written in one go. The caller syncs.
 pub fn write_only_seal(file: &LogFile, last: Commit) -> Result<()> {
-    let seal = Commit { sealed: true, ..last.proven() };
-    let SlotPair(buffer) = &mut SlotPair([0; 2 * SLOT_BYTES]);
-    fill(buffer, &[&seal, &seal]);
-    [SEAL_SLOTS, COMMIT_SLOTS].into_iter().try_for_each(|pair| file.write_new(buffer, pair.0))
+    let pair = seals(last);
+    [SEAL_SLOTS, COMMIT_SLOTS].into_iter().try_for_each(|first| file.write_new(&pair.0, first.0))
 }
 
-/// Closes a segment for good, and gives back its unused space.
+/// Writes the final commit into the seal slots. The caller syncs.
 ///
-/// The seal is believed only once the control file has moved on, and the commit slots are not
-/// touched. So both copies can go in one write, and a crash here costs nothing.
-pub fn seal(folder: &Folder, file: &LogFile, last: Commit) -> Result<Commit> {
-    let seal = Commit { sealed: true, ..last.proven() };
-    let mut buffer = folder.buffer(2 * SLOT_BYTES)?;
-    fill(&mut buffer, &[&seal, &seal]);
-    folder.vital(file.write(&buffer, SEAL_SLOTS.0))?;
-    folder.vital(file.shrink(seal.end_offset.block_start().0))?;
-    folder.vital(file.sync())?;
-    Ok(seal)
+/// The seal is believed only once the root has moved on, and the commit slots are not touched. So both
+/// copies can go in one write, and a crash here costs nothing.
+pub fn write_seal(file: &LogFile, last: Commit) -> Result<()> {
+    file.write(&seals(last).0, SEAL_SLOTS.0)
 }
 
-fn fill(buffer: &mut [u8], commits: &[&Commit]) {
-    for (slot, commit) in buffer.chunks_mut(SLOT_BYTES).zip(commits) {
-        let mut image = Vec::new();
-        commit.encode(&mut image);
-        slot[..image.len()].copy_from_slice(&image);
-    }
+fn seals(last: Commit) -> SlotPair {
+    twice(|image| Commit { sealed: true, ..last.proven() }.encode(image))
+}
+
+fn twice(encode: impl FnOnce(&mut Vec<u8>)) -> SlotPair {
+    let (mut image, mut pair) = (Vec::new(), SlotPair([0; 2 * SLOT_BYTES]));
+    encode(&mut image);
+    pair.0.chunks_mut(SLOT_BYTES).for_each(|slot| slot[..image.len()].copy_from_slice(&image));
+    pair
 }

@@ -48,11 +48,15 @@ impl LogFile {
         let path = disk.path().join(name);
         let action = match access {
             Access::Read => "read",
-            Access::Write => "write to",
-            Access::Create => "create",
+            Access::Write | Access::Locks => "write to",
+            Access::Create | Access::CreateForLocks => "create",
         };
         match disk.open(name, access, caching) {
             Ok(file) => Ok(Self { file, path, overlay: None }),
+            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
+                let cause = "it is a symbolic link, and a log's own files never are; use the folder that it points into";
+                Err(Error::io(action, &path, io::Error::new(io::ErrorKind::InvalidInput, cause)))
+            }
             Err(error) => Err(Error::allocating(action, &path, error)),
         }
     }
@@ -119,6 +123,10 @@ impl LogFile {
 
     pub fn metadata(&self) -> Result<Metadata> {
         self.file.metadata().map_err(|error| self.failed("examine", error))
+    }
+
+    pub fn try_lock(&self, lock: Lock) -> Result<bool> {
+        self.file.try_lock(lock).map_err(|error| self.failed("lock", error))
     }
 
     pub fn holder(&self, lock: Lock) -> Result<Option<Holder>> {

@@ -5,13 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::create;
 use super::file::{LogFile, unless_missing};
 use super::live::{Glance, LiveState, Word};
-use super::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED, Presence};
-use super::two_copies::TwoCopyValue;
-use crate::format::control::{self, Control};
+use super::presence::{LONGEST_UNCHECKED, Presence};
+use crate::format::envelope::Format;
 use crate::format::names;
+use crate::format::root::Root;
 use crate::io::disk::{Access, Buffer, Caching, Disk, Holder, Lock};
 use crate::io::fork::Process;
 use crate::io::listeners::Signal;
@@ -23,7 +22,11 @@ pub struct Folder {
     pub live: LiveState,
     /// One past the last record that this handle's writer has made durable.
     pub acknowledged: AtomicU64,
-    pub(super) control: LogFile,
+    /// Like `acknowledged`, but it moves before any reader is told.
+    pub synced: AtomicU64,
+    /// The control file, open for reading.
+    pub control: LogFile,
+    is_format_2: AtomicBool,
     pub(super) presence: Presence,
     failure: OnceLock<Arc<Error>>,
     closed: AtomicBool,
@@ -33,9 +36,11 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn open(disk: Box<dyn Disk>, create: bool) -> Result<Self> {
-        Ok(Self {
-            control: create::open_control(&*disk, create)?,
+    pub fn open(disk: Box<dyn Disk>, control: LogFile) -> Result<Self> {
+        let folder = Self {
+            control,
+            is_format_2: AtomicBool::new(false),
+            synced: AtomicU64::new(0),
             disk,
             owner: Process::current(),
             live: LiveState::default(),
@@ -45,7 +50,17 @@ impl Folder {
             sleepers: AtomicUsize::new(0),
             users: AtomicUsize::new(1),
             presence: Presence::default(),
-        })
+        };
+        folder.read_state().map(|_| folder)
+    }
+
+    /// The log's format when the control file was last read. It can only rise.
+    pub fn format(&self) -> Format {
+        if self.is_format_2.load(SeqCst) { Format::Two } else { Format::One }
+    }
+
+    pub(super) fn note_format(&self, format: Format) {
+        self.is_format_2.fetch_or(format == Format::Two, SeqCst);
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -78,9 +93,32 @@ impl Folder {
         self.vital(self.disk.sync_folder().map_err(|error| Error::io("sync", self.disk.path(), error)))
     }
 
+    /// Opens the segment that starts at `first_position`. Given a nonce, its file may still be named after that.
+    pub fn find_segment(
+        &self,
+        first_position: u64,
+        nonce: Option<u64>,
+        access: Access,
+    ) -> Result<Option<LogFile>> {
+        // In this order, because the file is renamed from the first name to the second.
+        match nonce.map(|nonce| self.find_file(&names::prepared(nonce), access)).transpose()?.flatten() {
+            None => self.find_file(&names::segment(first_position), access),
+            found => Ok(found),
+        }
+    }
+
+    /// `None` if there is no such file.
+    pub fn length(&self, name: &str) -> Result<Option<u64>> {
+        unless_missing(self.disk.length(name).map_err(|error| Error::io("examine", &self.path(name), error)))
+    }
+
+    pub fn list(&self) -> Result<Vec<String>> {
+        self.disk.list().map_err(|error| Error::io("list", self.disk.path(), error))
+    }
+
     /// The first position of every segment file, in order.
-    pub fn list_segments(&self) -> Result<Vec<u64>> {
-        list_segments(&*self.disk)
+    pub fn list_segments(&self, root: &Root) -> Result<Vec<u64>> {
+        Ok(segments_among(&self.list()?, root))
     }
 
     pub fn buffer(&self, bytes: usize) -> Result<Buffer> {
@@ -89,21 +127,6 @@ impl Folder {
 
     pub fn signal(&self) -> Result<Signal> {
         Signal::new().map_err(|error| Error::io("make a descriptor for", self.disk.path(), error))
-    }
-
-    /// The control file's last value that is certainly durable.
-    pub fn read_control(&self) -> Result<Control> {
-        let cell = TwoCopyValue::load(&self.control, control::MAGIC, control::COPY_BYTES)?;
-        self.decode_control(cell.durable())
-    }
-
-    /// The control file's value once an interrupted update is finished.
-    pub fn read_newest_control(&self) -> Result<Control> {
-        self.decode_control(TwoCopyValue::load(&self.control, control::MAGIC, control::COPY_BYTES)?.newest())
-    }
-
-    pub fn decode_control(&self, bytes: &[u8]) -> Result<Control> {
-        Control::decode(bytes).ok_or_else(|| self.control.corrupt(0..0, "its contents make no sense"))
     }
 
     pub fn is_direct(&self) -> Result<bool> {
@@ -121,18 +144,31 @@ impl Folder {
 
     /// The process in which an archiver runs on a cadence.
     pub fn archiver(&self) -> Result<Option<Holder>> {
-        self.control.holder(Lock::Archiver)
+        self.live
+            .holder(&*self.disk, Lock::Archiver)?
+            .map_or_else(|| self.sign_of_0_1(Lock::Archiver), |holder| Ok(Some(holder)))
     }
 
     /// The process whose writer has the log open.
     pub fn live_writer(&self) -> Result<Option<Holder>> {
-        self.control.holder(Lock::Live)
+        match self.format() {
+            Format::One => self.sign_of_0_1(Lock::Live),
+            Format::Two => self.live.holder(&*self.disk, Lock::Live),
+        }
+    }
+
+    /// Firmlog 0.1 shows its signs on the control file.
+    fn sign_of_0_1(&self, sign: Lock) -> Result<Option<Holder>> {
+        if self.format() == Format::One { self.control.holder(sign) } else { Ok(None) }
     }
 
     /// Passes on the result of a write or a sync. A failure stops the handle for good, because
     /// after one the kernel may show bytes that the drive does not have.
     pub fn vital<T>(&self, result: Result<T>) -> Result<T> {
-        result.map_err(|cause| Error::Stopped { cause: self.stop(cause) })
+        result.map_err(|cause| match cause {
+            Error::Stopped { .. } => cause,
+            cause => Error::Stopped { cause: self.stop(cause) },
+        })
     }
 
     /// Returns the first failure, which is this one unless the handle had stopped before.
@@ -194,7 +230,7 @@ impl Folder {
     pub fn sleep(&self, word: Word, since: Glance, timeout: Option<Duration>) -> Result<()> {
         let started = Instant::now();
         loop {
-            self.check_presence_after(CHECK_INTERVAL)?;
+            self.check_presence_for_waiter()?;
             let (fell_asleep, left) =
                 (Instant::now(), timeout.map(|timeout| timeout.saturating_sub(started.elapsed())));
             let slice = left.map_or(LONGEST_UNCHECKED, |left| left.min(LONGEST_UNCHECKED));
@@ -234,9 +270,12 @@ impl Folder {
     }
 }
 
-pub fn list_segments(disk: &dyn Disk) -> Result<Vec<u64>> {
-    let names = disk.list().map_err(|error| Error::io("list", disk.path(), error))?;
+/// The first positions of the segments that have one of these names, in order.
+pub fn segments_among(names: &[String], root: &Root) -> Vec<u64> {
     let mut segments: Vec<u64> = names.iter().filter_map(|name| names::parse_segment(name)).collect();
+    // A listing can miss a file that is renamed while it runs, so these count whether it shows them or not.
+    segments.extend(root.unnamed.iter().map(|entry| entry.first_position));
     segments.sort_unstable();
-    Ok(segments)
+    segments.dedup();
+    segments
 }

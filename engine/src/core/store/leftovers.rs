@@ -3,13 +3,22 @@
 use super::folder::Folder;
 use crate::Result;
 use crate::format::names;
+use crate::format::root::Root;
 use crate::io::disk::Access;
 
-/// Removes the segments before `first_segment`, which the control file durably disowns.
-pub fn remove_leftovers(folder: &Folder, first_segment: u64, mut keep_spare: bool) -> Result<()> {
+/// Removes the segments before `first_segment`, which the control file durably disowns. `segments` are the
+/// first positions of the files in the folder, in order. With `keep_spare`, one file stays to be used again.
+pub fn remove_leftovers(
+    folder: &Folder,
+    root: &Root,
+    segments: &[u64],
+    first_segment: u64,
+    mut keep_spare: bool,
+) -> Result<()> {
     keep_spare &= folder.find_file(names::SPARE, Access::Read)?.is_none();
-    for first in folder.list_segments()?.into_iter().take_while(|&first| first < first_segment) {
+    for &first in segments.iter().take_while(|&&first| first < first_segment) {
         let name = names::segment(first);
+        root.unnamed_nonce(first).into_iter().try_for_each(|nonce| folder.remove(&names::prepared(nonce)))?;
         if keep_spare && is_reusable(folder, &name)? && folder.rename(&name, names::SPARE).unwrap_or(false) {
             keep_spare = false;
         } else {

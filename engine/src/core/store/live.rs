@@ -10,14 +10,16 @@ use crc32c::{crc32c, crc32c_append};
 
 use super::file::{LogFile, unless_missing};
 use crate::format::commit::{Commit, SLOT_BYTES};
-use crate::format::envelope::{self, Magic, Unreadable};
+use crate::format::envelope::{self, Format, Magic, Unreadable};
 use crate::format::fields::{Fields, narrow};
 use crate::format::names;
-use crate::io::disk::{Access, Caching, Disk};
+use crate::io::disk::{Access, Caching, Disk, Holder, Lock};
 use crate::io::lock;
 use crate::{Io, IoStatus, Result};
 
 const MAGIC: &Magic = b"firmlogB";
+/// One byte for each [`Part`], which is 1 while that part is being changed.
+const BUSY_AT: usize = 506;
 const REQUEST_AT: usize = 508;
 const GENERATION_AT: usize = 512;
 /// A notice is its pulse, the length of its commit record, a check, and that record.
@@ -31,8 +33,9 @@ const POLL: Duration = Duration::from_millis(20);
 /// Enough of the live state to tell whether anything has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Glance {
-    /// Changes before and after every change of the control file, and is even in between.
+    /// Changes before and after every change of the control file. The first of the two values is even.
     pub generation: u64,
+    busy: [u8; 2],
     /// Changes with every notice. Followers sleep on it.
     pub pulse: u32,
     /// Changes when someone waits for the archive. Archivers sleep on it.
@@ -50,8 +53,15 @@ impl Glance {
 
     /// Whether the control file was at rest, so that what was read from it may be kept.
     pub fn is_settled(self) -> bool {
-        self.generation % 2 == 1
+        self.generation % 2 == 1 && self.busy == [0; 2]
     }
+}
+
+/// The parts of the control file, which are changed independently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Settings,
+    Root,
 }
 
 /// The words that can be slept on.
@@ -96,6 +106,16 @@ impl LiveState {
         Ok(decode_io_status(&bytes))
     }
 
+    /// Waits until nobody shows this sign.
+    pub fn outwait(&self, disk: &dyn Disk, sign: Lock, patience: Option<Duration>) -> Result<()> {
+        self.file(disk)?.map_or(Ok(()), |live| super::locks::outwait(&live, sign, patience))
+    }
+
+    /// Who shows this sign.
+    pub fn holder(&self, disk: &dyn Disk, sign: Lock) -> Result<Option<Holder>> {
+        self.file(disk)?.map_or(Ok(None), |live| live.holder(sign))
+    }
+
     pub fn wait(&self, disk: &dyn Disk, word: Word, seen: u32, timeout: Option<Duration>) {
         match self.file(disk) {
             Ok(Some(live)) => live.file.wait(word as usize, seen, timeout),
@@ -104,9 +124,7 @@ impl LiveState {
     }
 
     pub fn wake_all(&self) {
-        if let Some(live) = self.kept() {
-            [NOTICE_AT, GENERATION_AT, REQUEST_AT].into_iter().for_each(|word| live.file.wake_all(word));
-        }
+        self.kept().into_iter().for_each(|live| wake_all(&live));
     }
 
     /// Makes the next call open the live state again.
@@ -139,38 +157,62 @@ pub struct LivePublisher {
 }
 
 impl LivePublisher {
-    /// Opens the live state, and makes it anew if it is missing or short. Needs the maintenance lock.
+    /// Opens the live state, and makes it anew if it is missing or short.
     pub fn open(disk: &dyn Disk) -> Result<Self> {
         let live = open(disk, Access::Create)?;
         if live.metadata()?.bytes < FILE_BYTES as u64 {
             let mut blank = Vec::new();
-            envelope::wrap(MAGIC, &mut blank, |_| {});
+            envelope::wrap(MAGIC, Format::One, &mut blank, |_| {});
             blank.resize(FILE_BYTES, 0);
+            blank[GENERATION_AT..][..8].copy_from_slice(&(disk.random() | 1).to_le_bytes());
             live.allocate(FILE_BYTES as u64)?;
             live.write_new(&blank, 0)?;
             // Its blocks must exist after a crash, or a full disk would keep the log from opening.
             live.sync()?;
         }
-        Ok(Self { pulse: glance(&live)?.pulse, live, notice: Vec::new() })
+        Ok(Self { pulse: glance(&live)?.pulse, live, notice: vec![0; NOTICE_HEADER_BYTES + SLOT_BYTES] })
     }
 
-    pub fn glance(&self) -> Result<Glance> {
-        glance(&self.live)
+    /// Whether the last process to change `part` ended in the middle of that.
+    pub fn is_left_busy(&self, part: Part, format: Format) -> Result<bool> {
+        let glance = glance(&self.live)?;
+        // In format 2 an even generation may be a change to the other part, which is still going on.
+        let other_is_busy = format == Format::Two && glance.busy != [0; 2];
+        Ok(glance.busy[part as usize] != 0 || glance.generation % 2 == 0 && !other_is_busy)
     }
 
-    pub fn set_generation(&self, random: u64, settled: bool) -> Result<()> {
-        self.live.write(&(random << 1 | u64::from(settled)).to_le_bytes(), GENERATION_AT as u64)?;
-        if settled {
-            self.live.file.wake_all(GENERATION_AT);
-        }
+    pub fn begin_change(&self, part: Part, random: u64) -> Result<()> {
+        self.live.write(&[1], (BUSY_AT + part as usize) as u64)?;
+        self.live.write(&(random << 1).to_le_bytes(), GENERATION_AT as u64)
+    }
+
+    pub fn end_change(&self, part: Part, random: u64) -> Result<()> {
+        self.live.write(&(random << 1 | 1).to_le_bytes(), GENERATION_AT as u64)?;
+        self.live.write(&[0], (BUSY_AT + part as usize) as u64)?;
+        self.live.file.wake_all(GENERATION_AT);
         Ok(())
+    }
+
+    /// Takes a lock that serves as a sign. It lasts until this is dropped.
+    pub fn try_sign(&self, sign: Lock) -> Result<bool> {
+        self.live.try_lock(sign)
+    }
+
+    /// False once the file has been removed.
+    pub fn is_current(&self) -> Result<bool> {
+        Ok(self.live.metadata()?.links > 0)
+    }
+
+    /// Makes those who sleep on this file look again.
+    pub fn wake_all(&self) {
+        wake_all(&self.live);
     }
 
     pub fn set_io_status(&self, io: &IoStatus) -> Result<()> {
         let mut bytes = Vec::new();
-        envelope::wrap(MAGIC, &mut bytes, |body| {
+        envelope::wrap(MAGIC, Format::One, &mut bytes, |body| {
             body.extend([u8::from(io.backend == Io::Uring), u8::from(io.direct)]);
-            body.extend(io.reason.bytes().take(REQUEST_AT - envelope::HEADER_BYTES - 2));
+            body.extend(io.reason.bytes().take(BUSY_AT - envelope::HEADER_BYTES - 2));
         });
         self.live.write(&bytes, 0)
     }
@@ -178,16 +220,17 @@ impl LivePublisher {
     /// Shows a durable commit record, or none if `commit` is empty, and wakes the followers.
     pub fn publish(&mut self, commit: &[u8]) -> Result<()> {
         self.pulse = self.pulse.wrapping_add(1);
+        let old_bytes = if commit.is_empty() { NOTICE_HEADER_BYTES + SLOT_BYTES } else { self.notice.len() };
         self.notice.clear();
         self.notice.extend(self.pulse.to_le_bytes());
         self.notice.extend(narrow(commit.len() as u64));
         self.notice.extend(check(self.pulse, commit).to_le_bytes());
         self.notice.extend_from_slice(commit);
-        if commit.is_empty() {
-            // Earlier notices end with records, which must not outlast their segment.
-            self.notice.resize(NOTICE_HEADER_BYTES + SLOT_BYTES, 0);
-        }
+        // A notice ends with records, which must not outlast their segment behind a shorter notice.
+        let new_bytes = self.notice.len();
+        self.notice.resize(new_bytes.max(old_bytes), 0);
         self.live.write(&self.notice, NOTICE_AT as u64)?;
+        self.notice.truncate(new_bytes);
         self.live.file.wake_all(NOTICE_AT);
         Ok(())
     }
@@ -224,12 +267,17 @@ fn open(disk: &dyn Disk, access: Access) -> Result<LogFile> {
     }
 }
 
+fn wake_all(live: &LogFile) {
+    [NOTICE_AT, GENERATION_AT, REQUEST_AT].into_iter().for_each(|word| live.file.wake_all(word));
+}
+
 fn glance(live: &LogFile) -> Result<Glance> {
-    let mut bytes = [0; 16];
-    live.read(&mut bytes, REQUEST_AT as u64)?;
+    let mut bytes = [0; 18];
+    live.read(&mut bytes, BUSY_AT as u64)?;
     let mut fields = Fields(&bytes);
+    let busy = fields.array().unwrap_or_default();
     let (request, generation) = (fields.u32().unwrap_or(0), fields.u64().unwrap_or(0));
-    Ok(Glance { generation, pulse: fields.u32().unwrap_or(0), request })
+    Ok(Glance { generation, busy, pulse: fields.u32().unwrap_or(0), request })
 }
 
 /// Ties the pulse to the record, whose own checksum is in its header. A follower that took a new
@@ -246,7 +294,7 @@ fn decode_notice(bytes: &[u8]) -> Option<Notice> {
 }
 
 fn decode_io_status(bytes: &[u8]) -> Option<IoStatus> {
-    let mut fields = Fields(envelope::unwrap(MAGIC, bytes).ok()?);
+    let mut fields = Fields(envelope::unwrap(MAGIC, bytes).ok()?.body);
     Some(IoStatus {
         backend: if fields.flag()? { Io::Uring } else { Io::Sync },
         direct: fields.flag()?,

@@ -1,55 +1,160 @@
-//! Waiting for locks, never for ever.
+//! Waiting for locks, never for ever unless the caller asks for that.
+//!
+//! Anyone who can read a file can take a shared lock on it, and so keep others from locking it. The locks
+//! that a writer needs are therefore on `firmlog.lock`, which only those who may write can open.
 
 use std::time::{Duration, Instant};
 
 use super::file::LogFile;
-use crate::io::disk::Lock;
+use super::folder::Folder;
+use crate::format::envelope::Format;
+use crate::format::names;
+use crate::io::disk::{Access, Caching, Lock};
 use crate::io::process;
-use crate::io::wait::check_interrupt;
-use crate::options::DEFAULT_LOCK_TIMEOUT;
+use crate::io::wait::{check_deadline, check_interrupt};
 use crate::{Error, Result};
 
 /// For locks whose holders are about to let go, however slow the drive.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
-pub fn acquire(file: &LogFile, lock: Lock) -> Result<()> {
-    acquire_within(file, lock, Some(if lock == Lock::Writer { DEFAULT_LOCK_TIMEOUT } else { PATIENCE }))
-}
-
-pub fn acquire_within(file: &LogFile, lock: Lock, timeout: Option<Duration>) -> Result<()> {
-    let started = Instant::now();
-    let mut pause = Duration::from_micros(50);
-    while !file.file.try_lock(lock).map_err(|error| file.failed("lock", error))? {
-        let waited = started.elapsed();
-        if timeout.is_some_and(|timeout| waited >= timeout)
-            && let Some(holder) = file.holder(lock)?
-            && (waited > PATIENCE || !holder.pid.is_some_and(process::is_exiting))
-        {
-            return Err(locked(file, lock, holder.pid));
-        }
-        if lock != Lock::InFlight {
-            check_interrupt()?;
-        }
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(1));
+/// Takes a lock on `file` itself. It lasts until the file is dropped.
+pub fn acquire(file: &LogFile, lock: Lock, patience: Duration) -> Result<()> {
+    let mut waiting = Waiting::new(Some(patience));
+    while !file.try_lock(lock)? {
+        waiting.pause(file, lock)?;
     }
     Ok(())
 }
 
-fn locked(file: &LogFile, lock: Lock, pid: Option<u32>) -> Error {
+/// Waits until nobody has `lock` on `file`.
+pub fn outwait(file: &LogFile, lock: Lock, patience: Option<Duration>) -> Result<()> {
+    let mut waiting = Waiting::new(patience);
+    while file.holder(lock)?.is_some() {
+        waiting.pause(file, lock)?;
+    }
+    Ok(())
+}
+
+/// One of the log's own locks, held until this is dropped.
+pub struct Held {
+    on_lock_file: Option<LogFile>,
+    /// Format 1 has its locks on the control file. So has a log whose disk is too full for a lock file.
+    on_control: Option<LogFile>,
+}
+
+impl Held {
+    pub fn take(folder: &Folder, lock: Lock, patience: Option<Duration>) -> Result<Self> {
+        let mut waiting = Waiting::new(patience);
+        loop {
+            match Self::try_take(folder, lock)? {
+                Ok(held) => return Ok(held),
+                Err(blocker) => {
+                    folder.check_open().and_then(|()| waiting.pause(&blocker.file, blocker.lock))?
+                }
+            }
+        }
+    }
+
+    /// A taker on either file looks at the other file afterwards, so one of two always sees the other.
+    pub fn try_take(folder: &Folder, lock: Lock) -> Result<Result<Self, Blocker>> {
+        let (control, format) = (folder.open_file(names::CONTROL, Access::Write)?, folder.format());
+        // Format 1 has one lock for both parts of the control file.
+        let lock = if (format, lock) == (Format::One, Lock::Root) { Lock::Change } else { lock };
+        let blocked = |file| Ok(Err(Blocker { file, lock }));
+        let on_lock_file = open_lock_file(folder, format == Format::Two || lock == Lock::Writer)?;
+        if let Some(file) = &on_lock_file
+            && !file.try_lock(lock)?
+        {
+            return blocked(file.clone());
+        }
+        if on_lock_file.is_some() && format == Format::Two {
+            return if control.holder(lock)?.is_some() {
+                blocked(control)
+            } else {
+                Ok(Ok(Self { on_lock_file, on_control: None }))
+            };
+        }
+        if !control.try_lock(lock)? || on_lock_file.is_none() && open_lock_file(folder, false)?.is_some() {
+            return blocked(folder.control.clone());
+        }
+        Ok(Ok(Self { on_lock_file, on_control: Some(control) }))
+    }
+
+    /// After an upgrade, so that firmlog 0.1 hears of the newer format and not of a lock.
+    pub fn leave_control(&mut self) {
+        self.on_control.take_if(|_| self.on_lock_file.is_some());
+    }
+}
+
+/// The file on which someone else has the lock that was wanted.
+pub struct Blocker {
+    pub file: LogFile,
+    pub lock: Lock,
+}
+
+impl Blocker {
+    pub fn is_a_writer(&self) -> Result<bool> {
+        Ok(self.file.holder(Lock::Writer)?.is_some())
+    }
+}
+
+fn open_lock_file(folder: &Folder, may_create: bool) -> Result<Option<LogFile>> {
+    let open = |access| LogFile::open(&*folder.disk, names::LOCK, access, Caching::Cached);
+    match open(if may_create { Access::CreateForLocks } else { Access::Locks }) {
+        Err(Error::NoSpace { .. }) => Ok(None),
+        result => super::file::unless_missing(result),
+    }
+}
+
+/// The pauses between attempts at a lock.
+pub struct Waiting {
+    started: Instant,
+    patience: Option<Duration>,
+    pause: Duration,
+}
+
+impl Waiting {
+    pub fn new(patience: Option<Duration>) -> Self {
+        Self { started: Instant::now(), patience, pause: Duration::from_micros(50) }
+    }
+
+    /// Sleeps a little, unless the patience, the caller's own timeout or an interrupt ends the wait.
+    pub fn pause(&mut self, file: &LogFile, lock: Lock) -> Result<()> {
+        let waited = self.started.elapsed();
+        if self.patience.is_some_and(|patience| waited >= patience) {
+            let holder = file.holder(lock)?;
+            // A holder that was killed is about to let go.
+            let is_exiting = holder.and_then(|holder| holder.pid).is_some_and(process::is_exiting);
+            if !is_exiting || waited > PATIENCE {
+                return Err(locked(file, lock, holder.map(|holder| holder.pid)));
+            }
+        }
+        check_deadline().and_then(|()| check_interrupt())?;
+        std::thread::sleep(self.pause);
+        let longest = if waited < Duration::from_secs(1) { 1 } else { 10 };
+        self.pause = (self.pause * 2).min(Duration::from_millis(longest));
+        Ok(())
+    }
+}
+
+/// `holder` is `None` where the system does not say who has the lock.
+fn locked(file: &LogFile, lock: Lock, holder: Option<Option<u32>>) -> Error {
     let role = match lock {
         Lock::Writer | Lock::Live => "a writer",
-        Lock::Maintenance | Lock::NoMaintenance => "maintenance that is stuck",
+        Lock::Change | Lock::NoChange | Lock::NoTrim => "maintenance that is stuck",
+        Lock::Trim => "a consumer or a trim that is stuck",
+        Lock::Root => "a recovery that is stuck",
         Lock::InFlight => "unfinished writes",
         Lock::Archiver => "an archiver",
         Lock::Repair => "another repair",
     };
-    let holder = match pid.map(|pid| (pid, process::name_of(pid))) {
-        None => format!("{role} in another container"),
-        Some((pid, _)) if pid == std::process::id() => format!("{role} in this process ({pid})"),
-        Some((pid, Some(name))) => format!("{role} in process {pid} ({})", name.escape_debug()),
-        Some((pid, None)) => format!("{role} in process {pid}"),
+    let words = match holder.map(|pid| pid.map(|pid| (pid, process::name_of(pid)))) {
+        None => role.to_owned(),
+        Some(None) => format!("{role} in another container"),
+        Some(Some((pid, _))) if pid == std::process::id() => format!("{role} in this process ({pid})"),
+        Some(Some((pid, Some(name)))) => format!("{role} in process {pid} ({})", name.escape_debug()),
+        Some(Some((pid, None))) => format!("{role} in process {pid}"),
     };
     let folder = file.path.parent().unwrap_or(&file.path);
-    Error::Locked { path: folder.to_owned(), holder, pid }
+    Error::Locked { path: folder.to_owned(), holder: words, pid: holder.flatten() }
 }

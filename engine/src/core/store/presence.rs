@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use super::file::LogFile;
 use super::folder::Folder;
 use super::live::Notice;
-use crate::format::control::Control;
+use crate::format::commit::FRAMES_START;
+use crate::format::control::State;
 use crate::format::names;
 use crate::io::disk::Access;
 use crate::io::lock;
@@ -24,53 +25,68 @@ pub const LONGEST_UNCHECKED: Duration = Duration::from_millis(600);
 
 pub struct Presence {
     opened: Instant,
-    /// When the last check began, in milliseconds since `opened`.
-    checked_ms: AtomicU64,
+    /// When the last check began, in milliseconds since `opened`: that of any call, and that of a waiter.
+    checked_ms: [AtomicU64; 2],
     /// The folder is no longer the log, so the handle may not even read.
     is_lost: AtomicBool,
-    own_head: Mutex<Option<OwnHead>>,
+    own_segment: Mutex<Option<OwnSegment>>,
     /// The control file as the last check read it, and the live state's generation then.
-    control: Mutex<Option<(u64, Control)>>,
+    control: Mutex<Option<(u64, State)>>,
+    /// The generation in which a waiter last saw the active segment's file in place.
+    seen_in_place: AtomicU64,
 }
 
 /// The segment that this handle's writer appends to.
-struct OwnHead {
-    name: String,
-    identity: u64,
-    bytes: u64,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct OwnSegment {
+    pub first_position: u64,
+    pub nonce: Option<u64>,
+    /// Of its file.
+    pub identity: u64,
+    /// The least that its file's length can be.
+    pub bytes: u64,
 }
 
 impl Default for Presence {
     fn default() -> Self {
-        let (checked_ms, is_lost, own_head, control) = Default::default();
-        Self { opened: Instant::now(), checked_ms, is_lost, own_head, control }
+        let (checked_ms, is_lost, own_segment, control, seen_in_place) = Default::default();
+        Self { opened: Instant::now(), checked_ms, is_lost, own_segment, control, seen_in_place }
     }
 }
 
 impl Folder {
-    /// Tells the checks which file the writer appends to, now that it has this length for good.
-    pub fn expect_head(&self, first_position: u64, file: &LogFile) -> Result<()> {
-        let (name, metadata) = (names::segment(first_position), file.metadata()?);
-        *lock(&self.presence.own_head) =
-            Some(OwnHead { name, identity: metadata.identity, bytes: metadata.bytes });
-        Ok(())
+    /// Tells the checks which file the writer appends to.
+    pub fn expect_segment(&self, segment: Option<OwnSegment>) {
+        *lock(&self.presence.own_segment) = segment;
     }
 
-    pub fn forget_head(&self) {
-        *lock(&self.presence.own_head) = None;
+    /// That file has grown.
+    pub fn expect_length(&self, bytes: u64) {
+        lock(&self.presence.own_segment).iter_mut().for_each(|own| own.bytes = bytes);
     }
 
     /// Like [`Folder::check_presence`], unless the last check is younger than `interval`.
     pub fn check_presence_after(&self, interval: Duration) -> Result<()> {
+        self.check_if_due(interval, false)
+    }
+
+    /// A call that reads meets a missing segment as damage, which a repair can heal. A waiter would never hear of it.
+    pub fn check_presence_for_waiter(&self) -> Result<()> {
+        self.check_if_due(CHECK_INTERVAL, true)
+    }
+
+    fn check_if_due(&self, interval: Duration, is_waiting: bool) -> Result<()> {
         if self.presence.is_lost.load(SeqCst) {
             return self.check_running();
         }
         let now_ms = self.presence.opened.elapsed().as_millis() as u64;
-        let is_due = now_ms >= self.presence.checked_ms.load(Relaxed) + interval.as_millis() as u64;
+        let checked_ms = &self.presence.checked_ms[usize::from(is_waiting)];
+        let is_first_wait = is_waiting && checked_ms.load(Relaxed) == 0;
+        let is_due = is_first_wait || now_ms >= checked_ms.load(Relaxed) + interval.as_millis() as u64;
         // A simulated run must not depend on the real clock.
-        if is_due && self.disk.allows_threads() {
-            self.check_presence()?;
-            self.presence.checked_ms.fetch_max(now_ms, Relaxed);
+        if is_due && self.disk.allows_threads() && self.check_open().is_ok() {
+            self.check_names().and_then(|()| self.conclude(self.find_other_contents(is_waiting)))?;
+            checked_ms.fetch_max(now_ms.max(1), Relaxed);
         }
         Ok(())
     }
@@ -78,7 +94,7 @@ impl Folder {
     /// Stops the handle if its files were removed, replaced or overwritten.
     pub fn check_presence(&self) -> Result<()> {
         self.check_names()?;
-        self.conclude(self.find_other_contents())
+        self.conclude(self.find_other_contents(false))
     }
 
     /// The part of [`Folder::check_presence`] that reads nothing from the drive.
@@ -109,45 +125,60 @@ impl Folder {
             Some(named) if !is_ours(&named)? => return Ok(Some(self.gone(names::CONTROL, "replaced"))),
             Some(_) => {}
         }
-        let own_head = lock(&self.presence.own_head);
-        let Some(head) = own_head.as_ref().filter(|_| self.failure().is_none()) else { return Ok(None) };
-        let found = self.find_file(&head.name, Access::Read)?.map(|file| file.metadata()).transpose()?;
+        let own_segment = || lock(&self.presence.own_segment).filter(|_| self.failure().is_none());
+        let Some(own) = own_segment() else { return Ok(None) };
+        let found = self.find_segment(own.first_position, own.nonce, Access::Read)?;
+        let found = found.map(|file| file.metadata()).transpose()?;
         let fate = match found {
             None => "removed",
-            Some(found) if found.identity != head.identity => "replaced",
-            Some(found) if found.bytes < head.bytes => "shortened",
+            Some(found) if found.identity != own.identity => "replaced",
+            Some(found) if found.bytes < own.bytes => "shortened",
             Some(_) => return Ok(None),
         };
-        Ok(Some(self.gone(&head.name, fate)))
+        // The writer may have moved on meanwhile, and the file may have been sealed or trimmed.
+        Ok((own_segment() == Some(own)).then(|| self.gone(&names::segment(own.first_position), fate)))
     }
 
     /// `cp` writes into the files that are there, so an older copy can come back under the same names.
-    fn find_other_contents(&self) -> Result<Option<Error>> {
+    fn find_other_contents(&self, is_waiting: bool) -> Result<Option<Error>> {
         let acknowledged = self.acknowledged.load(Acquire);
-        if lock(&self.presence.own_head).is_some()
+        if lock(&self.presence.own_segment).is_some()
             && matches!(self.live.notice(&*self.disk)?, Notice::Commit(Some(last)) if last.end.position < acknowledged)
         {
             return Ok(Some(self.gone("", "overwritten")));
         }
-        let mut known = lock(&self.presence.control);
+        // Another thread is making this check, and a commit must not wait for that one.
+        let Ok(mut known) = self.presence.control.try_lock() else { return Ok(None) };
         let glance = self.live.glance(&*self.disk)?;
         if known.as_ref().is_none_or(|(generation, _)| *generation != glance.generation) {
-            let control = Control { marks: Default::default(), ..self.read_control()? };
-            let has_gone_back = |(_, last): &(u64, Control)| {
-                last.log_id != control.log_id || last.end.position > control.end.position
+            let state = self.read_state()?;
+            let has_gone_back = |(_, last): &(u64, State)| {
+                last.settings.log_id != state.settings.log_id
+                    || last.root.end.position > state.root.end.position
             };
             if known.as_ref().is_some_and(has_gone_back) {
                 return Ok(Some(self.gone("", "overwritten")));
             }
-            *known = Some((glance.generation, control));
+            *known = Some((glance.generation, state));
         }
-        let Some(head) = known.as_ref().and_then(|(_, control)| control.head) else { return Ok(None) };
-        let name = names::segment(head.segment.start.position);
-        let is_missing = glance.is_settled()
-            && self.live_writer()?.is_some()
-            && self.find_file(&name, Access::Read)?.is_none()
-            && self.live.glance(&*self.disk)?.generation == glance.generation;
-        Ok(is_missing.then(|| self.gone(&name, "removed")))
+        let Some(active) = known.as_ref().and_then(|(_, state)| state.root.active) else { return Ok(None) };
+        let first_position = active.segment.start.position;
+        let has_writer = self.live_writer()?.is_some();
+        if !glance.is_settled() || !has_writer && !is_waiting {
+            return Ok(None);
+        }
+        let file = self.find_segment(first_position, active.nonce, Access::Read)?;
+        let fate = match file.map(|file| file.metadata()).transpose()? {
+            None => "removed",
+            Some(file) if file.bytes < FRAMES_START.0 => "shortened",
+            Some(_) => {
+                self.presence.seen_in_place.store(glance.generation, Relaxed);
+                return Ok(None);
+            }
+        };
+        let is_news = has_writer || self.presence.seen_in_place.load(Relaxed) == glance.generation;
+        let is_steady = self.live.glance(&*self.disk)?.generation == glance.generation;
+        Ok((is_news && is_steady).then(|| self.gone(&names::segment(first_position), fate)))
     }
 
     fn gone(&self, name: &str, fate: &str) -> Error {

@@ -14,11 +14,12 @@ use nix::sys::stat::Mode;
 use nix::unistd::{self, UnlinkatFlags};
 
 use super::linux_file::LinuxFile;
-use super::{Access, Caching, Disk, File, Queue, backend, ownership};
+use super::{Access, Caching, Disk, File, Home, Queue, backend, ownership};
 use crate::io::descriptor::above_standard;
 use crate::io::fork::PrivateFile;
 use crate::io::lock;
 use crate::io::stat::stat;
+use crate::io::thread;
 use crate::{Error, Io, Result};
 
 const FOLDER: OFlag = OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
@@ -31,6 +32,8 @@ pub struct LinuxDisk {
     absolute_path: PathBuf,
     /// Every name is resolved from here.
     folder: LinuxFile,
+    /// Whether this is the folder that the log was last written in. A log of format 1 does not say.
+    is_home: Mutex<Option<bool>>,
     /// The files that [`Disk::close`] closes.
     opened: Mutex<Vec<Weak<LinuxFile>>>,
 }
@@ -58,7 +61,13 @@ impl LinuxDisk {
     }
 
     fn new(path: PathBuf, absolute_path: PathBuf, folder: PrivateFile) -> Self {
-        Self { path, absolute_path, folder: LinuxFile::new(folder, false), opened: Mutex::default() }
+        Self {
+            path,
+            absolute_path,
+            folder: LinuxFile::new(folder, false),
+            is_home: Mutex::default(),
+            opened: Mutex::default(),
+        }
     }
 
     fn open_with(&self, name: &str, flags: OFlag) -> io::Result<PrivateFile> {
@@ -77,17 +86,21 @@ impl LinuxDisk {
     }
 
     /// Creates `name` with the folder's owner, group and permissions, unless it exists.
-    fn create(&self, name: &str) -> io::Result<()> {
+    fn create(&self, name: &str, for_writers: bool) -> io::Result<()> {
         let file = match self.open_with(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
             result => result?,
         };
         check_block_size(&file).inspect_err(|_| drop(self.remove(name)))?;
-        ownership::pass_on_to_file(&self.folder.with(fs::File::metadata)?, &file)
+        ownership::pass_on_to_file(&self.folder.with(fs::File::metadata)?, &file, for_writers)
     }
 
     fn open_existing(&self, name: &str, access: Access, caching: Caching) -> io::Result<LinuxFile> {
-        let flags = if access == Access::Read { OFlag::O_RDONLY } else { OFlag::O_RDWR };
+        let flags = match access {
+            Access::Read => OFlag::O_RDONLY,
+            Access::Write | Access::Create => OFlag::O_RDWR,
+            Access::Locks | Access::CreateForLocks => OFlag::O_WRONLY,
+        };
         if caching == Caching::Direct {
             match self.open_with(name, flags | OFlag::O_DIRECT) {
                 Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
@@ -105,13 +118,15 @@ impl LinuxDisk {
         Ok(LinuxFile::new(file, false))
     }
 
-    /// `cp -al` makes a new folder whose files are the very files of the log. A file that has several
-    /// names and is older than this folder came here that way, and writing to it would change the log.
+    /// `cp -al` fills another folder with the very files of the log, and writing to them there would change
+    /// the log. Where the log does not name its own folder, a file that is older than this one gives it away.
     fn check_not_borrowed(&self, file: &LinuxFile) -> io::Result<()> {
-        let file = file.metadata()?;
-        if file.links > 1 && file.born_ns.is_some() && file.born_ns < self.folder.metadata()?.born_ns {
-            let cause = "it is a hard link to another log's file, so this folder can only be read; \
-                         to change it, first copy it with `cp -a --reflink=never`";
+        let (file, is_home) = (file.metadata()?, *lock(&self.is_home));
+        let is_older =
+            || Ok::<_, io::Error>(file.born_ns.is_some() && file.born_ns < self.folder.metadata()?.born_ns);
+        if file.links > 1 && is_home.map_or_else(is_older, |is_home| Ok(!is_home))? {
+            let cause = "it is a hard link to another log's file, so this folder can only be read; to change it, \
+                         remove the other links, or first copy it with `cp -a --reflink=never`";
             return Err(io::Error::new(io::ErrorKind::ReadOnlyFilesystem, cause));
         }
         Ok(())
@@ -151,15 +166,15 @@ impl Disk for LinuxDisk {
     }
 
     fn open(&self, name: &str, access: Access, caching: Caching) -> io::Result<Arc<dyn File>> {
-        if access == Access::Create {
-            self.create(name)?;
+        if let Access::Create | Access::CreateForLocks = access {
+            self.create(name, access == Access::CreateForLocks)?;
         }
         let file = Arc::new(self.open_existing(name, access, caching)?);
         if access != Access::Read {
             self.check_not_borrowed(&file)?;
         }
         // The others may have writes in flight, and are closed by the work that opened them.
-        if access == Access::Read || caching == Caching::Cached {
+        if access == Access::Read || access == Access::Write && caching == Caching::Cached {
             let mut opened = lock(&self.opened);
             if opened.len() == opened.capacity() {
                 opened.retain(|file| file.strong_count() > 0);
@@ -182,7 +197,8 @@ impl Disk for LinuxDisk {
             }
             result => result?,
         };
-        Ok(Box::new(Self::new(self.path.join(name), self.absolute_path.join(name), subfolder)))
+        let subfolder = Self::new(self.path.join(name), self.absolute_path.join(name), subfolder);
+        Ok(Box::new(Self { is_home: Mutex::new(*lock(&self.is_home)), ..subfolder }))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
@@ -195,6 +211,21 @@ impl Disk for LinuxDisk {
             names.extend(entry?.file_name().to_str().map(str::to_owned));
         }
         Ok(names)
+    }
+
+    fn length(&self, name: &str) -> io::Result<u64> {
+        let stat =
+            |folder: &fs::File| nix::sys::stat::fstatat(folder, name, fcntl::AtFlags::AT_SYMLINK_NOFOLLOW);
+        self.folder.with(|folder| Ok(stat(folder)?.st_size as u64))
+    }
+
+    fn home(&self) -> io::Result<Home> {
+        let path = crc32c::crc32c(fs::canonicalize(&self.absolute_path)?.as_os_str().as_encoded_bytes());
+        Ok(Home { folder: self.folder.metadata()?.identity, path: path.into() })
+    }
+
+    fn note_home(&self, home: Home) {
+        *lock(&self.is_home) = self.folder.metadata().ok().map(|folder| folder.identity == home.folder);
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -210,8 +241,8 @@ impl Disk for LinuxDisk {
     }
 
     fn sync_ancestors(&self) -> io::Result<()> {
-        let mut child = self.folder.with(fs::File::metadata)?;
-        let mut way_up = String::from("..");
+        let (mut child, mut way_up) = (self.folder.with(fs::File::metadata)?, String::from(".."));
+        let mut ancestors = Vec::new();
         loop {
             let parent = match self.open_with(&way_up, FOLDER) {
                 // A folder that we may not read cannot be synced by itself.
@@ -222,11 +253,13 @@ impl Disk for LinuxDisk {
             };
             let metadata = parent.metadata()?;
             if metadata.dev() != child.dev() || metadata.ino() == child.ino() {
-                return Ok(());
+                // Side by side, they cost one wait however deep the folder lies.
+                return thread::side_by_side(&ancestors, |folder: &PrivateFile| folder.sync_all())
+                    .into_iter()
+                    .collect();
             }
-            parent.sync_all()?;
-            child = metadata;
-            way_up += "/..";
+            ancestors.push(parent);
+            (child, way_up) = (metadata, way_up + "/..");
         }
     }
 

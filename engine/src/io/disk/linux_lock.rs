@@ -4,7 +4,7 @@
 //! whose length is the holder's process id, and a second range whose length is the namespace in which
 //! that id counts.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 
 use nix::errno::Errno;
@@ -17,8 +17,17 @@ use crate::io::process::pid_namespace;
 const NAMESPACE_RANGES: i64 = 16;
 
 pub fn try_lock(file: &File, lock: Lock) -> io::Result<bool> {
-    if lock == Lock::NoMaintenance {
-        return set(file, libc::F_RDLCK, Lock::Maintenance as i64, std::process::id());
+    // These two are `flock` locks, which a reader's `lockf` on the same file does not touch.
+    let is_taken = |result| match result {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    };
+    match lock {
+        Lock::Trim => return is_taken(file.try_lock()),
+        Lock::NoTrim => return is_taken(file.try_lock_shared()),
+        Lock::NoChange => return set(file, libc::F_RDLCK, Lock::Change as i64, std::process::id()),
+        _ => {}
     }
     // The namespace comes first, so that nobody sees the process id without it.
     let (range, namespace_range) = (lock as i64, lock as i64 + NAMESPACE_RANGES);
@@ -41,7 +50,7 @@ pub fn holder(file: &File, lock: Lock) -> io::Result<Option<Holder>> {
 }
 
 pub fn unlock_all(file: &File) {
-    let _ = set(file, libc::F_UNLCK, 0, 0);
+    let _ = (set(file, libc::F_UNLCK, 0, 0), file.unlock());
 }
 
 fn set(file: &File, kind: i32, range: i64, len: u32) -> io::Result<bool> {
@@ -53,7 +62,7 @@ fn set(file: &File, kind: i32, range: i64, len: u32) -> io::Result<bool> {
 }
 
 fn length_held(file: &File, range: i64) -> io::Result<Option<u32>> {
-    let mut found = byte_range(libc::F_WRLCK, range, 1);
+    let mut found = byte_range(libc::F_RDLCK, range, 1);
     fcntl(file, FcntlArg::F_OFD_GETLK(&mut found))?;
     Ok((i32::from(found.l_type) != libc::F_UNLCK).then_some(found.l_len as u32))
 }

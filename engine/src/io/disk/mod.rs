@@ -14,6 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use crate::format::root::Home;
 pub use crate::io::buffer::Buffer;
 use crate::{Io, Result};
 
@@ -27,6 +28,16 @@ pub trait Disk: Send + Sync {
     fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>>;
     /// The names in the folder, in any order.
     fn list(&self) -> io::Result<Vec<String>>;
+    /// The length of a file, without opening it.
+    fn length(&self, name: &str) -> io::Result<u64> {
+        Ok(self.open(name, Access::Read, Caching::Direct)?.metadata()?.bytes)
+    }
+    /// Where the folder is.
+    fn home(&self) -> io::Result<Home> {
+        Ok(Home::default())
+    }
+    /// Says where the log's writer last had its folder. Elsewhere, a file with several names is not written to.
+    fn note_home(&self, _home: Home) {}
     /// Renames a file, replacing any that has the new name.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Removes a name.
@@ -64,6 +75,10 @@ pub enum Access {
     Write,
     /// Like `Write`, and create the file if it is missing.
     Create,
+    /// Only lock.
+    Locks,
+    /// Like `Locks`, and create the file if it is missing, so that only those who may write can open it.
+    CreateForLocks,
 }
 
 /// Whether a file's bytes go through the page cache.
@@ -80,18 +95,24 @@ pub enum Caching {
 pub enum Lock {
     /// The right to append.
     Writer,
-    /// The writer has finished opening, so what it publishes can be believed.
+    /// The sign that a writer has finished opening, so what it publishes can be believed.
     Live,
-    /// The right to change the control file, or to create it.
-    Maintenance,
-    /// Writes to this segment may be in flight. It outlives a killed process until they have landed.
+    /// The right to change the settings. On a bookmark or on a new control file, the right to change that.
+    Change,
+    /// Ring writes to this segment may be in flight. It outlives a killed process until they have landed.
     InFlight,
-    /// An archiver runs on a cadence, and answers requests on the live state. It keeps no other out.
+    /// The sign that an archiver runs on a cadence, and answers requests. It keeps no other out.
     Archiver,
     /// The right to rebuild segments.
     Repair,
-    /// Keeps others from taking `Maintenance`. Unlike the rest it is shared, and needs no write access.
-    NoMaintenance,
+    /// The right to change the root.
+    Root,
+    /// The right to trim.
+    Trim,
+    /// Keeps others from taking `Trim`. It is shared, and needs no write access.
+    NoTrim,
+    /// Likewise for `Change`, under which firmlog 0.1 trims.
+    NoChange,
 }
 
 /// The process that has a lock.
@@ -141,7 +162,7 @@ pub trait File: Send + Sync {
     fn metadata(&self) -> io::Result<Metadata>;
     /// Takes a lock, unless another open file has it.
     fn try_lock(&self, lock: Lock) -> io::Result<bool>;
-    /// Who has this lock through another open file.
+    /// Who has this lock through another open file. Shared locks do not count, since any reader can take one.
     fn holder(&self, lock: Lock) -> io::Result<Option<Holder>>;
     /// Sleeps while the word at `offset` in the first page is `seen`. May return early.
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>);

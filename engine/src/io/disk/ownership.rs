@@ -11,9 +11,11 @@ use nix::unistd::Uid;
 use crate::io::process;
 
 /// In a sticky folder, such as /tmp, others may add files but not touch ours.
-pub fn pass_on_to_file(folder: &fs::Metadata, file: &File) -> io::Result<()> {
+/// With `for_writers`, those who may not write get no access at all.
+pub fn pass_on_to_file(folder: &fs::Metadata, file: &File, for_writers: bool) -> io::Result<()> {
     let allowed = if folder.mode() & libc::S_ISVTX == 0 { 0o666 } else { 0o644 };
-    pass_on(folder, file, folder.mode() & allowed | 0o600)
+    let mode = folder.mode() & allowed | 0o600;
+    pass_on(folder, file, if for_writers { mode & 0o222 | (mode & 0o222) << 1 } else { mode })
 }
 
 pub fn pass_on_to_subfolder(folder: &fs::Metadata, subfolder: &File) -> io::Result<()> {

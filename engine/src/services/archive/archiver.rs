@@ -7,13 +7,12 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::fold::{Care, Memory, fold};
+use super::sign::ArchiverSign;
 use super::turn::Turn;
-use super::{check_home, stored, update};
+use super::{change_stored, check_home, stored};
 use crate::core::commit::{self, Writer};
 use crate::core::read::follow::Watcher;
 use crate::core::store::live::{Requester, Word};
-use crate::format::names;
-use crate::io::disk::{Access, Lock};
 use crate::io::listeners::{Listener, Signal};
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::io::{lock, thread};
@@ -76,15 +75,19 @@ impl Archiver {
         check_duration("the archiver's interval", Some(interval), limits::MIN_PERIOD)?;
         self.link.connector()?;
         let view = self.link.views.view()?;
-        let stored = stored(view.control())?;
+        let stored = stored(view.settings())?;
         check_home(&self.link, stored)?;
-        update(&self.link, &stored.url, |stored| stored.interval = Some(interval))?;
+        change_stored(&self.link, &stored.url, |stored| stored.interval = Some(interval))?;
         self.connect_early();
         *lock(&self.interval) = Some(interval);
         self.spawn().and_then(|()| self.request())
     }
 
     pub fn wait(self: &Arc<Self>, position: u64, deadline: Deadline) -> Result<()> {
+        deadline.limit(|| self.wait_until(position, deadline))
+    }
+
+    fn wait_until(self: &Arc<Self>, position: u64, deadline: Deadline) -> Result<()> {
         let folder = &self.link.folder;
         if let Some((signal, listener)) = self.signal.get() {
             listener.listen(signal.clone().into());
@@ -150,16 +153,16 @@ impl Archiver {
     fn outcome(&self, position: u64) -> Option<Result<()>> {
         let is_archived = || {
             let view = self.link.views.view()?;
-            let current = view.control().archiving.current.as_ref();
+            let current = view.settings().archiving.current.as_ref();
             // Damage further back is no reason to stop a service: what is folded now can still be restored.
             let current = current.filter(|stored| !stored.last_error_is_damage);
             if current.is_some_and(|stored| (stored.first_position..stored.position).contains(&position)) {
-                return match view.control().gaps.next_from(position).filter(|gap| gap.start <= position) {
+                return match view.settings().gaps.next_from(position).filter(|gap| gap.start <= position) {
                     Some(gap) => Err(Error::Gap { positions: gap.clone() }),
                     None => Ok(true),
                 };
             }
-            let stored = stored(view.control())?;
+            let stored = stored(view.settings())?;
             self.link.folder.check_running()?;
             if position < stored.first_position {
                 return Err(Error::Trimmed { position, earliest_position: stored.first_position });
@@ -211,7 +214,7 @@ impl Archiver {
     /// A client reads the environment, which is safe only on the host's own threads. If this fails,
     /// the fold meets the same error and puts it on record.
     fn connect_early(&self) {
-        let _ = self.link.views.view().and_then(|view| self.link.chain(&stored(view.control())?.url));
+        let _ = self.link.views.view().and_then(|view| self.link.chain(&stored(view.settings())?.url));
     }
 
     /// Wakes the archivers of all processes.
@@ -240,17 +243,13 @@ impl Archiver {
 
     fn run(&self) {
         let folder = &self.link.folder;
-        let control = folder.open_file(names::CONTROL, Access::Write);
         let mut schedule = Schedule::default();
-        let mut is_announced = false;
+        let mut sign = None;
         loop {
             let glance = folder.live.glance(&*folder.disk).unwrap_or_default();
             let interval = *lock(&self.interval);
-            if interval.is_some()
-                && !is_announced
-                && let Ok(control) = &control
-            {
-                is_announced = control.file.try_lock(Lock::Archiver).unwrap_or(false);
+            if interval.is_some() && !sign.as_ref().is_some_and(ArchiverSign::is_shown) {
+                sign = ArchiverSign::show(folder);
             }
             let pause = self.step(&mut schedule, interval, glance.request);
             if folder.sleep(Word::Request, glance, pause).is_err() {

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pack::{Packed, Packer, Tip};
-use super::{check_home, check_same_records, start, stored, update};
-use crate::core::store::maintenance::Maintenance;
+use super::{change_stored, check_home, check_same_records, start, stored};
+use crate::core::store::control::Update;
 use crate::format::archiving::StoredArchive;
 use crate::format::names;
 use crate::objects::Reply;
@@ -47,7 +47,7 @@ pub struct Memory {
 /// Folds all that is durable now, and returns the watermark. A failure is put on record.
 pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pace<'_>) -> Result<u64> {
     let view = link.views.view()?;
-    let before = stored(view.control())?;
+    let before = stored(view.settings())?;
     let mut progress =
         Progress { total_records: view.next_position.saturating_sub(before.position), ..Default::default() };
     // That this handle has no client is no failure of the archive, and does not go on record.
@@ -67,7 +67,7 @@ pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pac
             Err(Error::Again) => {}
             result => break result,
         }
-        let now = stored(link.views.view()?.control())?.clone();
+        let now = stored(link.views.view()?.settings())?.clone();
         refusals = (now.sequence, if now.sequence == refusals.0 { refusals.1 + 1 } else { 0 });
         if let Err(error) = link.chain(&now.url).and_then(|chain| chain.pause_after(refusals.1)) {
             break Err(error);
@@ -81,14 +81,16 @@ pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pac
         Err(Error::Closed | Error::Interrupted | Error::Fenced { .. } | Error::Stopped { .. }) => {}
         Err(error) => {
             // If this fails too, the first error is the one to report.
-            let _ = update(link, &before.url, |stored| {
+            let _ = change_stored(link, &before.url, |stored| {
                 stored.note_failure(error.to_string(), chain::is_damage(error))
             });
         }
-        Ok(()) if !before.last_error.is_empty() => update(link, &before.url, StoredArchive::forget_failure)?,
+        Ok(()) if !before.last_error.is_empty() => {
+            change_stored(link, &before.url, StoredArchive::forget_failure)?
+        }
         Ok(()) => {}
     }
-    folded.and_then(|()| Ok(stored(link.views.view()?.control())?.position))
+    folded.and_then(|()| Ok(stored(link.views.view()?.settings())?.position))
 }
 
 /// [`Error::Again`] if the chain has turned out longer than the control file said.
@@ -100,10 +102,10 @@ fn attempt(
 ) -> Result<()> {
     let seen_ns = link.folder.disk.now_ns();
     let view = link.views.view()?;
-    let stored = stored(view.control())?;
+    let stored = stored(view.settings())?;
     check_home(link, stored)?;
     let chain = link.chain(&stored.url)?;
-    let mut fold = Fold { link, chain: &chain, log_id: view.control().log_id, stored, upload: None };
+    let mut fold = Fold { link, chain: &chain, log_id: view.settings().log_id, stored, upload: None };
 
     let mut seen =
         memory.as_ref().filter(|last| last.url == stored.url).map(|last| last.start).unwrap_or_default();
@@ -173,7 +175,7 @@ impl Fold<'_> {
         Ok(tip)
     }
 
-    /// Passes `error` on, unless a prune explains it. One has then passed the object that the control
+    /// Passes `error` on, unless a prune explains it. One has then passed the object that the settings
     /// file takes for the last.
     fn blame_prune(&self, error: Error) -> Error {
         let sequence = self.stored.sequence;
@@ -227,7 +229,7 @@ impl Fold<'_> {
     /// [`Error::Again`] if another archiver has moved the watermark.
     fn check_is_next(&self, sequence: u64) -> Result<()> {
         let view = self.link.views.view()?;
-        let now = stored(view.control())?;
+        let now = stored(view.settings())?;
         if (&now.url, now.sequence) == (&self.stored.url, sequence) { Ok(()) } else { Err(Error::Again) }
     }
 
@@ -258,9 +260,9 @@ impl Fold<'_> {
 
     /// The log stops durably, and a writer in another process follows as soon as it sees that.
     fn stop_at_fence(&self, by: LogId) -> Error {
-        let stored = Maintenance::begin(&self.link.folder).and_then(|mut maintenance| {
-            maintenance.control.archiving.fenced_by = Some(by);
-            maintenance.store()
+        let stored = Update::of_settings(&self.link.folder).and_then(|mut update| {
+            update.settings.archiving.fenced_by = Some(by);
+            update.store()
         });
         self.link.folder.stop(Error::Fenced { by });
         // Followers in every process look again, and learn of it.
@@ -283,7 +285,7 @@ impl Fold<'_> {
     fn move_watermark(&self, sequence: u64, position: u64) -> Result<()> {
         self.check_in_chain(sequence)?;
         let (now_ns, mut is_next) = (self.link.folder.disk.now_ns(), false);
-        update(self.link, &self.stored.url, |stored| {
+        change_stored(self.link, &self.stored.url, |stored| {
             is_next = stored.sequence == sequence;
             if is_next {
                 (stored.sequence, stored.position, stored.last_fold_ns) =

@@ -10,17 +10,20 @@ use super::archiver::Archiver;
 use super::fold::Care;
 use super::no_archive;
 use crate::core::commit::Writer;
-use crate::core::commit::builder::{Builder, name_segments, remove_unnamed};
+use crate::core::commit::encode::builder::{Builder, name_segments, remove_unfinished};
 use crate::core::read::view::View;
 use crate::core::read::walk::Step;
+use crate::core::store::control::Update;
 use crate::core::store::live::Word;
-use crate::core::store::locks;
-use crate::core::store::maintenance::Maintenance;
+use crate::core::store::locks::{Held, PATIENCE};
+use crate::core::store::mark_pages;
 use crate::format::frame::Frame;
+use crate::format::marks::Marks;
 use crate::format::object::Object;
 use crate::format::ranges::Ranges;
+use crate::format::settings::HEALED_MARKS_BYTES;
 use crate::format::{LogPoint, names};
-use crate::io::disk::{Access, Lock};
+use crate::io::disk::Lock;
 use crate::io::wait::{Deadline, SLICE, check_interrupt};
 use crate::progress::Pace;
 use crate::services::archive::chain::fetch::Fetcher;
@@ -79,8 +82,8 @@ pub fn heal(
     pace: Pace<'_>,
 ) -> Result<HealReport> {
     let (folder, _repairing) = (&*link.folder, Repairing::begin()?);
-    let exclusion = folder.open_file(names::CONTROL, Access::Write)?;
-    locks::acquire(&exclusion, Lock::Repair)?;
+    let _exclusion = Held::take(folder, Lock::Repair, Some(PATIENCE))?;
+    link.views.await_recorded_roll()?;
     let before = link.views.view()?;
     // Folding comes first, because a new segment no longer shows where a change to the marks was lost.
     // It may well stop at the damage, and has put that on record.
@@ -98,20 +101,20 @@ pub fn heal(
     for (first, findings) in by_segment(link, &inspection.findings, &past)? {
         if !dry_run {
             seal_if_head(link, writer, first)?;
-            remove_unnamed(&*folder.disk);
+            remove_unfinished(&*folder.disk);
         }
         let view = link.views.view()?;
         let result =
             Rebuild::new(link, &view, &past, first, dry_run).and_then(|rebuild| rebuild.run(&findings));
         if !dry_run {
-            remove_unnamed(&*folder.disk);
+            remove_unfinished(&*folder.disk);
         }
         if let Some(positions) = result? {
             positions.as_slice().iter().for_each(|positions| healed.insert(positions.clone()));
             segments += 1;
         }
     }
-    if !dry_run && before.control().marks_lost {
+    if !dry_run && before.state().has_lost_marks() {
         recover_marks(link, &past, before.next_position)?;
     }
     let mut damaged = inspection.damaged;
@@ -123,11 +126,22 @@ pub fn heal(
 /// The archive's marks are never too high. They are all there is to know if it has every change up to `end`.
 fn recover_marks(link: &Link, past: &Past, end: u64) -> Result<()> {
     let last = past.last_object()?;
-    let mut maintenance = Maintenance::begin(&link.folder)?;
-    let (control, archived_end) = (&mut maintenance.control, last.extent.end.position);
-    let has_room = control.marks.merge(&last.marks_as_of(archived_end));
-    control.marks_lost &= !(has_room && archived_end >= end.max(last.extent.marks_known_from));
-    maintenance.store()
+    let mut update = Update::of_settings(&link.folder)?;
+    let archived_end = last.extent.end.position;
+    let (own, _) = mark_pages::load(&update.file, &update)?;
+    let mut higher = Marks::default();
+    let archived = last.marks_as_of(archived_end);
+    archived
+        .iter()
+        .filter(|(source, mark)| own.get(source) < mark.value)
+        .for_each(|(source, mark)| higher.apply(source, mark));
+    // The root takes these in when it is next written.
+    update.settings.healed_marks = Marks::default();
+    let has_room = update.settings.healed_marks.raise_all(&higher, HEALED_MARKS_BYTES);
+    if has_room && archived_end >= end.max(last.extent.marks_known_from) {
+        update.settings.resolved_mark_losses = update.root.mark_losses;
+    }
+    update.store()
 }
 
 /// The first positions of the segments with damage, or with a gap that the archive may fill.
@@ -143,7 +157,7 @@ fn by_segment<'a>(
         }
     }
     let view = link.views.view()?;
-    for gap in view.control().gaps.as_slice() {
+    for gap in view.settings().gaps.as_slice() {
         let mut position = gap.start.max(past.positions.start);
         while position < gap.end.min(past.positions.end) {
             let positions = match view.segment_at(position) {
@@ -163,15 +177,15 @@ fn seal_if_head(link: &Link, writer: Option<&Writer>, first: u64) -> Result<()> 
     let (folder, deadline) = (&*link.folder, Deadline::after(Some(SEAL_PATIENCE)));
     loop {
         let view = link.views.view()?;
-        let Some(head) = view.control().head.filter(|head| head.segment.start.position <= first) else {
+        let Some(head) =
+            view.root().active.or(view.active).filter(|head| head.segment.start.position <= first)
+        else {
             return Ok(());
         };
-        if !head.seal_wanted {
-            let mut maintenance = Maintenance::begin(folder)?;
-            if let Some(now) = maintenance.control.head.as_mut().filter(|now| now.segment == head.segment) {
-                now.seal_wanted = true;
-            }
-            maintenance.store()?;
+        if view.settings().seal_wanted != Some(head.segment.salt) {
+            let mut update = Update::of_settings(&link.folder)?;
+            update.settings.seal_wanted = Some(head.segment.salt);
+            update.store()?;
         }
         pass::roll_if_old(&link.views, writer)?;
         if deadline.has_passed() {
@@ -203,11 +217,11 @@ struct Rebuild<'a> {
 
 impl<'a> Rebuild<'a> {
     fn new(link: &'a Link, view: &'a View, past: &'a Past, first: u64, dry_run: bool) -> Result<Self> {
-        let control = view.control();
-        let mut starts = view.sealed()?.iter().copied().chain([control.sealed_end()]);
+        let settings = view.settings();
+        let mut starts = view.sealed()?.iter().copied().chain([view.root().sealed_end()]);
         let end = starts.find(|&start| start > first).unwrap_or(view.next_position);
         let builder =
-            (!dry_run).then(|| Builder::new(&*link.folder.disk, control.log_id, control.segment_bytes));
+            (!dry_run).then(|| Builder::new(&*link.folder.disk, settings.log_id, settings.segment_bytes));
         let (written, healed) = Default::default();
         Ok(Self { link, view, past, positions: first..end, builder, fetched: None, written, healed })
     }
@@ -230,7 +244,7 @@ impl<'a> Rebuild<'a> {
         self.healed
             .as_slice()
             .iter()
-            .chain(view.control().gaps.as_slice())
+            .chain(view.settings().gaps.as_slice())
             .for_each(|positions| lost.remove(positions));
         // A read that failed only this once must not cost a record that the scrub could still read.
         let mut unexplained = lost.clone();
@@ -240,7 +254,7 @@ impl<'a> Rebuild<'a> {
         if !has_gain || !unexplained.as_slice().is_empty() {
             return Ok(None);
         }
-        if let Some(builder) = self.builder.take() {
+        if let Some(mut builder) = self.builder.take() {
             let built = builder.finish()?;
             for finding in findings.iter().filter(|finding| finding.overlaps(&lost)) {
                 keep_aside(&link.folder, finding)?;
@@ -313,28 +327,25 @@ impl<'a> Rebuild<'a> {
 
     fn replace(&self, built: &[u64]) -> Result<()> {
         let folder = &*self.link.folder;
-        let mut maintenance = Maintenance::begin(folder)?;
-        let control = &mut maintenance.control;
-        if control.first_segment > self.positions.start {
+        let mut update = Update::of_settings(&self.link.folder)?;
+        let settings = &mut update.settings;
+        if settings.first_segment > self.positions.start {
             return Ok(());
         }
         for positions in self.written.as_slice() {
-            control.gaps.remove(positions);
-            control.known_damage.remove(positions);
+            settings.gaps.remove(positions);
+            settings.known_damage.remove(positions);
         }
-        Error::check_limit("the number of gaps", control.gaps.as_slice().len(), limits::GAPS)?;
+        Error::check_limit("the number of gaps", settings.gaps.as_slice().len(), limits::GAPS)?;
         // The trimmed front of the old file was not written again.
         if self.positions.start < self.view.earliest_position() {
-            control.first_segment = self.view.earliest_position();
+            settings.first_segment = self.view.earliest_position();
         }
-        control.tidy_ranges();
-        // Nobody may keep a list of the files from now on.
-        folder.vital(maintenance.live.set_generation(folder.disk.random(), false))?;
-        name_segments(&*folder.disk, built, || folder.sync())?;
-        maintenance.store()?;
+        settings.tidy_ranges();
+        update.store_after(|| name_segments(&*folder.disk, built, || folder.sync()))?;
         if built.first() != Some(&self.positions.start) {
             folder.remove(&names::segment(self.positions.start))?;
-            maintenance.store()?;
+            update.store()?;
         }
         Ok(())
     }

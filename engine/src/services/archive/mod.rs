@@ -11,6 +11,7 @@ pub mod past;
 pub mod prune;
 pub mod restore;
 pub mod set;
+mod sign;
 pub mod standalone;
 mod start;
 mod target;
@@ -20,10 +21,10 @@ pub mod verify;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::core::store::maintenance::Maintenance;
+use crate::core::store::control::Update;
 use crate::format::archiving::StoredArchive;
-use crate::format::control::Control;
 use crate::format::object::Object;
+use crate::format::settings::Settings;
 use crate::services::archive::chain::Chain;
 use crate::services::archive::link::Link;
 use crate::{Error, Reader, Result};
@@ -33,21 +34,20 @@ fn no_archive() -> Error {
 }
 
 /// The archive that the log may still fold into.
-fn stored(control: &Control) -> Result<&StoredArchive> {
-    control.check_not_fenced()?;
-    control.archiving.current.as_ref().ok_or_else(no_archive)
+fn stored(settings: &Settings) -> Result<&StoredArchive> {
+    settings.check_not_fenced()?;
+    settings.archiving.current.as_ref().ok_or_else(no_archive)
 }
 
 /// Changes what is stored about the archive, unless that is no longer the one at `url`.
-fn update(link: &Link, url: &str, change: impl FnOnce(&mut StoredArchive)) -> Result<()> {
-    let mut maintenance = Maintenance::begin(&link.folder)?;
-    let Some(stored) = maintenance.control.archiving.current.as_mut().filter(|stored| stored.url == url)
-    else {
+fn change_stored(link: &Link, url: &str, change: impl FnOnce(&mut StoredArchive)) -> Result<()> {
+    let mut update = Update::of_settings(&link.folder)?;
+    let Some(stored) = update.settings.archiving.current.as_mut().filter(|stored| stored.url == url) else {
         return Ok(());
     };
     let before = stored.clone();
     change(stored);
-    if *stored == before { Ok(()) } else { maintenance.store() }
+    if *stored == before { Ok(()) } else { update.store() }
 }
 
 /// Two copies of a folder would write two histories under one id.
@@ -70,7 +70,7 @@ fn check_same_records(link: &Arc<Link>, chain: &Chain, object: &Object) -> Resul
             if position >= view.next_position {
                 return Err(differs(view.next_position));
             }
-            let is_gap = view.control().gaps.covers(&(position..position + 1));
+            let is_gap = view.settings().gaps.covers(&(position..position + 1));
             if position < link.views.earliest_position.load(Relaxed) || is_gap {
                 reader = None;
                 continue;

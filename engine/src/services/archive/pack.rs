@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::core::read::view::View;
 use crate::core::read::walk::Step;
 use crate::format::LogPoint;
+use crate::format::control_v1;
+use crate::format::envelope::Format;
 use crate::format::frame::{Frame, Kind};
 use crate::format::marks::{Mark, Marks};
 use crate::format::object::{Draft, Extent, MARKS_UNKNOWN, Object, Preamble};
@@ -71,8 +73,14 @@ impl<'a> Packer<'a> {
         };
         let mut packer = Self { link, view, table, start: tip.end, tip, draft: None, ship };
         if let Some(table) = table {
-            // Sources that the log has given up must go, or the two together could outgrow the limit.
-            packer.tip.marks.keep_sources_of(table);
+            // Format 1 has no deletions. Sources that the log has given up must go, or the two together could
+            // outgrow the limit.
+            if view.state().format == Format::One {
+                packer
+                    .sources_not_in(table)
+                    .iter()
+                    .for_each(|source| packer.tip.marks.apply(source, Mark { value: None, position: 0 }));
+            }
             if packer.tip.marks_known_from == MARKS_UNKNOWN {
                 packer.tip.marks_known_from = 0;
                 packer.doubt_marks();
@@ -92,7 +100,7 @@ impl<'a> Packer<'a> {
         let view = self.view;
         while position > self.start.position || position < view.next_position {
             self.skip_to(position)?;
-            let gap = view.control().gaps.next_from(position).filter(|gap| gap.start < view.next_position);
+            let gap = view.settings().gaps.next_from(position).filter(|gap| gap.start < view.next_position);
             let end = gap.map_or(view.next_position, |gap| gap.start.max(position));
             let mut damage = None;
             let walked = view.walk(position..end, &mut |step| match step {
@@ -110,6 +118,10 @@ impl<'a> Packer<'a> {
             let Some(gap) = gap else { break };
             position = gap.end.min(view.next_position);
         }
+        // A deletion whose frame was trimmed, or came after the last record, shows only in the table.
+        for source in self.table.map_or(Vec::new(), |table| self.sources_not_in(table)) {
+            self.push_mark(&source, Mark { value: None, position: self.end().position }, false)?;
+        }
         // New settings are worth an object without records, or a take-over would bring the old policy back.
         if self.tip.settings != Some(self.settings()) {
             self.draft();
@@ -119,8 +131,12 @@ impl<'a> Packer<'a> {
     }
 
     fn settings(&self) -> Settings {
-        let control = self.view.control();
-        (control.segment_bytes, control.segment_age, control.retention.as_ref().map(|stored| stored.policy))
+        let settings = self.view.settings();
+        (
+            settings.segment_bytes,
+            settings.segment_age,
+            settings.retention.as_ref().map(|stored| stored.policy),
+        )
     }
 
     fn end(&self) -> LogPoint {
@@ -157,14 +173,31 @@ impl<'a> Packer<'a> {
     }
 
     fn push_mark(&mut self, source: &str, mark: Mark, continues: bool) -> Result<()> {
-        let is_kept = self.table.is_none_or(|table| table.get(source).is_some());
-        if self.tip.marks.bytes_with(source) > limits::MARKS_BYTES {
+        let known = self.tip.marks.entry(source);
+        let (is_news, limit_bytes) = match self.view.state().format {
+            Format::One => {
+                let is_kept = self.table.is_none_or(|table| table.get(source).is_some());
+                (is_kept && self.tip.marks.get(source) < mark.value, control_v1::MARKS_BYTES)
+            }
+            // A fold starts one record early, so it can meet a change that the last one has shipped.
+            Format::Two => {
+                let is_shipped = known.is_some_and(|known| mark.position < known.position);
+                (!is_shipped && self.tip.marks.get(source) != mark.value, limits::MARKS_BYTES)
+            }
+        };
+        if mark.value.is_some() && self.tip.marks.bytes_with(source) > limit_bytes {
             self.doubt_marks();
-        } else if is_kept && self.tip.marks.get(source) < Some(mark.value) {
+        } else if is_news {
             self.add_to_draft(Frame::of_mark(source, mark, continues, self.end(), &mut Vec::new()))?;
-            self.tip.marks.raise(source, mark);
+            self.tip.marks.apply(source, mark);
         }
         Ok(())
+    }
+
+    /// The sources that the chain has a mark for, and `table` has none.
+    fn sources_not_in(&self, table: &Marks) -> Vec<String> {
+        let sources = self.tip.marks.iter().map(|(source, _)| source);
+        sources.filter(|source| table.get(source).is_none()).map(str::to_owned).collect()
     }
 
     fn add_to_draft(&mut self, frame: Frame<'_>) -> Result<()> {
@@ -182,9 +215,16 @@ impl<'a> Packer<'a> {
         let (segment_bytes, segment_age, retention) = self.settings();
         self.draft.get_or_insert_with(|| {
             let preamble = Preamble { segment_bytes, segment_age, retention, marks: self.tip.marks.clone() };
-            let log_id = self.view.control().log_id;
+            let log_id = self.view.settings().log_id;
             let expected_bytes = self.view.end().record_bytes.saturating_sub(self.start.record_bytes);
-            Draft::new(self.tip.sequence, log_id, self.start, &preamble, expected_bytes)
+            Draft::new(
+                self.view.state().format,
+                self.tip.sequence,
+                log_id,
+                self.start,
+                &preamble,
+                expected_bytes,
+            )
         })
     }
 

@@ -49,8 +49,8 @@ pub struct Past {
 impl Past {
     /// `None` if the log has no archive.
     pub fn open(link: &Link, view: &View) -> Result<Option<Self>> {
-        let Some(stored) = &view.control().archiving.current else { return Ok(None) };
-        let (chain, log_id) = (link.chain(&stored.url)?, view.control().log_id);
+        let Some(stored) = &view.settings().archiving.current else { return Ok(None) };
+        let (chain, log_id) = (link.chain(&stored.url)?, view.settings().log_id);
         let listing = chain.list()?;
         let sequences = listing.sequences.start..stored.sequence;
         let inherited_end = listing.fences.iter().rfind(|&&fence| sequences.contains(&fence)).copied();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{check_home, check_same_records, start, stored, update};
+use super::{change_stored, check_home, check_same_records, start, stored};
 use crate::core::read::view::View;
 use crate::format::names;
 use crate::format::object::{self, Extent};
@@ -79,7 +79,7 @@ impl fmt::Display for PruneLimit {
 /// Prunes the log's archive. With `record`, the log then notes where the archive starts.
 pub fn prune_own(link: &Arc<Link>, request: Prune, record: bool) -> Result<PruneReport> {
     let view = link.views.view()?;
-    let stored = stored(view.control())?;
+    let stored = stored(view.settings())?;
     // What a copy or a former owner has trimmed says nothing about what the owner keeps.
     if !request.force {
         check_home(link, stored)?;
@@ -94,7 +94,7 @@ pub fn prune_own(link: &Arc<Link>, request: Prune, record: bool) -> Result<Prune
         prune(&chain, listing, request, link.folder.disk.now_ns(), kept.clone())
     })?;
     if record && request.force {
-        update(link, &stored.url, |stored| {
+        change_stored(link, &stored.url, |stored| {
             stored.move_start(report.earliest_position);
             stored.set_pruned_early(false);
         })?;
@@ -108,9 +108,9 @@ pub fn prune_own(link: &Arc<Link>, request: Prune, record: bool) -> Result<Prune
 fn check_own(link: &Arc<Link>, chain: &Chain, listing: &Listing, force: bool) -> Result<()> {
     // This view is newer than the listing, so the log's own folds are at most one object ahead of it.
     let view = link.views.view()?;
-    let (next, first) = (stored(view.control())?.sequence, listing.present().start);
+    let (next, first) = (stored(view.settings())?.sequence, listing.present().start);
     let last = chain.label(first.max(next - 1))?;
-    if last.log_id != view.control().log_id {
+    if last.log_id != view.settings().log_id {
         return Err(chain.foreign(last.sequence, last.log_id));
     }
     if force || listing.sequences.end <= next {

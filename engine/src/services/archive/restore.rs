@@ -4,13 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::target::Target;
-use crate::core::commit::builder::Builder;
-use crate::core::store::create::new_id;
+use crate::core::commit::encode::builder::Builder;
+use crate::core::upkeep::create::NewLog;
 use crate::format::LogPoint;
 use crate::format::archiving::StoredArchive;
-use crate::format::control::Control;
+use crate::format::marks::Marks;
 use crate::format::object::Object;
 use crate::format::policy::StoredPolicy;
+use crate::format::root::Root;
+use crate::format::settings::Settings;
 use crate::io::wait::uninterrupted;
 use crate::policy::between;
 use crate::progress::{Pace, Progress};
@@ -75,14 +77,18 @@ fn restore_from(
 ) -> Result<RestoreReport> {
     let last = chain.first_extent(sequences.end - 1..sequences.end)?.map(|(_, extent)| extent);
     let disk = target.disk();
-    let control = Control::new(new_id(disk));
+    let NewLog { settings, .. } = NewLog::empty(disk);
+    let mut builder = Builder::new(disk, settings.log_id, settings.segment_bytes);
+    builder.sealed_bytes = Some(0);
     let mut restore = Restore {
         chain,
         to,
         sequences_end: sequences.end,
         now_ns: disk.now_ns(),
-        builder: Builder::new(disk, control.log_id, control.segment_bytes),
-        control,
+        builder,
+        marks: Marks::default(),
+        marks_lost: false,
+        settings,
         origin_id: None,
         has_records: false,
         complete_ns: None,
@@ -100,7 +106,7 @@ fn restore_from(
     if to == RestoreTo::TakeOver {
         // An interrupt from here on would leave no owner at all.
         uninterrupted(|| {
-            fetcher.sequences.end = chain.fence(sequences.end, restore.control.log_id, disk.now_ns())?;
+            fetcher.sequences.end = chain.fence(sequences.end, restore.settings.log_id, disk.now_ns())?;
             if chain.list()?.sequences.start > fetcher.sequences.end {
                 return Err(overtaken(chain));
             }
@@ -112,24 +118,27 @@ fn restore_from(
         restore.check_reach(end.position, restore.complete_ns)?;
     }
 
-    let Restore { builder, mut control, origin_id, .. } = restore;
+    let Restore { mut builder, mut settings, origin_id, marks, marks_lost, .. } = restore;
     let origin_id = origin_id.ok_or_else(|| chain.missing(sequences.start))?;
-    (control.end, control.first_segment) = (end, control.earliest_position);
-    control.archiving.origin =
+    settings.first_segment = settings.earliest_position;
+    settings.archiving.origin =
         Some(Origin { id: origin_id, position: end.position, restored_ns: disk.now_ns() });
     let report = RestoreReport {
-        id: control.log_id,
+        id: settings.log_id,
         origin_id,
-        earliest_position: control.earliest_position,
+        earliest_position: settings.earliest_position,
         next_position: end.position,
-        marks_lost: control.marks_lost,
-        retention_paused: control.retention.is_some(),
+        marks_lost,
+        retention_paused: settings.retention.is_some(),
     };
     let positions = report.earliest_position..report.next_position;
-    target.finish(&builder.finish()?, |home| {
+    let built = builder.finish()?;
+    let sealed_bytes = builder.sealed_bytes.unwrap_or(0);
+    let root = Root { end, sealed_bytes, mark_losses: marks_lost.into(), ..Root::default() };
+    target.finish(&built, |home| {
         let archive = || StoredArchive::new(chain.url(), home, positions, fetcher.sequences.end + 1);
-        control.archiving.current = (to == RestoreTo::TakeOver).then(archive);
-        control
+        settings.archiving.current = (to == RestoreTo::TakeOver).then(archive);
+        NewLog { settings, root, marks }
     })?;
     Ok(report)
 }
@@ -140,7 +149,9 @@ struct Restore<'a> {
     sequences_end: u64,
     now_ns: i64,
     builder: Builder<'a>,
-    control: Control,
+    settings: Settings,
+    marks: Marks,
+    marks_lost: bool,
     origin_id: Option<LogId>,
     has_records: bool,
     /// The archive is known to have every record up to this time.
@@ -158,7 +169,7 @@ impl Restore<'_> {
         {
             self.take(&object)?;
             self.bytes += object.extent.bytes;
-            let (start, end) = (self.control.earliest_position, self.builder.end().position);
+            let (start, end) = (self.settings.earliest_position, self.builder.end().position);
             let goal = if let RestoreTo::Before(position) = self.to { position } else { self.expected_end };
             let total_records = if self.is_cut { end } else { goal.max(end) } - start;
             pace(Progress { bytes: self.bytes, records: end - start, total_records })?;
@@ -183,12 +194,12 @@ impl Restore<'_> {
                 .failed(format!("its history starts later than that, at position {start}")));
         }
         if !self.has_records {
-            self.control.earliest_position = extent.start.position;
+            self.settings.earliest_position = extent.start.position;
             self.builder.skip_to(extent.start)?;
         } else if extent.from < extent.start.position.min(end) {
             let position = extent.start.position.min(end);
-            self.control.gaps.insert(extent.from..position);
-            Error::check_limit("the number of gaps", self.control.gaps.as_slice().len(), limits::GAPS)?;
+            self.settings.gaps.insert(extent.from..position);
+            Error::check_limit("the number of gaps", self.settings.gaps.as_slice().len(), limits::GAPS)?;
             self.builder.skip_to(LogPoint { position, ..extent.start })?;
         }
         self.builder.segment_bytes = object.preamble.segment_bytes;
@@ -198,13 +209,13 @@ impl Restore<'_> {
             self.builder.push(frame)?;
         }
 
-        let (control, preamble) = (&mut self.control, &object.preamble);
-        (control.segment_bytes, control.segment_age) = (preamble.segment_bytes, preamble.segment_age);
-        control.retention =
+        let (settings, preamble) = (&mut self.settings, &object.preamble);
+        (settings.segment_bytes, settings.segment_age) = (preamble.segment_bytes, preamble.segment_age);
+        settings.retention =
             preamble.retention.map(|policy| StoredPolicy { paused: true, ..StoredPolicy::new(policy, 0) });
         // If the cut comes before this object's gap, the object before has said all about the marks.
         if end > extent.from || extent.from == extent.start.position || !self.has_records {
-            (control.marks, control.marks_lost) = (object.marks_as_of(end), end < extent.marks_known_from);
+            (self.marks, self.marks_lost) = (object.marks_as_of(end), end < extent.marks_known_from);
         }
         self.origin_id = Some(object.log_id);
         self.has_records |= extent.start.position < extent.end.position;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::apart::{check_apart, directory};
 use super::pack::{Packed, Packer, Tip};
 use super::{check_home, check_same_records, start};
-use crate::core::store::maintenance::Maintenance;
+use crate::core::store::control::Update;
 use crate::format::archiving::StoredArchive;
-use crate::format::control::Control;
 use crate::format::names;
+use crate::format::settings::Settings;
 use crate::services::archive::chain::Chain;
 use crate::services::archive::link::Link;
 use crate::{FormerArchive, Result};
@@ -18,8 +18,9 @@ const PROBES: u32 = 3;
 
 pub fn set(link: &Arc<Link>, url: &str) -> Result<()> {
     let view = link.views.view()?;
-    view.control().check_not_fenced()?;
-    let is_current = |url: &str| view.control().archiving.current.as_ref().filter(|stored| stored.url == url);
+    view.settings().check_not_fenced()?;
+    let is_current =
+        |url: &str| view.settings().archiving.current.as_ref().filter(|stored| stored.url == url);
     // A service that declares its archive at every start must also start during an outage.
     if let Some(stored) = is_current(url) {
         return check_home(link, stored);
@@ -40,7 +41,7 @@ pub fn set(link: &Arc<Link>, url: &str) -> Result<()> {
         sequences = 0..1;
     }
     let owner = chain.label(sequences.end - 1)?.log_id;
-    if owner != view.control().log_id {
+    if owner != view.settings().log_id {
         return Err(
             chain.failed(format!("it belongs to another log, {owner}; give each log a prefix of its own"))
         );
@@ -57,36 +58,36 @@ pub fn set(link: &Arc<Link>, url: &str) -> Result<()> {
     let first = chain.first_extent(sequences.clone())?.map_or(end, |(_, extent)| extent.from);
     let is_pruned_early = first > view.earliest_position() && first > start::first_wanted(link, &view);
 
-    let mut maintenance = Maintenance::begin(&link.folder)?;
-    let control = &mut maintenance.control;
-    control.check_not_fenced()?;
-    let earliest = control.earliest_position;
+    let mut update = Update::of_settings(&link.folder)?;
+    let settings = &mut update.settings;
+    settings.check_not_fenced()?;
+    let earliest = settings.earliest_position;
     if earliest > end && first < end {
         return Err(chain.failed(format!(
             "it ends at {end}, and the log has been trimmed to {earliest} since; start another prefix"
         )));
     }
     let positions = if earliest > end { earliest..earliest } else { first..end };
-    if control.archiving.current.as_ref().is_some_and(|stored| stored.url == chain.url()) {
+    if settings.archiving.current.as_ref().is_some_and(|stored| stored.url == chain.url()) {
         return Ok(());
     }
     let mut stored = StoredArchive::new(chain.url(), link.folder.identity()?, positions, sequences.end);
     stored.set_pruned_early(is_pruned_early);
-    replace(link, control, Some(stored));
-    maintenance.store()
+    replace(link, settings, Some(stored));
+    update.store()
 }
 
 pub fn unset(link: &Link) -> Result<()> {
-    let mut maintenance = Maintenance::begin(&link.folder)?;
-    maintenance.control.check_not_fenced()?;
-    replace(link, &mut maintenance.control, None);
-    maintenance.store()
+    let mut update = Update::of_settings(&link.folder)?;
+    update.settings.check_not_fenced()?;
+    replace(link, &mut update.settings, None);
+    update.store()
 }
 
-fn replace(link: &Link, control: &mut Control, new: Option<StoredArchive>) {
-    if let Some(old) = std::mem::replace(&mut control.archiving.current, new) {
+fn replace(link: &Link, settings: &mut Settings, new: Option<StoredArchive>) {
+    if let Some(old) = std::mem::replace(&mut settings.archiving.current, new) {
         let unset_ns = link.folder.disk.now_ns();
-        control.archiving.former =
+        settings.archiving.former =
             Some(FormerArchive { url: old.url, archived_position: old.position, unset_ns });
     }
 }

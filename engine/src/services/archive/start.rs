@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::update;
+use super::change_stored;
 use crate::Result;
 use crate::core::read::view::View;
 use crate::format::names;
@@ -53,7 +53,7 @@ pub fn look(link: &Link, chain: &Chain) -> Result<Seen> {
     } else if first.from > first_wanted(link, &*link.views.view()?) {
         // The objects may be put back, so the note of the start stays.
         let finding = chain.expired(listing.sequences.start, 0..0).to_string();
-        update(link, chain.url(), |stored| stored.set_finding(finding))?;
+        change_stored(link, chain.url(), |stored| stored.set_finding(finding))?;
     }
     Ok(seen)
 }
@@ -62,11 +62,11 @@ pub fn look(link: &Link, chain: &Chain) -> Result<Seen> {
 /// them, it now has their only copy, and no trim may go on until an operator has accepted that.
 fn note_prune(link: &Link, url: &str, position: u64) -> Result<()> {
     let view = link.views.view()?;
-    if view.control().archiving.current.as_ref().is_none_or(|stored| position <= stored.first_position) {
+    if view.settings().archiving.current.as_ref().is_none_or(|stored| position <= stored.first_position) {
         return Ok(());
     }
     let is_early = position > first_wanted(link, &view);
-    update(link, url, |stored| {
+    change_stored(link, url, |stored| {
         if stored.move_start(position) && is_early {
             stored.set_pruned_early(true);
         }
@@ -76,7 +76,7 @@ fn note_prune(link: &Link, url: &str, position: u64) -> Result<()> {
 /// The first record that the log has, and that its policy or a consumer's hold wants to keep.
 pub fn first_wanted(link: &Link, view: &View) -> u64 {
     let earliest_position = view.earliest_position();
-    let Some(stored) = &view.control().retention else { return earliest_position };
+    let Some(stored) = &view.settings().retention else { return earliest_position };
     let wanted = Floors::of_consumers(view).and_then(|floors| {
         let end = eligible_end(view, 0, &stored.policy, &floors, link.folder.disk.now_ns())?;
         Ok(floors.held.map_or(end, |(held, _)| held.min(end)))

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::core::commit::builder::name_segments;
+use crate::core::commit::encode::builder::name_segments;
 use crate::core::store::file::LogFile;
-use crate::core::store::{create, locks};
-use crate::format::control::Control;
+use crate::core::store::locks;
+use crate::core::upkeep::create::{self, NewLog};
 use crate::format::names;
 use crate::io::disk::linux::LinuxDisk;
 use crate::io::disk::{Access, Caching, Disk, Lock};
+use crate::options::DEFAULT_LOCK_TIMEOUT;
 use crate::{Error, Result};
 
 pub struct Target {
@@ -39,7 +40,7 @@ impl Target {
         };
         check()?;
         let marker = LogFile::open(&*disk, names::RESTORING, Access::Create, Caching::Cached)?;
-        locks::acquire(&marker, Lock::Writer)?;
+        locks::acquire(&marker, Lock::Writer, DEFAULT_LOCK_TIMEOUT)?;
         // The restore that had the lock may have finished.
         check()?;
         let target = Self { disk, destination, _marker: marker };
@@ -52,15 +53,16 @@ impl Target {
         &*self.disk
     }
 
-    /// Turns the built segments into a log. `control` is told the new control file's identity.
-    pub fn finish(&self, built: &[u64], control: impl FnOnce(u64) -> Control) -> Result<()> {
+    /// Turns the built segments into a log. `describe` is told the new control file's identity.
+    pub fn finish(&self, built: &[u64], describe: impl FnOnce(u64) -> NewLog) -> Result<()> {
         let is_ours = create::create(self.disk(), |identity| {
             name_segments(self.disk(), built, || Ok(()))?;
-            self.sync().map(|()| control(identity))
+            self.sync().map(|()| describe(identity))
         })?;
         if !is_ours {
             return Err(occupied(self.disk.path()));
         }
+        self.sync()?;
         if let Some(path) = &self.destination {
             // This fails if something has taken the place meanwhile.
             fs::rename(self.disk.path(), path).map_err(|error| Error::allocating("create", path, error))?;
@@ -93,7 +95,7 @@ impl Target {
         let is_log = self.destination.is_none() && names.iter().any(|name| name == names::CONTROL);
         for name in &names {
             let is_of_log = names::parse_segment(name).is_some()
-                || [names::CONTROL, names::NEW_CONTROL, names::LIVE].contains(&name.as_str());
+                || [names::CONTROL, names::NEW_CONTROL, names::LIVE, names::LOCK].contains(&name.as_str());
             if names::parse_new_segment(name).is_some() || is_of_log && !is_log {
                 let _ = self.disk.remove(name);
             }

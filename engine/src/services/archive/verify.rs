@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{no_archive, start, update};
+use super::{change_stored, no_archive, start};
 use crate::format::object::Object;
 use crate::progress::{Pace, Progress};
 use crate::services::archive::chain::fetch::Fetcher;
@@ -131,22 +131,22 @@ fn read_all(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result
 /// holds every trim, until a later verification finds none.
 pub fn verify_own(link: &Link, record: bool, pace: Pace<'_>) -> Result<ArchiveReport> {
     let view = link.views.view()?;
-    let stored = view.control().archiving.current.as_ref().ok_or_else(no_archive)?;
+    let stored = view.settings().archiving.current.as_ref().ok_or_else(no_archive)?;
     let chain = link.chain(&stored.url)?;
     let mut report = verify(&chain, Some(stored.sequence), pace)?;
     if let Ok(last) = chain.label(stored.sequence - 1)
-        && last.log_id != view.control().log_id
+        && last.log_id != view.settings().log_id
     {
         report.findings.push(chain.foreign(last.sequence, last.log_id));
     }
     if record {
-        if report.id.is_none_or(|id| id == view.control().log_id) {
+        if report.id.is_none_or(|id| id == view.settings().log_id) {
             start::look(link, &chain)?;
         }
         let damage = report.findings.first().map(ToString::to_string).unwrap_or_default();
         // Damage that was stored meanwhile may be newer than this reading of its object, so it stays.
         let mut before = stored.clone();
-        update(link, &stored.url, |stored| {
+        change_stored(link, &stored.url, |stored| {
             if damage.is_empty() && stored.last_error_is_damage && stored.last_error == before.last_error {
                 stored.forget_failure();
             }

@@ -3,9 +3,10 @@
 
 use crate::core::store::file::{LogFile, unless_missing};
 use crate::core::store::folder::Folder;
-use crate::core::store::locks;
+use crate::core::store::locks::{self, PATIENCE};
 use crate::core::store::two_copies::TwoCopyValue;
 use crate::format::bookmark::{self, Bookmark, Kind};
+use crate::format::envelope::Format;
 use crate::format::names;
 use crate::io::disk::{Access, Caching, Disk, Lock};
 use crate::{Error, LogId, Result, error, limits};
@@ -53,7 +54,7 @@ impl<'a> BookmarkDir<'a> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(None) };
         let cell = load(&file, kind)?;
         let decode = |bytes| self.decode(&file, bytes, name, kind);
-        Ok(Some([decode(cell.newest())?, decode(cell.durable())?]))
+        Ok(Some([decode(&cell.newest().value)?, decode(&cell.durable().value)?]))
     }
 
     /// Whether both copies of a bookmark are readable, or it is gone.
@@ -64,10 +65,10 @@ impl<'a> BookmarkDir<'a> {
 
     pub fn lock(&self, name: &'a str, kind: Kind) -> Result<Option<Opened<'a>>> {
         let Some(file) = self.find(name, kind, Access::Write)? else { return Ok(None) };
-        locks::acquire(&file, Lock::Maintenance)?;
+        locks::acquire(&file, Lock::Change, PATIENCE)?;
         self.folder.check_running()?;
         let cell = load(&file, kind)?;
-        let bookmark = self.decode(&file, cell.newest(), name, kind)?;
+        let bookmark = self.decode(&file, &cell.newest().value, name, kind)?;
         Ok(Some(Opened { bookmark, folder: self.folder, name, file, cell }))
     }
 
@@ -119,7 +120,7 @@ impl<'a> BookmarkDir<'a> {
         // Until it is locked, another maker may rename or remove it.
         for _ in 0..CREATION_ATTEMPTS {
             let new = unless_missing(LogFile::open(&*self.disk, &new_name, Access::Create, Caching::Direct))?;
-            new.iter().try_for_each(|new| locks::acquire(new, Lock::Maintenance))?;
+            new.iter().try_for_each(|new| locks::acquire(new, Lock::Change, PATIENCE))?;
             if self.kind_of(name)?.is_some() {
                 let _ = self.disk.remove(&new_name);
                 break;
@@ -141,9 +142,14 @@ impl<'a> BookmarkDir<'a> {
             Err(error @ Error::NoSpace { .. }) => return Err(error),
             written => self.folder.vital(written)?,
         }
-        self.folder.vital(
-            TwoCopyValue::blank(bookmark::MAGIC, kind.copy_bytes()).store(new, &bookmark.encode(name)),
-        )?;
+        let written = TwoCopyValue::write_first(
+            new,
+            bookmark::MAGIC,
+            kind.areas(),
+            Format::One,
+            &bookmark.encode(name),
+        );
+        self.folder.vital(written.and_then(|()| new.sync()))?;
         self.disk
             .rename(&names::new_bookmark(name), &names::bookmark(name, kind))
             .map_err(|error| Error::allocating("rename", &new.path, error))
@@ -163,15 +169,15 @@ impl Opened<'_> {
     /// Makes `bookmark` durable. An unchanged one is written only if its last update did not finish.
     pub fn store(&mut self) -> Result<()> {
         let value = self.bookmark.encode(self.name);
-        if self.cell.is_settled() && self.cell.newest() == value {
+        if self.cell.is_settled() && self.cell.newest().value == value {
             return Ok(());
         }
-        self.folder.vital(self.cell.store(&self.file, &value))
+        self.folder.vital(self.cell.store(&self.file, Format::One, &value))
     }
 }
 
 fn load(file: &LogFile, kind: Kind) -> Result<TwoCopyValue> {
-    TwoCopyValue::load(file, bookmark::MAGIC, kind.copy_bytes()).map_err(|error| match error {
+    TwoCopyValue::load(file, bookmark::MAGIC, kind.areas()).map_err(|error| match error {
         Error::Corrupt { .. } => file.corrupt(0..0, format!("both of its copies are unreadable; {REMEDY}")),
         error => error,
     })

@@ -15,6 +15,9 @@ use crate::{Error, Lag, Reader, Result, error, limits};
 /// wake-up misses one that is just falling asleep. That one looks again after this long.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
+/// A claim with a shorter timeout still waits this long for the group's lock.
+const LEAST_LOCK_WAIT: Duration = Duration::from_secs(1);
+
 /// A consumer shared by workers in any process. Each record goes to one of them at a time, and to
 /// another if its lease runs out: at least once, across crashes. Leases go by the system clock.
 #[derive(Clone)]
@@ -93,7 +96,23 @@ impl Group {
         if count == 0 {
             return Err(Error::InvalidArgument("a claim needs a count of at least 1".to_owned()));
         }
-        let (folder, deadline) = (&self.0.views.folder, Deadline::after(timeout));
+        let deadline = Deadline::after(timeout);
+        // Even a claim that only asks waits its turn behind a worker that is in the middle of a sync.
+        let lock_deadline = Deadline::after(timeout.map(|timeout| timeout.max(LEAST_LOCK_WAIT)));
+        match lock_deadline.limit(|| self.claim_by(worker, count, lease, deadline)) {
+            Err(Error::Timeout) => Ok(Vec::new()),
+            claimed => claimed,
+        }
+    }
+
+    fn claim_by(
+        &self,
+        worker: &str,
+        count: usize,
+        lease: Duration,
+        deadline: Deadline,
+    ) -> Result<Vec<Claim>> {
+        let folder = &self.0.views.folder;
         loop {
             let glance = self.0.durable_view()?.glance;
             let lease_end_ns = match self.0.update(|bookmark| self.attempt(bookmark, worker, count, lease))? {

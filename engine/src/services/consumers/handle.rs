@@ -8,8 +8,9 @@ use crate::core::commit::{self, Writer};
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::core::store::file::LogFile;
-use crate::core::store::locks;
+use crate::core::store::locks::{self, PATIENCE};
 use crate::format::bookmark::{Bookmark, Kind};
+use crate::format::envelope::Format;
 use crate::format::names;
 use crate::io::disk::{self, Lock};
 use crate::services::consumers::dir::BookmarkDir;
@@ -35,7 +36,7 @@ impl BookmarkHandle {
         options: ConsumerOptions,
     ) -> Result<Self> {
         check_name(name)?;
-        let log_id = views.view()?.control().log_id;
+        let log_id = views.view()?.settings().log_id;
         let access =
             Self { views: views.clone(), name: name.to_owned(), writer: writer.cloned(), log_id, kind };
         access.writing(|| access.find_or_create(options))?;
@@ -127,8 +128,11 @@ impl BookmarkHandle {
         // First, because taking a view may mean recovering under the lock that is shared below.
         let next_position = self.durable_view()?.next_position;
         let control = self.views.folder.open_file(names::CONTROL, disk::Access::Read)?;
-        locks::acquire(&control, Lock::NoMaintenance)?;
-        let earliest_position = self.views.folder.read_newest_control()?.earliest_position;
+        locks::acquire(&control, Lock::NoTrim, PATIENCE)?;
+        if self.views.folder.format() == Format::One {
+            locks::acquire(&control, Lock::NoChange, PATIENCE)?;
+        }
+        let earliest_position = self.views.folder.read_newest_settings()?.earliest_position;
         match position.unwrap_or(earliest_position) {
             position if position < earliest_position => Err(Error::Trimmed { position, earliest_position }),
             position if position > next_position.max(earliest_position) => {
@@ -158,7 +162,7 @@ impl BookmarkHandle {
 
 pub fn delete(views: &Views, name: &str) -> Result<()> {
     check_name(name)?;
-    match BookmarkDir::open(&views.folder, views.view()?.control().log_id, false)? {
+    match BookmarkDir::open(&views.folder, views.view()?.settings().log_id, false)? {
         Some(dir) if dir.delete(name)? => {
             views.folder.live.wake_all();
             Ok(())

@@ -50,7 +50,7 @@ pub(crate) fn measure(view: &View, bookmark: &Bookmark) -> Result<Lag> {
     let now_ns = view.folder.disk.now_ns();
     lag.age = between(view.believable_arrival_ns(&oldest)?, now_ns);
 
-    let policy = view.control().retention.as_ref().map(|stored| stored.policy);
+    let policy = view.settings().retention.as_ref().map(|stored| stored.policy);
     if let Some(Retention { max_age, max_bytes, max_records, clock, .. }) =
         policy.filter(|_| !bookmark.hold && lag.lost_records == 0)
     {

@@ -9,7 +9,9 @@ use crate::{Error, Result};
 pub fn rewind_past_the_end(views: &Views) -> Result<()> {
     let view = views.view()?;
     // Damaged and unreadable bookmarks are reported elsewhere, and must not keep the log from opening.
-    let Ok(Some(dir)) = BookmarkDir::open(&views.folder, view.control().log_id, false) else { return Ok(()) };
+    let Ok(Some(dir)) = BookmarkDir::open(&views.folder, view.settings().log_id, false) else {
+        return Ok(());
+    };
     let end = view.next_position;
     for (name, kind) in &dir.list().unwrap_or_default() {
         let copies = dir.read(name, *kind).ok().flatten();

@@ -18,7 +18,7 @@ pub struct Floors {
 
 impl Floors {
     pub fn of_archive(view: &View) -> Self {
-        let archive = view.control().archiving.current.as_ref();
+        let archive = view.settings().archiving.current.as_ref();
         Self { unfinished: None, held: archive.map(|archive| (archive.floor(), LimitedBy::Archive)) }
     }
 
@@ -32,7 +32,7 @@ impl Floors {
 
     /// A bookmark that cannot be read is an error, because it may have a hold.
     fn with_bookmarks(mut floors: Self, view: &View) -> Result<Self> {
-        let Some(dir) = BookmarkDir::open(&view.folder, view.control().log_id, false)? else {
+        let Some(dir) = BookmarkDir::open(&view.folder, view.settings().log_id, false)? else {
             return Ok(floors);
         };
         for (name, kind) in dir.list()? {
@@ -88,12 +88,13 @@ fn pass_misdated(view: &View, mut end: u64, oldest_ns: i64) -> Result<u64> {
 
 /// With `seals_head` it counts on the head being sealed first.
 pub fn cut(view: &View, eligible_end: u64, exact: bool, floors: &Floors, seals_head: bool) -> Result<Cut> {
-    let control = view.control();
-    let mut segment_starts = [&[control.first_segment], view.sealed()?, &[control.sealed_end()]].concat();
+    let settings = view.settings();
+    let mut segment_starts =
+        [&[settings.first_segment], view.sealed()?, &[view.root().sealed_end()]].concat();
     segment_starts.extend(seals_head.then_some(view.next_position));
     let holder = floors.held.as_ref().map(|(floor, holder)| (*floor, holder));
     let front =
-        Front { earliest_position: control.earliest_position, segment_starts: &segment_starts, holder };
+        Front { earliest_position: settings.earliest_position, segment_starts: &segment_starts, holder };
     Ok(cut::cut(&front, eligible_end, exact))
 }
 

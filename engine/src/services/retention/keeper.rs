@@ -30,12 +30,13 @@ pub fn start(views: &Arc<Views>, writer: &Arc<Writer>) -> Option<JoinHandle<()>>
 /// Does what is due, and says how long nothing else will be.
 pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
     let (view, now_ns) = (views.view()?, views.folder.disk.now_ns());
-    if let Err(fenced) = view.control().check_not_fenced() {
+    if let Err(fenced) = view.settings().check_not_fenced() {
         views.folder.stop(fenced.clone());
         writer.let_go_if_stopped();
         return Err(fenced);
     }
-    let pass_ns = view.control().retention.as_ref().and_then(|stored| stored.next_pass_ns(now_ns));
+    writer.set_segment_bytes(view.settings().segment_bytes);
+    let pass_ns = view.settings().retention.as_ref().and_then(|stored| stored.next_pass_ns(now_ns));
     let roll_ns = pass::roll_time(&view)?.map(|(_, due_ns)| due_ns);
     let is_due = |stored: &StoredPolicy| {
         let now_ns = views.folder.disk.now_ns();

@@ -5,7 +5,7 @@ use crate::core::commit::Writer;
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::core::recovery;
-use crate::core::store::maintenance::Maintenance;
+use crate::core::store::control::Update;
 use crate::format::commit::Identity;
 use crate::format::policy::StoredPolicy;
 use crate::policy::nanoseconds;
@@ -13,24 +13,24 @@ use crate::{Error, Result, Retention, TrimReport};
 
 pub fn set_policy(views: &Views, policy: Option<Retention>) -> Result<()> {
     policy.iter().try_for_each(Retention::check)?;
-    let mut maintenance = Maintenance::begin(&views.folder)?;
-    let stored = &mut maintenance.control.retention;
+    let mut update = Update::of_settings(&views.folder)?;
+    let stored = &mut update.settings.retention;
     // A service that declares its policy at every start must not put the next pass off each time.
     if stored.as_ref().map(|stored| (stored.policy, stored.paused)) == policy.map(|policy| (policy, false)) {
         return Ok(());
     }
     let set_ns = views.folder.disk.now_ns();
     *stored = policy.map(|policy| StoredPolicy::new(policy, set_ns));
-    maintenance.store()
+    update.store()
 }
 
 /// Runs one pass, and stores how it went.
 pub fn apply(views: &Views, writer: Option<&Writer>, dry_run: bool) -> Result<TrimReport> {
-    if !dry_run && views.view()?.control().retention.as_ref().is_some_and(|stored| stored.paused) {
+    if !dry_run && views.view()?.settings().retention.as_ref().is_some_and(|stored| stored.paused) {
         let complaint = "the retention has been paused since the log was restored; set it again to resume it";
         return Err(Error::InvalidArgument(complaint.to_owned()));
     }
-    let report = if dry_run { rehearse(views) } else { apply_if(views, writer, |_| true) };
+    let report = if dry_run { rehearse(views, writer) } else { apply_if(views, writer, |_| true) };
     report?.ok_or_else(|| {
         Error::InvalidArgument("the log has no retention policy to apply; set one first".to_owned())
     })
@@ -48,8 +48,8 @@ pub fn apply_if(
     if let Err(Error::Closed) = rolled {
         return Err(Error::Closed);
     }
-    let (mut maintenance, view) = trim::begin(views)?;
-    let Some(stored) = maintenance.control.retention.as_mut().filter(|stored| is_due(stored)) else {
+    let (mut trimming, view) = trim::begin(views, writer)?;
+    let Some(stored) = trimming.update.settings.retention.as_mut().filter(|stored| is_due(stored)) else {
         return Ok(None);
     };
     stored.last_pass_ns = Some(views.folder.disk.now_ns());
@@ -60,27 +60,27 @@ pub fn apply_if(
     let planned = rolled.and_then(|()| trim::plan(&view, 0, &stored.policy, false));
     stored.last_error = planned.as_ref().err().map(ToString::to_string).unwrap_or_default();
     match planned {
-        Ok(cut) => trim::carry_out(views, maintenance, &view, cut)
+        Ok(cut) => trim::carry_out(views, trimming, &view, cut)
             .map(Some)
             .inspect_err(|error| note_failure(views, error)),
-        Err(error) => maintenance.store().and(Err(error)),
+        Err(error) => trimming.update.store().and(Err(error)),
     }
 }
 
-fn rehearse(views: &Views) -> Result<Option<TrimReport>> {
-    let (maintenance, view) = trim::begin(views)?;
-    let Some(stored) = &maintenance.control.retention else { return Ok(None) };
+fn rehearse(views: &Views, writer: Option<&Writer>) -> Result<Option<TrimReport>> {
+    let (trimming, view) = trim::begin(views, writer)?;
+    let Some(stored) = &trimming.update.settings.retention else { return Ok(None) };
     let seals_head = roll_time(&view)?.is_some_and(|(_, due_ns)| due_ns <= views.folder.disk.now_ns());
     Ok(Some(trim::plan(&view, 0, &stored.policy, seals_head)?.report))
 }
 
 /// The head, and when its first record is old enough for it to be sealed. A repair wants that at once.
 pub fn roll_time(view: &View) -> Result<Option<(Identity, i64)>> {
-    let control = view.control();
-    if let Some(head) = control.head.filter(|head| head.seal_wanted) {
+    let settings = view.settings();
+    if let Some(head) = view.active.filter(|head| settings.seal_wanted == Some(head.segment.salt)) {
         return Ok(Some((head.segment, 0)));
     }
-    let Some((head, age)) = control.head.zip(control.roll_age()) else { return Ok(None) };
+    let Some((head, age)) = view.active.zip(settings.roll_age()) else { return Ok(None) };
     let first = head.segment.start.position;
     let first_ns = match view.point_at(first) {
         // Its first record is on the way.
@@ -90,7 +90,9 @@ pub fn roll_time(view: &View) -> Result<Option<(Identity, i64)>> {
     };
     // An arrival in the future says nothing about the age. The file's own age does.
     let first_ns = match first_ns > view.folder.disk.now_ns() {
-        true => view.open_head()?.map_or(Ok(None), |file| file.metadata().map(|file| file.born_ns))?,
+        true => {
+            view.open_unsealed(head)?.map_or(Ok(None), |file| file.metadata().map(|file| file.born_ns))?
+        }
         false => None,
     }
     .map_or(first_ns, |born_ns| born_ns.min(first_ns));
@@ -104,19 +106,15 @@ pub fn roll_if_old(views: &Views, writer: Option<&Writer>) -> Result<()> {
     if let Some(writer) = writer {
         return writer.seal(segment);
     }
-    let mut maintenance = Maintenance::begin(&views.folder)?;
-    match maintenance.control.head {
-        Some(head) if head.segment == segment && !head.open => recovery::recover(&mut maintenance, head),
-        _ => Ok(()),
-    }
+    recovery::seal_closed(&views.folder, |found| found.entry.segment == segment)
 }
 
 /// For a failure after the pass was stored as a success. If this fails too, the first error is the one to report.
 fn note_failure(views: &Views, error: &Error) {
-    if let Ok(mut maintenance) = Maintenance::begin(&views.folder)
-        && let Some(stored) = &mut maintenance.control.retention
+    if let Ok(mut update) = Update::of_settings(&views.folder)
+        && let Some(stored) = &mut update.settings.retention
     {
         stored.last_error = error.to_string();
-        let _ = maintenance.store();
+        let _ = update.store();
     }
 }

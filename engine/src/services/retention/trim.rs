@@ -7,11 +7,16 @@ use std::time::Duration;
 
 use super::cut::Cut;
 use super::eligible::{self, Floors, eligible_end};
-use crate::core::read::view::{Abandoned, View};
+use crate::core::commit::Writer;
+use crate::core::read::load::Abandoned;
+use crate::core::read::view::View;
 use crate::core::read::views::Views;
-use crate::core::recovery;
+use crate::core::store::control::Update;
+use crate::core::store::file::LogFile;
 use crate::core::store::leftovers::remove_leftovers;
-use crate::core::store::maintenance::Maintenance;
+use crate::core::store::locks::{self, PATIENCE};
+use crate::format::names;
+use crate::io::disk::{Access, Lock};
 use crate::{Error, Result, Retention};
 
 /// What [`Log::trim`](crate::Log::trim) may remove. Going past any one bound makes a record eligible.
@@ -98,26 +103,35 @@ impl fmt::Display for LimitedBy {
     }
 }
 
-pub(crate) fn trim(views: &Views, trim: Trim) -> Result<TrimReport> {
+pub(crate) fn trim(views: &Views, writer: Option<&Writer>, trim: Trim) -> Result<TrimReport> {
     let Trim { before, max_records, max_bytes, max_age, exact, dry_run } = trim;
     let bounds = Retention { max_records, max_bytes, max_age, exact, ..Retention::new(None) };
     if before.is_none() && !bounds.has_bound() {
         let complaint = "a trim needs a bound: before, max_records, max_bytes or max_age";
         return Err(Error::InvalidArgument(complaint.to_owned()));
     }
-    let (maintenance, view) = begin(views)?;
+    let (trimming, view) = begin(views, writer)?;
     if let Some(before) = before.filter(|&before| before > view.next_position) {
         return Err(Error::beyond_end(before, view.next_position));
     }
     let cut = plan(&view, before.unwrap_or(0), &bounds, false)?;
-    if dry_run { Ok(cut.report) } else { carry_out(views, maintenance, &view, cut) }
+    if dry_run { Ok(cut.report) } else { carry_out(views, trimming, &view, cut) }
 }
 
-/// A cut is planned and stored under this lock, which also keeps new holds out.
-pub(super) fn begin(views: &Views) -> Result<(Maintenance<'_>, Arc<View>)> {
-    let mut maintenance = Maintenance::begin(&views.folder)?;
-    recovery::recover_if_abandoned(&mut maintenance)?;
-    Ok((maintenance, views.view_with(Abandoned::StopAtProvenEnd)?))
+/// The right to trim. A cut is planned and stored under it, and it keeps new holds out.
+pub(super) struct Trimming {
+    pub update: Update,
+    _no_new_holds: LogFile,
+}
+
+pub(super) fn begin(views: &Views, writer: Option<&Writer>) -> Result<(Trimming, Arc<View>)> {
+    // This also recovers the log, which cannot be done under the lock.
+    views.view()?;
+    writer.map_or_else(|| views.await_recorded_roll(), Writer::await_recorded)?;
+    let control = views.folder.open_file(names::CONTROL, Access::Read)?;
+    locks::acquire(&control, Lock::Trim, PATIENCE)?;
+    let trimming = Trimming { update: Update::of_settings(&views.folder)?, _no_new_holds: control };
+    Ok((trimming, views.view_with(Abandoned::Poll)?))
 }
 
 pub(super) fn plan(view: &View, before: u64, bounds: &Retention, seals_head: bool) -> Result<Cut> {
@@ -127,22 +141,18 @@ pub(super) fn plan(view: &View, before: u64, bounds: &Retention, seals_head: boo
 }
 
 /// The new earliest position is durable before any file goes.
-pub(super) fn carry_out(
-    views: &Views,
-    mut maintenance: Maintenance<'_>,
-    view: &View,
-    cut: Cut,
-) -> Result<TrimReport> {
-    let control = &mut maintenance.control;
-    control.earliest_position = control.earliest_position.max(cut.report.earliest_position);
-    control.first_segment = control.first_segment.max(cut.first_segment);
-    control.tidy_ranges();
-    if control != view.control() {
-        maintenance.store()?;
+pub(super) fn carry_out(views: &Views, mut trimming: Trimming, view: &View, cut: Cut) -> Result<TrimReport> {
+    let settings = &mut trimming.update.settings;
+    settings.earliest_position = settings.earliest_position.max(cut.report.earliest_position);
+    settings.first_segment = settings.first_segment.max(cut.first_segment);
+    settings.tidy_ranges();
+    if settings != view.settings() {
+        trimming.update.store()?;
     }
     views.earliest_position.fetch_max(cut.report.earliest_position, Relaxed);
-    // Removing files is slow, and a writer that has to roll is waiting for the lock.
-    drop(maintenance);
-    remove_leftovers(&views.folder, cut.first_segment, view.writer.is_some())?;
+    // Removing files is slow, and others may be waiting for the locks.
+    drop(trimming);
+    let segments = views.folder.list_segments(view.root())?;
+    remove_leftovers(&views.folder, view.root(), &segments, cut.first_segment, view.writer.is_some())?;
     Ok(cut.report)
 }

@@ -5,15 +5,18 @@ use std::path::PathBuf;
 
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
-use crate::core::segment::search::Goal;
-use crate::core::segment::{Segment, slots};
+use crate::core::segment::scanner::{Check, Content, Scanner};
+use crate::core::segment::{
+    Segment,
+    slots::{self, ReadError, Slot},
+};
+use crate::core::store::control::Copies;
 use crate::core::store::file::LogFile;
+use crate::core::store::mark_pages::{self, Health};
 use crate::core::store::two_copies::TwoCopyValue;
 use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, Identity, SEAL_SLOTS};
-use crate::format::control::{self, Control};
 use crate::format::names;
 use crate::format::ranges::Ranges;
-use crate::io::disk::Access;
 use crate::io::wait::check_interrupt;
 use crate::progress::{Pace, Progress};
 use crate::services::consumers::dir::BookmarkDir;
@@ -111,11 +114,14 @@ impl<'a> Inspection<'a> {
     }
 
     pub fn check_control(&mut self) -> Result<()> {
-        let file = self.views.folder.open_file(names::CONTROL, Access::Read)?;
-        if !holds_at_last(|| {
-            Ok(TwoCopyValue::load(&file, control::MAGIC, control::COPY_BYTES)?.has_both_copies())
-        })? {
-            self.note(file.corrupt(0..0, ONE_COPY), 0..0)?;
+        let folder = &self.views.folder;
+        let has_all_copies = || {
+            let (copies, state) = (Copies::load(folder, &folder.control)?, folder.read_state()?);
+            let has_both = copies.root.iter().chain([&copies.settings]).all(TwoCopyValue::has_both_copies);
+            Ok(has_both && mark_pages::load(&folder.control, &state)?.1 != Health::LacksCopy)
+        };
+        if !holds_at_last(has_all_copies)? {
+            self.note(folder.control.corrupt(0..0, ONE_COPY), 0..0)?;
         }
         match self.views.with_view(|view| view.marks().map(drop)) {
             Err(error) => self.note(error, 0..0).map(drop),
@@ -127,17 +133,17 @@ impl<'a> Inspection<'a> {
     /// where the log ends.
     pub fn check_bare_head(&mut self) -> Result<()> {
         let view = self.views.view()?;
-        let is_bare = view.earliest_position().max(view.control().sealed_end()) >= view.next_position;
-        let Some(head) = view.control().head.filter(|_| is_bare) else { return Ok(()) };
-        let Some(file) = view.open_head()? else { return Ok(()) };
+        let is_bare = view.earliest_position().max(view.active_start()) >= view.next_position;
+        let Some(head) = view.active.filter(|_| is_bare) else { return Ok(()) };
+        let Some(file) = view.open_unsealed(head)? else { return Ok(()) };
         self.check_slots(&view, &file, head.segment, |now| {
-            now.head.is_some_and(|now| now.segment == head.segment)
+            now.active.is_some_and(|now| now.segment == head.segment)
         })
     }
 
     pub fn check_bookmarks(&mut self) -> Result<()> {
         let folder = &*self.views.folder;
-        let Some(dir) = BookmarkDir::open(folder, self.views.view()?.control().log_id, false)? else {
+        let Some(dir) = BookmarkDir::open(folder, self.views.view()?.settings().log_id, false)? else {
             return Ok(());
         };
         for (name, kind) in dir.list()? {
@@ -162,29 +168,29 @@ impl<'a> Inspection<'a> {
     ) -> Result<u64> {
         let commit = &*segment.commit;
         let first = commit.segment.start.position;
-        self.check_slots(view, &segment.file, commit.segment, |now| now.first_segment <= first)?;
+        self.check_slots(view, &segment.file, commit.segment, |now| now.settings().first_segment <= first)?;
         let mut window = view.window();
-        let stride = match wanted.start > first {
-            true => segment.find_stride(&mut window, wanted.start, Goal::Any)?,
-            false => None,
-        };
-        let (mut at, mut position) =
-            stride.map_or((FRAMES_START, first), |stride| (stride.entry.offset, stride.entry.start.position));
+        let mut scanner = Scanner::near(segment, &mut window, wanted.start)?;
         let records_before = self.progress.records;
-        while at < commit.end_offset && (position < wanted.end || wanted.end == commit.end.position) {
+        while scanner.at < commit.end_offset
+            && (scanner.position < wanted.end || wanted.end == commit.end.position)
+        {
             let before = self.progress;
             let mut searching = |bytes| pace(Progress { bytes: before.bytes + bytes as u64, ..before });
-            let stretch = segment.survey(&mut window, at, position, &mut searching)?;
-            if !stretch.is_intact {
-                self.note(segment.damage(&window, at, stretch.positions.clone()), at.0..stretch.bytes.end.0)?;
+            let stretch =
+                scanner.step_or_search(segment, &mut window, |_| Check::Everything, &mut searching)?;
+            let Range { start, end } = stretch.bytes;
+            if let Content::Damaged = stretch.content {
+                self.note(segment.damage(&window, start, stretch.positions), start.0..end.0)?;
             }
-            self.progress.bytes += (stretch.bytes.end - at) as u64;
-            (at, position) = (stretch.bytes.end, stretch.positions.end);
-            self.progress.records = records_before + position.clamp(wanted.start, wanted.end) - wanted.start;
+            self.progress.bytes += (end - start) as u64;
+            self.progress.records =
+                records_before + scanner.position.clamp(wanted.start, wanted.end) - wanted.start;
             pace(self.progress)?;
         }
-        if position < commit.end.position.min(wanted.end) {
-            self.note(segment.damage(&window, at, position..commit.end.position), 0..FRAMES_START.0)?;
+        if scanner.position < commit.end.position.min(wanted.end) {
+            let lost = scanner.position..commit.end.position;
+            self.note(segment.damage(&window, scanner.at, lost), 0..FRAMES_START.0)?;
         }
         Ok(commit.end.position)
     }
@@ -196,9 +202,9 @@ impl<'a> Inspection<'a> {
         view: &View,
         file: &LogFile,
         identity: Identity,
-        is_still_used: impl Fn(&Control) -> bool,
+        is_still_used: impl Fn(&View) -> bool,
     ) -> Result<()> {
-        let is_head = view.control().head.is_some_and(|head| head.segment == identity);
+        let is_head = view.active.iter().chain(&view.root().active).any(|active| active.segment == identity);
         let pairs = match (is_head, view.is_abandoned()) {
             (false, _) => &[SEAL_SLOTS][..],
             (true, false) => &[SEAL_SLOTS, COMMIT_SLOTS],
@@ -208,11 +214,17 @@ impl<'a> Inspection<'a> {
             // A busy writer always has one slot in flight, so each is looked for by itself.
             let mut seen = [false; 2];
             let both_readable = holds_at_last(|| {
-                let commits = slots::read_pair(file, pair, identity.log_id, identity.start.position)?;
-                commits.iter().for_each(|commit| seen[commit.sequence as usize % 2] = true);
-                Ok(commits.len() == 2 || (pair == COMMIT_SLOTS && seen == [true; 2]))
+                let is_readable = |slot: Slot| match slot {
+                    Slot::Commit(commit) => commit.segment.start.position == identity.start.position,
+                    Slot::Unused(_) => is_head,
+                    Slot::Unreadable => false,
+                };
+                let readable =
+                    slots::read(file, pair, identity.log_id, ReadError::IsDamage)?.map(is_readable);
+                seen = [seen[0] || readable[0], seen[1] || readable[1]];
+                Ok(seen == [true; 2])
             })?;
-            if !both_readable && is_still_used(self.views.view()?.control()) {
+            if !both_readable && is_still_used(&*self.views.view()?) {
                 let cause = format!("a commit record in the two slots from byte {} is unreadable", pair.0);
                 self.note(file.corrupt(0..0, cause), 0..0)?;
             }
@@ -227,7 +239,7 @@ impl<'a> Inspection<'a> {
         let view = self.views.view()?;
         let mut lost = Ranges::default();
         lost.insert(positions.clone());
-        view.control()
+        view.settings()
             .gaps
             .as_slice()
             .iter()

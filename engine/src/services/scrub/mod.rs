@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use self::inspect::Inspection;
 use crate::core::read::views::Views;
-use crate::core::store::maintenance::Maintenance;
+use crate::core::recovery;
+use crate::core::store::control::Update;
 use crate::services::consumers::dir::BookmarkDir;
 use crate::{Error, Progress, Result};
 
@@ -46,13 +47,14 @@ pub(crate) fn scrub(
     if max_bytes_per_second == Some(0) {
         return Err(Error::InvalidArgument("a scrub at 0 bytes a second would never end".to_owned()));
     }
+    views.await_recorded_roll()?;
     let before = views.view()?;
     let mut inspection =
         Inspection::run(views, 0..u64::MAX, &mut pace(views, max_bytes_per_second, report_progress))?;
     // A repair or a quicker scrub may have run meanwhile, and knows better than our first look.
     let now = views.view()?;
     if now.glance.generation != before.glance.generation {
-        inspection.look_again(&now.control().known_damage)?;
+        inspection.look_again(&now.settings().known_damage)?;
     }
     inspection.check_bare_head()?;
     inspection.check_control()?;
@@ -95,19 +97,20 @@ pub(crate) fn pace<'a>(
 pub(crate) fn record(views: &Views, report: &ScrubReport) -> Result<()> {
     if !report.ok() {
         mend_bookmarks(views)?;
+        recovery::seal_closed(&views.folder, |_| false)?;
     }
-    let mut maintenance = Maintenance::begin(&views.folder)?;
-    let control = &mut maintenance.control;
-    control.last_scrub_ns = Some(views.folder.disk.now_ns());
-    control.known_damage = Default::default();
-    report.damaged.iter().for_each(|positions| control.known_damage.insert(positions.clone()));
-    control.tidy_ranges();
-    maintenance.store()
+    let mut update = Update::of_settings(&views.folder)?;
+    let settings = &mut update.settings;
+    settings.last_scrub_ns = Some(views.folder.disk.now_ns());
+    settings.known_damage = Default::default();
+    report.damaged.iter().for_each(|positions| settings.known_damage.insert(positions.clone()));
+    settings.tidy_ranges();
+    update.store()
 }
 
 /// A power cut can tear a copy too, and an idle consumer would keep it so for ever.
 fn mend_bookmarks(views: &Views) -> Result<()> {
-    let Some(dir) = BookmarkDir::open(&views.folder, views.view()?.control().log_id, false)? else {
+    let Some(dir) = BookmarkDir::open(&views.folder, views.view()?.settings().log_id, false)? else {
         return Ok(());
     };
     for (name, kind) in &dir.list()? {

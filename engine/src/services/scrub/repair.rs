@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use super::inspect::{Finding, Inspection};
 use crate::core::read::views::Views;
-use crate::core::recovery::{self, examine::examine};
+use crate::core::recovery;
+use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::Folder;
-use crate::core::store::maintenance::Maintenance;
 use crate::format::commit::FRAMES_START;
-use crate::format::envelope::{self, Magic};
+use crate::format::envelope::{self, Format, Magic};
 use crate::format::ranges::Ranges;
 use crate::format::{Offset, names};
 use crate::io::disk::{Access, Caching};
@@ -32,6 +32,10 @@ pub struct RepairReport {
 }
 
 pub(crate) fn accept_loss(views: &Views, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
+    // A closed segment that has lost its commit slots gets sound seals, as it would from the next writer.
+    if !dry_run {
+        recovery::seal_closed(&views.folder, |found| !found.is_certain)?;
+    }
     let view = views.view()?;
     if positions.end > view.next_position {
         return Err(Error::beyond_end(positions.end, view.next_position));
@@ -41,7 +45,8 @@ pub(crate) fn accept_loss(views: &Views, positions: Range<u64>, dry_run: bool) -
     damaged.remove(&(0..positions.start));
     damaged.remove(&(positions.end..u64::MAX));
     let gaps = damaged.as_slice().to_vec();
-    let mut report = RepairReport { gaps, kept: Vec::new(), accepted_older_marks: view.control().marks_lost };
+    let mut report =
+        RepairReport { gaps, kept: Vec::new(), accepted_older_marks: view.state().has_lost_marks() };
     if report.gaps.is_empty() && !report.accepted_older_marks {
         // Marks that a live writer still has are not lost, and this error says how to get them back.
         views.with_view(|view| view.marks().map(drop))?;
@@ -49,7 +54,7 @@ pub(crate) fn accept_loss(views: &Views, positions: Range<u64>, dry_run: bool) -
             "there is no loss to accept in positions {positions:?}; a scrub lists the damaged ones"
         )));
     }
-    with_gaps(view.control().gaps.clone(), &report.gaps)?;
+    with_gaps(view.settings().gaps.clone(), &report.gaps)?;
     // Beyond this there would be no finding, and so no bytes kept aside.
     Error::check_limit("the number of damaged places in one repair", places, limits::GAPS)?;
     if dry_run {
@@ -61,24 +66,16 @@ pub(crate) fn accept_loss(views: &Views, positions: Range<u64>, dry_run: bool) -
         report.kept.extend(keep_aside(folder, finding)?);
     }
     folder.sync()?;
-    let mut maintenance = Maintenance::begin(folder)?;
-    seal_if_ruined(&mut maintenance)?;
-    let control = &mut maintenance.control;
-    control.gaps = with_gaps(control.gaps.clone(), &report.gaps)?;
-    control.marks_lost &= !report.accepted_older_marks;
-    control.tidy_ranges();
-    maintenance.store()?;
-    Ok(report)
-}
-
-/// A closed head that has lost its commit slots gets sound seals, as it would from the next writer.
-fn seal_if_ruined(maintenance: &mut Maintenance<'_>) -> Result<()> {
-    let Some(head) = maintenance.control.head.filter(|head| !head.open) else { return Ok(()) };
-    let file = maintenance.folder.find_file(&names::segment(head.segment.start.position), Access::Read)?;
-    if examine(&maintenance.control, head, file.as_ref())?.is_certain {
-        return Ok(());
+    let mut update = Update::of_settings(&views.folder)?;
+    let mark_losses = update.root.mark_losses;
+    let settings = &mut update.settings;
+    settings.gaps = with_gaps(settings.gaps.clone(), &report.gaps)?;
+    if report.accepted_older_marks {
+        settings.resolved_mark_losses = mark_losses;
     }
-    recovery::recover(maintenance, head)
+    settings.tidy_ranges();
+    update.store()?;
+    Ok(report)
 }
 
 fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {
@@ -90,7 +87,8 @@ fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {
 /// Copies the slots and the blocks of a finding to a file that no trim removes. `None` if its file is missing.
 pub(crate) fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
     let Some(first_position) = finding.segment() else { return Ok(None) };
-    let Some(source) = folder.find_file(&names::segment(first_position), Access::Read)? else {
+    let nonce = folder.read_state()?.root.unnamed_nonce(first_position);
+    let Some(source) = folder.find_segment(first_position, nonce, Access::Read)? else {
         return Ok(None);
     };
     let file_bytes = source.metadata()?.bytes;
@@ -99,7 +97,9 @@ pub(crate) fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<Pa
 
     let mut header = Vec::new();
     let fields = [first_position, start.0, finding.positions.start, finding.positions.end];
-    envelope::wrap(MAGIC, &mut header, |body| body.extend(fields.into_iter().flat_map(u64::to_le_bytes)));
+    envelope::wrap(MAGIC, Format::One, &mut header, |body| {
+        body.extend(fields.into_iter().flat_map(u64::to_le_bytes))
+    });
     let aside = LogFile::open(
         &*folder.disk,
         &names::kept_aside(&finding.positions),

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use crate::format::marks::Marks;
 use crate::policy::between;
-use crate::{ArchiveStatus, ConsumerStatus, Error, Retention, Status};
+use crate::{ArchiveStatus, ConsumerStatus, Error, Retention, Status, limits};
 
 /// A pass counts as overdue after one more interval and this.
 const PASS_GRACE: Duration = Duration::from_secs(1);
@@ -69,7 +70,7 @@ impl Check {
 }
 
 impl Status {
-    /// Everything that is wrong, in words: known damage, a full disk, lost records, a consumer that lags, a pass, a
+    /// Everything that is wrong, in words: known damage, a full disk, marks near their limit, lost records, a consumer that lags, a pass, a
     /// fold or a scrub that failed or is overdue, a stored time that lies in the future, a
     /// fence, and what was left undone after a restore.
     pub fn problems(&self, check: Check) -> Vec<String> {
@@ -80,6 +81,14 @@ impl Status {
             problems.push(format!(
                 "the disk is full, with {} free, so appends may be refused",
                 counted(free, "byte")
+            ));
+        }
+        let marks_bytes: usize = self.marks.iter().map(|(source, _)| Marks::entry_bytes(source)).sum();
+        if marks_bytes >= limits::MARKS_BYTES / 5 * 4 {
+            let percent = marks_bytes * 100 / limits::MARKS_BYTES;
+            problems.push(format!(
+                "the marks of {} take {percent}% of their room, and at 100% new sources are refused; delete the marks of sources that are gone",
+                counted(self.marks.len() as u64, "source")
             ));
         }
         let policy = self.retention.as_ref().map(|retention| &retention.policy);
@@ -120,8 +129,9 @@ impl Status {
         };
         let retention = self.retention.as_ref();
         let max_lag = if let MaxLag::Age(age) = check.max_lag { Some(age) } else { None };
-        let limits =
-            [max_lag, check.max_archive_lag, retention.and_then(|retention| retention.policy.max_age)];
+        let max_archive_lag =
+            self.archive.as_ref().map(|archive| archive_limit(archive, check.max_archive_lag));
+        let limits = [max_lag, max_archive_lag, retention.and_then(|retention| retention.policy.max_age)];
         let shortest_limit = limits.into_iter().flatten().fold(HARMLESS_STEP, Duration::min);
         let arrival = ahead(self.newest_arrival_ns, shortest_limit).map(|ahead| {
             format!(
@@ -161,13 +171,17 @@ impl Status {
     }
 }
 
+fn archive_limit(archive: &ArchiveStatus, max_lag: Option<Duration>) -> Duration {
+    max_lag.unwrap_or(archive.interval.map_or(ARCHIVE_LAG, |interval| 2 * interval + PASS_GRACE))
+}
+
 fn archive_problems(archive: &ArchiveStatus, max_lag: Option<Duration>) -> impl Iterator<Item = String> {
     let damage = archive
         .damage
         .as_ref()
         .map(|damage| format!("the archive is damaged, and holds every trim: {damage}"));
     let error = archive.last_error.as_ref().filter(|&error| Some(error) != archive.damage.as_ref());
-    let limit = max_lag.unwrap_or(archive.interval.map_or(ARCHIVE_LAG, |interval| 2 * interval + PASS_GRACE));
+    let limit = archive_limit(archive, max_lag);
     let overdue = archive.lag.filter(|&lag| lag > limit).map(|lag| {
         let hint = if !archive.archiver_alive { "; no archiver is running" } else { "" };
         let records = counted(archive.lag_records, "record");

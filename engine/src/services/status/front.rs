@@ -140,7 +140,7 @@ impl Front<'_> {
         let by_size = Retention { max_age: None, consumed: false, ..*policy };
         let end = eligible_end(view, 0, &by_size, floors, now_ns)?;
         // A segment starts with the arrival of the record before it.
-        let youngest = match end > view.control().first_segment {
+        let youngest = match end > view.settings().first_segment {
             true => view.point_near(end - 1)?,
             false => view.segment_at(end)?.commit.segment.start,
         };
@@ -156,7 +156,7 @@ impl Front<'_> {
         }
         let eligible_end = eligible_end(view, 0, policy, floors, now_ns)?;
         let (end, youngest_ns) = self.oldest_unit()?;
-        let is_active = !policy.exact && view.earliest_position() >= view.control().sealed_end();
+        let is_active = !policy.exact && view.earliest_position() >= view.active_start();
         let holder = floors.held.as_ref().filter(|(held, _)| *held < end);
         let reason = match holder {
             Some((_, LimitedBy::Consumer(name))) if eligible_end >= end => {

@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod check;
 pub mod front;
+mod segments;
 
 use std::time::Duration;
 
@@ -11,8 +12,7 @@ use self::front::{Front, RetentionStatus};
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::format::bookmark::Kind;
-use crate::format::{envelope, names};
-use crate::io::disk::Access;
+use crate::format::names;
 use crate::policy::between;
 use crate::services::consumers::dir::BookmarkDir;
 use crate::services::consumers::lag;
@@ -25,19 +25,21 @@ const MAX_DAMAGE_LINES: usize = 100;
 impl Views {
     /// `io` is the handle's own choice, which matters when no writer is alive.
     pub fn status(&self, io: Io, commits: u64) -> Result<Status> {
-        let saw_damage =
-            |status: &Result<Status>| status.as_ref().is_ok_and(|status| !status.damage.is_empty());
-        self.with_steady_view(|view| self.status_of(view, io, commits), saw_damage)
+        self.await_recorded_roll()?;
+        let damage = |status: &Result<Status>| {
+            status.as_ref().ok().map(|status| status.damage.concat()).filter(|damage| !damage.is_empty())
+        };
+        self.with_steady_view(|view| self.status_of(view, io, commits), damage)
     }
 
     fn status_of(&self, view: &View, io: Io, commits: u64) -> Result<Status> {
-        let control = view.control();
+        let settings = view.settings();
         let mut damage = Vec::new();
-        let segment_file_bytes = self.survey_segments(view, &mut damage)?;
-        let start = note_damage(view.point_at(control.earliest_position), view, &mut damage)?;
+        let segment_file_bytes = segments::survey(view, &mut damage)?;
+        let start = note_damage(view.point_at(settings.earliest_position), view, &mut damage)?;
         let end = note_damage(view.point_at(view.next_position), view, &mut damage)?;
         let marks = note_damage(view.marks(), view, &mut damage)?;
-        let scrubbed = control.known_damage.as_slice().iter().take(MAX_DAMAGE_LINES);
+        let scrubbed = settings.known_damage.as_slice().iter().take(MAX_DAMAGE_LINES);
         damage.extend(
             scrubbed.map(|positions| format!("the last scrub could not read positions {positions:?}")),
         );
@@ -49,48 +51,50 @@ impl Views {
             }
             surveyed => surveyed.map(|(consumers, floors)| (consumers, Some(floors)))?,
         };
-        let mut retention = control.retention.as_ref().map(|stored| RetentionStatus::new(stored, now_ns));
+        let mut retention = settings.retention.as_ref().map(|stored| RetentionStatus::new(stored, now_ns));
         if let Some((retention, floors)) = retention.as_mut().zip(floors) {
             let policy = retention.policy;
             let front = Front { view, policy: &policy, floors: &floors, now_ns };
             note_damage(retention.explain(&front), view, &mut damage)?;
         }
         let archive = self.archive_status(view, now_ns, &mut damage)?;
-        let has_records = control.earliest_position < view.next_position;
+        let has_records = settings.earliest_position < view.next_position;
         Ok(Status {
-            id: control.log_id,
-            format_version: envelope::VERSION,
-            earliest_position: control.earliest_position,
+            id: settings.log_id,
+            format_version: view.state().format as u32,
+            earliest_position: settings.earliest_position,
             next_position: view.next_position,
             record_bytes: start
                 .zip(end)
                 .map(|(start, end)| end.record_bytes.saturating_sub(start.record_bytes)),
-            disk_bytes: segment_file_bytes + self.other_file_bytes()?,
+            disk_bytes: segment_file_bytes + self.other_file_bytes(view)?,
             free_bytes: self.folder.disk.free_bytes(),
-            segments: view.sealed()?.len() as u64 + u64::from(control.head.is_some()),
-            segment_bytes: control.segment_bytes,
+            segments: view.sealed()?.len() as u64
+                + u64::from(view.active.is_some())
+                + u64::from(view.has_unrecorded_roll() && view.root().active.is_some()),
+            segment_bytes: settings.segment_bytes,
             oldest_arrival_ns: start.filter(|_| has_records).map(|start| start.arrival_ns),
             newest_arrival_ns: has_records.then_some(view.end().arrival_ns),
             marks: marks
                 .iter()
                 .flat_map(|marks| marks.iter())
-                .map(|(name, mark)| (name.to_owned(), mark.value))
+                .filter_map(|(name, mark)| Some((name.to_owned(), mark.value?)))
                 .collect(),
             writer_alive: view.writer.is_some(),
             writer_pid: view.writer.and_then(|writer| writer.pid),
             unproven_records: view.unproven_records,
             io: self.io_status(view, io)?,
             damage,
-            gaps: control.gaps.as_slice().to_vec(),
-            last_scrub_ns: control.last_scrub_ns,
+            gaps: settings.gaps.as_slice().to_vec(),
+            last_scrub_ns: settings.last_scrub_ns,
             now_ns,
-            segment_age: control.roll_age(),
+            segment_age: settings.roll_age(),
             retention,
             consumers,
             archive,
-            former_archive: control.archiving.former.clone(),
-            origin: control.archiving.origin,
-            fenced_by: control.archiving.fenced_by,
+            former_archive: settings.archiving.former.clone(),
+            origin: settings.archiving.origin,
+            fenced_by: settings.archiving.fenced_by,
             commits,
             stopped: self.folder.failure().map(ToString::to_string),
         })
@@ -102,7 +106,7 @@ impl Views {
         now_ns: i64,
         damage: &mut Vec<String>,
     ) -> Result<Option<ArchiveStatus>> {
-        let Some(stored) = &view.control().archiving.current else { return Ok(None) };
+        let Some(stored) = &view.settings().archiving.current else { return Ok(None) };
         let lag = match stored.position < view.next_position {
             true => note_damage(view.point_near(stored.position), view, damage)?
                 .map(|oldest| view.believable_arrival_ns(&oldest))
@@ -113,35 +117,13 @@ impl Views {
         Ok(Some(ArchiveStatus::new(stored, view.next_position, lag, self.folder.archiver()?)))
     }
 
-    /// Checks that the segments follow one another and have their length. Returns their size.
-    fn survey_segments(&self, view: &View, damage: &mut Vec<String>) -> Result<u64> {
-        let (mut position, mut total_bytes) = (view.control().first_segment, 0);
-        while position < view.next_position {
-            let found = view.segment_at(position);
-            position = match &found {
-                Ok(segment) => segment.commit.end.position,
-                Err(Error::Corrupt { positions, .. }) => positions.end.max(position + 1),
-                Err(_) => position,
-            };
-            let Some(segment) = note_damage(found, view, damage)? else { continue };
-            let (bytes, needed) = (segment.file.metadata()?.bytes, segment.commit.end_offset.block_start().0);
-            total_bytes += bytes;
-            let gap = view.control().gaps.next_from(segment.commit.segment.start.position);
-            if bytes < needed && gap.is_none_or(|gap| gap.start >= position) {
-                let cause = format!("it has {bytes} of its {needed} bytes");
-                note_damage::<()>(Err(segment.file.corrupt(0..0, cause)), view, damage)?;
-            }
-        }
-        Ok(total_bytes)
-    }
-
     fn survey_consumers(
         &self,
         view: &View,
         damage: &mut Vec<String>,
     ) -> Result<(Vec<ConsumerStatus>, Floors)> {
         let (mut consumers, mut floors) = (Vec::new(), Floors::of_archive(view));
-        let Some(dir) = BookmarkDir::open(&self.folder, view.control().log_id, false)? else {
+        let Some(dir) = BookmarkDir::open(&self.folder, view.settings().log_id, false)? else {
             return Ok((consumers, floors));
         };
         for (name, kind) in dir.list()? {
@@ -175,11 +157,11 @@ impl Views {
         Ok((consumers, floors))
     }
 
-    fn other_file_bytes(&self) -> Result<u64> {
-        let bytes = |name| {
-            self.folder.find_file(name, Access::Read)?.map_or(Ok(0), |file| Ok(file.metadata()?.bytes))
-        };
-        [names::CONTROL, names::LIVE, names::SPARE].into_iter().map(bytes).sum()
+    fn other_file_bytes(&self, view: &View) -> Result<u64> {
+        let next =
+            view.root().next.filter(|_| !view.has_unrecorded_roll()).map(|next| names::prepared(next.nonce));
+        let names = [names::CONTROL, names::LIVE, names::SPARE].into_iter().chain(next.as_deref());
+        names.map(|name| Ok(self.folder.length(name)?.unwrap_or(0))).sum()
     }
 
     fn io_status(&self, view: &View, io: Io) -> Result<IoStatus> {

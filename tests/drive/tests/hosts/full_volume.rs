@@ -21,10 +21,16 @@ fn on_ext4_and_xfs(mut test: impl FnMut(&Drive, &Site)) {
 
 #[track_caller]
 fn fill_up(drive: &Drive) -> PathBuf {
-    let ballast = drive.fill().unwrap();
-    let refusal = fs::write(drive.path().join("one more"), [1; 4096]).unwrap_err();
-    assert_eq!(refusal.raw_os_error(), Some(libc::ENOSPC));
-    ballast
+    // A writer that has just rolled gives space back in the background.
+    for _ in 0..10 {
+        let ballast = drive.fill().unwrap();
+        std::thread::sleep(Duration::from_millis(20));
+        match fs::write(drive.path().join("one more"), [1; 4096]) {
+            Err(refusal) if refusal.raw_os_error() == Some(libc::ENOSPC) => return ballast,
+            written => written.and_then(|()| fs::remove_file(drive.path().join("one more"))).unwrap(),
+        }
+    }
+    panic!("the volume does not stay full");
 }
 
 /// Returns the next position.

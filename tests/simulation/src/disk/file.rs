@@ -128,7 +128,7 @@ impl File for OpenFile {
     }
 
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {
-        if lock != Lock::NoMaintenance {
+        if !matches!(lock, Lock::NoChange | Lock::NoTrim | Lock::Trim) {
             self.opening.assert_writable();
         }
         Ok(self.machine.enter(self.opening.pid)?.try_lock(self.opening, lock))

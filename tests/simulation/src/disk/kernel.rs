@@ -53,8 +53,8 @@ pub struct Kernel {
     pub call_budget: Option<u64>,
     pub alive: BTreeSet<Pid>,
     locks: BTreeMap<(Inode, Lock), Opening>,
-    /// The holders of [`Lock::NoMaintenance`].
-    sharers: Vec<Opening>,
+    /// The holders of shared locks, each with the lock that it keeps others from.
+    sharers: Vec<(Opening, Lock)>,
     pub flights: Vec<Flight>,
     last_id: u64,
 }
@@ -130,10 +130,10 @@ impl Kernel {
         self.sharers.clear();
     }
 
-    /// The process's locks go at once, but for a fence that writes in flight still hold.
+    /// The process's locks go at once, but for those that writes in flight still hold.
     pub fn kill(&mut self, pid: Pid) {
         if self.alive.remove(&pid) {
-            self.sharers.retain(|sharer| sharer.pid != pid);
+            self.sharers.retain(|(sharer, _)| sharer.pid != pid);
             self.flights.retain(|flight| flight.opening.pid != pid || self.rng.u8(..4) > 0);
             self.locks.retain(|&(_, lock), holder| {
                 holder.pid != pid
@@ -145,17 +145,23 @@ impl Kernel {
     pub fn close(&mut self, opening: Opening) {
         if self.alive.contains(&opening.pid) {
             self.locks.retain(|_, holder| *holder != opening);
-            self.sharers.retain(|sharer| *sharer != opening);
+            self.sharers.retain(|(sharer, _)| *sharer != opening);
         }
     }
 
     pub fn try_lock(&mut self, opening: Opening, lock: Lock) -> bool {
-        if matches!(lock, Lock::Maintenance | Lock::NoMaintenance) && self.holder(opening, lock).is_some() {
-            return false;
+        let excluded = match lock {
+            Lock::NoChange => Some(Lock::Change),
+            Lock::NoTrim => Some(Lock::Trim),
+            _ => None,
+        };
+        if let Some(excluded) = excluded {
+            let is_free = self.holder(opening, excluded).is_none();
+            self.sharers.extend(is_free.then_some((opening, excluded)));
+            return is_free;
         }
-        if lock == Lock::NoMaintenance {
-            self.sharers.push(opening);
-            return true;
+        if self.sharers.iter().any(|&(sharer, excluded)| (sharer.inode, excluded) == (opening.inode, lock)) {
+            return false;
         }
         let holder = *self.locks.entry((opening.inode, lock)).or_insert(opening);
         if !self.alive.contains(&holder.pid) {
@@ -165,12 +171,13 @@ impl Kernel {
         holder == opening
     }
 
-    pub fn holder(&self, opening: Opening, lock: Lock) -> Option<Pid> {
-        let exclusive = if lock == Lock::NoMaintenance { Lock::Maintenance } else { lock };
-        let sharers =
-            self.sharers.iter().filter(|sharer| lock == Lock::Maintenance && sharer.inode == opening.inode);
-        let mut holders = self.locks.get(&(opening.inode, exclusive)).into_iter().chain(sharers);
-        holders.find(|&&holder| holder != opening).map(|holder| holder.pid)
+    pub fn holder(&mut self, opening: Opening, lock: Lock) -> Option<Pid> {
+        let holder = self.locks.get(&(opening.inode, lock)).filter(|&&holder| holder != opening)?.pid;
+        if !self.alive.contains(&holder) {
+            // Time passes for one who waits.
+            self.land_late_writes();
+        }
+        Some(holder)
     }
 
     pub fn launch(&mut self, opening: Opening, first_block: usize, blocks: Vec<Block>) -> u64 {

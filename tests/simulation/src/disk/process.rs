@@ -108,7 +108,7 @@ impl Disk for Process {
     }
 
     fn open(&self, name: &str, access: Access, caching: Caching) -> io::Result<Arc<dyn File>> {
-        let inode = self.find(name, access == Access::Create)?;
+        let inode = self.find(name, matches!(access, Access::Create | Access::CreateForLocks))?;
         let writable = access != Access::Read;
         if writable {
             self.check_access()?;

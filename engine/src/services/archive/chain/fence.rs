@@ -1,6 +1,7 @@
 //! Taking a chain from its owner.
 
 use super::Chain;
+use crate::format::envelope::Format;
 use crate::format::object::Label;
 use crate::{LogId, Result};
 
@@ -15,7 +16,7 @@ impl Chain {
             sequence = self.first_free(sequence)?;
             for _ in 0..RACES_PER_SEARCH {
                 let mut bytes = Vec::new();
-                Label { sequence, log_id, written_ns, extent: None }.encode(&mut bytes);
+                Label { sequence, log_id, written_ns, extent: None }.encode(Format::One, &mut bytes);
                 let created = self.wait(&self.create(sequence, bytes));
                 if matches!(created, Ok(true)) {
                     return Ok(sequence);

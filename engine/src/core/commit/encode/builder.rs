@@ -5,7 +5,7 @@ use super::encoder::Encoder;
 use super::stage::Sink;
 use crate::core::segment::slots;
 use crate::core::store::file::LogFile;
-use crate::format::commit::{Commit, FRAMES_START, Identity};
+use crate::format::commit::{Commit, Identity};
 use crate::format::frame::{Frame, Kind};
 use crate::format::{LogPoint, Offset, names};
 use crate::io::buffer::HUGE_PAGE_BYTES;
@@ -16,6 +16,8 @@ pub struct Builder<'a> {
     disk: &'a dyn Disk,
     log_id: LogId,
     pub segment_bytes: u64,
+    /// The root's sum of the lengths of sealed files, if the segments are for a new log.
+    pub sealed_bytes: Option<u64>,
     /// Where the next segment would start, while none is open.
     resting_end: LogPoint,
     open: Option<(Encoder, Direct)>,
@@ -27,7 +29,16 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(disk: &'a dyn Disk, log_id: LogId, segment_bytes: u64) -> Self {
         let resting_end = LogPoint::default();
-        Self { disk, log_id, segment_bytes, resting_end, open: None, within_batch: false, built: Vec::new() }
+        Self {
+            disk,
+            log_id,
+            segment_bytes,
+            sealed_bytes: None,
+            resting_end,
+            open: None,
+            within_batch: false,
+            built: Vec::new(),
+        }
     }
 
     pub fn end(&self) -> LogPoint {
@@ -44,7 +55,9 @@ impl<'a> Builder<'a> {
     pub fn push(&mut self, frame: Frame<'_>) -> Result<()> {
         let header = frame.header;
         let has_records = header.kind == Kind::Records || header.continues;
-        let is_full = |(encoder, _): &(Encoder, _)| !encoder.has_capacity(header.frame_bytes());
+        let is_full = |(encoder, _): &(Encoder, _)| {
+            encoder.used_bytes() + header.frame_bytes() > encoder.capacity_bytes
+        };
         if has_records && !self.within_batch && self.open.as_ref().is_some_and(is_full) {
             self.seal()?;
         }
@@ -59,8 +72,8 @@ impl<'a> Builder<'a> {
     }
 
     /// The first positions of the new segments.
-    pub fn finish(mut self) -> Result<Vec<u64>> {
-        self.seal().map(|()| self.built)
+    pub fn finish(&mut self) -> Result<Vec<u64>> {
+        self.seal().map(|()| std::mem::take(&mut self.built))
     }
 
     fn start(&mut self) -> Result<()> {
@@ -68,7 +81,7 @@ impl<'a> Builder<'a> {
         let name = names::new_segment(segment.start.position);
         let named = LogFile::open(self.disk, &name, Access::Create, Caching::Direct)?;
         let chunk = Buffer::new(HUGE_PAGE_BYTES).map_err(|error| named.failed("get memory for", error))?;
-        let encoder = Encoder::new(Commit::empty(segment), chunk, self.segment_bytes, FRAMES_START);
+        let encoder = Encoder::new(Commit::empty(segment), chunk, self.segment_bytes);
         self.open = Some((encoder, Direct { named, failure: None }));
         Ok(())
     }
@@ -83,7 +96,9 @@ impl<'a> Builder<'a> {
             let removed = self.disk.remove(&names::new_segment(first));
             return removed.map_err(|error| file.named.failed("remove", error));
         }
-        slots::write_only_seal(&file.named, last)?;
+        let sealed_bytes_before = self.sealed_bytes;
+        self.sealed_bytes = sealed_bytes_before.map(|bytes| bytes + last.file_bytes());
+        slots::write_only_seal(&file.named, Commit { sealed_bytes_before, ..last })?;
         self.built.push(first);
         file.named.sync()
     }
@@ -100,8 +115,8 @@ pub fn name_segments(disk: &dyn Disk, built: &[u64], mut sync: impl FnMut() -> R
     })
 }
 
-/// Removes what a builder has left unnamed.
-pub fn remove_unnamed(disk: &dyn Disk) {
+/// Removes what a builder has left without its name.
+pub fn remove_unfinished(disk: &dyn Disk) {
     let names = disk.list().unwrap_or_default();
     for name in names.iter().filter(|name| names::parse_new_segment(name).is_some()) {
         // One that stays costs only its space.

@@ -1,8 +1,8 @@
-//! Turns batches into frames, and keeps the head's index and next commit record up to date.
+//! Turns batches into frames, and keeps the segment's index and next commit record up to date.
 
 use super::shared::{self, SharedFrame};
 use super::stage::{Sink, Stage};
-use crate::format::commit::{Commit, FRAMES_START};
+use crate::format::commit::{Commit, FRAMES_START, Identity};
 use crate::format::fields::{varint, varint_bytes};
 use crate::format::frame::{self, Binding, Frame, Header, Kind};
 use crate::format::index::{self, Entry};
@@ -38,38 +38,35 @@ pub struct Encoder {
     shared: SharedFrame,
     /// The segment rolls rather than take more than this many bytes of frames.
     pub capacity_bytes: usize,
-    /// The file has space up to here.
-    pub allocated: Offset,
-    /// The marks that the control file does not know of, and the length of their chain.
-    changed_marks: Marks,
-    chain: usize,
+    /// The source of the newest marks frame, and that frame's link.
+    last_mark: (String, Option<Offset>),
 }
 
 /// At most how many bytes the batch takes, if its records add up to `record_bytes`.
 #[inline]
-pub fn encoded_bound<R>(batch: &Batch<'_, R>, record_bytes: usize, encoder: Option<&Encoder>) -> usize {
+pub fn encoded_bound<R>(batch: &Batch<'_, R>, record_bytes: usize) -> usize {
     let count = batch.records.len();
+    if count == 0 && batch.mark.is_none() {
+        return 0;
+    }
     let bodies = record_bytes + count * (varint_bytes(record_bytes) + batch.timestamps.map_or(0, |_| 8));
     let frames = count.min(bodies / FRAME_BYTES + 1) * frame::OVERHEAD_BYTES;
-    let mark = batch.mark.map_or(0, |(source, _)| {
-        let others = encoder.map_or(0, |encoder| encoder.changed_marks.encoded_bytes());
-        frame::OVERHEAD_BYTES + marks::LINK_BYTES + Marks::entry_bytes(source) + others
-    });
+    let mark = batch
+        .mark
+        .map_or(0, |(source, _)| frame::OVERHEAD_BYTES + marks::LINK_BYTES + Marks::entry_bytes(source));
     let bytes = bodies + frames + mark;
     bytes + (bytes / (index::FANOUT * MIN_STRIDE_BYTES) + 2) * INDEX_FRAME_BYTES
 }
 
 impl Encoder {
-    /// Goes on from `last`, which is durable, as are the marks up to it in the control file.
-    pub fn new(last: Commit, chunk: Buffer, capacity_bytes: u64, allocated: Offset) -> Self {
+    /// Goes on from `last`, which is durable, as are the marks up to it in the root.
+    pub fn new(last: Commit, chunk: Buffer, capacity_bytes: u64) -> Self {
         Self {
             stage: Stage::new(chunk, last.end_offset, &last.tail),
             commit: Commit { marks_offset: None, ..last.proven() },
             shared: SharedFrame::default(),
             capacity_bytes: capacity_bytes as usize,
-            allocated,
-            changed_marks: Marks::default(),
-            chain: 0,
+            last_mark: Default::default(),
         }
     }
 
@@ -82,21 +79,14 @@ impl Encoder {
         self.commit.end
     }
 
-    /// How far the frames may reach once an open shared frame is staged.
-    #[inline]
-    fn reach(&self) -> Offset {
-        self.end_offset() + if self.shared.is_open() { SHARED_BOUND } else { 0 }
+    pub fn segment(&self) -> Identity {
+        self.commit.segment
     }
 
-    /// Whether the segment takes that much more.
+    /// How many bytes of frames there may be once an open shared frame is staged.
     #[inline]
-    pub fn has_capacity(&self, bytes: usize) -> bool {
-        self.reach() - FRAMES_START + bytes <= self.capacity_bytes
-    }
-
-    #[inline]
-    pub fn has_room(&self, bytes: usize) -> bool {
-        self.has_capacity(bytes) && self.reach() + bytes <= self.allocated
+    pub fn used_bytes(&self) -> usize {
+        self.end_offset() - FRAMES_START + if self.shared.is_open() { SHARED_BOUND } else { 0 }
     }
 
     /// Encodes a batch that has room for `bound` bytes.
@@ -135,6 +125,10 @@ impl Encoder {
     /// Encodes a frame that comes from another segment or from an archive, times and all.
     pub fn push_stored(&mut self, frame: Frame<'_>, sink: &mut dyn Sink) {
         let header = frame.header;
+        // It indexes the frames of another place.
+        if header.kind == Kind::Index {
+            return;
+        }
         assert_eq!(header.position, self.commit.end.position);
         self.keep_index(MIN_STRIDE_FRAMES * usize::from(header.records).clamp(1, DENSE_FRAME_RECORDS), sink);
         if let Some((source, mark)) = frame.mark() {
@@ -264,19 +258,15 @@ impl Encoder {
         self.commit.end.record_bytes += record_bytes as u64;
     }
 
-    /// Writes one change linked to the one before. When following the links would cost more than
-    /// reading all changed marks, it writes them all instead.
+    /// Writes one change, linked to the one before. A change to the same source makes that one needless, so
+    /// the link leads past it.
     fn push_mark(&mut self, source: &str, mark: Mark, continues: bool, sink: &mut dyn Sink) {
-        self.changed_marks.raise(source, mark);
-        let repeat_all = self.chain >= self.changed_marks.iter().len().min(marks::MAX_CHAIN);
-        let mut body = Vec::new();
-        marks::encode_link(self.commit.marks_offset.filter(|_| !repeat_all), &mut body);
-        marks::encode_entries([(source, mark)], &mut body);
-        if repeat_all {
-            marks::encode_entries(self.changed_marks.iter().filter(|(other, _)| *other != source), &mut body);
-            self.chain = 0;
+        if self.last_mark.0 != source {
+            self.last_mark = (source.to_owned(), self.commit.marks_offset);
         }
-        self.chain += 1;
+        let mut body = Vec::new();
+        marks::encode_link(self.last_mark.1, &mut body);
+        marks::encode_entries([(source, mark)], &mut body);
         self.commit.marks_offset = Some(self.end_offset());
         self.push_frame(Kind::Marks, &body, continues, sink);
     }

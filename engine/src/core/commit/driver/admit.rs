@@ -1,0 +1,260 @@
+//! Letting a batch into the open commit: its conditions, back-pressure, and room in the active segment.
+
+use std::sync::atomic::Ordering::Acquire;
+use std::time::Duration;
+
+use super::state::{Change, Guard, Refusal, State, Threads, own_segment};
+use super::{Ticket, Writer};
+use crate::core::commit::encode::encoder::{SHARED_BOUND, encoded_bound};
+use crate::core::commit::encode::shared::lone_record;
+use crate::core::commit::machine::{Admission, Event, Life, Phase, Request, SpaceEvent};
+use crate::core::commit::marks::Verdict;
+use crate::core::commit::opening::start_segment;
+use crate::format::marks::{Mark, Marks};
+use crate::io::wait::{Deadline, check_interrupt};
+use crate::{Batch, Error, Result, limits};
+
+/// From this size on, a batch that has the drive to itself is written while it is being encoded.
+const STREAM_BYTES: usize = 512 << 10;
+
+/// How long a caller is willing to be held up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    UntilDurable,
+    UntilQueued,
+    /// It gets [`Error::Again`] instead.
+    None,
+}
+
+impl Writer {
+    #[inline]
+    pub fn admit<R: AsRef<[u8]>>(&self, batch: &Batch<'_, R>, patience: Patience) -> Result<Ticket> {
+        let lone = lone_record(batch).filter(|_| patience != Patience::UntilDurable);
+        match self.guarded(|| lone.and_then(|record| self.join_shared(record))) {
+            Some(ticket) => Ok(ticket),
+            None => self.admit_with_checks(batch, lone, patience),
+        }
+    }
+
+    /// The record that opened the shared frame has seen to room, and to someone who will commit it.
+    #[inline]
+    fn join_shared(&self, record: &[u8]) -> Option<Ticket> {
+        let mut state = self.lock();
+        let is_open = state.machine.is_open_for_joining() && self.folder.failure().is_none();
+        if !(is_open && state.encoder.as_mut()?.join_shared(record)) {
+            return None;
+        }
+        Some(note_queued(&mut state, 1, record.len() + 1, false))
+    }
+
+    fn admit_with_checks<R: AsRef<[u8]>>(
+        &self,
+        batch: &Batch<'_, R>,
+        lone: Option<&[u8]>,
+        patience: Patience,
+    ) -> Result<Ticket> {
+        let record_bytes = batch.measure()?;
+        let request = Request {
+            bytes: if lone.is_some() { SHARED_BOUND } else { encoded_bound(batch, record_bytes) },
+            mark_bytes: batch.mark.map_or(0, |(source, _)| Marks::entry_bytes(source)),
+        };
+        self.guarded(|| {
+            let state = self.lock();
+            // Without a committer, nobody would commit for a caller who has left.
+            let has_threads = state.threads != Threads::Unavailable;
+            let patience = if has_threads { patience } else { Patience::UntilDurable };
+            let mut state = self.await_admission(state, batch, request, patience)?;
+            let stays = patience == Patience::UntilDurable;
+            let is_alone = state.machine.phase == Phase::Idle && state.machine.open_bytes == 0;
+            let is_large = request.bytes >= if is_alone { STREAM_BYTES } else { limits::QUEUE_BYTES };
+            let ticket = if request.bytes == 0 {
+                let end = state.machine.next_position;
+                Ticket { positions: end..end, commit: state.machine.last_batchs_commit }
+            } else if stays && is_large && state.may_lead(Deadline::NEVER.slice()) {
+                return self.stream(state, batch, request.bytes);
+            } else {
+                self.enqueue(&mut state, batch, lone, request.bytes, stays)?
+            };
+            if stays {
+                let leave = |_: &Error| self.lock().handle(Event::CallerLeft { commit: ticket.commit });
+                self.wait_for_commit(state, &ticket, Deadline::NEVER).inspect_err(leave)?;
+            }
+            if !has_threads {
+                drop(self.run_job(self.lock()));
+            }
+            Ok(ticket)
+        })
+    }
+
+    /// Returns once the batch may join the open commit.
+    #[inline]
+    fn await_admission<'a, R: AsRef<[u8]>>(
+        &'a self,
+        mut state: Guard<'a>,
+        batch: &Batch<'_, R>,
+        request: Request,
+        patience: Patience,
+    ) -> Result<Guard<'a>> {
+        let first_job = state.jobs_begun;
+        loop {
+            self.folder.check_running()?;
+            if state.machine.life != Life::Running {
+                return Err(Error::Closed);
+            }
+            let admission = match self.check_conditions(&mut state, batch)? {
+                Verdict::Hold => state.machine.admission(request),
+                Verdict::Undecided => Admission::AfterCommit,
+            };
+            match admission {
+                Admission::Granted => return Ok(state),
+                Admission::EndSegment => state.handle_space(SpaceEvent::EndWanted),
+                Admission::StartSegment => self.start_segment(&mut state)?,
+                Admission::AfterCommit if patience == Patience::None => return Err(Error::Again),
+                Admission::AfterCommit => state = self.hold_up(state, Self::lead_or_wait)?,
+                Admission::AfterUpkeep => state = self.await_upkeep(state, request, patience, first_job)?,
+            }
+        }
+    }
+
+    #[inline]
+    fn check_conditions<R: AsRef<[u8]>>(&self, state: &mut State, batch: &Batch<'_, R>) -> Result<Verdict> {
+        if state.marks.is_lost && batch.sources().next().is_some() {
+            // An operator may have accepted or healed the loss since, from any process.
+            let stored = self.folder.read_state()?;
+            if stored.has_lost_marks() || !state.machine.spaces.is_recorded() {
+                return Err(Error::marks_lost(self.folder.disk.path()));
+            }
+            state.marks.durable.raise_all(&stored.settings.healed_marks, limits::MARKS_BYTES);
+            state.marks.is_lost = false;
+        }
+        let next = state.machine.next_position;
+        match (state.marks.check(batch)?, batch.expect_position.filter(|&expected| expected != next)) {
+            (Verdict::Hold, Some(expected))
+                if (self.folder.acknowledged.load(Acquire)..next).contains(&expected) =>
+            {
+                Ok(Verdict::Undecided)
+            }
+            (Verdict::Hold, Some(expected)) => Err(Error::Conflict {
+                stored: Some(next),
+                reason: format!("the next position is {next}, not {expected}"),
+            }),
+            (verdict, _) => Ok(verdict),
+        }
+    }
+
+    /// A roll: it takes no I/O, because the file is prepared and the root names it.
+    #[cold]
+    fn start_segment(&self, state: &mut Guard<'_>) -> Result<()> {
+        let (file, space) =
+            state.next.clone().zip(state.machine.spaces.next).expect("the machine has a next segment");
+        let encoder = start_segment(
+            &self.folder,
+            state.log_id,
+            state.end,
+            state.end_offset,
+            &file,
+            space.capacity as u64,
+        )?;
+        self.folder.expect_segment(Some(own_segment(&encoder, &file)));
+        state.end_offset = encoder.end_offset();
+        state.changes.push(Change::Started(encoder.segment()));
+        (state.encoder, state.file, state.next) = (Some(encoder.into()), Some(file), None);
+        state.handle_space(SpaceEvent::Started);
+        Ok(())
+    }
+
+    /// Asks the upkeep for room. Only a refusal from a job that began during this call is fresh, but a
+    /// caller who may not block has to make do with an older one.
+    #[cold]
+    fn await_upkeep<'a>(
+        &'a self,
+        mut state: Guard<'a>,
+        request: Request,
+        patience: Patience,
+        first_job: u64,
+    ) -> Result<Guard<'a>> {
+        let applies = |refusal: &mut Refusal| {
+            let is_as_large =
+                if refusal.is_for_marks { request.mark_bytes > 0 } else { request.bytes >= refusal.bytes };
+            is_as_large && (refusal.job >= first_job || patience == Patience::None)
+        };
+        if let Some(refusal) = state.refusal.take_if(applies) {
+            return Err(refusal.error);
+        }
+        let has_rivals = patience == Patience::None || state.jobs_begun > first_job + 1;
+        let slack_bytes = if has_rivals { request.bytes.min(limits::QUEUE_BYTES) } else { 0 };
+        if request.mark_bytes > 0 && state.marks.handed_over_bytes == 0 {
+            self.store_marks(&mut state);
+        }
+        state.handle_space(SpaceEvent::Wanted { request, slack_bytes });
+        if patience == Patience::None {
+            return Err(Error::Again);
+        }
+        // Changes to marks can be stored, and their room used again, only once they are durable.
+        let is_behind_marks = request.mark_bytes > 0 && state.machine.can_commit();
+        self.hold_up(state, if is_behind_marks { Self::lead_or_wait } else { Self::run_job_or_wait })
+    }
+
+    /// Runs a step that may sleep, and then lets an interruptible caller give up.
+    #[cold]
+    pub(super) fn hold_up<'a>(
+        &'a self,
+        state: Guard<'a>,
+        step: fn(&'a Self, Guard<'a>, Option<Duration>) -> Guard<'a>,
+    ) -> Result<Guard<'a>> {
+        let slice = Deadline::NEVER.slice();
+        let state = step(self, state, slice);
+        if slice.is_none() {
+            return Ok(state);
+        }
+        drop(state);
+        check_interrupt().map(|()| self.lock())
+    }
+
+    #[inline]
+    fn enqueue<R: AsRef<[u8]>>(
+        &self,
+        state: &mut Guard<'_>,
+        batch: &Batch<'_, R>,
+        lone: Option<&[u8]>,
+        bound: usize,
+        stays: bool,
+    ) -> Result<Ticket> {
+        let State { encoder, backlog, .. } = &mut **state;
+        backlog.reserve(&self.folder, bound + SHARED_BOUND)?;
+        let encoder = encoder.as_mut().expect("there is room, so there is a segment");
+        let (started, now_ns) = (encoder.end_offset(), || self.folder.disk.now_ns());
+        let bytes = if let Some(record) = lone {
+            encoder.start_shared(record, now_ns, backlog);
+            record.len() + 1
+        } else {
+            encoder.push(batch, bound, now_ns(), backlog);
+            encoder.end_offset() - started
+        };
+        Ok(note_encoded(state, batch, bytes, stays))
+    }
+}
+
+/// Tells the machine of a batch that the encoder has just taken.
+#[inline]
+pub(super) fn note_encoded<R>(
+    state: &mut Guard<'_>,
+    batch: &Batch<'_, R>,
+    bytes: usize,
+    stays: bool,
+) -> Ticket {
+    let ticket = note_queued(state, batch.records.len() as u64, bytes, stays);
+    if let Some((source, value)) = batch.mark {
+        state.marks.queue(ticket.commit, source, Mark { value, position: ticket.positions.end });
+    }
+    let bytes = state.encoder.as_ref().expect("the batch is in it").used_bytes();
+    state.handle_space(SpaceEvent::Used { bytes, mark_bytes: state.marks.unstored_bytes() });
+    ticket
+}
+
+#[inline]
+fn note_queued(state: &mut Guard<'_>, records: u64, bytes: usize, stays: bool) -> Ticket {
+    let first = state.machine.next_position;
+    state.handle(Event::Queued { records, bytes, stays });
+    Ticket { positions: first..first + records, commit: state.machine.open_commit }
+}

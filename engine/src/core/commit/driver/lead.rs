@@ -1,0 +1,238 @@
+//! Group commit: waiting for a commit, and leading it when the drive is idle.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use super::admit::note_encoded;
+use super::crowd::{GATHER_PATIENCE, POLL_LIMIT, POLL_OVERRUN};
+use super::state::{Guard, State};
+use super::{Ticket, Writer};
+use crate::core::commit::machine::{Event, Phase, SpaceEvent};
+use crate::core::commit::output::{Output, Stream, Target};
+use crate::core::store::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED};
+use crate::io::sync::{Bell, yield_now};
+use crate::io::wait::{Deadline, check_interrupt};
+use crate::{Batch, Error, Result};
+
+/// How much of a streamed batch may be on its way to the drive.
+const STREAM_AHEAD_BYTES: usize = 2 << 20;
+
+impl Writer {
+    /// Waits until the record at `position` is durable.
+    pub fn wait(&self, position: u64, deadline: Deadline) -> Result<()> {
+        if position < self.folder.acknowledged.load(Acquire) {
+            return self.folder.check_presence_after(CHECK_INTERVAL);
+        }
+        self.guarded(|| {
+            let state = self.lock();
+            let (acknowledged, next_position) =
+                (self.folder.acknowledged.load(Acquire), state.machine.next_position);
+            if position >= next_position {
+                return Err(Error::InvalidArgument(format!(
+                    "position {position} has not been submitted: the next one will be {next_position}"
+                )));
+            }
+            if position < acknowledged {
+                return Ok(());
+            }
+            let ticket =
+                Ticket { positions: acknowledged..next_position, commit: state.machine.commit_of(position) };
+            self.wait_for_commit(state, &ticket, deadline)
+        })
+    }
+
+    /// Waits until all that was admitted before the call is durable.
+    pub fn sync(&self) -> Result<()> {
+        // A failure stops the handle, which shows below.
+        let _ = self.folder.check_presence_after(CHECK_INTERVAL);
+        self.guarded(|| {
+            let state = self.lock();
+            let positions = self.folder.acknowledged.load(Acquire)..state.machine.next_position;
+            let ticket = Ticket { positions, commit: state.machine.last_batchs_commit };
+            if self.is_durable(ticket.commit) {
+                self.folder.check_running()?;
+            }
+            self.wait_for_commit(state, &ticket, Deadline::NEVER)
+        })
+    }
+
+    /// How a ticket's commit went, once that is known.
+    pub fn outcome(&self, ticket: &Ticket) -> Option<Result<()>> {
+        // In this order: a commit that became durable before the stop is acknowledged.
+        let failure = self.folder.failure();
+        if self.is_durable(ticket.commit) {
+            return Some(Ok(()));
+        }
+        failure.map(|cause| {
+            Err(Error::OutcomeUnknown { positions: ticket.positions.clone(), cause: cause.clone() })
+        })
+    }
+
+    pub(super) fn wait_for_commit<'a>(
+        &'a self,
+        mut state: Guard<'a>,
+        ticket: &Ticket,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let bell = self.bell_of(ticket.commit);
+        loop {
+            let rings = bell.rings();
+            if let Some(outcome) = self.outcome(ticket) {
+                return outcome;
+            }
+            let slice = deadline.slice();
+            if state.machine.can_commit() && state.may_lead(slice) {
+                self.gather_and_commit(state);
+            } else {
+                if state.machine.can_commit() {
+                    state.wake_committer();
+                }
+                let polls = state.crowd.polls();
+                drop(state);
+                if slice == Some(Duration::ZERO) {
+                    return Err(Error::Timeout);
+                }
+                if !(polls && self.poll(bell, rings)) {
+                    bell.wait(rings, slice);
+                }
+            }
+            if self.is_durable(ticket.commit) {
+                return Ok(());
+            }
+            if slice.is_some() && bell.rings() == rings {
+                check_interrupt()?;
+            }
+            state = self.lock();
+        }
+    }
+
+    /// Moves the backlog along: commits if the drive is idle, or else sleeps until something changes.
+    pub(super) fn lead_or_wait<'a>(&'a self, mut state: Guard<'a>, slice: Option<Duration>) -> Guard<'a> {
+        if !state.machine.can_commit() {
+            return state.wait_for_change(slice);
+        }
+        if !state.may_lead(slice) {
+            state.wake_committer();
+            return state.wait_for_change(slice);
+        }
+        self.commit(state);
+        self.lock()
+    }
+
+    /// Commits the open commit. The drive is idle.
+    pub(super) fn commit<'a>(&'a self, mut state: Guard<'a>) {
+        let output = state.output.take().expect("the drive is idle");
+        self.commit_with(state, output);
+    }
+
+    /// Encodes and writes a large batch at once, outside the mutex, and commits it. It has been admitted.
+    #[cold]
+    pub(super) fn stream<'a, R: AsRef<[u8]>>(
+        &'a self,
+        mut state: Guard<'a>,
+        batch: &Batch<'_, R>,
+        bound: usize,
+    ) -> Result<Ticket> {
+        state.handle(Event::StreamWanted);
+        while state.machine.phase != Phase::Idle && self.folder.failure().is_none() {
+            state = state.wait_for_change(None);
+        }
+        let ready = self
+            .folder
+            .check_running()
+            .and_then(|()| state.backlog.reserve(&self.folder, STREAM_AHEAD_BYTES));
+        ready.inspect_err(|_| state.handle(Event::StreamAbandoned))?;
+        state.handle(Event::StreamBegan);
+        let target = Target::of(state.file.as_ref().expect("there is room, so there is a segment"));
+        let (mut output, mut encoder) =
+            state.output.take().zip(state.encoder.take()).expect("the drive is idle, and there is room");
+        let mut spare = std::mem::take(&mut state.backlog.spare);
+        drop(state);
+
+        let started = encoder.end_offset();
+        let mut sink = Stream { output: &mut output, target, spare: &mut spare };
+        encoder.push(batch, bound, self.folder.disk.now_ns(), &mut sink);
+        let bytes = encoder.end_offset() - started;
+
+        let mut state = self.lock();
+        (state.encoder, state.backlog.spare) = (Some(encoder), spare);
+        let ticket = note_encoded(&mut state, batch, bytes, true);
+        self.commit_with(state, output);
+        self.outcome(&ticket).expect("its commit has ended").map(|()| ticket)
+    }
+
+    /// Waits briefly for the callers who are on their way, and commits.
+    fn gather_and_commit<'a>(&'a self, mut state: Guard<'a>) {
+        let (expected, mut present) = (state.crowd.callers_to_gather(), state.machine.open_callers);
+        if present >= expected {
+            return self.commit(state);
+        }
+        state.handle(Event::GatheringBegan);
+        let output = state.output.take().expect("the drive is idle");
+        let (started, limit) = (Instant::now(), state.crowd.commit_time.max(Duration::from_millis(1)));
+        let mut last_arrival = started;
+        drop(state);
+        while present < expected && last_arrival.elapsed() < GATHER_PATIENCE && started.elapsed() < limit {
+            yield_now();
+            if std::mem::replace(&mut present, self.open_callers.load(Relaxed)) < present {
+                last_arrival = Instant::now();
+            }
+        }
+        self.commit_with(self.lock(), output);
+    }
+
+    fn commit_with<'a>(&'a self, mut state: Guard<'a>, mut output: Box<Output>) {
+        let (number, bytes, callers) =
+            (state.machine.open_commit, state.machine.open_bytes, state.machine.open_callers);
+        let State { encoder, file, backlog, .. } = &mut *state;
+        let cut = encoder.as_mut().zip(file.as_mut()).filter(|_| self.folder.failure().is_none()).map(
+            |(encoder, file)| {
+                encoder.close_shared(|| self.folder.disk.now_ns(), backlog);
+                (output.cut(encoder, file, backlog, bytes), encoder.used_bytes())
+            },
+        );
+        if let Some((_, bytes)) = cut {
+            state.handle_space(SpaceEvent::Used { bytes, mark_bytes: state.marks.unstored_bytes() });
+        }
+        state.handle(Event::CommitBegan);
+        drop(state);
+
+        let started = Instant::now();
+        // The committer checks the files while commits go on, so that is due here only after a pause.
+        let durable = cut.map(|(cut, _)| cut).filter(|cut| {
+            self.folder
+                .check_presence_after(LONGEST_UNCHECKED)
+                .and_then(|()| self.folder.vital(output.commit(cut)))
+                .is_ok()
+        });
+        let took = started.elapsed();
+
+        let mut state = self.lock();
+        if let Some(cut) = &durable {
+            self.folder.acknowledged.store(cut.end.position, Release);
+            let callers = callers + state.machine.open_callers;
+            state.crowd.note_commit(started, took, callers);
+            state.backlog.recycle(&mut output.spent, cut.bytes);
+            state.commits += u64::from(bytes > 0);
+            (state.end, state.end_offset) = (cut.end, cut.end_offset);
+            state.marks.note_durable(number);
+            if state.marks.is_due_for_storing() {
+                self.store_marks(&mut state);
+            }
+        }
+        state.output = Some(output);
+        state.handle(Event::CommitEnded { is_durable: durable.is_some() });
+    }
+
+    /// Yields until the bell rings. False if that takes too long.
+    fn poll(&self, bell: &Bell, rings: u32) -> bool {
+        let started = Instant::now();
+        while bell.rings() == rings && started.elapsed() < POLL_LIMIT {
+            yield_now();
+        }
+        if started.elapsed() > POLL_OVERRUN {
+            self.lock().crowd.note_overrun();
+        }
+        bell.rings() != rings
+    }
+}

@@ -1,0 +1,214 @@
+//! Gives the machine threads, a mutex and the drive.
+//!
+//! Callers encode their batches into the open commit under the mutex. Whoever finds the drive idle *leads*:
+//! it takes the [`Output`], commits without the mutex, and wakes the others. So a lone caller commits on its
+//! own thread, and many share a sync. Every change of state is an event for the machine, and the wake-ups that
+//! the machine asks for are made when the mutex is released.
+
+mod admit;
+mod close;
+mod committer;
+mod crowd;
+mod lead;
+mod state;
+mod upkeep;
+
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Arc, OnceLock};
+
+pub use self::admit::Patience;
+pub use self::state::Change;
+use self::state::{Guard, State, Threads};
+use super::machine::Event;
+use super::opening;
+use crate::core::store::folder::Folder;
+use crate::core::store::presence::CHECK_INTERVAL;
+use crate::io::disk::Queue;
+use crate::io::listeners::{Listeners, Signal};
+use crate::io::sync::{AtomicU64, AtomicUsize, Bell, JoinHandle, Mutex, spawn};
+use crate::{Error, Options, Result};
+
+pub struct Writer {
+    folder: Arc<Folder>,
+    state: Mutex<State>,
+    /// Copies of the machine's numbers, for threads that wait without the mutex.
+    durable_commit: AtomicU64,
+    open_callers: AtomicUsize,
+    /// Rung when a commit has ended, by its number's parity, so that the callers of the next sleep on.
+    commit_bells: [Bell; 2],
+    /// Rung when a batch that could not go in may try again, and when a job has ended.
+    change_bell: Bell,
+    committer_bell: Bell,
+    upkeep_bell: Bell,
+    threads: Mutex<Vec<JoinHandle>>,
+    pub listeners: Arc<Listeners>,
+    signal: OnceLock<Signal>,
+}
+
+/// A batch that was admitted.
+#[derive(Clone, Debug)]
+pub struct Ticket {
+    pub positions: Range<u64>,
+    commit: u64,
+}
+
+impl Writer {
+    pub fn open(
+        folder: Arc<Folder>,
+        queue: Box<dyn Queue>,
+        reason: String,
+        options: &Options,
+    ) -> Result<Arc<Self>> {
+        let state = State::new(opening::open(&folder, queue, reason, options)?)?;
+        Ok(Arc::new(Self {
+            folder,
+            state: Mutex::new(state),
+            durable_commit: AtomicU64::new(0),
+            open_callers: AtomicUsize::new(0),
+            commit_bells: Default::default(),
+            change_bell: Bell::default(),
+            committer_bell: Bell::default(),
+            upkeep_bell: Bell::default(),
+            threads: Mutex::new(Vec::new()),
+            listeners: Arc::default(),
+            signal: OnceLock::new(),
+        }))
+    }
+
+    /// Starts the committer and the upkeep. Where the system gives no thread, callers do that work.
+    pub fn start_threads(self: &Arc<Self>) {
+        if !self.folder.disk.allows_threads() {
+            return;
+        }
+        let start = |name, work: fn(&Self)| {
+            let writer = self.clone();
+            spawn(name, move || writer.guarded(|| work(&writer))).ok()
+        };
+        let started =
+            [start("firmlog-write", Self::run_committer), start("firmlog-upkeep", Self::run_upkeep)];
+        self.lock().threads =
+            if started.iter().all(Option::is_some) { Threads::Running } else { Threads::Unavailable };
+        crate::io::sync::lock(&self.threads).extend(started.into_iter().flatten());
+    }
+
+    /// Does one piece of each thread's work, as if the log had been idle for long.
+    #[cfg(feature = "simulation")]
+    pub fn step(&self) {
+        drop(self.commit_if_due(self.lock(), true));
+        drop(self.run_job(self.lock()));
+    }
+
+    pub fn commits(&self) -> u64 {
+        self.lock().commits
+    }
+
+    /// One past the last durable record. `None` once the writer has stopped, when another may have gone on.
+    pub fn durable_end(&self) -> Result<Option<u64>> {
+        self.folder.check_presence_after(CHECK_INTERVAL)?;
+        Ok(self.folder.failure().is_none().then(|| self.folder.synced.load(Acquire)))
+    }
+
+    /// A descriptor that is readable after every announcement, earlier ones included.
+    pub fn fd(&self) -> Result<BorrowedFd<'_>> {
+        if let Some(signal) = self.signal.get() {
+            return Ok(signal.fd());
+        }
+        let new = self.folder.signal()?;
+        let signal = self.signal.get_or_init(|| new);
+        if self.lock().has_announced {
+            signal.raise();
+        }
+        Ok(signal.fd())
+    }
+
+    /// After a stop, wherever it began: tells everyone, and releases the locks once nothing is in flight.
+    pub fn let_go_if_stopped(&self) {
+        if self.folder.failure().is_some() {
+            self.lock().handle(Event::Stopped);
+        }
+    }
+
+    /// A panic frees the mutex before [`Writer::guarded`] hears of it, and whoever gets it in between
+    /// must not commit half a batch.
+    #[inline]
+    fn lock(&self) -> Guard<'_> {
+        match self.state.lock() {
+            Ok(state) => Guard::new(self, state),
+            Err(poisoned) => {
+                self.stop_after_panic();
+                Guard::new(self, poisoned.into_inner())
+            }
+        }
+    }
+
+    #[cold]
+    fn stop_after_panic(&self) {
+        let panic = std::io::Error::other("a thread panicked");
+        self.folder.stop(Error::io("append to", self.folder.disk.path(), panic));
+    }
+
+    fn is_durable(&self, commit: u64) -> bool {
+        self.durable_commit.load(Acquire) >= commit
+    }
+
+    fn bell_of(&self, commit: u64) -> &Bell {
+        &self.commit_bells[(commit % 2) as usize]
+    }
+
+    /// Runs `work`. A panic in it may leave a batch half encoded or a commit without its leader,
+    /// so it stops the handle like an I/O error.
+    #[inline]
+    fn guarded<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct StopOnPanic<'a>(&'a Writer);
+        impl Drop for StopOnPanic<'_> {
+            fn drop(&mut self) {
+                self.0.stop_after_panic();
+                let mut state = self.0.lock();
+                state.has_panicked = true;
+                state.handle(Event::Stopped);
+            }
+        }
+        let guard = StopOnPanic(self);
+        let result = work();
+        std::mem::forget(guard);
+        result
+    }
+}
+
+/// Runs something else that writes through the handle. If that stops it, its writer lets go too.
+pub fn beside<T>(folder: &Folder, writer: Option<&Writer>, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    folder.owner.check()?;
+    let result = folder.keeping_open(work);
+    writer.into_iter().for_each(Writer::let_go_if_stopped);
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::upkeep::create::open_control;
+    use crate::io::disk::{Disk, linux::LinuxDisk};
+    use crate::{Batch, Io};
+
+    /// No caller can hold a panic between the mutex and the guard, so this one has no guard.
+    #[test]
+    fn whoever_gets_the_mutex_after_a_panic_appends_nothing() {
+        let (scratch, options) = (tempfile::tempdir().unwrap(), Options::new());
+        let disk = LinuxDisk::open(scratch.path(), true).unwrap();
+        let ((queue, reason), control) =
+            (disk.queue(Io::Sync).unwrap(), open_control(&disk, Some(&options)).unwrap());
+        let folder = Arc::new(Folder::open(Box::new(disk), control).unwrap());
+        let writer = Writer::open(folder, queue, reason, &options).unwrap();
+        let append = || writer.admit(&Batch::new(&["record"]), Patience::UntilDurable);
+        append().unwrap();
+        let panic_under_the_mutex = || {
+            let _state = writer.lock();
+            panic!("in the middle of a batch");
+        };
+        assert!(std::thread::scope(|scope| scope.spawn(panic_under_the_mutex).join()).is_err());
+        assert!(matches!(append(), Err(Error::Stopped { .. })));
+        assert!(matches!(writer.close(), Err(Error::Stopped { .. })));
+    }
+}

@@ -1,0 +1,231 @@
+//! Runs the machine's jobs on the [`Upkeep`], without the mutex and beside commits.
+
+use std::time::Duration;
+
+use super::Writer;
+use super::state::{Change, Guard, Refusal, Threads, unused_space};
+use crate::core::commit::machine::{Event, Job, JobOutcome, Life, SpaceEvent};
+use crate::core::upkeep::Upkeep;
+use crate::core::upkeep::prepare::{Reservation, SegmentFile};
+use crate::format::commit::{FRAMES_START, Identity};
+use crate::format::marks::Marks;
+use crate::format::names;
+use crate::{Error, Result};
+
+/// What a job takes out of the state, and brings back.
+struct Work {
+    job: Job,
+    changes: Vec<Change>,
+    /// The active segment's file for `Grow`, and the next one's for a `Record` that prepares.
+    file: Option<SegmentFile>,
+}
+
+impl Writer {
+    pub(super) fn run_upkeep(&self) {
+        loop {
+            let rings = self.upkeep_bell.rings();
+            let Some(state) = self.run_job(self.lock()) else { continue };
+            if state.machine.life == Life::Stopped {
+                return;
+            }
+            drop(state);
+            self.upkeep_bell.wait(rings, None);
+        }
+    }
+
+    /// Ends the active segment if it is still `segment`, and waits until it is sealed.
+    pub fn seal(&self, segment: Identity) -> Result<()> {
+        self.guarded(|| {
+            let mut state = self.lock();
+            if state.encoder.as_ref().is_some_and(|encoder| encoder.segment() == segment) {
+                state.handle_space(SpaceEvent::EndWanted);
+            }
+            let mut state = self.await_root(state)?;
+            let is_bare = state.file.is_none() && state.machine.spaces.is_recorded();
+            state
+                .output
+                .as_mut()
+                .filter(|_| is_bare)
+                .map_or(Ok(()), |output| self.folder.vital(output.withdraw()))
+        })
+    }
+
+    /// Waits until the root knows of every segment that has started or ended so far.
+    pub fn await_recorded(&self) -> Result<()> {
+        self.guarded(|| self.await_root(self.lock()).map(drop))
+    }
+
+    /// Makes the next segments this large.
+    pub fn set_segment_bytes(&self, bytes: u64) {
+        self.lock().handle_space(SpaceEvent::SegmentBytesChanged(bytes as usize));
+    }
+
+    /// Has the durable changes to marks stored, without waiting for their segment's end.
+    pub(super) fn store_marks(&self, state: &mut Guard<'_>) {
+        if state.marks.has_unstored() {
+            let change = Change::Marks {
+                end: state.end,
+                end_offset: state.end_offset,
+                marks: state.marks.hand_over(),
+            };
+            state.changes.push(change);
+            state.handle_space(SpaceEvent::RootChanged);
+        }
+    }
+
+    pub(super) fn run_job_or_wait<'a>(&'a self, state: Guard<'a>, slice: Option<Duration>) -> Guard<'a> {
+        if state.threads == Threads::Running {
+            return state.wait_for_change(slice);
+        }
+        self.run_job(state).map_or_else(|| self.lock(), |state| self.lead_or_wait(state, slice))
+    }
+
+    /// Gives the state back if there was no job.
+    pub(super) fn run_job<'a>(&'a self, mut state: Guard<'a>) -> Option<Guard<'a>> {
+        let Some(job) = state.machine.next_job().filter(|_| self.folder.failure().is_none()) else {
+            return Some(state);
+        };
+        let (mut upkeep, number) = (state.upkeep.take().expect("no job is running"), state.jobs_begun);
+        let mut work = match job {
+            Job::Grow(_) => Work { job, changes: Vec::new(), file: state.file.clone() },
+            Job::Record { next } => Work {
+                job,
+                changes: std::mem::take(&mut state.changes),
+                file: state.next.take_if(|_| next.is_some()),
+            },
+            Job::ReserveForMarks => Work { job, changes: Vec::new(), file: None },
+        };
+        state.jobs_begun += 1;
+        state.handle_space(SpaceEvent::JobBegan(job));
+        drop(state);
+
+        let stored_bytes = work.changes.iter().map(Change::mark_bytes).sum::<usize>();
+        let refusal = work.run(&mut upkeep, number == 0).err();
+        let marks_room_bytes = upkeep.marks_room_bytes().unwrap_or(0);
+
+        let mut state = self.lock();
+        state.marks.handed_over_bytes -= stored_bytes;
+        let (mark_bytes, is_refused) = (state.marks.unstored_bytes(), refusal.is_some());
+        let mut outcome = JobOutcome { marks_room_bytes, mark_bytes, is_refused, ..JobOutcome::default() };
+        match (job, work.file, upkeep.state.root.next) {
+            (Job::Grow(_), Some(grown), _) => {
+                if let Some(file) = state.file.as_mut().filter(|file| file.nonce == grown.nonce) {
+                    (file.reserved, outcome.reserved) = (grown.reserved, Some(grown.reserved - FRAMES_START));
+                    self.folder.expect_length(grown.reserved.0);
+                }
+            }
+            (_, Some(file), Some(next)) => {
+                (outcome.next, state.next) = (Some(unused_space(&file, next.capacity_bytes)), Some(file))
+            }
+            _ => {}
+        }
+        state.refusal = refusal.and_then(|error| refusal_of(job, number, error));
+        state.roots_recorded += u64::from(matches!(job, Job::Record { .. }));
+        state.upkeep = Some(upkeep);
+        if self.folder.failure().is_some() {
+            state.handle(Event::Stopped);
+        }
+        state.handle_space(SpaceEvent::JobEnded(outcome));
+        None
+    }
+
+    /// A steady stream of rolls must not keep this waiting, so two new roots are enough.
+    fn await_root<'a>(&'a self, mut state: Guard<'a>) -> Result<Guard<'a>> {
+        let last_record = state.roots_recorded + 2;
+        while !state.machine.spaces.is_recorded() && state.roots_recorded < last_record {
+            self.folder.check_running()?;
+            if state.machine.life != Life::Running {
+                return Err(Error::Closed);
+            }
+            state = self.hold_up(state, Self::run_job_or_wait)?;
+        }
+        self.folder.check_running().map(|()| state)
+    }
+}
+
+/// A segment that cannot grow for lack of space ends instead, so that is no refusal yet.
+fn refusal_of(job: Job, number: u64, error: Error) -> Option<Refusal> {
+    let bytes = match job {
+        Job::Grow(_) if matches!(error, Error::NoSpace { .. }) => return None,
+        Job::Record { next: Some((reservation, _)) } => reservation.needed,
+        _ => 0,
+    };
+    Some(Refusal { job: number, bytes, is_for_marks: job == Job::ReserveForMarks, error })
+}
+
+impl Work {
+    /// An error that has not stopped the handle means that there is no room.
+    fn run(&mut self, upkeep: &mut Upkeep, is_first: bool) -> Result<()> {
+        let folder = upkeep.state.folder.clone();
+        folder.check_names()?;
+        match self.job {
+            Job::Grow(reservation) => {
+                let Some(file) = &mut self.file else { return Ok(()) };
+                file.reserve(reservation)
+                    .or_else(|_| folder.remove(names::SPARE).and_then(|()| file.reserve(reservation)))
+            }
+            Job::ReserveForMarks => upkeep.reserve_marks_room(),
+            Job::Record { next } => self.record(upkeep, next, is_first),
+        }
+    }
+
+    fn record(
+        &mut self,
+        upkeep: &mut Upkeep,
+        next: Option<(Reservation, usize)>,
+        is_first: bool,
+    ) -> Result<()> {
+        let folder = upkeep.state.folder.clone();
+        if is_first {
+            // A file that stays costs only its space.
+            let _ = upkeep.remove_strays();
+        }
+        folder.vital(apply(upkeep, std::mem::take(&mut self.changes)))?;
+        let mut prepare = |upkeep: &mut Upkeep| {
+            next.map_or(Ok(()), |(reservation, capacity)| {
+                upkeep.prepare(&mut self.file, reservation, capacity)
+            })
+        };
+        let mut prepared = prepare(upkeep);
+        folder.check_running()?;
+        let frees_space = upkeep.frees_space();
+        folder.vital(upkeep.record())?;
+        if frees_space && matches!(prepared, Err(Error::NoSpace { .. })) {
+            prepared = prepare(upkeep);
+            folder.check_running().and_then(|()| folder.vital(upkeep.record()))?;
+        }
+        prepared
+    }
+}
+
+/// Seals the segments that have ended, stores their marks, and notes those that have started.
+pub(super) fn apply(upkeep: &mut Upkeep, changes: Vec<Change>) -> Result<()> {
+    upkeep.state.refresh_settings()?;
+    let mut changed_marks = Marks::default();
+    for change in changes {
+        let marks = match change {
+            Change::Started(segment) => {
+                upkeep.note_start(segment);
+                continue;
+            }
+            Change::Ended { file, last, marks } => upkeep.seal(Some(file), &last).map(|()| marks)?,
+            Change::Marks { end, end_offset, marks } => {
+                let root = &mut upkeep.state.root;
+                (root.end, root.active.as_mut().expect("the changes are in it").marks_from) =
+                    (end, end_offset);
+                marks
+            }
+        };
+        marks.iter().for_each(|(source, change)| changed_marks.note(source, change));
+    }
+    upkeep.store_marks(&changed_marks)
+}
+
+impl Change {
+    fn mark_bytes(&self) -> usize {
+        match self {
+            Self::Started(_) => 0,
+            Self::Ended { marks, .. } | Self::Marks { marks, .. } => marks.encoded_bytes(),
+        }
+    }
+}

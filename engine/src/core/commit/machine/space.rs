@@ -1,0 +1,290 @@
+//! The part of the machine that decides about space: when a segment ends, and what the upkeep does next.
+
+use super::Admission;
+use crate::core::upkeep::create::LEAST_RESERVED_BYTES;
+use crate::core::upkeep::prepare::Reservation;
+
+/// A segment's space, in bytes of frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub used: usize,
+    /// What its file has room for.
+    pub reserved: usize,
+    /// It ends rather than take more than this.
+    pub capacity: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Segment {
+    None,
+    Active(Space),
+    /// It takes no more batches, and ends once those that it has are durable.
+    Ending,
+}
+
+/// What a batch needs, at most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Request {
+    pub bytes: usize,
+    /// Room for its change to the marks, once that is stored in the control file.
+    pub mark_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpaceEvent {
+    /// The frames of the active segment now reach this far, and this many bytes of changes to marks are not stored.
+    Used {
+        bytes: usize,
+        mark_bytes: usize,
+    },
+    /// A batch waits for this. A segment that is made for it gets `slack_bytes` on top, for batches that get in first.
+    Wanted {
+        request: Request,
+        slack_bytes: usize,
+    },
+    EndWanted,
+    /// The prepared segment becomes the active one.
+    Started,
+    /// There is something for the root: changes to marks, or what opening the log has found.
+    RootChanged,
+    SegmentBytesChanged(usize),
+    JobBegan(Job),
+    JobEnded(JobOutcome),
+}
+
+/// A piece of the upkeep's work. One runs at a time, beside commits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// Reserve more space for the active segment.
+    Grow(Reservation),
+    /// Bring the root up to date. Given a reservation and a capacity, first make the next segment that large.
+    Record {
+        next: Option<(Reservation, usize)>,
+    },
+    ReserveForMarks,
+}
+
+/// The space that there is after a job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct JobOutcome {
+    /// What a `Grow` has reserved in all.
+    pub reserved: Option<usize>,
+    /// The next segment, if the job had it in hand and the root now names it.
+    pub next: Option<Space>,
+    pub marks_room_bytes: usize,
+    /// How many bytes of changes to marks are still not stored.
+    pub mark_bytes: usize,
+    /// The job could not get the space that it was to get.
+    pub is_refused: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spaces {
+    pub segment: Segment,
+    /// The prepared segment, once it is registered in the root and while no job has it in hand.
+    pub next: Option<Space>,
+    segment_bytes: usize,
+    /// The next segment's capacity is not what the settings now say.
+    is_next_stale: bool,
+    /// How much this writer has put in ended segments. Reservations grow with it, so a quiet log stays small.
+    ended_bytes: usize,
+    marks_room_bytes: usize,
+    mark_bytes: usize,
+    wanted: Option<(Request, usize)>,
+    is_root_behind: bool,
+    /// The job that is running, and whether it still concerns the active segment.
+    running: Option<(Job, bool)>,
+    /// The last attempt to get space failed, so the next is made only for a batch that needs it.
+    is_short: bool,
+}
+
+impl Spaces {
+    pub fn new(segment: Segment, next: Option<Space>, segment_bytes: usize, marks_room_bytes: usize) -> Self {
+        Self {
+            segment,
+            next,
+            segment_bytes,
+            is_next_stale: next.is_some_and(|next| next.capacity != segment_bytes),
+            ended_bytes: 0,
+            marks_room_bytes,
+            mark_bytes: 0,
+            wanted: None,
+            is_root_behind: false,
+            running: None,
+            is_short: false,
+        }
+    }
+
+    /// Whether the root knows of every segment that has started or ended.
+    pub fn is_recorded(&self) -> bool {
+        let is_recording = matches!(self.running, Some((Job::Record { .. }, _)));
+        !self.is_root_behind && !is_recording && self.segment != Segment::Ending
+    }
+
+    pub fn is_job_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    #[inline]
+    pub(super) fn admission(&self, request: Request) -> Admission {
+        match self.segment {
+            _ if request.bytes == 0 => Admission::Granted,
+            _ if !self.has_room_for_mark(request) => Admission::AfterUpkeep,
+            Segment::Active(space) if space.used + request.bytes > space.capacity => Admission::EndSegment,
+            Segment::Active(space) if space.holds(request.bytes) => Admission::Granted,
+            Segment::Ending => Admission::AfterCommit,
+            Segment::None if self.next.is_some_and(|next| next.holds(request.bytes)) => {
+                Admission::StartSegment
+            }
+            Segment::Active(_) | Segment::None => Admission::AfterUpkeep,
+        }
+    }
+
+    /// Returns whether those who wait should look again.
+    #[inline]
+    pub(super) fn handle(&mut self, event: SpaceEvent) -> bool {
+        match event {
+            SpaceEvent::Used { bytes, mark_bytes } => {
+                self.mark_bytes = mark_bytes;
+                if let Segment::Active(space) = &mut self.segment {
+                    space.used = bytes;
+                }
+            }
+            SpaceEvent::Wanted { request, slack_bytes } => {
+                let (other, other_slack_bytes) = self.wanted.unwrap_or_default();
+                let (bytes, mark_bytes) =
+                    (request.bytes.max(other.bytes), request.mark_bytes.max(other.mark_bytes));
+                self.wanted = Some((Request { bytes, mark_bytes }, slack_bytes.max(other_slack_bytes)));
+            }
+            SpaceEvent::EndWanted => self.want_end(),
+            SpaceEvent::Started => {
+                assert_eq!(self.segment, Segment::None);
+                self.segment =
+                    Segment::Active(self.next.take().expect("a segment starts only once it is registered"));
+                (self.is_root_behind, self.wanted) = (true, None);
+                return true;
+            }
+            SpaceEvent::RootChanged => self.is_root_behind = true,
+            SpaceEvent::SegmentBytesChanged(bytes) => {
+                self.is_next_stale |= std::mem::replace(&mut self.segment_bytes, bytes) != bytes;
+            }
+            SpaceEvent::JobBegan(job) => self.begin_job(job),
+            SpaceEvent::JobEnded(outcome) => {
+                self.end_job(outcome);
+                return true;
+            }
+        }
+        false
+    }
+
+    /// What a waiting batch needs comes first, then the root, and then space ahead of need.
+    #[inline]
+    pub(super) fn next_job(&self) -> Option<Job> {
+        if self.running.is_some() {
+            return None;
+        }
+        let wanted = self.wanted.filter(|&(request, _)| self.admission(request) == Admission::AfterUpkeep);
+        let lacks_next = (self.next.is_none() || self.is_next_stale) && !self.is_short;
+        match (wanted, self.segment) {
+            (Some((request, _)), _) if !self.has_room_for_mark(request) => match self.is_root_behind {
+                true => Some(self.record(lacks_next.then_some((1, 0)))),
+                false => Some(Job::ReserveForMarks),
+            },
+            (Some((request, _)), Segment::Active(space)) => {
+                Some(Job::Grow(self.reservation(space, request.bytes)))
+            }
+            (Some((request, slack_bytes)), _) => Some(self.record(Some((request.bytes, slack_bytes)))),
+            _ if self.is_root_behind || lacks_next => Some(self.record(lacks_next.then_some((1, 0)))),
+            (None, Segment::Active(space)) if !self.is_short && self.is_running_out(space) => {
+                Some(Job::Grow(self.reservation(space, space.free() + 1)))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn end_segment(&mut self) {
+        (self.segment, self.is_root_behind) = (Segment::None, true);
+    }
+
+    fn want_end(&mut self) {
+        if let Segment::Active(space) = self.segment {
+            (self.segment, self.ended_bytes) = (Segment::Ending, self.ended_bytes.saturating_add(space.used));
+            self.running.iter_mut().for_each(|(_, is_current)| *is_current = false);
+        }
+    }
+
+    fn begin_job(&mut self, job: Job) {
+        assert!(self.running.replace((job, true)).is_none());
+        if let Job::Record { next } = job {
+            self.is_root_behind = false;
+            if next.is_some() {
+                (self.next, self.is_next_stale) = (None, false);
+            }
+        }
+    }
+
+    fn end_job(&mut self, outcome: JobOutcome) {
+        let (job, is_current) = self.running.take().expect("a job is running");
+        (self.marks_room_bytes, self.mark_bytes) = (outcome.marks_room_bytes, outcome.mark_bytes);
+        self.next = self.next.or(outcome.next);
+        if job != (Job::Record { next: None }) {
+            self.is_short = outcome.is_refused;
+        }
+        // Whoever still needs room asks again.
+        let wanted = self.wanted.take();
+        if let (Job::Grow(reservation), true, Segment::Active(space)) = (job, is_current, &mut self.segment) {
+            space.reserved = outcome.reserved.unwrap_or(space.reserved);
+            // On a full disk the segment ends early, or no trim could ever free its space.
+            let is_needed = wanted.is_some_and(|(request, _)| {
+                !space.holds(request.bytes) && space.used + request.bytes >= reservation.needed
+            });
+            if outcome.is_refused && is_needed {
+                self.want_end();
+            }
+        }
+    }
+
+    #[inline]
+    fn has_room_for_mark(&self, request: Request) -> bool {
+        request.mark_bytes == 0 || self.mark_bytes + request.mark_bytes <= self.marks_room_bytes
+    }
+
+    /// `size` is what a batch needs of the next segment, and the slack on top.
+    fn record(&self, size: Option<(usize, usize)>) -> Job {
+        let next = size.map(|(bytes, slack_bytes)| {
+            let capacity = if bytes > self.segment_bytes { bytes + slack_bytes } else { self.segment_bytes };
+            (self.reservation(Space { used: 0, reserved: 0, capacity }, bytes), capacity)
+        });
+        Job::Record { next }
+    }
+
+    fn reservation(&self, space: Space, bytes: usize) -> Reservation {
+        let needed = space.used + bytes;
+        Reservation { needed, wanted: (needed + self.step(space)).min(space.capacity) }
+    }
+
+    #[inline]
+    fn is_running_out(&self, space: Space) -> bool {
+        space.reserved < space.capacity && space.free() < self.step(space) / 2
+    }
+
+    #[inline]
+    fn step(&self, space: Space) -> usize {
+        self.ended_bytes
+            .saturating_add(space.used)
+            .clamp(LEAST_RESERVED_BYTES, space.capacity.max(LEAST_RESERVED_BYTES))
+    }
+}
+
+impl Space {
+    /// A closed segment's last frames lie in its slot, so it may have used more than its file has room for.
+    #[inline]
+    fn free(self) -> usize {
+        self.reserved.saturating_sub(self.used)
+    }
+
+    #[inline]
+    fn holds(self, bytes: usize) -> bool {
+        self.used + bytes <= self.reserved.min(self.capacity)
+    }
+}

@@ -1,0 +1,139 @@
+//! The settings: the part of the control file that operators and services change.
+
+use std::time::Duration;
+
+use super::archiving::{self, Archiving};
+use super::fields::Fields;
+use super::marks::{self, Marks};
+use super::policy::{self, StoredPolicy};
+use super::ranges::Ranges;
+use super::sections::{self, Sections};
+use super::{BLOCK_BYTES, control};
+use crate::{LogId, Options, limits};
+
+const DEFAULT_SEGMENT_BYTES: u64 = 64 << 20;
+/// The room for marks that a repair has taken from the archive.
+pub const HEALED_MARKS_BYTES: usize = 128 << 10;
+
+const _: () = assert!(
+    BLOCK_BYTES + archiving::MAX_BYTES + 2 * 16 * limits::GAPS + HEALED_MARKS_BYTES
+        <= control::SETTINGS_BYTES
+);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub log_id: LogId,
+    pub segment_bytes: u64,
+    pub segment_age: Option<Duration>,
+    pub earliest_position: u64,
+    /// The first position of the oldest segment that must exist. Older files are leftovers.
+    pub first_segment: u64,
+    /// Positions whose loss an operator has accepted.
+    pub gaps: Ranges,
+    /// Positions that the last scrub could not read.
+    pub known_damage: Ranges,
+    pub last_scrub_ns: Option<i64>,
+    pub retention: Option<StoredPolicy>,
+    pub archiving: Archiving,
+    /// The salt of an active segment that a repair needs to have sealed.
+    pub seal_wanted: Option<u64>,
+    /// How many of the losses of marks that the root counts have been accepted or healed.
+    pub resolved_mark_losses: u64,
+    /// Marks that a repair has taken from the archive, and that the root may not have yet.
+    pub healed_marks: Marks,
+}
+
+impl Settings {
+    pub fn new(log_id: LogId) -> Self {
+        Self {
+            log_id,
+            segment_bytes: DEFAULT_SEGMENT_BYTES,
+            segment_age: None,
+            earliest_position: 0,
+            first_segment: 0,
+            gaps: Ranges::default(),
+            known_damage: Ranges::default(),
+            last_scrub_ns: None,
+            retention: None,
+            archiving: Archiving::default(),
+            seal_wanted: None,
+            resolved_mark_losses: 0,
+            healed_marks: Marks::default(),
+        }
+    }
+
+    /// Changes the settings that `options` name. True if that made a difference.
+    pub fn apply(&mut self, options: &Options) -> bool {
+        let before = (self.segment_bytes, self.segment_age);
+        self.segment_bytes = options.segment_bytes.unwrap_or(self.segment_bytes);
+        self.segment_age = options.segment_age.or(self.segment_age).filter(|age| !age.is_zero());
+        before != (self.segment_bytes, self.segment_age)
+    }
+
+    /// Refuses to go on with a log whose archive has been taken over.
+    pub fn check_not_fenced(&self) -> crate::Result<()> {
+        self.archiving.fenced_by.map_or(Ok(()), |by| Err(crate::Error::Fenced { by }))
+    }
+
+    /// How old the active segment's first record may get before the segment is sealed.
+    pub fn roll_age(&self) -> Option<Duration> {
+        let tenth = || Some(self.retention.as_ref()?.policy.max_age? / 10);
+        self.segment_age.or_else(tenth).map(|age| age.max(limits::MIN_PERIOD))
+    }
+
+    /// Forgets gaps and damage that were trimmed, and damage that has become a gap.
+    pub fn tidy_ranges(&mut self) {
+        let trimmed = 0..self.earliest_position;
+        self.gaps.remove(&trimmed);
+        self.gaps.as_slice().iter().chain([&trimmed]).for_each(|gone| self.known_damage.remove(gone));
+        self.known_damage = self.known_damage.storable();
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        sections::put(out, b'L', |out| {
+            out.extend(self.log_id.0);
+            let numbers = [self.segment_bytes, self.earliest_position, self.first_segment];
+            out.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
+            policy::encode_duration(self.segment_age, out);
+        });
+        sections::put(out, b'G', |out| self.gaps.encode(out));
+        sections::put(out, b'D', |out| self.known_damage.encode(out));
+        sections::put_u64(out, b'S', self.last_scrub_ns.map(i64::cast_unsigned));
+        sections::put_some(out, b'R', self.retention.as_ref(), StoredPolicy::encode);
+        sections::put(out, b'A', |out| self.archiving.encode(out));
+        sections::put_u64(out, b'W', self.seal_wanted);
+        sections::put(out, b'M', |out| {
+            out.extend(self.resolved_mark_losses.to_le_bytes());
+            marks::encode_entries(self.healed_marks.iter(), out);
+        });
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let sections = Sections::parse(bytes)?;
+        let (resolved_mark_losses, healed_marks) =
+            sections.required(b'M', |fields| Some((fields.count()?, Marks::decode(fields.0)?)))?;
+        let settings = sections.required(b'L', |fields| {
+            Some(Self {
+                log_id: LogId(fields.array()?),
+                segment_bytes: segment_bytes(fields)?,
+                earliest_position: fields.count()?,
+                first_segment: fields.count()?,
+                segment_age: policy::decode_duration(fields)?,
+                gaps: sections.required(b'G', Ranges::decode)?,
+                known_damage: sections.required(b'D', Ranges::decode)?,
+                last_scrub_ns: sections.optional(b'S', Fields::i64)?,
+                retention: sections.optional(b'R', StoredPolicy::decode)?,
+                archiving: sections.required(b'A', Archiving::decode)?,
+                seal_wanted: sections.optional(b'W', Fields::u64)?,
+                resolved_mark_losses,
+                healed_marks,
+            })
+        })?;
+        let fits = settings.healed_marks.encoded_bytes() <= HEALED_MARKS_BYTES;
+        (fits && settings.first_segment <= settings.earliest_position).then_some(settings)
+    }
+}
+
+pub fn segment_bytes(fields: &mut Fields<'_>) -> Option<u64> {
+    fields.u64().filter(|bytes| (limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(bytes))
+}

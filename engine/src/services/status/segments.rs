@@ -1,0 +1,94 @@
+//! Finding missing and shortened segments without opening them all.
+//!
+//! Each seal stores the sum of the lengths of the files that were sealed before it. So two seals say how many
+//! bytes lie between them, and only where the files' lengths add up to something else is a closer look needed.
+
+use std::ops::Range;
+
+use super::note_damage;
+use crate::core::read::view::View;
+use crate::format::names;
+use crate::io::wait::check_interrupt;
+use crate::{Error, Result};
+
+/// Up to this many segments are simply opened, which also finds unreadable seals.
+const FEW: usize = 16;
+/// How many files are measured between two looks for an interrupt.
+const STEP: usize = 4096;
+
+/// Notes what is wrong with the segments' files, and returns their size.
+pub fn survey(view: &View, damage: &mut Vec<String>) -> Result<u64> {
+    let (starts, sealed_end) = (view.sealed()?, view.root().sealed_end());
+    // The sum of the lengths before each file, and after the last.
+    let mut sums = vec![0];
+    for (number, &first) in starts.iter().enumerate() {
+        if number % STEP == STEP - 1 {
+            check_interrupt()?;
+        }
+        sums.push(sums[number] + view.folder.length(&names::segment(first))?.unwrap_or(0));
+    }
+    let mut survey = Survey { view, starts, sums: &sums, damage };
+    survey.open_each(view.settings().first_segment..starts.first().copied().unwrap_or(sealed_end))?;
+    survey.check(0..starts.len())?;
+    Ok(sums[starts.len()] + survey.open_each(sealed_end..view.next_position.max(sealed_end))?)
+}
+
+struct Survey<'a> {
+    view: &'a View,
+    starts: &'a [u64],
+    sums: &'a [u64],
+    damage: &'a mut Vec<String>,
+}
+
+impl Survey<'_> {
+    /// Checks the sealed segments with these numbers.
+    fn check(&mut self, Range { start, end }: Range<usize>) -> Result<()> {
+        if end - start <= FEW {
+            return self.open_each(self.start_of(start)..self.start_of(end)).map(drop);
+        }
+        let stored = self
+            .stored_sum(end)
+            .zip(self.stored_sum(start))
+            .and_then(|(after, before)| after.checked_sub(before));
+        if stored == Some(self.sums[end] - self.sums[start]) {
+            return Ok(());
+        }
+        let middle = start.midpoint(end);
+        self.check(start..middle).and_then(|()| self.check(middle..end))
+    }
+
+    fn start_of(&self, number: usize) -> u64 {
+        self.starts.get(number).copied().unwrap_or(self.view.root().sealed_end())
+    }
+
+    /// A segment that was sealed in format 1, or written by a repair, has none.
+    fn stored_sum(&self, number: usize) -> Option<u64> {
+        match self.starts.get(number) {
+            Some(&first) => self.view.segment_at(first).ok()?.commit.sealed_bytes_before,
+            None => Some(self.view.root().sealed_bytes),
+        }
+    }
+
+    /// Checks that segments cover `positions` and have their length. Returns their size.
+    fn open_each(&mut self, positions: Range<u64>) -> Result<u64> {
+        let (view, mut position, mut total_bytes) = (self.view, positions.start, 0);
+        while position < positions.end {
+            check_interrupt()?;
+            let found = view.segment_at(position);
+            position = match &found {
+                Ok(segment) => segment.commit.end.position,
+                Err(Error::Corrupt { positions, .. }) => positions.end.max(position + 1),
+                Err(_) => position,
+            };
+            let Some(segment) = note_damage(found, view, self.damage)? else { continue };
+            let (bytes, needed) = (segment.file.metadata()?.bytes, segment.commit.file_bytes());
+            total_bytes += bytes;
+            let gap = view.settings().gaps.next_from(segment.commit.segment.start.position);
+            if bytes < needed && gap.is_none_or(|gap| gap.start >= position) {
+                let cause = format!("it has {bytes} of its {needed} bytes");
+                note_damage::<()>(Err(segment.file.corrupt(0..0, cause)), view, self.damage)?;
+            }
+        }
+        Ok(total_bytes)
+    }
+}
