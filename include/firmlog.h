@@ -1428,6 +1428,15 @@ firmlog_status firmlog_fd(firmlog *log, int *fd);
 firmlog_status firmlog_mark(firmlog *log, const char *source, uint64_t *value, bool *found);
 
 /**
+ * Forgets the mark of `source`, after all that was submitted before. That is durable when this returns
+ * FIRMLOG_OK. A batch from that source then goes in with any value, even a repeated one. `*deleted` is
+ * false if there was no such mark, and `deleted` may be NULL. Needs FIRMLOG_MODE_APPEND.
+ *
+ * Errors: those of firmlog_append and firmlog_mark.
+ */
+firmlog_status firmlog_delete_mark(firmlog *log, const char *source, bool *deleted);
+
+/**
  * The first position that has not been trimmed.
  */
 firmlog_status firmlog_earliest_position(firmlog *log, uint64_t *position);

@@ -613,6 +613,11 @@ public:
         if (firmlog_status status = firmlog_mark(native_handle(), source.c_str(), &value, &found)) return error(status);
         return found ? std::optional(value) : std::nullopt;
     }
+    // The value, not the result itself, says whether there was such a mark.
+    result<bool> delete_mark(const std::string &source) {
+        if (auto refusal = detail::refuse_nul("source", source)) return *refusal;
+        return detail::call<bool>(firmlog_delete_mark, native_handle(), source.c_str());
+    }
 
     position_result earliest_position() const { return number(firmlog_earliest_position); }
     position_result next_position() const { return number(firmlog_next_position); }

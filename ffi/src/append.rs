@@ -292,3 +292,21 @@ pub unsafe extern "C" fn firmlog_mark(
         Ok(())
     })
 }
+
+/// Forgets the mark of `source`, after all that was submitted before. That is durable when this returns
+/// FIRMLOG_OK. A batch from that source then goes in with any value, even a repeated one. `*deleted` is
+/// false if there was no such mark, and `deleted` may be NULL. Needs FIRMLOG_MODE_APPEND.
+///
+/// Errors: those of firmlog_append and firmlog_mark.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_delete_mark(
+    log: *mut LogHandle,
+    source: *const c_char,
+    deleted: *mut bool,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, source, out) = unsafe { (hold(log)?, text("source", source)?, Out::optional(deleted)) };
+        log.delete_mark(source).map(|deleted| out.set(deleted))
+    })
+}

@@ -191,6 +191,14 @@ class Log:
         """The durable mark of `source`, if it has one."""
         return self._handle.mark(source)
 
+    def delete_mark(self, source: str) -> bool:
+        """Forgets the mark of `source`, after every append that was called before. False if it had none.
+
+        That is durable when this returns. A batch from the source then goes in with any value, even a
+        repeated one. Needs mode "a".
+        """
+        return self._handle.delete_mark(source)
+
     def read(
         self,
         position: int | None = None,

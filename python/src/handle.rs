@@ -125,6 +125,11 @@ impl Handle {
         blocking(py, || self.log.mark(&source))
     }
 
+    fn delete_mark(&self, py: Python<'_>, source: &Object<'_>) -> PyResult<bool> {
+        let source = text("source", source)?;
+        self.in_turn(py, || self.log.delete_mark(&source))
+    }
+
     fn earliest_position(&self, py: Python<'_>) -> PyResult<u64> {
         blocking(py, || self.log.earliest_position())
     }

@@ -32,6 +32,7 @@ static void check_log_refuses(firmlog *log, firmlog_status status, const char *w
     REFUSED(status, words, firmlog_sync(log));
     REFUSED(status, words, firmlog_fd(log, &fd));
     REFUSED(status, words, firmlog_mark(log, "orders", &number, &found));
+    REFUSED(status, words, firmlog_delete_mark(log, "orders", &found));
     REFUSED(status, words, firmlog_earliest_position(log, &number));
     REFUSED(status, words, firmlog_next_position(log, &number));
     REFUSED(status, words, firmlog_position_at(log, 0, FIRMLOG_CLOCK_ARRIVAL, &number));
@@ -81,6 +82,7 @@ static void null_pointers(const char *dir) {
     INVALID("data is NULL", firmlog_submit_batch(log, (struct iovec[]){{"x", 1}, {NULL, 1}}, 2, NULL, NULL));
     INVALID("`fd`", firmlog_fd(log, NULL));
     INVALID("`source`", firmlog_mark(log, NULL, &number, &found));
+    INVALID("`source`", firmlog_delete_mark(log, NULL, &found));
     INVALID("`value`", firmlog_mark(log, "orders", NULL, &found));
     INVALID("`found`", firmlog_mark(log, "orders", &number, NULL));
     INVALID("`position`", firmlog_earliest_position(log, NULL));

@@ -117,6 +117,28 @@ static void marks(const char *dir) {
     OK(firmlog_close(log));
 }
 
+static void deleting_marks(const char *dir) {
+    firmlog *log = open_log(dir), *other;
+    const firmlog_batch_options *marking = WITH(firmlog_batch_options, .mark_source = "orders", .mark_value = 812);
+    bool deleted = false;
+    OK(firmlog_submit_batch(log, NULL, 0, marking, NULL));
+    OK(firmlog_delete_mark(log, "orders", &deleted));
+    CHECK(deleted);
+    OK(firmlog_delete_mark(log, "orders", &deleted));
+    CHECK(!deleted);
+    OK(firmlog_append_batch(log, NULL, 0, marking, NULL));
+
+    OK(firmlog_open(dir, WITH(firmlog_options, .mode = FIRMLOG_MODE_MAINTAIN), &other));
+    INVALID("mode a", firmlog_delete_mark(other, "orders", NULL));
+    OK(firmlog_delete_mark(log, "orders", NULL));
+    uint64_t value;
+    bool found = true;
+    OK(firmlog_mark(other, "orders", &value, &found));
+    CHECK(!found);
+    OK(firmlog_close(other));
+    OK(firmlog_close(log));
+}
+
 static void times(const char *dir) {
     firmlog *log = open_log(dir);
     struct iovec records[] = {{"a", 1}, {NULL, 0}, {"c", 1}};
@@ -324,6 +346,7 @@ int main(int argc, char **argv) {
     CASE(modes);
     CASE(waiting_for_the_lock);
     CASE(marks);
+    CASE(deleting_marks);
     CASE(times);
     CASE(batched_reads);
     CASE(trims);

@@ -128,6 +128,15 @@ static void deadlines(const char *dir) {
     CHECK(log.wait_archived(2, steady_clock::now() + 1min));
 }
 
+static void deleting_marks(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    firm::batch_options marking;
+    marking.mark_source = "orders", marking.mark_value = 7;
+    CHECK(log.append_batch({"a"}, marking));
+    CHECK(log.delete_mark(std::string("orders\0", 7)).status() == FIRMLOG_INVALID_ARGUMENT);
+    CHECK(*log.delete_mark("orders") && !*log.delete_mark("orders") && !*log.mark("orders"));
+}
+
 static void waiting_for_the_lock(const char *dir) {
     auto first = firm::log::open(dir).value();
     std::thread closer([&] { std::this_thread::sleep_for(500ms), CHECK(first.close()); });
@@ -238,6 +247,7 @@ int main(int argc, char **argv) {
     CASE(temporaries);
     CASE(deadlines);
     CASE(waiting_for_the_lock);
+    CASE(deleting_marks);
     CASE(errors);
     CASE(consumers);
     CASE(archive);
