@@ -25,7 +25,8 @@ pub fn tag_of(data: &[u8]) -> u64 {
     tag
 }
 
-/// Appends `batches` of `records` of `len` bytes, each tagged with its position, and waits for them.
+/// Appends `batches` of `records` of `len` bytes, each tagged with its position, and waits for
+/// them and for their files' names.
 pub fn fill(log: &Log, batches: u64, records: u64, len: usize) {
     let start = log.next_position().unwrap();
     for first in (0..batches).map(|batch| start + batch * records) {
@@ -34,6 +35,7 @@ pub fn fill(log: &Log, batches: u64, records: u64, len: usize) {
         assert_eq!(log.submit_batch(Batch::new(&data)).unwrap(), positions);
     }
     log.sync().unwrap();
+    log.await_upkeep().unwrap();
 }
 
 /// Asserts that the log holds exactly `positions`, each record tagged with its own.

@@ -327,6 +327,12 @@ impl Log {
         Ok(())
     }
 
+    /// Waits until the segments that have started are recorded and named, for a test that looks at the files.
+    #[cfg(feature = "simulation")]
+    pub fn await_upkeep(&self) -> Result<()> {
+        self.writer()?.await_recorded()
+    }
+
     fn path(&self) -> &Path {
         self.views.folder.disk.path()
     }

@@ -119,7 +119,7 @@ fn a_waker_that_a_roll_has_woken_may_append_or_close() {
     let calls: [fn(&Log) -> Result<()>; 2] = [|log| log.append(b"from a waker").map(drop), Log::close];
     each_backend(|site| {
         for (number, call) in calls.into_iter().enumerate() {
-            // A new log has no segment yet, so the future waits for one.
+            // A new log has no segment yet, so the future starts one.
             let log = Arc::new(site.beside(&format!("log-{number}")).writer());
             let (waker, outcomes) = calling_waker(&log, call);
             let mut append = pin!(log.append_async(b"first"));
@@ -133,6 +133,7 @@ fn a_waker_that_a_roll_has_woken_may_append_or_close() {
 fn a_waker_that_a_close_has_woken_may_close_too() {
     // A simulated log has no thread that could wake the future first.
     let log = Arc::new(Machine::new(1).spawn().open(&Options::new()).unwrap());
+    log.append(b"starts a segment").unwrap();
     let (waker, outcomes) = calling_waker(&log, Log::close);
     let mut append = pin!(log.append_async(b"first"));
     assert!(append.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());

@@ -83,14 +83,14 @@ fn a_log_full_of_marks_refuses_new_sources_and_serves_the_old_ones() {
     each_backend(|site| {
         let name = |source: u64| format!("{source:0width$}", width = limits::MARK_NAME_BYTES);
         let room = (limits::MARKS_BYTES / (limits::MARK_NAME_BYTES + 17)) as u64;
-        let log = site.rolling_writer();
+        let log = site.options().segment_bytes(4 << 20).open(&site.path).unwrap();
         for source in 0..room {
             log.submit_batch(Batch::new(&[payload(source, 16)]).mark(&name(source), 1)).unwrap();
         }
         let record = [payload(room, 16)];
         assert_fails!(log.append_batch(Batch::new(&record).mark(&name(room), 1)), Error::TooLarge { .. });
         log.append_batch(Batch::new(&record).mark(&name(0), 2)).unwrap();
-        fill(&log, 4, 1, 40_000);
+        fill(&log, 4, 1, 2 << 20);
         drop(log);
         let log = site.writer();
         assert_eq!(log.status().unwrap().marks.len() as u64, room);

@@ -213,12 +213,13 @@ fn a_recycled_segment_shows_nothing_of_its_earlier_life() {
         let empty_bytes = site.allocated_bytes();
         let spare = site.path.join("firmlog.spare");
         // Records of one size put new frames exactly where old ones began.
-        for next in (1..=10).map(|round| round * 220) {
+        for next in (1..=10).map(|round| round * 290) {
             let log = site.writer();
             fill(&log, 150, 1, 996);
             let earliest = log.trim(Trim::new().max_records(10)).unwrap().earliest_position;
             assert!(spare.exists(), "no segment was kept for recycling");
-            fill(&log, 70, 1, 996);
+            // The spare file becomes the segment after the one that is prepared already.
+            fill(&log, 140, 1, 996);
             assert!(!spare.exists(), "the spare segment was not used");
             drop(log);
             assert_holds(&site.open(Mode::Read), earliest..next);

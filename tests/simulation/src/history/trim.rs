@@ -41,7 +41,7 @@ impl World {
     pub fn cuts(&self, eligible_end: u64, exact: bool) -> BTreeSet<u64> {
         let mut cuts = BTreeSet::new();
         for free_end in self.model.keeping.held().into_iter().map(|held| held.min(eligible_end)) {
-            cuts.insert(if exact { free_end } else { self.segment_start(free_end) });
+            cuts.extend(if exact { vec![free_end] } else { self.segment_starts(free_end) });
             // At the log's end, the last segment goes too if it is sealed.
             cuts.extend((free_end >= self.model.durable_end()).then_some(free_end));
         }
@@ -76,10 +76,20 @@ impl World {
         })
     }
 
-    /// Where the file that holds `position` starts.
-    fn segment_start(&self, position: u64) -> u64 {
+    /// Where the file that holds `position` starts. A trim passes a segment that is not named yet only if the
+    /// root has recorded it, so then there are several answers.
+    fn segment_starts(&self, position: u64) -> Vec<u64> {
         let names = self.machine.file_names();
-        let starts = names.iter().filter_map(|name| name.strip_suffix(".flog")?.parse().ok());
-        starts.filter(|&start| start <= position).max().unwrap_or(0)
+        let named = names.iter().filter_map(|name| name.strip_suffix(".flog")?.parse().ok());
+        let named = named.filter(|&start| start <= position).max().unwrap_or(0);
+        let prepared = names.iter().filter(|name| name.starts_with("firmlog.next."));
+        let unnamed = prepared.flat_map(|name| starts_in_slots(&self.machine.file(name).unwrap_or_default()));
+        unnamed.filter(|start| (named..=position).contains(start)).chain([named]).collect()
     }
+}
+
+/// The first position of a segment, according to each slot that has a commit record. See docs/format.md.
+fn starts_in_slots(file: &[u8]) -> Vec<u64> {
+    let records = file.chunks_exact(8 << 10).take(4).filter(|slot| slot.starts_with(b"firmlogS"));
+    records.map(|record| u64::from_le_bytes(record[48..56].try_into().expect("eight bytes"))).collect()
 }

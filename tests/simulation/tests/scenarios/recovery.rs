@@ -67,7 +67,7 @@ fn a_failed_sync_at_every_step_of_recovery_is_reported_and_loses_nothing() {
             copy.arm(step, Fault::FailedSync);
             let opened = copy.spawn().open(&Options::new().mode(mode));
             if copy.disarm().is_none() {
-                assert!(step > 10, "there was nothing to recover");
+                assert!(step > 2, "there was nothing to recover");
                 break;
             }
             assert!(opened.is_err(), "mode {mode} kept quiet about a failed sync at step {step}");

@@ -41,13 +41,13 @@ fn three(records: &[Vec<u8>]) -> [&[u8]; 3] {
     [&records[0], &records[1], &records[2]]
 }
 
-/// A log whose head, which has two records, is a file that had others in the same places.
+/// A log whose active segment, which has two records, is a file that had others in the same places.
 fn log_in_recycled_segment(machine: &Machine) -> Log {
     let log = open(machine);
     let mut numbers = (0..).map(|number| number..number + 1);
     let mut fill_a_segment = || {
-        let head = segments(machine).pop();
-        while segments(machine).pop() == head {
+        let active = segments(machine).pop();
+        while segments(machine).pop() == active {
             append_each(&log, &records(numbers.next().unwrap(), BLOCK_RECORD_BYTES));
         }
     };
@@ -57,6 +57,7 @@ fn log_in_recycled_segment(machine: &Machine) -> Log {
     assert!(machine.file("firmlog.spare").is_some());
     fill_a_segment();
     assert!(machine.file("firmlog.spare").is_none());
+    fill_a_segment();
     append_each(&log, &records(99..100, BLOCK_RECORD_BYTES));
     log
 }

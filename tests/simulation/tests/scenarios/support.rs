@@ -31,9 +31,11 @@ pub fn records(numbers: Range<u64>, bytes: usize) -> Vec<Vec<u8>> {
     numbers.map(record).collect()
 }
 
+/// The upkeep keeps pace, so each segment has its name before the next record.
 pub fn append_each(log: &Log, records: &[Vec<u8>]) {
     for record in records {
         log.append(record).unwrap();
+        log.await_upkeep().unwrap();
     }
 }
 

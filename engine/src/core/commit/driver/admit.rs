@@ -182,7 +182,7 @@ impl Writer {
             return Err(refusal.error);
         }
         let has_rivals = patience == Patience::None || state.jobs_begun > first_job + 1;
-        let slack_bytes = if has_rivals { request.bytes.min(limits::QUEUE_BYTES) } else { 0 };
+        let slack_bytes = if has_rivals { request.bytes } else { request.bytes / 2 }.min(limits::QUEUE_BYTES);
         if request.mark_bytes > 0 && state.marks.handed_over_bytes == 0 {
             self.store_marks(&mut state);
         }

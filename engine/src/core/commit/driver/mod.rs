@@ -104,10 +104,12 @@ impl Writer {
         self.lock().commits
     }
 
-    /// One past the last durable record. `None` once the writer has stopped, when another may have gone on.
+    /// One past the last durable record. `None` if only a view can tell: while a commit is being announced to
+    /// readers, and once the writer has stopped, when another may have gone on.
     pub fn durable_end(&self) -> Result<Option<u64>> {
         self.folder.check_presence_after(CHECK_INTERVAL)?;
-        Ok(self.folder.failure().is_none().then(|| self.folder.synced.load(Acquire)))
+        let end = self.folder.acknowledged.load(Acquire);
+        Ok((self.folder.failure().is_none() && self.folder.synced.load(Acquire) == end).then_some(end))
     }
 
     /// A descriptor that is readable after every announcement, earlier ones included.

@@ -130,7 +130,11 @@ impl Spaces {
         match self.segment {
             _ if request.bytes == 0 => Admission::Granted,
             _ if !self.has_room_for_mark(request) => Admission::AfterUpkeep,
-            Segment::Active(space) if space.used + request.bytes > space.capacity => Admission::EndSegment,
+            // Small batches would start the ordinary next segment meanwhile, only to see it ended too.
+            Segment::Active(space) if !space.fits(request.bytes) && self.needs_larger_next(request) => {
+                Admission::AfterUpkeep
+            }
+            Segment::Active(space) if !space.fits(request.bytes) => Admission::EndSegment,
             Segment::Active(space) if space.holds(request.bytes) => Admission::Granted,
             Segment::Ending => Admission::AfterCommit,
             Segment::None if self.next.is_some_and(|next| next.holds(request.bytes)) => {
@@ -190,7 +194,7 @@ impl Spaces {
                 true => Some(self.record(lacks_next.then_some((1, 0)))),
                 false => Some(Job::ReserveForMarks),
             },
-            (Some((request, _)), Segment::Active(space)) => {
+            (Some((request, _)), Segment::Active(space)) if space.fits(request.bytes) => {
                 Some(Job::Grow(self.reservation(space, request.bytes)))
             }
             (Some((request, slack_bytes)), _) => Some(self.record(Some((request.bytes, slack_bytes)))),
@@ -244,6 +248,10 @@ impl Spaces {
         }
     }
 
+    fn needs_larger_next(&self, request: Request) -> bool {
+        request.bytes > self.segment_bytes && !self.next.is_some_and(|next| next.holds(request.bytes))
+    }
+
     #[inline]
     fn has_room_for_mark(&self, request: Request) -> bool {
         request.mark_bytes == 0 || self.mark_bytes + request.mark_bytes <= self.marks_room_bytes
@@ -277,6 +285,12 @@ impl Spaces {
 }
 
 impl Space {
+    /// Whether the segment could take `bytes` more, once its file has grown.
+    #[inline]
+    fn fits(self, bytes: usize) -> bool {
+        self.used + bytes <= self.capacity
+    }
+
     /// A closed segment's last frames lie in its slot, so it may have used more than its file has room for.
     #[inline]
     fn free(self) -> usize {
