@@ -76,7 +76,7 @@ fn killed_in_recovery() -> Machine {
     });
     let has_patch = |machine: &Machine| {
         let file = machine.file(CONTROL).unwrap();
-        CONTROL_COPIES.iter().all(|copy| file[copy + control::PATCH_FLAG_AT] == 1)
+        ROOT_COPIES.iter().all(|&copy| section_at(&file[copy..], b'P').is_some())
     };
     interrupted.into_iter().find(has_patch).expect("recovery writes a patch")
 }

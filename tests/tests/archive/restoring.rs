@@ -220,7 +220,7 @@ fn a_killed_restore_leaves_no_log_and_can_be_run_again() {
             }
             place.archive().restore(&target.path, RestoreTo::Before(100)).unwrap();
             assert_holds(&target.writer(), 0..100);
-            assert_eq!(target.files().len(), 2 + 2, "{:?}", target.files());
+            assert_eq!(target.files().len(), 2 + 3, "{:?}", target.files());
         }
     });
 }

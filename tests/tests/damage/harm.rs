@@ -19,6 +19,7 @@ pub fn append_alone(log: &Log, records: u64) {
     for position in start..start + records {
         assert_eq!(log.append(&payload(position, RECORD_BYTES)).unwrap(), position);
     }
+    log.await_upkeep().unwrap();
 }
 
 /// Makes a closed log of three sealed segments and a head, with a frame for each record.

@@ -3,19 +3,19 @@
 use std::fs;
 use std::path::Path;
 
-use firmlog::{Clock, Error, Mode, Result};
+use firmlog::{Clock, Error, Mode, Result, Trim};
 use firmlog_tests::{Site, assert_fails, assert_holds, each_backend, fill, role};
 use nix::sys::signal::{Signal, raise};
 
 use crate::harm::{RECORDS, edit, four_segments, segment_path};
-use crate::layout::{BOARD, CONTROL, CONTROL_COPIES, SLOTS, envelope, set_u32};
+use crate::layout::{BOARD, CONTROL, CONTROL_COPIES, ROOT_COPIES, SLOTS, envelope, set_u32};
 
 /// Gives the envelopes at `starts` a later version, and then an unknown flag. `attempts` must be
 /// refused each time, with the file and the reason named, and must change nothing.
 fn assert_refused(site: &Site, path: &Path, starts: &[usize], attempts: impl Fn() -> Vec<Result<()>>) {
     let good = fs::read(path).unwrap();
     for (field, value, name) in
-        [(envelope::VERSION_AT, 2, "format 2"), (envelope::FEATURES_AT, 0x40, "flags 0x40")]
+        [(envelope::VERSION_AT, 3, "format 3"), (envelope::FEATURES_AT, 0x40, "flags 0x40")]
     {
         edit(path, |file| {
             for &at in starts {
@@ -43,10 +43,36 @@ fn open_in_each_mode(site: &Site) -> Vec<Result<()>> {
 fn a_later_control_file_is_refused_even_if_one_copy_is_still_ours() {
     each_backend(|site| {
         four_segments(site);
-        for copies in [&CONTROL_COPIES[..], &CONTROL_COPIES[..1], &CONTROL_COPIES[1..]] {
+        for copies in
+            [&CONTROL_COPIES, &ROOT_COPIES].into_iter().flat_map(|both| [&both[..], &both[..1], &both[1..]])
+        {
             assert_refused(site, &site.path.join(CONTROL), copies, || open_in_each_mode(site));
         }
         assert_holds(&site.writer(), 0..RECORDS);
+    });
+}
+
+#[test]
+fn a_feature_that_only_writers_must_know_leaves_the_log_readable() {
+    each_backend(|site| {
+        four_segments(site);
+        edit(&site.path.join(CONTROL), |file| {
+            for at in CONTROL_COPIES {
+                set_u32(file, at + envelope::FEATURES_AT, 0x40_0000);
+                envelope::repair_checksum(&mut file[at..]);
+            }
+        });
+        let before = site.contents();
+        assert_holds(&site.open(Mode::Read), 0..RECORDS);
+        let trim = site
+            .options()
+            .mode(Mode::Maintain)
+            .open(&site.path)
+            .and_then(|log| log.trim(Trim::new().before(100)));
+        for refused in [trim.map(drop), site.options().open(&site.path).map(drop)] {
+            assert!(assert_fails!(refused, Error::Unsupported(_)).contains("flags 0x400000"));
+        }
+        assert!(site.contents() == before, "a refusal changed a file");
     });
 }
 

@@ -9,7 +9,11 @@ pub const CONTROL: &str = "firmlog.control";
 pub const BOARD: &str = "firmlog.live";
 
 pub const BLOCK_BYTES: usize = 4096;
+/// The two copies of the settings, and those of the root.
 pub const CONTROL_COPIES: [usize; 2] = [0, 320 << 10];
+pub const ROOT_COPIES: [usize; 2] = [316 << 10, 636 << 10];
+/// The two copies of the first page of marks.
+pub const MARKS_COPIES: [usize; 2] = [640 << 10, 896 << 10];
 /// Two seal slots, then two commit slots.
 pub const SLOTS: [usize; 4] = [0, 8 << 10, 16 << 10, 24 << 10];
 pub const FRAMES_START: usize = 32 << 10;
@@ -51,11 +55,16 @@ pub mod envelope {
     }
 }
 
-/// The fields of a control copy that has a head, counted from the start of its envelope.
-pub mod control {
-    pub const PATCH_FLAG_AT: usize = 142;
-    /// Where there is no patch.
-    pub const GAPS_AT: usize = PATCH_FLAG_AT + 1;
+/// Where the body of the section with `tag` starts, in an envelope that consists of sections.
+pub fn section_at(bytes: &[u8], tag: u8) -> Option<usize> {
+    let mut at = envelope::HEADER_BYTES;
+    while at < envelope::len(bytes) {
+        if bytes[at] == tag {
+            return Some(at + 5);
+        }
+        at += 5 + u32_at(bytes, at + 1);
+    }
+    None
 }
 
 /// The fields of a commit record, counted from the start of its envelope.
@@ -91,10 +100,10 @@ pub struct Segment {
 
 impl Segment {
     pub fn parse(file: &[u8]) -> Self {
-        let last = SLOTS.into_iter().max_by_key(|&slot| tail(file, slot).1.end).unwrap();
+        let last = used_slots(file).into_iter().max_by_key(|&slot| tail(file, slot).1.end).unwrap();
         let (in_slot, home) = tail(file, last);
         let bytes = [&file[..home.start], &file[in_slot]].concat();
-        let (start, mut at, mut frames) = (u64_at(file, commit::START_AT), FRAMES_START, Vec::new());
+        let (start, mut at, mut frames) = (u64_at(file, last + commit::START_AT), FRAMES_START, Vec::new());
         while at < bytes.len() {
             let end = at + Frame::OVERHEAD_BYTES + u32_at(&bytes, at + Frame::BODY_BYTES_AT);
             let position = start + u32_at(&bytes, at + 12) as u64;
@@ -113,7 +122,7 @@ impl Segment {
     pub fn repair_checksums(&mut self, at: usize) {
         let bytes = &mut self.bytes;
         let body = at + Frame::HEADER_BYTES;
-        let salt = u64_at(bytes, commit::SALT_AT).to_le_bytes();
+        let salt = u64_at(bytes, used_slots(bytes)[0] + commit::SALT_AT).to_le_bytes();
         let header = crc32c(&[&salt[..], &(at as u32).to_le_bytes(), &bytes[at + 4..body]].concat());
         set_u32(bytes, at, header);
         let trailer = body + u32_at(bytes, at + Frame::BODY_BYTES_AT);
@@ -127,7 +136,7 @@ impl Segment {
     pub fn store(&self, file: &mut [u8]) {
         let home = FRAMES_START..self.bytes.len() / BLOCK_BYTES * BLOCK_BYTES;
         file[home.clone()].copy_from_slice(&self.bytes[home]);
-        for slot in SLOTS {
+        for slot in used_slots(file) {
             let (in_slot, home) = tail(file, slot);
             file[in_slot].copy_from_slice(&self.bytes[home]);
             envelope::repair_checksum(&mut file[slot..]);
@@ -137,7 +146,16 @@ impl Segment {
 
 /// Where a slot keeps its tail, and where that belongs.
 fn tail(file: &[u8], slot: usize) -> (Range<usize>, Range<usize>) {
-    let (slot_end, end) = (slot + envelope::len(&file[slot..]), u32_at(file, slot + commit::END_OFFSET_AT));
+    let entries = usize::from(file[slot + commit::SPANS_AT]) + usize::from(file[slot + commit::STRIDES_AT]);
+    let (start, end) = (
+        slot + commit::ENTRIES_AT + entries * commit::ENTRY_BYTES,
+        u32_at(file, slot + commit::END_OFFSET_AT),
+    );
     let len = end % BLOCK_BYTES;
-    (slot_end - len..slot_end, end - len..end)
+    (start..start + len, end - len..end)
+}
+
+/// The slots that have a commit record. The others are still marked as unused.
+fn used_slots(file: &[u8]) -> Vec<usize> {
+    SLOTS.into_iter().filter(|&slot| file[slot..].starts_with(b"firmlogS")).collect()
 }

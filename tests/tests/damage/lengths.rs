@@ -8,7 +8,7 @@ use nix::sys::resource::{Resource, setrlimit};
 
 use crate::harm::{RECORDS, edit, four_segments, frame_of, segment_path};
 use crate::layout::{
-    BOARD, CONTROL, CONTROL_COPIES, Frame, PULSE_AT, SLOTS, Segment, commit, control, envelope, set_u32,
+    BOARD, CONTROL, CONTROL_COPIES, Frame, PULSE_AT, SLOTS, Segment, commit, envelope, section_at, set_u32,
 };
 use crate::tour::assert_goes_on;
 
@@ -71,9 +71,8 @@ fn the_count_of_gaps_allocates_nothing() {
         four_segments(site);
         let file_path = site.path.join(CONTROL);
         edit(&file_path, |file| {
-            CONTROL_COPIES
-                .into_iter()
-                .for_each(|at| set_to_maximum(&mut file[at..], control::GAPS_AT..control::GAPS_AT + 2));
+            let gaps = section_at(file, b'G').unwrap();
+            CONTROL_COPIES.into_iter().for_each(|at| set_to_maximum(&mut file[at..], gaps..gaps + 2));
         });
         assert_fails!(site.options().open(&site.path), Error::Corrupt { path, .. } if *path == file_path);
     });

@@ -6,7 +6,9 @@ use firmlog::{Batch, Error, Mode, Trim};
 use firmlog_tests::{Site, assert_fails, assert_holds, each_backend, fill, payload};
 
 use crate::harm::{RECORDS, edit, four_segments, frames, positions_within, segment_path, shorten};
-use crate::layout::{BLOCK_BYTES, BOARD, CONTROL, CONTROL_COPIES, FRAMES_START, SLOTS};
+use crate::layout::{
+    BLOCK_BYTES, BOARD, CONTROL, CONTROL_COPIES, FRAMES_START, MARKS_COPIES, ROOT_COPIES, SLOTS,
+};
 use crate::tour::assert_goes_on;
 
 const MODES: [Mode; 3] = [Mode::Read, Mode::Maintain, Mode::Append];
@@ -44,8 +46,14 @@ fn either_control_copy_is_enough_and_the_other_is_mended() {
             assert_eq!(site.open(Mode::Read).mark("orders").unwrap(), Some(812));
             assert_unharmed(site, 70, next);
         }
-        shorten(&site.path.join(CONTROL), BLOCK_BYTES);
-        assert_unharmed(site, 70, RECORDS + 4);
+        for (next, at) in (RECORDS + 4..).zip(ROOT_COPIES.into_iter().chain(MARKS_COPIES)) {
+            edit(&site.path.join(CONTROL), |file| file[at..at + BLOCK_BYTES].fill(0));
+            assert_eq!(site.open(Mode::Read).mark("orders").unwrap(), Some(812));
+            assert_unharmed(site, 70, next);
+        }
+        shorten(&site.path.join(CONTROL), MARKS_COPIES[1]);
+        assert_unharmed(site, 70, RECORDS + 8);
+        assert_eq!(site.open(Mode::Read).mark("orders").unwrap(), Some(812));
         assert!(site.open(Mode::Read).scrub().unwrap().ok());
     });
 }

@@ -11,7 +11,7 @@ use firmlog_tests::{assert_fails, assert_holds, each_backend, fill, now_ns, role
 use nix::unistd::{Uid, setuid};
 
 use crate::harm::{RECORD_BYTES, RECORDS, edit, flip, four_segments, rot_record, segment_path};
-use crate::layout::{CONTROL, CONTROL_COPIES, FRAMES_START, Frame, SLOTS};
+use crate::layout::{CONTROL, CONTROL_COPIES, FRAMES_START, Frame, ROOT_COPIES, SLOTS};
 use crate::tour::blames;
 
 #[test]
@@ -48,13 +48,18 @@ fn a_rotten_second_copy_is_a_finding_that_costs_no_record() {
         let [_, sealed, _, head] = four_segments(site);
         let (sealed, head) = (segment_path(site, sealed.start), segment_path(site, head.start));
         let control = site.path.join(CONTROL);
-        for (path, copies) in [(&control, &CONTROL_COPIES[..]), (&sealed, &SLOTS[..2]), (&head, &SLOTS[..])] {
+        for (path, copies) in [
+            (&control, &CONTROL_COPIES[..]),
+            (&control, &ROOT_COPIES),
+            (&sealed, &SLOTS[..2]),
+            (&head, &SLOTS[..]),
+        ] {
             for at in copies {
-                flip(path, at + 50);
+                flip(path, at + 40);
                 let report = site.open(Mode::Read).scrub().unwrap();
                 assert!(matches!(&report.findings[..], [one] if blames(one, path)), "at {at}: {report:?}");
                 assert!(!report.ok() && report.damaged.is_empty());
-                flip(path, at + 50);
+                flip(path, at + 40);
             }
         }
     });
@@ -219,7 +224,7 @@ fn the_slots_of_a_head_whose_records_are_all_trimmed_are_checked() {
         log.trim(Trim::new().before(3).exact(true)).unwrap();
         assert!(log.scrub().unwrap().ok());
         let head = segment_path(site, 0);
-        flip(&head, SLOTS[0] + 50);
+        flip(&head, SLOTS[0] + 40);
         let report = log.scrub().unwrap();
         assert!(matches!(&report.findings[..], [one] if blames(one, &head)), "{report:?}");
     });

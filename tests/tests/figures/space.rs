@@ -11,11 +11,11 @@ use crate::each_backend_in_company;
 
 const MIB: u64 = 1 << 20;
 
-/// The files' sizes without the zeros at their ends. In a log that never recycled a segment, those
-/// zeros are the preallocation.
+/// The files' blocks, without those that have only zeros. In a log that never recycled a segment, those
+/// are the preallocation and the control file's unused areas.
 fn used_bytes(site: &Site) -> u64 {
-    let used = |file: &Vec<u8>| file.iter().rposition(|&byte| byte != 0).map_or(0, |last| last as u64 + 1);
-    site.contents().values().map(used).sum()
+    let used = |file: &Vec<u8>| file.chunks(4096).filter(|block| block.iter().any(|&byte| byte != 0)).count();
+    site.contents().values().map(used).sum::<usize>() as u64 * 4096
 }
 
 #[test]

@@ -154,6 +154,9 @@ fn files_made_by_root_follow_the_folder_and_lock_nobody_out() {
             drop(site.open(Mode::Read));
             for file in site.files() {
                 let found = file.metadata().unwrap();
+                // Only those who may write can open the lock file.
+                let write_bits = file_mode & 0o222;
+                let file_mode = if file.ends_with("firmlog.lock") { write_bits * 3 } else { file_mode };
                 assert_eq!(
                     (found.uid(), found.gid(), found.mode() & 0o7777),
                     (OWNER, GROUP, file_mode),
