@@ -63,6 +63,7 @@ bench-archive:
 soak:
 	scripts/install-test-tools
 	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1000000
+	cargo run --release --locked -p firmlog-simulation --bin interleaving-soak -- 50000
 	cargo run --release --locked -p firmlog-drive --bin drive-soak -- 5000
 
 VENV := $(abspath $(TARGET))/python/venv/bin

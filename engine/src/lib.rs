@@ -42,9 +42,9 @@ pub use batch::{Batch, NO_TIMESTAMP, Record};
 pub use core::read::chunk::{Chunk, ChunkEnd};
 pub use core::read::reader::Reader;
 pub use error::{Error, Result};
-#[cfg(feature = "simulation")]
-pub use io::disk;
 pub use io::wait::interruptible;
+#[cfg(feature = "simulation")]
+pub use io::{disk, scheduled};
 pub use log::Log;
 pub use log::queue::{AppendQueue, AsBatch};
 pub use log::ticket::Ticket;

@@ -7,6 +7,8 @@ pub mod fork;
 pub mod futex;
 pub mod listeners;
 pub mod process;
+#[cfg(feature = "simulation")]
+pub mod scheduled;
 pub mod stat;
 pub mod sync;
 pub mod thread;

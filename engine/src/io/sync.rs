@@ -1,12 +1,25 @@
-//! The primitives that the writer's threads share. They all come from here, so that a checker can put its
-//! own in their place and choose the order in which the threads run.
+//! The primitives that the writer's threads share, and their clock. They all come from here, so that the
+//! simulation can choose the order in which the threads run. Without that feature they are the plain ones.
 
-pub use std::sync::atomic::{AtomicU64, AtomicUsize};
-pub use std::sync::{Mutex, MutexGuard};
-pub use std::thread::yield_now;
+#[cfg(not(feature = "simulation"))]
+pub use self::plain::*;
+#[cfg(feature = "simulation")]
+pub use super::scheduled::*;
 
-pub use super::futex::Bell;
-pub use super::lock;
-pub use super::thread::{join, spawn};
+#[cfg(not(feature = "simulation"))]
+mod plain {
+    pub use std::sync::atomic::{AtomicU64, AtomicUsize};
+    pub use std::sync::{Mutex, MutexGuard};
+    pub use std::thread::yield_now;
+    pub use std::time::Instant;
 
-pub type JoinHandle = std::thread::JoinHandle<()>;
+    pub use crate::io::futex::Bell;
+    pub use crate::io::lock;
+    pub use crate::io::thread::{cores, join, spawn};
+
+    pub type JoinHandle = std::thread::JoinHandle<()>;
+
+    pub fn is_scheduled() -> bool {
+        false
+    }
+}

@@ -1,6 +1,7 @@
 //! The library's own threads.
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::thread::{Builder, JoinHandle};
 
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -8,6 +9,10 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 /// Starts a thread that takes none of the host's signals.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     without_signals(|| Builder::new().name(name.to_owned()).spawn(work))
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
 /// Runs `work` on every item, on up to 16 threads. Where the system gives no thread, this one does the work.

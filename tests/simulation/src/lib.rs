@@ -17,6 +17,7 @@
 
 mod disk;
 mod history;
+pub mod interleaving;
 mod model;
 mod store;
 

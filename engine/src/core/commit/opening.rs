@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::driver::Change;
 use super::encode::encoder::Encoder;
@@ -26,6 +26,7 @@ use crate::format::marks::Marks;
 use crate::format::root::Active;
 use crate::format::{LogPoint, Offset, names};
 use crate::io::disk::{Access, Lock, Queue};
+use crate::io::sync::Instant;
 use crate::{Error, IoStatus, LogId, Options, Result};
 
 /// A larger commit is rewritten in place, which takes a fixed amount of memory.

@@ -1,8 +1,9 @@
 //! How many callers a leader waits for, and whether they sleep. With many threads on few cores,
 //! waking them costs more than a quick drive's commit.
 
-use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::io::sync::{Instant, cores};
 
 /// A leader stops waiting for the callers it expects when none has come for this long.
 pub const GATHER_PATIENCE: Duration = Duration::from_micros(100);
@@ -26,8 +27,7 @@ pub struct Crowd {
 
 impl Crowd {
     pub fn new(commit_time: Duration) -> Self {
-        let (cores, now) =
-            (std::thread::available_parallelism().map_or(1, NonZeroUsize::get), Instant::now());
+        let (cores, now) = (cores(), Instant::now());
         Self { cores, callers: 0, commit_ended: now, commit_time, no_polling_until: now }
     }
 

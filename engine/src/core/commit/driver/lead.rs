@@ -1,7 +1,7 @@
 //! Group commit: waiting for a commit, and leading it when the drive is idle.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::admit::note_encoded;
 use super::crowd::{GATHER_PATIENCE, POLL_LIMIT, POLL_OVERRUN};
@@ -10,7 +10,7 @@ use super::{Ticket, Writer};
 use crate::core::commit::machine::{Event, Phase, SpaceEvent};
 use crate::core::commit::output::{Output, Stream, Target};
 use crate::core::store::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED};
-use crate::io::sync::{Bell, yield_now};
+use crate::io::sync::{Bell, Instant, yield_now};
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::{Batch, Error, Result};
 

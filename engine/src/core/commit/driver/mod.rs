@@ -27,7 +27,7 @@ use crate::core::store::folder::Folder;
 use crate::core::store::presence::CHECK_INTERVAL;
 use crate::io::disk::Queue;
 use crate::io::listeners::{Listeners, Signal};
-use crate::io::sync::{AtomicU64, AtomicUsize, Bell, JoinHandle, Mutex, spawn};
+use crate::io::sync::{AtomicU64, AtomicUsize, Bell, JoinHandle, Mutex, is_scheduled, spawn};
 use crate::{Error, Options, Result};
 
 pub struct Writer {
@@ -79,7 +79,7 @@ impl Writer {
 
     /// Starts the committer and the upkeep. Where the system gives no thread, callers do that work.
     pub fn start_threads(self: &Arc<Self>) {
-        if !self.folder.disk.allows_threads() {
+        if !self.folder.disk.allows_threads() && !is_scheduled() {
             return;
         }
         let start = |name, work: fn(&Self)| {
