@@ -7,6 +7,7 @@ mod recovery;
 mod stale_bytes;
 mod support;
 mod sync_errors;
+mod torn_first_commit;
 mod torn_writes;
 mod trim;
 mod unreadable;
