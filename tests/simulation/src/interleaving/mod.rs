@@ -71,6 +71,8 @@ pub fn run(seed: u64, counts: &mut Counts) {
     let world = tasks::run(rng.u64(..), plan.threads, move || {
         World::play(plan, machine, ledger, world_rng, counts_before)
     });
+    let has_failed = lock(&world.counts).calls_stopped > counts.calls_stopped;
+    assert!(!has_failed || world.machine.disarm().is_some(), "a call failed, and the fault has not struck");
     world.check_cuts();
     *counts = lock(&world.counts).clone();
 }
@@ -98,6 +100,8 @@ struct Plan {
     /// How many threads the system gives to the writer, which wants two.
     threads: usize,
     io: Io,
+    /// How long a step of the disk takes. That decides whether callers poll, and who may lead.
+    step_time: Duration,
     segment_bytes: u64,
     most_record_bytes: usize,
     /// Whether the log starts as a crashed writer has left it.
@@ -128,6 +132,7 @@ impl Plan {
             callers: rng.usize(1..=5),
             threads: if rng.u8(..8) == 0 { rng.usize(..2) } else { 2 },
             io: if rng.bool() { Io::Uring } else { Io::Sync },
+            step_time: Duration::from_micros([0, 20, 1_000, 20_000][rng.usize(..4)]),
             segment_bytes,
             most_record_bytes,
             has_crashed: rng.u8(..4) == 0,
@@ -171,6 +176,7 @@ impl World {
         });
         let watched = world.clone();
         world.machine.watch(move |_| {
+            tasks::spend_time(plan.step_time);
             switch();
             watched.copy_one_time_in(64);
         });

@@ -38,6 +38,11 @@ pub fn run<T: Send + 'static>(seed: u64, threads: usize, main: impl FnOnce() -> 
     result.try_recv().expect("the run has ended")
 }
 
+/// Moves the clock, and wakes nobody.
+pub fn spend_time(time: Duration) {
+    system(|system| system.now += time);
+}
+
 /// Moves the clock, and wakes the sleepers whose timeout has passed.
 pub fn pass_time(time: Duration) {
     let due: Vec<Sleeper> = system(|System { now, sleepers, .. }| {
@@ -112,7 +117,7 @@ impl scheduled::Scheduler for Tasks {
     }
 
     fn yield_now(&self) {
-        system(|system| system.now += YIELD_TIME);
+        spend_time(YIELD_TIME);
         thread::yield_now();
     }
 
