@@ -4,11 +4,18 @@ use std::collections::BTreeMap;
 
 use super::BLOCK_BYTES;
 use super::control::Areas;
-use super::envelope::Magic;
+use super::envelope::{Format, Magic};
 use super::fields::Fields;
+use super::sections::{self, Sections};
 use crate::{LogId, limits};
 
 pub const MAGIC: &Magic = b"firmlogK";
+
+/// The tags of the sections in format 2.
+const HEAD: u8 = b'H';
+const PENDING: u8 = b'P';
+const LAST_GRANT: u8 = b'G';
+const MOVED_BACK: u8 = b'B';
 
 const GROUP_COPY_BYTES: usize = 1 << 20;
 const _: () =
@@ -42,12 +49,18 @@ impl Kind {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bookmark {
+    pub format: Format,
     pub log_id: LogId,
     /// The next record to read, or to hand out for the first time.
     pub position: u64,
     pub hold: bool,
     /// A group's claimed records, by position.
     pub pending: BTreeMap<u64, Lease>,
+    /// When a lease was last granted or extended. One time serves all leases, because a full group's file
+    /// has no room for one each. Format 1 does not store it.
+    pub last_grant_ns: Option<i64>,
+    /// Where it was before a writer found it past the log's end. Format 1 does not store it.
+    pub moved_back_from: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,42 +71,81 @@ pub struct Lease {
 }
 
 impl Bookmark {
+    pub fn new(format: Format, log_id: LogId, position: u64, hold: bool) -> Self {
+        let pending = BTreeMap::new();
+        Self { format, log_id, position, hold, pending, last_grant_ns: None, moved_back_from: None }
+    }
+
     /// Every record before this is finished.
     pub fn floor(&self) -> u64 {
         self.pending.keys().next().copied().unwrap_or(self.position)
     }
 
-    /// The name is stored too, so that a write meant for another bookmark does not pass.
     pub fn encode(&self, name: &str) -> Vec<u8> {
-        let mut out = self.log_id.0.to_vec();
-        encode_name(name, &mut out);
-        out.extend(self.position.to_le_bytes());
-        out.push(self.hold.into());
-        for (position, lease) in &self.pending {
-            out.extend(position.to_le_bytes());
-            out.extend(lease.expires_ns.to_le_bytes());
-            out.extend(lease.deliveries.to_le_bytes());
-            encode_name(&lease.worker, &mut out);
+        let mut out = Vec::new();
+        match self.format {
+            Format::One => {
+                self.encode_head(name, &mut out);
+                self.encode_pending(&mut out);
+            }
+            Format::Two => {
+                sections::put(&mut out, HEAD, |out| self.encode_head(name, out));
+                sections::put(&mut out, PENDING, |out| self.encode_pending(out));
+                let last_grant_ns = self.last_grant_ns.filter(|_| !self.pending.is_empty());
+                sections::put_u64(&mut out, LAST_GRANT, last_grant_ns.map(i64::cast_unsigned));
+                sections::put_u64(&mut out, MOVED_BACK, self.moved_back_from);
+            }
         }
         out
     }
 
-    pub fn decode(bytes: &[u8], log_id: LogId, name: &str, kind: Kind) -> Option<Self> {
-        let fields = &mut Fields(bytes);
-        if (LogId(fields.array()?), decode_name(fields)?) != (log_id, name) {
-            return None;
+    pub fn decode(format: Format, bytes: &[u8], log_id: LogId, name: &str, kind: Kind) -> Option<Self> {
+        let head = |fields: &mut Fields| {
+            if (LogId(fields.array()?), decode_name(fields)?) != (log_id, name) {
+                return None;
+            }
+            Some(Self::new(format, log_id, fields.count()?, fields.flag()?))
+        };
+        if format == Format::One {
+            let fields = &mut Fields(bytes);
+            return head(fields)?.with_pending(fields, kind);
         }
-        let mut bookmark =
-            Self { log_id, position: fields.count()?, hold: fields.flag()?, pending: BTreeMap::new() };
-        while !fields.0.is_empty() && kind == Kind::Group && bookmark.pending.len() < limits::PENDING_RECORDS
-        {
-            let position = fields.count().filter(|&position| position < bookmark.position)?;
+        let sections = Sections::parse(bytes)?;
+        let bookmark = Self {
+            last_grant_ns: sections.optional(LAST_GRANT, Fields::i64)?,
+            moved_back_from: sections.optional(MOVED_BACK, Fields::count)?,
+            ..sections.required(HEAD, head)?
+        };
+        sections.required(PENDING, |fields| bookmark.with_pending(fields, kind))
+    }
+
+    /// The name is stored too, so that a write meant for another bookmark does not pass.
+    fn encode_head(&self, name: &str, out: &mut Vec<u8>) {
+        out.extend(self.log_id.0);
+        encode_name(name, out);
+        out.extend(self.position.to_le_bytes());
+        out.push(self.hold.into());
+    }
+
+    fn encode_pending(&self, out: &mut Vec<u8>) {
+        for (position, lease) in &self.pending {
+            out.extend(position.to_le_bytes());
+            out.extend(lease.expires_ns.to_le_bytes());
+            out.extend(lease.deliveries.to_le_bytes());
+            encode_name(&lease.worker, out);
+        }
+    }
+
+    /// Takes all that is left of `fields` as the pending records.
+    fn with_pending(mut self, fields: &mut Fields, kind: Kind) -> Option<Self> {
+        while !fields.0.is_empty() && kind == Kind::Group && self.pending.len() < limits::PENDING_RECORDS {
+            let position = fields.count().filter(|&position| position < self.position)?;
             let (expires_ns, deliveries) = (fields.i64()?, fields.u32()?);
             let worker =
                 decode_name(fields).filter(|worker| worker.len() <= limits::WORKER_NAME_BYTES)?.to_owned();
-            bookmark.pending.insert(position, Lease { worker, expires_ns, deliveries });
+            self.pending.insert(position, Lease { worker, expires_ns, deliveries });
         }
-        fields.0.is_empty().then_some(bookmark)
+        fields.0.is_empty().then_some(self)
     }
 }
 

@@ -87,7 +87,7 @@ impl Log {
         };
         log.id = log.views.view()?.settings().log_id;
         if appends {
-            log.writing(|| consumers::rewind::rewind_past_the_end(&log.views))?;
+            log.writing(|| consumers::opening::bring_into_line(&log.views, options.lock_timeout))?;
         }
         log.writer.iter().for_each(Writer::start_threads);
         log.keeper = Mutex::new(log.writer.as_ref().and_then(|writer| keeper::start(&log.views, writer)));

@@ -50,7 +50,9 @@ impl Consumer {
             if next_position > end.max(bookmark.position) {
                 return Err(Error::beyond_end(next_position, end));
             }
-            bookmark.position = bookmark.position.max(next_position);
+            if next_position >= bookmark.position {
+                (bookmark.position, bookmark.moved_back_from) = (next_position, None);
+            }
             Ok(())
         })
     }

@@ -4,7 +4,7 @@
 use crate::core::store::file::{LogFile, unless_missing};
 use crate::core::store::folder::Folder;
 use crate::core::store::locks::{self, PATIENCE};
-use crate::core::store::two_copies::TwoCopyValue;
+use crate::core::store::two_copies::{Stored, TwoCopyValue};
 use crate::format::bookmark::{self, Bookmark, Kind};
 use crate::format::envelope::Format;
 use crate::format::names;
@@ -53,8 +53,8 @@ impl<'a> BookmarkDir<'a> {
     pub fn read(&self, name: &str, kind: Kind) -> Result<Option<[Bookmark; 2]>> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(None) };
         let cell = load(&file, kind)?;
-        let decode = |bytes| self.decode(&file, bytes, name, kind);
-        Ok(Some([decode(&cell.newest().value)?, decode(&cell.durable().value)?]))
+        let decode = |copy| self.decode(&file, copy, name, kind);
+        Ok(Some([decode(cell.newest())?, decode(cell.durable())?]))
     }
 
     /// Whether both copies of a bookmark are readable, or it is gone.
@@ -68,7 +68,12 @@ impl<'a> BookmarkDir<'a> {
         locks::acquire(&file, Lock::Change, PATIENCE)?;
         self.folder.check_running()?;
         let cell = load(&file, kind)?;
-        let bookmark = self.decode(&file, &cell.newest().value, name, kind)?;
+        cell.check_writable(&file)?;
+        let mut bookmark = self.decode(&file, cell.newest(), name, kind)?;
+        // This handle may not have seen the upgrade yet, and a bookmark never goes back to format 1.
+        if bookmark.format == Format::One {
+            bookmark.format = self.format_of_log()?;
+        }
         Ok(Some(Opened { bookmark, folder: self.folder, name, file, cell }))
     }
 
@@ -76,7 +81,7 @@ impl<'a> BookmarkDir<'a> {
     pub fn create(&self, name: &str, kind: Kind, position: u64, hold: bool) -> Result<()> {
         Error::check_limit(error::CONSUMERS, self.list()?.len() + 1, limits::CONSUMERS)?;
         let Some(new) = self.lock_new(name)? else { return Ok(()) };
-        let bookmark = Bookmark { log_id: self.log_id, position, hold, pending: Default::default() };
+        let bookmark = Bookmark::new(self.format_of_log()?, self.log_id, position, hold);
         let made = self.fill_and_name(&new, name, kind, &bookmark);
         if let Err(Error::NoSpace { .. }) = made {
             // Whatever it got of the space is needed elsewhere.
@@ -114,6 +119,14 @@ impl<'a> BookmarkDir<'a> {
         self.folder.sync()
     }
 
+    /// An upgrade counts only once it is durable. Before that, a power cut could give the log back to firmlog 0.1.
+    fn format_of_log(&self) -> Result<Format> {
+        match self.folder.format() {
+            Format::One => Ok(Format::One),
+            Format::Two => Ok(self.folder.read_state()?.format),
+        }
+    }
+
     /// The file in which a bookmark is made, for this thread alone. `None` if the bookmark exists by then.
     fn lock_new(&self, name: &str) -> Result<Option<LogFile>> {
         let new_name = names::new_bookmark(name);
@@ -146,7 +159,7 @@ impl<'a> BookmarkDir<'a> {
             new,
             bookmark::MAGIC,
             kind.areas(),
-            Format::One,
+            bookmark.format,
             &bookmark.encode(name),
         );
         self.folder.vital(written.and_then(|()| new.sync()))?;
@@ -159,20 +172,22 @@ impl<'a> BookmarkDir<'a> {
         unless_missing(LogFile::open(&*self.disk, &names::bookmark(name, kind), access, Caching::Direct))
     }
 
-    fn decode(&self, file: &LogFile, bytes: &[u8], name: &str, kind: Kind) -> Result<Bookmark> {
+    fn decode(&self, file: &LogFile, copy: &Stored, name: &str, kind: Kind) -> Result<Bookmark> {
         let cause = || format!("it belongs to another log or name, or makes no sense; {REMEDY}");
-        Bookmark::decode(bytes, self.log_id, name, kind).ok_or_else(|| file.corrupt(0..0, cause()))
+        Bookmark::decode(copy.format, &copy.value, self.log_id, name, kind)
+            .ok_or_else(|| file.corrupt(0..0, cause()))
     }
 }
 
 impl Opened<'_> {
     /// Makes `bookmark` durable. An unchanged one is written only if its last update did not finish.
     pub fn store(&mut self) -> Result<()> {
-        let value = self.bookmark.encode(self.name);
-        if self.cell.is_settled() && self.cell.newest().value == value {
+        let (format, value) = (self.bookmark.format, self.bookmark.encode(self.name));
+        let newest = self.cell.newest();
+        if self.cell.is_settled() && (newest.format, &newest.value) == (format, &value) {
             return Ok(());
         }
-        self.folder.vital(self.cell.store(&self.file, Format::One, &value))
+        self.folder.vital(self.cell.store(&self.file, format, &value))
     }
 }
 

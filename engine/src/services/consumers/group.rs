@@ -115,7 +115,9 @@ impl Group {
         let folder = &self.0.views.folder;
         loop {
             let glance = self.0.durable_view()?.glance;
-            let lease_end_ns = match self.0.update(|bookmark| self.attempt(bookmark, worker, count, lease))? {
+            // Leases that have followed the clock are stored even if the attempt fails, or they would never end.
+            let attempt = self.0.update(|bookmark| Ok(self.attempt(bookmark, worker, count, lease)))?;
+            let lease_end_ns = match attempt? {
                 Attempt::Claimed(claims) => return Ok(claims),
                 Attempt::Gap(positions) => return Err(Error::Gap { positions }),
                 Attempt::Nothing(_) if deadline.has_passed() => return Ok(Vec::new()),
@@ -136,7 +138,11 @@ impl Group {
                     "position {position} has not been claimed, so nothing was acknowledged"
                 )));
             }
-            Ok(positions.iter().filter_map(|position| bookmark.pending.remove(position)).count())
+            let finished = positions.iter().filter_map(|position| bookmark.pending.remove(position)).count();
+            if finished > 0 {
+                bookmark.moved_back_from = None;
+            }
+            Ok(finished)
         })
     }
 
@@ -147,7 +153,9 @@ impl Group {
         let folder = &self.0.views.folder;
         kept.try_reserve_exact(positions.len()).map_err(|_| Error::out_of_memory(folder.disk.path()))?;
         self.0.update(|bookmark| {
-            let expires_ns = folder.disk.now_ns().saturating_add(nanoseconds(lease));
+            let now_ns = folder.disk.now_ns();
+            follow_clock(bookmark, now_ns);
+            let expires_ns = now_ns.saturating_add(nanoseconds(lease));
             let mut renew = |position: &u64| {
                 let held = bookmark.pending.get_mut(position).filter(|held| held.worker == worker);
                 held.map(|held| {
@@ -156,6 +164,9 @@ impl Group {
                 .is_some()
             };
             kept.extend(positions.iter().copied().filter(&mut renew));
+            if !kept.is_empty() {
+                bookmark.last_grant_ns = Some(now_ns);
+            }
             Ok(())
         })?;
         if ends_sooner {
@@ -200,6 +211,7 @@ impl Group {
         lease: Duration,
     ) -> Result<Attempt> {
         let now_ns = self.0.views.folder.disk.now_ns();
+        follow_clock(bookmark, now_ns);
         // A handle that cannot recover a crashed writer's log may not see every pending record.
         let next_position = self.0.views.view()?.next_position;
         let expired = bookmark.pending.range(..next_position).filter(|(_, lease)| lease.expires_ns <= now_ns);
@@ -223,6 +235,7 @@ impl Group {
             }
             let expires_ns = now_ns.saturating_add(nanoseconds(lease));
             bookmark.pending.insert(position, Lease { worker: worker.to_owned(), expires_ns, deliveries });
+            bookmark.last_grant_ns = Some(now_ns);
             bookmark.position = bookmark.position.max(position + 1);
             bytes += claims.last().map_or(0, |claim| claim.data.len());
             if bytes >= limits::CLAIM_BYTES {
@@ -246,6 +259,17 @@ impl Group {
             .map_err(|_| Error::out_of_memory(self.0.views.folder.disk.path()))?;
         data.extend_from_slice(record.data);
         Ok(Claim { position, data, arrival_ns, timestamp_ns, deliveries })
+    }
+}
+
+/// If the last grant lies in the future, the clock was set back. Each lease then gets, from now on, the time
+/// that it had left at that grant.
+fn follow_clock(bookmark: &mut Bookmark, now_ns: i64) {
+    if let Some(grant_ns) = bookmark.last_grant_ns.filter(|&grant_ns| grant_ns > now_ns) {
+        for lease in bookmark.pending.values_mut() {
+            lease.expires_ns = lease.expires_ns.saturating_sub(grant_ns).saturating_add(now_ns);
+        }
+        bookmark.last_grant_ns = Some(now_ns);
     }
 }
 

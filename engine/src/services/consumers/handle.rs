@@ -62,6 +62,7 @@ impl BookmarkHandle {
     pub fn seek(&self, position: u64) -> Result<()> {
         let pinned = self.update(|bookmark| {
             (bookmark.position, bookmark.pending) = (position, Default::default());
+            bookmark.moved_back_from = None;
             self.pin(Some(position))
         });
         pinned.map(|_| self.wake_claimers())

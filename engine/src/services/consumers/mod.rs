@@ -5,7 +5,7 @@ pub mod dir;
 pub mod group;
 mod handle;
 pub mod lag;
-pub mod rewind;
+pub mod opening;
 
 pub(crate) use handle::{BookmarkHandle, delete};
 

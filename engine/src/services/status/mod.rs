@@ -15,7 +15,7 @@ use crate::format::bookmark::Kind;
 use crate::format::names;
 use crate::policy::between;
 use crate::services::consumers::dir::BookmarkDir;
-use crate::services::consumers::lag;
+use crate::services::consumers::{lag, opening};
 use crate::services::retention::eligible::Floors;
 use crate::{ConsumerStatus, Error, Io, IoStatus, Result, Status};
 
@@ -145,6 +145,7 @@ impl Views {
                     end(view)
                 ));
             }
+            damage.extend(opening::describe_move_back(&name, kind, &bookmark));
             consumers.push(ConsumerStatus {
                 name,
                 is_group: kind == Kind::Group,

@@ -16,6 +16,8 @@ struct Visit {
     handle: Handle,
     name: &'static str,
     value: Bookmark,
+    /// The model knows when the last lease was granted.
+    is_certain: bool,
     positions: Range<u64>,
 }
 
@@ -32,17 +34,21 @@ impl World {
     pub fn use_group(&mut self) {
         let Some((group, visit)) = self.visit(GROUP, Log::group, group_value) else { return };
         let some: Vec<u64> = visit.value.pending.keys().copied().filter(|_| self.rng.u8(..4) > 0).collect();
-        let mut next = visit.value.clone();
-        match self.rng.u8(..10) {
+        match if visit.is_certain { self.rng.u8(..10) } else { 0 } {
             0 => self.seek(&visit, |position| group.seek(position)),
             1 => {
+                let now_ns = self.machine.now_ns();
+                let mut next = visit.value.following_clock(now_ns);
+                next.last_grant_ns = if some.is_empty() { next.last_grant_ns } else { Some(now_ns) };
                 let (lease, expires_ns) = self.choose_lease();
                 some.iter().for_each(|position| next.pending.get_mut(position).unwrap().0 = expires_ns);
                 let kept = self.change(&visit, next, || group.extend(WORKER, &some, lease));
                 kept.into_iter().for_each(|kept| assert_eq!(kept.expect("leases are extended"), some));
             }
             2..5 => {
+                let mut next = visit.value.clone();
                 next.pending.retain(|position, _| !some.contains(position));
+                next.last_grant_ns.take_if(|_| next.pending.is_empty());
                 let count = self.change(&visit, next, || group.ack(&some));
                 count.into_iter().for_each(|count| assert_eq!(count.expect("they were claimed"), some.len()));
             }
@@ -118,10 +124,13 @@ impl World {
             }
             Err(error) => panic!("a bookmark does not open: {error}"),
         };
-        let value = value_of(&opened).expect("an open bookmark is readable");
-        assert!(outcomes.contains(&Some(value.clone())), "{value:?} is none of {outcomes:?}");
+        let shown = value_of(&opened).expect("an open bookmark is readable");
+        let fits = |value: &&Bookmark| Bookmark { last_grant_ns: None, ..(*value).clone() } == shown;
+        let mut fitting = outcomes.iter().flatten().filter(fits);
+        let value = fitting.next().unwrap_or_else(|| panic!("{shown:?} is none of {outcomes:?}")).clone();
+        let is_certain = fitting.all(|other| *other == value);
         self.model.keeping.settle(name, outcomes, Some(doubt));
-        Some((opened, Visit { handle, name, value, positions }))
+        Some((opened, Visit { handle, name, value, is_certain, positions }))
     }
 
     fn outcomes_of_opening(
@@ -185,23 +194,24 @@ impl World {
     fn claim(&mut self, visit: &Visit, group: &Group) {
         let (count, (lease, expires_ns), now_ns) =
             (self.rng.usize(1..30), self.choose_lease(), self.machine.now_ns());
-        let (mut next, end) = (visit.value.clone(), visit.positions.end);
-        let expired = visit
-            .value
-            .pending
-            .range(..end)
-            .filter(|(_, lease)| lease.0 <= now_ns)
-            .map(|(&position, _)| position);
+        let (mut next, end) = (visit.value.following_clock(now_ns), visit.positions.end);
+        let expired =
+            next.pending.range(..end).filter(|(_, lease)| lease.0 <= now_ns).map(|(&position, _)| position);
         let due: Vec<u64> = expired.chain(next.position..end).take(count).collect();
         let is_lost = |position: &u64| *position < visit.positions.start;
         let mut expected = Vec::new();
         for &position in due.iter().take_while(|position| !is_lost(position)) {
             let deliveries = next.pending.get(&position).map_or(1, |lease| lease.1 + 1);
             next.pending.insert(position, (expires_ns, deliveries));
-            next.position = next.position.max(position + 1);
+            (next.position, next.last_grant_ns) = (next.position.max(position + 1), Some(now_ns));
             expected.push((position, deliveries));
         }
-        match self.change(visit, next, || group.claim(WORKER, count, lease, Some(Duration::ZERO))) {
+        // A claim that meets a loss still stores the leases.
+        let claim = || match group.claim(WORKER, count, lease, Some(Duration::ZERO)) {
+            Err(loss @ Error::Trimmed { .. }) => Ok(Err(loss)),
+            claimed => claimed.map(Ok),
+        };
+        match self.change(visit, next, claim).map(Result::flatten) {
             Some(Ok(claims)) => {
                 assert!(!due.first().is_some_and(is_lost), "a loss was passed in silence");
                 assert_eq!(
@@ -230,5 +240,10 @@ fn consumer_value(consumer: &Consumer) -> Result<Bookmark> {
 fn group_value(group: &Group) -> Result<Bookmark> {
     let pending =
         group.pending()?.into_iter().map(|claim| (claim.position, (claim.expires_ns, claim.deliveries)));
-    Ok(Bookmark { position: group.position()?, hold: group.hold()?, pending: pending.collect() })
+    Ok(Bookmark {
+        position: group.position()?,
+        hold: group.hold()?,
+        pending: pending.collect(),
+        last_grant_ns: None,
+    })
 }

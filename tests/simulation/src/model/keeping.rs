@@ -15,9 +15,20 @@ pub struct Bookmark {
     pub hold: bool,
     /// When each lease ends, and how many there have been.
     pub pending: BTreeMap<u64, (i64, u32)>,
+    /// When a lease was last granted, if any is pending. No call shows it.
+    pub last_grant_ns: Option<i64>,
 }
 
 impl Bookmark {
+    /// The value once a claim or an extension has found that the clock was set back, if it was.
+    pub fn following_clock(&self, now_ns: i64) -> Self {
+        let mut next = self.clone();
+        let back_ns = self.last_grant_ns.map_or(0, |grant_ns| (grant_ns - now_ns).max(0));
+        next.pending.values_mut().for_each(|lease| lease.0 -= back_ns);
+        next.last_grant_ns = self.last_grant_ns.map(|grant_ns| grant_ns - back_ns);
+        next
+    }
+
     fn floor(&self) -> u64 {
         self.pending.keys().next().copied().unwrap_or(self.position)
     }
