@@ -1,6 +1,7 @@
 //! Situations that have broken other logs, each built on purpose.
 
 mod archive;
+mod bookmarks;
 mod disk_model;
 mod large_log;
 mod recovery;
@@ -11,3 +12,4 @@ mod torn_first_commit;
 mod torn_writes;
 mod trim;
 mod unreadable;
+mod upgrade;
