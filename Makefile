@@ -58,6 +58,13 @@ bench-archive:
 	scripts/install-test-tools
 	cargo bench --locked -p firmlog-tests --bench archive
 
+# The command of firmlog 0.1, built from this repository's history, beside the current code.
+.PHONY: test-upgrade
+test-upgrade: export FIRMLOG_0_1 := $(abspath $(TARGET))/0.1/target/debug/firmlog
+test-upgrade:
+	scripts/build-0.1 "$(TARGET)/0.1"
+	cargo test --workspace --locked --features firmlog-tests/beside-0-1 --test upgrade
+
 # The long run: about a quarter of an hour. Its second half needs root.
 .PHONY: soak
 soak:
