@@ -155,7 +155,7 @@ impl Spaces {
                 }
             }
             SpaceEvent::Wanted { request, slack_bytes } => {
-                let (other, other_slack_bytes) = self.wanted.unwrap_or_default();
+                let (other, other_slack_bytes) = self.still_wanted().unwrap_or_default();
                 let (bytes, mark_bytes) =
                     (request.bytes.max(other.bytes), request.mark_bytes.max(other.mark_bytes));
                 self.wanted = Some((Request { bytes, mark_bytes }, slack_bytes.max(other_slack_bytes)));
@@ -187,7 +187,7 @@ impl Spaces {
         if self.running.is_some() {
             return None;
         }
-        let wanted = self.wanted.filter(|&(request, _)| self.admission(request) == Admission::AfterUpkeep);
+        let wanted = self.still_wanted();
         let lacks_next = (self.next.is_none() || self.is_next_stale) && !self.is_short;
         match (wanted, self.segment) {
             (Some((request, _)), _) if !self.has_room_for_mark(request) => match self.is_root_behind {
@@ -208,6 +208,12 @@ impl Spaces {
 
     pub(super) fn end_segment(&mut self) {
         (self.segment, self.is_root_behind) = (Segment::None, true);
+    }
+
+    /// A request that no job can help any more must not hide one that a job can: its caller may have left.
+    #[inline]
+    fn still_wanted(&self) -> Option<(Request, usize)> {
+        self.wanted.filter(|&(request, _)| self.admission(request) == Admission::AfterUpkeep)
     }
 
     fn want_end(&mut self) {

@@ -86,3 +86,23 @@ fn after_a_failed_commit_nothing_is_written() {
         (0, false, false, None)
     );
 }
+
+#[test]
+fn a_request_whose_caller_has_left_does_not_hide_the_next_one() {
+    let half = SEGMENT_BYTES / 2;
+    let active = Segment::Active(Space { reserved: half, ..READY });
+    let mut machine = Machine::new(0, false, Spaces::new(active, Some(READY), SEGMENT_BYTES, 0));
+    let want = |request| Event::Space(SpaceEvent::Wanted { request, slack_bytes: 0 });
+    // After a refusal, no job starts unless a batch asks for it.
+    machine.handle(Event::Space(SpaceEvent::JobBegan(Job::ReserveForMarks)));
+    machine
+        .handle(Event::Space(SpaceEvent::JobEnded(JobOutcome { is_refused: true, ..JobOutcome::default() })));
+    let large = Request { bytes: half + 1, mark_bytes: 0 };
+    machine.handle(want(large));
+    machine.handle(Event::Space(SpaceEvent::Used { bytes: half, mark_bytes: 0 }));
+    assert_eq!(
+        (machine.admission(large), machine.admission(SMALL)),
+        (Admission::EndSegment, Admission::AfterUpkeep)
+    );
+    assert!(machine.handle(want(SMALL)).wake_upkeep);
+}
