@@ -7,7 +7,7 @@ use firmlog::{Batch, ConsumerOptions, Log, Mode, NO_TIMESTAMP, Options, Retentio
 use firmlog_simulation::{Fault, Machine};
 
 use crate::Input;
-use crate::layout::{CONTROL, CONTROL_COPIES, FRAMES_START, commit, control, u64_at};
+use crate::layout::{CONTROL, FRAMES_START, ROOT_COPIES, commit, section_at, u64_at};
 
 static LOGS: LazyLock<[Machine; 5]> =
     LazyLock::new(|| [closed(), killed(), killed_in_recovery(), with_gap(), with_index_frame()]);

@@ -81,7 +81,11 @@ impl SharedPage {
         // SAFETY: a new read-only mapping at an address of the kernel's choice overlaps nothing.
         let start =
             unsafe { mman::mmap(None, Self::BYTES, ProtFlags::PROT_READ, MapFlags::MAP_SHARED, file, 0) }?;
-        Ok(Self { start, owner: Process::current() })
+        let page = Self { start, owner: Process::current() };
+        // A mapping keeps its file open, so in a forked child it would keep the parent's locks alive.
+        // SAFETY: the range is the mapping just made, and a child never uses or unmaps it.
+        unsafe { mman::madvise(start, Self::BYTES.get(), mman::MmapAdvise::MADV_DONTFORK) }?;
+        Ok(page)
     }
 
     /// Sleeps while the word at `offset` is `seen`. May return early. False if it cannot be read.

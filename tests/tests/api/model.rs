@@ -127,6 +127,7 @@ impl Run<'_> {
     /// A handle on which everything submitted is visible.
     fn synced(&self, via: Via) -> &Log {
         self.writer.sync().unwrap();
+        self.writer.await_upkeep().unwrap();
         match via {
             Via::Writer => &self.writer,
             Via::Maintainer => &self.maintainer,

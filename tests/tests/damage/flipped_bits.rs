@@ -45,6 +45,7 @@ impl Sample {
             log.trim(Trim::new().before(1).exact(true)).unwrap();
             if round < 2 {
                 machine = machine.fork(round);
+                drop(machine.spawn().open(&Options::new().mode(Mode::Read)).unwrap());
             }
         }
         let log = machine.spawn().open(&Options::new().mode(Mode::Read)).unwrap();

@@ -55,9 +55,10 @@ pub mod envelope {
     }
 }
 
-/// Where the body of the section with `tag` starts, in an envelope that consists of sections.
+/// Where the body of the section with `tag` starts, in a copy of the settings or of the root.
 pub fn section_at(bytes: &[u8], tag: u8) -> Option<usize> {
-    let mut at = envelope::HEADER_BYTES;
+    // The copy's sequence number comes first.
+    let mut at = envelope::HEADER_BYTES + 8;
     while at < envelope::len(bytes) {
         if bytes[at] == tag {
             return Some(at + 5);

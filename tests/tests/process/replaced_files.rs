@@ -261,3 +261,63 @@ fn a_bookmark_past_the_end_of_a_copy_is_reported_and_skips_nothing() {
         assert_eq!((group.position().unwrap(), group.pending().unwrap().len()), (100, 5));
     });
 }
+
+#[test]
+fn no_record_is_acknowledged_into_a_prepared_segment_that_was_removed() {
+    each_backend(|site| {
+        let log = site.rolling_writer();
+        fill(&log, 1, 1, 40_000);
+        let is_prepared = |file: &std::path::PathBuf| file.to_string_lossy().contains("firmlog.next.");
+        fs::remove_file(site.files().into_iter().find(is_prepared).unwrap()).unwrap();
+        assert_names(log.append(&payload(1, 40_000)), "removed");
+    });
+}
+
+#[test]
+fn a_snapshot_is_known_by_the_stored_home_and_not_by_the_age_of_its_folder() {
+    each_backend(|site| {
+        let (older, younger, later) = (site.beside("older"), site.beside("younger"), site.beside("later"));
+        fs::create_dir(&older.path).unwrap();
+        thread::sleep(A_SECOND / 20);
+        fill(&site.writer(), 10, 1, 100);
+        cp("-al", &site.path.join("."), &older.path);
+        assert_names(older.options().open(&older.path), "hard link");
+        fs::remove_dir_all(&older.path).unwrap();
+
+        // The log moves into a folder that is younger than its files.
+        fs::create_dir(&younger.path).unwrap();
+        for file in site.files() {
+            fs::rename(&file, younger.path.join(file.file_name().unwrap())).unwrap();
+        }
+        fill(&younger.writer(), 1, 1, 100);
+        cp("-al", &younger.path, &later.path);
+        fill(&younger.writer(), 1, 1, 100);
+        assert_names(later.options().open(&later.path), "hard link");
+        assert_holds(&younger.open(Mode::Read), 0..12);
+    });
+}
+
+#[test]
+fn a_follower_without_a_writer_hears_that_the_newest_segment_is_gone() {
+    each_backend(|site| {
+        fill(&site.writer(), 5, 1, 100);
+        let log = site.open(Mode::Read);
+        let mut follower = log.read(Some(5)).unwrap();
+        assert!(!follower.wait(Some(A_SECOND / 10)).unwrap());
+        remove_newest_segment(site);
+        assert_names(follower.wait(Some(10 * A_SECOND)), "removed");
+    });
+}
+
+#[test]
+fn sync_and_wait_do_not_vouch_for_a_log_that_is_gone() {
+    each_backend(|site| {
+        let sites = [site.beside("synced"), site.beside("awaited")];
+        let logs = sites.each_ref().map(Site::writer);
+        logs.iter().for_each(|log| fill(log, 1, 1, 100));
+        sites.iter().for_each(remove_folder);
+        thread::sleep(A_SECOND);
+        assert_names(logs[0].sync(), "removed");
+        assert_names(logs[1].wait(0, None), "removed");
+    });
+}

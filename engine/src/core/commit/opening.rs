@@ -27,6 +27,8 @@ use crate::format::root::Active;
 use crate::format::{LogPoint, Offset, names};
 use crate::io::disk::{Access, Lock, Queue};
 use crate::io::sync::Instant;
+use crate::io::wait::Deadline;
+use crate::options::DEFAULT_LOCK_TIMEOUT;
 use crate::{Error, IoStatus, LogId, Options, Result};
 
 /// A larger commit is rewritten in place, which takes a fixed amount of memory.
@@ -58,6 +60,8 @@ pub fn open(
     reason: String,
     options: &Options,
 ) -> Result<Opened> {
+    // Without a timeout of the caller's, a recovery or a change to the settings is waited for patiently.
+    let deadline = Deadline::after(options.lock_timeout.filter(|&timeout| timeout != DEFAULT_LOCK_TIMEOUT));
     let mut lock = Held::take(folder, Lock::Writer, options.lock_timeout)?;
     let state = folder.read_state()?;
     state.settings.check_not_fenced()?;
@@ -67,13 +71,13 @@ pub fn open(
     }
     // Whoever removes the lock file cannot take the log from its writer.
     folder.live.outwait(&*folder.disk, Lock::Live, options.lock_timeout)?;
-    folder.store_options(options)?;
+    within(deadline, folder, || folder.store_options(options))?;
     // A restore that was killed at its very end must not be run again over this log.
     if folder.find_file(names::RESTORING, Access::Read)?.is_some() {
         folder.remove(names::RESTORING)?;
     }
 
-    let mut upkeep = Upkeep::new(Update::of_root(folder)?)?;
+    let mut upkeep = Upkeep::new(within(deadline, folder, || Update::of_root(folder))?)?;
     let tail = recovery::settle(&upkeep)?;
     let sync_time = anchor(&mut upkeep, &tail)?;
     let io = IoStatus { backend: queue.backend(), reason, direct: folder.is_direct()? };
@@ -96,6 +100,16 @@ pub fn open(
     }
     folder.vital(opened.output.show_sign())?;
     Ok(opened)
+}
+
+fn within<T>(deadline: Deadline, folder: &Folder, take_lock: impl FnOnce() -> Result<T>) -> Result<T> {
+    deadline.limit(take_lock).map_err(|error| match error {
+        Error::Timeout => {
+            let holder = "a recovery or a change to the settings".to_owned();
+            Error::Locked { path: folder.disk.path().to_owned(), holder, pid: None }
+        }
+        error => error,
+    })
 }
 
 fn upgrade_format_1(folder: &Arc<Folder>, options: &Options) -> Result<()> {

@@ -65,7 +65,8 @@ impl Folder {
         let copies = Copies::load(self, &self.control)?;
         let mut settings = copies.decode(&self.control, [TwoCopyValue::durable; 2])?.settings;
         // An update that was interrupted is finished now, unless it is still going on.
-        let is_interrupted = !copies.settings.is_settled() && Held::try_take(self, Lock::Change)?.is_ok();
+        let is_unfinished = !copies.settings.is_settled() || self.is_changing_settings()?;
+        let is_interrupted = is_unfinished && Held::try_take(self, Lock::Change)?.is_ok();
         if settings.apply(options) || is_interrupted {
             let mut update = Update::of_settings(self)?;
             if update.settings.apply(options) {
@@ -73,6 +74,12 @@ impl Folder {
             }
         }
         Ok(())
+    }
+
+    /// Whether a change to the settings is going on or was interrupted. Its last sync may then be missing, even if
+    /// both copies read the same.
+    pub fn is_changing_settings(&self) -> Result<bool> {
+        Ok(self.live.glance(&*self.disk)?.is_busy(Part::Settings))
     }
 
     /// The settings as they will be once an interrupted update is finished.

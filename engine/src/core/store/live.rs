@@ -43,6 +43,10 @@ pub struct Glance {
 }
 
 impl Glance {
+    pub fn is_busy(self, part: Part) -> bool {
+        self.busy[part as usize] != 0
+    }
+
     pub fn word(self, word: Word) -> u32 {
         match word {
             Word::Request => self.request,
@@ -178,7 +182,7 @@ impl LivePublisher {
         let glance = glance(&self.live)?;
         // In format 2 an even generation may be a change to the other part, which is still going on.
         let other_is_busy = format == Format::Two && glance.busy != [0; 2];
-        Ok(glance.busy[part as usize] != 0 || glance.generation % 2 == 0 && !other_is_busy)
+        Ok(glance.is_busy(part) || glance.generation % 2 == 0 && !other_is_busy)
     }
 
     pub fn begin_change(&self, part: Part, random: u64) -> Result<()> {

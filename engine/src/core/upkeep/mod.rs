@@ -152,6 +152,10 @@ impl Upkeep {
         let mut strays =
             names.iter().filter(|name| names::parse_prepared(name).is_some_and(|nonce| !is_needed(nonce)));
         strays.try_for_each(|name| folder.remove(name))?;
+        // A trim that is not finished could still be undone by a power cut.
+        if folder.is_changing_settings()? {
+            return Ok(());
+        }
         remove_leftovers(
             folder,
             root,

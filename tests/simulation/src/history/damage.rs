@@ -96,10 +96,8 @@ impl World {
             match error {
                 Error::Gap { positions } => extend(&mut gaps, positions),
                 Error::Corrupt { path, positions, .. } => {
-                    assert!(
-                        path.extension().is_some_and(|extension| extension == "flog"),
-                        "it names {path:?}"
-                    );
+                    let name = path.to_string_lossy();
+                    assert!(name.ends_with(".flog") || name.contains("/firmlog.next."), "it names {path:?}");
                     assert!(positions.contains(&reader.position()), "it names the wrong positions");
                     extend(&mut damaged, reader.position()..positions.end);
                     reader = log.read(Some(positions.end)).expect("reading goes on behind damage").until(end);

@@ -16,7 +16,7 @@ const MISHAPS: [Mishap; 4] =
     [Mishap::LostRequest, Mishap::LostAnswer, Mishap::RefusedRetry, Mishap::Conflict];
 
 fn open_with(machine: &Machine, bucket: &Bucket) -> Log {
-    machine.spawn().open(&bucket.connect(small_segments())).unwrap()
+    settled(machine.spawn().open(&bucket.connect(small_segments())).unwrap())
 }
 
 fn archived_log(seed: u64) -> (Machine, Bucket, Log) {

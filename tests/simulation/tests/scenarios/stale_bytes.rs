@@ -14,7 +14,8 @@ fn tear_one_batch_and_keep_the_next(machine: &Machine, log: &Log, [torn, kept, r
     let crashed = before_last_sync(machine, || log.sync().unwrap());
 
     let name = segments(&crashed).pop().unwrap();
-    let old = after_cut(&crashed, Loss::Everything, 0).file(&name).unwrap();
+    let lost = after_cut(&crashed, Loss::Everything, 0);
+    let old = lost.file(&newest_segment_in(&lost, &crashed)).unwrap();
     let mut image = crashed.file(&name).unwrap();
     let marker = &torn[..16];
     let block = image.windows(marker.len()).rposition(|bytes| bytes == marker).unwrap() / BLOCK_BYTES;

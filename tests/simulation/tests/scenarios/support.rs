@@ -15,7 +15,20 @@ pub fn small_segments() -> Options {
 }
 
 pub fn open(machine: &Machine) -> Log {
-    machine.spawn().open(&small_segments()).unwrap()
+    settled(machine.spawn().open(&small_segments()).unwrap())
+}
+
+/// Lets the upkeep record what opening the log has found, as its thread would at once.
+pub fn settled(log: Log) -> Log {
+    log.await_upkeep().unwrap();
+    log
+}
+
+/// What the newest segment of `machine` is called in `cut`, a copy that may have lost its renaming.
+pub fn newest_segment_in(cut: &Machine, machine: &Machine) -> String {
+    let (name, now) = (segments(machine).pop().unwrap(), machine.file_names());
+    let is_former = |former: &String| former.starts_with("firmlog.next.") && !now.contains(former);
+    if cut.file(&name).is_some() { name } else { cut.file_names().into_iter().find(is_former).unwrap() }
 }
 
 pub fn open_reader(machine: &Machine) -> Log {

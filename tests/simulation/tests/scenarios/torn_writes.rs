@@ -13,8 +13,9 @@ fn any_subset_of_the_last_batchs_sectors_leaves_a_prefix_of_whole_batches() {
     append_each(&log, &all[..4]);
     let unsynced = before_last_sync(&machine, || append_together(&log, &all[4..]));
 
-    let (name, lost) = (&segments(&machine)[0], after_cut(&unsynced, Loss::Everything, 0));
-    let (old, new) = (lost.file(name).unwrap(), unsynced.file(name).unwrap());
+    let lost = after_cut(&unsynced, Loss::Everything, 0);
+    let name = &newest_segment_in(&lost, &unsynced);
+    let (old, new) = (lost.file(name).unwrap(), unsynced.file(&segments(&machine)[0]).unwrap());
     let sectors = (0..new.len()).step_by(SECTOR_BYTES).map(|at| at..at + SECTOR_BYTES);
     let changed: Vec<_> = sectors.filter(|sector| old[sector.clone()] != new[sector.clone()]).collect();
     assert!((10..=13).contains(&changed.len()), "a home block and a slot, not {} sectors", changed.len());
@@ -100,13 +101,14 @@ fn the_first_append_after_a_reopen_survives_the_loss_of_everything_unsynced() {
 
 #[test]
 fn the_first_append_after_a_full_trim_survives_the_loss_of_everything_unsynced() {
-    // After a crash the segment is sealed, and the trim takes the file too.
+    // A reader's recovery seals the segment, and the trim takes the file too.
     for (crashes, files) in [(false, 1), (true, 0)] {
         let machine = Machine::new(1);
         let mut log = with_defaults(&machine);
         append_each(&log, &records(0..3, 3000));
         if crashes {
             machine.cut_power();
+            drop(open_reader(&machine));
             log = with_defaults(&machine);
         }
         assert_eq!(log.trim(Trim::new().before(3).exact(true)).unwrap().earliest_position, 3);

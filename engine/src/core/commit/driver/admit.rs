@@ -142,7 +142,7 @@ impl Writer {
         }
     }
 
-    /// A roll: it takes no I/O, because the file is prepared and the root names it.
+    /// A roll: it writes nothing, because the file is prepared and the root names it.
     #[cold]
     fn start_segment(&self, state: &mut Guard<'_>) -> Result<()> {
         let (file, space) =
@@ -156,6 +156,8 @@ impl Writer {
             space.capacity as u64,
         )?;
         self.folder.expect_segment(Some(own_segment(&encoder, &file)));
+        // The file may have been removed at any time since it was prepared.
+        self.folder.check_names()?;
         state.end_offset = encoder.end_offset();
         state.changes.push(Change::Started(encoder.segment()));
         (state.encoder, state.file, state.next) = (Some(encoder.into()), Some(file), None);

@@ -44,6 +44,7 @@ impl Writer {
 
     fn drain_and_rest(&self) -> Result<()> {
         let mut state = self.lock();
+        state.is_being_closed = true;
         state.handle(Event::CloseBegan);
         loop {
             self.folder.check_running()?;

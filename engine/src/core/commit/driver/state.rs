@@ -52,6 +52,8 @@ pub struct State {
     /// Futures have not heard of the last announcement yet.
     pub has_news: bool,
     pub has_announced: bool,
+    /// The thread that closes has a lock that a waker may want, so it runs the wakers afterwards.
+    pub is_being_closed: bool,
     /// A thread that panicked may never bring back the output or the upkeep.
     pub has_panicked: bool,
     /// Each is absent while a thread uses it. They and the lock go together, in this order, when the writer stops.
@@ -140,6 +142,7 @@ impl State {
             is_committer_asleep: false,
             has_news: false,
             has_announced: false,
+            is_being_closed: false,
             has_panicked: false,
             output: Some(output.into()),
             upkeep: Some(upkeep.into()),
@@ -255,8 +258,10 @@ impl<'a> Guard<'a> {
         state.has_announced |= actions.announce;
         let has_news = actions.announce && !writer.listeners.is_empty();
         state.has_news |= has_news;
-        self.wake.runs_wakers |=
-            has_news && state.threads != Threads::Running && state.machine.phase == Phase::Idle;
+        self.wake.runs_wakers |= has_news
+            && state.threads != Threads::Running
+            && !state.is_being_closed
+            && state.machine.phase == Phase::Idle;
         let needs_timer =
             state.is_committer_asleep && state.machine.needs_stamp && state.machine.phase == Phase::Idle;
         let pending = &mut self.wake.actions;
