@@ -61,13 +61,6 @@ pub enum Io {
 }
 words!(Io, "an I/O back end", Auto = "auto", Uring = "uring", Sync = "sync");
 
-impl Io {
-    /// The back end that a writer with this choice would get in this process, and why.
-    pub fn probe(self) -> Result<(Self, String)> {
-        crate::io::disk::backend::choose(self).map(|(queue, reason)| (queue.backend(), reason))
-    }
-}
-
 /// Which of a record's two times is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -9,10 +9,11 @@ use crate::io::wait::Deadline;
 use crate::services::archive::fold::Care;
 use crate::services::archive::past;
 use crate::services::archive::{heal, prune, set, verify};
+use crate::services::pace::pace;
 use crate::services::scrub;
 use crate::{
     ArchiveReport, ArchiveStatus, Clock, Error, HealReport, Mode, Progress, Prune, PruneReport, Reader,
-    Result, progress,
+    Result,
 };
 
 /// A handle reaches an archive through the [`connector`](crate::Options::connector) that it was opened with.
@@ -33,7 +34,7 @@ impl Log {
 
     /// Like [`Log::archive`]. `progress` is called for every object, and can end the fold.
     pub fn archive_with(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<u64> {
-        self.maintain("archive", || self.archiver.fold(Care::Thorough, &mut progress::pace(progress)))
+        self.maintain("archive", || self.archiver.fold(Care::Thorough, &mut pace(progress)))
     }
 
     /// Folds now and then every `interval`, on a thread, until the handle is closed. Failures are
@@ -107,7 +108,7 @@ impl Log {
     /// over, it is [`Error::Fenced`].
     pub fn verify_archive(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<ArchiveReport> {
         let record = self.mode != Mode::Read && self.views.folder.failure().is_none();
-        let mut pace = progress::pace(progress);
+        let mut pace = pace(progress);
         let mut work = || verify::verify_own(&self.link, record, &mut pace);
         let report = if record { self.writing(work) } else { work() }?;
         match report.id.filter(|&id| id != self.id && report.ok()) {

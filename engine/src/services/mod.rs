@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod consumers;
+pub mod pace;
 pub mod retention;
 pub mod scrub;
 pub mod status;

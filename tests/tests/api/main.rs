@@ -5,6 +5,7 @@ mod chunks;
 mod closing;
 mod following;
 mod futures;
+mod layers;
 mod limits;
 mod marks;
 mod model;

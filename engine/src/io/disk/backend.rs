@@ -7,6 +7,13 @@ use super::plain::PlainQueue;
 use super::ring::RingQueue;
 use crate::{Error, Io, Result};
 
+impl Io {
+    /// The back end that a writer with this choice would get in this process, and why.
+    pub fn probe(self) -> Result<(Self, String)> {
+        choose(self).map(|(queue, reason)| (queue.backend(), reason))
+    }
+}
+
 /// The queue that `io` stands for here, and why.
 pub fn choose(io: Io) -> Result<(Box<dyn Queue>, String)> {
     let (io, reason) = match (io, std::env::var_os("FIRMLOG_IO").filter(|word| !word.is_empty())) {

@@ -17,8 +17,8 @@ use crate::io::listeners::{Listener, Signal};
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::io::{lock, thread};
 use crate::policy::check_duration;
-use crate::progress::Pace;
 use crate::services::archive::link::Link;
+use crate::services::pace::Pace;
 use crate::{Error, Result, limits};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);

@@ -15,11 +15,11 @@ use crate::core::store::control::Update;
 use crate::format::archiving::StoredArchive;
 use crate::format::names;
 use crate::objects::Reply;
-use crate::progress::{Pace, Progress};
 use crate::services::archive::chain::listing::Listing;
 use crate::services::archive::chain::{self, Chain, Entry};
 use crate::services::archive::link::Link;
-use crate::{Error, LogId, Result};
+use crate::services::pace::Pace;
+use crate::{Error, LogId, Progress, Result};
 
 /// For so long after the chain's end was seen in place, a waiter's fold does not look there before its
 /// PUT. Safety does not rest on this: see [`Fold::check_in_chain`].

@@ -15,11 +15,11 @@ use crate::format::root::Root;
 use crate::format::settings::Settings;
 use crate::io::wait::uninterrupted;
 use crate::policy::between;
-use crate::progress::{Pace, Progress};
 use crate::services::archive::chain::fetch::Fetcher;
 use crate::services::archive::chain::times::CLOCK_GRACE_NS;
 use crate::services::archive::chain::{Chain, no_memory};
-use crate::{Error, LogId, Origin, Result, limits};
+use crate::services::pace::Pace;
+use crate::{Error, LogId, Origin, Progress, Result, limits};
 
 /// How far a restore goes. It always ends with a whole batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,9 +13,9 @@ use super::{prune, restore, verify};
 use crate::io::disk::linux::now_ns;
 use crate::objects::Store;
 use crate::options::Connector;
-use crate::progress::{self, Progress};
 use crate::services::archive::chain::Chain;
-use crate::{ArchiveReport, Prune, PruneReport, RestoreReport, RestoreTo, Result};
+use crate::services::pace::pace;
+use crate::{ArchiveReport, Progress, Prune, PruneReport, RestoreReport, RestoreTo, Result};
 
 /// An archive, reached without its log.
 ///
@@ -35,7 +35,7 @@ impl Archive {
     /// Reads and checks every object. Only [`Log::verify_archive`](crate::Log::verify_archive) can
     /// tell whether the newest are missing.
     pub fn verify(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<ArchiveReport> {
-        verify::verify(self.chain()?, None, &mut progress::pace(progress))
+        verify::verify(self.chain()?, None, &mut pace(progress))
     }
 
     /// Drops the objects whose records all arrived more than `max_age` ago. The last one always stays,
@@ -82,8 +82,7 @@ impl Archive {
         to: RestoreTo,
         progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<RestoreReport> {
-        restore::restore(&self.0, &target, to, &mut progress::pace(progress))
-            .inspect_err(|_| target.abandon())
+        restore::restore(&self.0, &target, to, &mut pace(progress)).inspect_err(|_| target.abandon())
     }
 
     fn chain(&self) -> Result<&Arc<Chain>> {

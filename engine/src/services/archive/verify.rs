@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::{change_stored, no_archive, start};
 use crate::format::object::Object;
-use crate::progress::{Pace, Progress};
 use crate::services::archive::chain::fetch::Fetcher;
 use crate::services::archive::chain::listing::Listing;
 use crate::services::archive::chain::{Chain, damaged_object};
 use crate::services::archive::link::Link;
-use crate::{Error, LogId, Result, limits};
+use crate::services::pace::Pace;
+use crate::{Error, LogId, Progress, Result, limits};
 
 /// How often a verification starts again because damage has gone. A store whose answers keep changing
 /// is reported as damaged.

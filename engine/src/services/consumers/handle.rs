@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::ConsumerOptions;
-use super::lag::{self, Lag};
+use super::lag;
 use crate::core::commit::{self, Writer};
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
@@ -14,7 +14,7 @@ use crate::format::envelope::Format;
 use crate::format::names;
 use crate::io::disk::{self, Lock};
 use crate::services::consumers::dir::BookmarkDir;
-use crate::{Error, LogId, Result, limits};
+use crate::{Error, Lag, LogId, Result, limits};
 
 /// It holds no descriptor: each call opens the bookmark by its name.
 #[derive(Clone)]

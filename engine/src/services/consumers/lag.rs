@@ -6,24 +6,7 @@ use crate::core::read::view::View;
 use crate::format::bookmark::Bookmark;
 use crate::policy::{between, nanoseconds};
 use crate::services::retention::eligible::retention_time_ns;
-use crate::{Result, Retention};
-
-/// What a consumer or a group has not finished.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Lag {
-    /// Unfinished records that the log still has.
-    pub records: u64,
-    /// Their own bytes. Where a gap hides the exact figure, it is a little too high.
-    pub bytes: u64,
-    /// The time since the oldest of them arrived; zero if there is none.
-    pub age: Duration,
-    /// Unfinished records that a trim has removed.
-    pub lost_records: u64,
-    /// The time until the retention policy may remove the oldest of them: zero if it may now, or if
-    /// some are lost. `None` if no time will bring that about: there is a hold, no lag, or no age bound.
-    pub until_loss: Option<Duration>,
-}
+use crate::{Lag, Result, Retention};
 
 pub(crate) fn measure(view: &View, bookmark: &Bookmark) -> Result<Lag> {
     let (earliest_position, next_position) = (view.earliest_position(), view.next_position);

@@ -18,9 +18,9 @@ use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, Identity, SEAL_SLOTS};
 use crate::format::names;
 use crate::format::ranges::Ranges;
 use crate::io::wait::check_interrupt;
-use crate::progress::{Pace, Progress};
 use crate::services::consumers::dir::BookmarkDir;
-use crate::{Error, Result, limits};
+use crate::services::pace::Pace;
+use crate::{Error, Progress, Result, limits};
 
 /// A slot or a copy that is being written looks damaged, but not this often in a row.
 const ATTEMPTS: usize = 20;

@@ -1,65 +1,10 @@
-//! What a status says about the archive.
+//! Fills in what a status says about the archive.
 
 use std::time::Duration;
 
-use crate::LogId;
+use crate::ArchiveStatus;
 use crate::format::archiving::StoredArchive;
 use crate::io::disk::Holder;
-
-/// The log's archive, and how far behind it is.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ArchiveStatus {
-    /// Its address.
-    pub url: String,
-    /// The first position that it has, as of the log's last fold, verification or prune.
-    pub earliest_position: u64,
-    /// The watermark: one past the last record that it has.
-    pub archived_position: u64,
-    /// How many durable records it does not have.
-    pub lag_records: u64,
-    /// The age of the oldest of those; `None` if damage hides that.
-    pub lag: Option<Duration>,
-    /// The cadence of the last archiver that was started.
-    pub interval: Option<Duration>,
-    /// Whether an archiver runs on a cadence.
-    pub archiver_alive: bool,
-    /// Its process id, unless it runs in another container.
-    pub archiver_pid: Option<u32>,
-    /// When the watermark last moved.
-    pub last_fold_ns: Option<i64>,
-    /// Why the last fold failed, if it did.
-    pub last_error: Option<String>,
-    /// What is known to be missing or damaged in the archive. It holds every trim.
-    pub damage: Option<String>,
-    /// Whether `damage` tells of a prune that took records which the log still keeps. A forced
-    /// [`Log::prune_archive`](crate::Log::prune_archive) accepts that.
-    pub pruned_early: bool,
-}
-
-/// An archive that was unset or replaced.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FormerArchive {
-    /// Its address.
-    pub url: String,
-    /// How far it had got.
-    pub archived_position: u64,
-    /// When that was.
-    pub unset_ns: i64,
-}
-
-/// Where a restored log forked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Origin {
-    /// The log that it was restored from.
-    pub id: LogId,
-    /// The two have the same records before this position.
-    pub position: u64,
-    /// When it was restored.
-    pub restored_ns: i64,
-}
 
 impl ArchiveStatus {
     pub(super) fn new(

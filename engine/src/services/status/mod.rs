@@ -7,8 +7,7 @@ mod segments;
 
 use std::time::Duration;
 
-use self::archive::ArchiveStatus;
-use self::front::{Front, RetentionStatus};
+use self::front::Front;
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::format::bookmark::Kind;
@@ -17,7 +16,7 @@ use crate::policy::between;
 use crate::services::consumers::dir::BookmarkDir;
 use crate::services::consumers::{lag, opening};
 use crate::services::retention::eligible::Floors;
-use crate::{ConsumerStatus, Error, Io, IoStatus, Result, Status};
+use crate::{ArchiveStatus, ConsumerStatus, Error, Io, IoStatus, Result, RetentionStatus, Status};
 
 /// A report stays readable, and bounded, however much is damaged.
 const MAX_DAMAGE_LINES: usize = 100;

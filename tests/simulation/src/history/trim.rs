@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use firmlog::{Clock, LimitedBy, Log, Mode, Trim};
+use firmlog::{Clock, LimitedBy, Mode, Trim};
 
 use super::handles::{Handle, RECOVERY_STEPS};
 use super::world::World;
@@ -57,7 +57,8 @@ impl World {
             let position = if self.rng.u8(..4) == 0 { end } else { self.rng.u64(start..=end) };
             return Some((Trim::new().before(position), position));
         }
-        let end = self.ask(handle, RECOVERY_STEPS, Log::next_position)?;
+        // Unlike `next_position`, a trim first recovers an abandoned log. So does `earliest_position`.
+        let end = self.ask(handle, RECOVERY_STEPS, |log| log.earliest_position().and(log.next_position()))?;
         self.model.saw_end(end);
         Some(match self.rng.u8(..3) {
             0 => {

@@ -31,7 +31,7 @@ fn crashed_log(bytes: usize) -> (Machine, Vec<Vec<u8>>) {
 fn assert_recovers(machine: &Machine, all: &[Vec<u8>], context: &str) {
     let log = open_in_time(machine);
     assert_holds(&log, all, context);
-    assert_eq!(log.mark("orders").unwrap(), Some(812), "{context}");
+    assert_eq!(log.mark("orders").expect(context), Some(812), "{context}");
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn a_crash_at_each_step_of_a_multi_segment_trim_leaves_the_old_start_or_the_new(
 
     let mut leftovers = BTreeSet::new();
     for (crashed, cut) in after_cuts(&machine, 60) {
-        leftovers.insert(segments(&crashed));
+        leftovers.insert(Vec::from_iter(segments(&crashed).into_iter().filter(|name| *name < files[3])));
         assert_eq!(check(&crashed, &cut), 3, "{cut} after the trim had returned");
     }
     assert_eq!(leftovers.len(), 8, "some subset of the three removals was not tried");

@@ -1,6 +1,10 @@
 //! What a log says about itself.
 
+pub mod archive;
+pub mod retention;
+
 use std::fmt;
+use std::time::Duration;
 
 /// A log's identity: random, fixed at creation, shown as 32 hexadecimal digits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,7 +95,7 @@ pub struct ConsumerStatus {
     /// How many records are claimed and not acknowledged.
     pub pending: u64,
     /// How far behind it is; `None` if damage hides that.
-    pub lag: Option<crate::Lag>,
+    pub lag: Option<Lag>,
 }
 
 /// Which way writes take to the drive.
@@ -104,4 +108,21 @@ pub struct IoStatus {
     pub reason: String,
     /// False where the file system refuses `O_DIRECT` and the page cache is used.
     pub direct: bool,
+}
+
+/// What a consumer or a group has not finished.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lag {
+    /// Unfinished records that the log still has.
+    pub records: u64,
+    /// Their own bytes. Where a gap hides the exact figure, it is a little too high.
+    pub bytes: u64,
+    /// The time since the oldest of them arrived; zero if there is none.
+    pub age: Duration,
+    /// Unfinished records that a trim has removed.
+    pub lost_records: u64,
+    /// The time until the retention policy may remove the oldest of them: zero if it may now, or if
+    /// some are lost. `None` if no time will bring that about: there is a hold, no lag, or no age bound.
+    pub until_loss: Option<Duration>,
 }
