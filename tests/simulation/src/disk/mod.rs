@@ -94,7 +94,9 @@ impl Machine {
     /// Nothing is synced by this, and `seed` decides what happens from here on.
     pub fn fork(&self, seed: u64) -> Self {
         let mut kernel = self.kernel().clone();
-        kernel.rng.seed(seed);
+        // With `seed` alone, a fork of a fork would draw the salts and nonces that its files have already.
+        let drawn = kernel.rng.u64(..);
+        kernel.rng.seed(seed ^ drawn);
         (kernel.armed, kernel.struck) = (None, None);
         kernel.alive.clone().into_iter().for_each(|pid| kernel.kill(pid));
         Self::running(kernel)
