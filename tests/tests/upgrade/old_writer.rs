@@ -117,7 +117,8 @@ fn a_new_writer_upgrades_nothing_while_a_0_1_writer_lives() {
         writer.append(0..100);
         let follower = site.open(Mode::Read);
         let mut reader = follower.read(Some(100)).unwrap();
-        assert_fails!(site.options().open(&site.path), Error::Locked { .. });
+        let refusal = assert_fails!(site.options().open(&site.path), Error::Locked { .. });
+        assert!(refusal.contains("a writer in process"), "{refusal}");
         writer.append(100..200);
         assert_0_1_reads(site, 0..200);
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use firmlog::disk::{Access, Caching, Disk, Lock};
 use firmlog::{ConsumerOptions, Error, Log, Mode, Options, Pending};
-use firmlog_simulation::{Fault, Machine, Step};
+use firmlog_simulation::{Fault, Loss, Machine, Step};
 use firmlog_tests::{Stored, scratch};
 
 use crate::support::*;
@@ -52,6 +52,12 @@ fn bookmark_formats(machine: &Machine) -> Vec<u8> {
 fn formats_of(machine: &Machine, name: &str) -> Vec<u8> {
     let bytes = machine.file(name).unwrap();
     bytes.chunks(bytes.len() / 2).filter_map(|copy| Some(copy.strip_prefix(b"firmlogK")?[0])).collect()
+}
+
+/// Likewise for the settings. Firmlog 0.1 refuses the log as soon as one copy is in format 2.
+fn log_formats(machine: &Machine) -> Vec<u8> {
+    let bytes = machine.file("firmlog.control").unwrap();
+    [0, 320 << 10].iter().filter_map(|&at| Some(bytes[at..].strip_prefix(b"firmlogC")?[0])).collect()
 }
 
 /// Everything that an upgrade must keep.
@@ -121,7 +127,10 @@ fn interrupt_at_every_step(original: &Machine, records: usize, marks: usize) {
         assert!(steps.len() > 20, "there was nothing to upgrade");
         steps.push((Step::Sync, machine));
         for (step, (_, stopped)) in steps.iter().enumerate() {
-            for (crashed, how) in after_cuts(stopped, 1).chain([(stopped.fork(2), "a kill".to_owned())]) {
+            // The moment of the upgrade gets more of the ways in which a power cut can go.
+            let random = if matches!(log_formats(stopped)[..], [1, 2] | [2, 1]) { 12 } else { 1 };
+            for (crashed, how) in after_cuts(stopped, random).chain([(stopped.fork(2), "a kill".to_owned())])
+            {
                 let context = format!("{how} at step {step}, with {free_bytes:?} bytes free");
                 let looked_at = crashed.fork(3);
                 let reader = open_reader(&looked_at);
@@ -163,8 +172,9 @@ fn a_failed_write_or_sync_at_every_step_of_an_upgrade_loses_nothing() {
             // The second upgrade builds on bytes that the drive may not have, and the power cut shows that.
             let retried = machine.fork(step);
             let log = open_writer(&retried).unwrap_or_else(|error| panic!("{context}: {error}"));
-            retried.cut_power();
+            retried.cut_power_losing(Loss::Everything);
             drop(log);
+            assert!(!log_formats(&retried).contains(&1), "{context}: format 1 could still come back");
             assert_upgrades(&retried, &expected, &context);
         }
     }
@@ -193,6 +203,8 @@ fn a_stopped_consumer_does_not_hold_up_an_upgrade_and_its_bookmark_is_converted_
     let machine = released("trimmed");
     let stopped = Disk::open(&machine.spawn(), BILLING, Access::Write, Caching::Direct).unwrap();
     assert!(stopped.try_lock(Lock::Change).unwrap());
+    // That is too few calls to wait a minute for the lock.
+    machine.set_call_budget(3000);
     let log = machine.spawn().open(&Options::new()).unwrap();
     log.append(b"new").unwrap();
     assert_eq!(bookmark_formats(&machine), [2, 2, 1, 1, 2, 2]);
@@ -203,4 +215,18 @@ fn a_stopped_consumer_does_not_hold_up_an_upgrade_and_its_bookmark_is_converted_
     assert_eq!(formats_of(&restarted, BILLING), [2, 2], "the next writer converts it");
     log.consumer("billing", ConsumerOptions::new()).unwrap().commit(211).unwrap();
     assert_eq!(formats_of(&machine, BILLING), [2, 2], "its next change converts it");
+}
+
+#[test]
+fn a_bookmark_that_changes_during_an_upgrade_never_gets_ahead_of_its_log() {
+    let machine = released("trimmed");
+    for (step, (_, killed)) in before_each_step(&machine, || drop(open_writer(&machine))).iter().enumerate() {
+        // This user cannot finish the upgrade.
+        let subscriber = killed.spawn_subscriber().open(&Options::new().mode(Mode::Read)).unwrap();
+        subscriber.consumer("billing", ConsumerOptions::new()).unwrap().commit(211).unwrap();
+        killed.cut_power_losing(Loss::Everything);
+        let status = killed.spawn_guest().open(&Options::new().mode(Mode::Read)).unwrap().status().unwrap();
+        assert_eq!(status.consumers[1].position, 211, "step {step}");
+        assert!(log_formats(killed).contains(&2) || formats_of(killed, BILLING) == [1, 1], "step {step}");
+    }
 }
