@@ -43,6 +43,7 @@ fn append_variety(log: &Log) {
     log.append_batch(Batch::new(&[[7; 2]; 100])).unwrap();
     log.append_batch(Batch::<&[u8]>::new(&[]).mark("refunds", mark)).unwrap();
     log.append_batch(Batch::new(&[&[1; 200][..], &[2; 4200]]).mark("orders", mark + 1)).unwrap();
+    log.await_upkeep().unwrap();
 }
 
 /// Three short segments, the first of them partly trimmed. The writer is killed.

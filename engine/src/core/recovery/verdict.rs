@@ -1,6 +1,6 @@
 //! Which commit stands, as a pure function of what was read.
 
-/// What the head's two commit slots and its last frames look like.
+/// What the active segment's two commit slots and its last frames look like.
 #[derive(Clone, Copy, Debug)]
 pub struct Evidence {
     /// At least one slot is readable. "The newest" is the one with the higher sequence number.

@@ -95,12 +95,12 @@ pub fn heal(
     }
     let past = Past::open(link, &*link.views.view()?)?.ok_or_else(no_archive)?;
     let mut inspection = Inspection::run(&link.views, 0..u64::MAX, pace)?;
-    inspection.check_bare_head()?;
+    inspection.check_bare_active()?;
 
     let (mut healed, mut segments) = (Ranges::default(), 0);
     for (first, findings) in by_segment(link, &inspection.findings, &past)? {
         if !dry_run {
-            seal_if_head(link, writer, first)?;
+            seal_if_active(link, writer, first)?;
             remove_unfinished(&*folder.disk);
         }
         let view = link.views.view()?;
@@ -173,18 +173,18 @@ fn by_segment<'a>(
 }
 
 /// Only a sealed segment can be replaced. A writer in another process seals its own when it sees the wish.
-fn seal_if_head(link: &Link, writer: Option<&Writer>, first: u64) -> Result<()> {
+fn seal_if_active(link: &Link, writer: Option<&Writer>, first: u64) -> Result<()> {
     let (folder, deadline) = (&*link.folder, Deadline::after(Some(SEAL_PATIENCE)));
     loop {
         let view = link.views.view()?;
-        let Some(head) =
-            view.root().active.or(view.active).filter(|head| head.segment.start.position <= first)
+        let Some(active) =
+            view.root().active.or(view.active).filter(|active| active.segment.start.position <= first)
         else {
             return Ok(());
         };
-        if view.settings().seal_wanted != Some(head.segment.salt) {
+        if view.settings().seal_wanted != Some(active.segment.salt) {
             let mut update = Update::of_settings(&link.folder)?;
-            update.settings.seal_wanted = Some(head.segment.salt);
+            update.settings.seal_wanted = Some(active.segment.salt);
             update.store()?;
         }
         pass::roll_if_old(&link.views, writer)?;
@@ -262,7 +262,7 @@ impl<'a> Rebuild<'a> {
             link.folder.sync()?;
             self.replace(&built)?;
         }
-        // Sealing a head can bring back records from its commit slots, which the scrub had found damaged.
+        // Sealing an active segment can bring back records from its commit slots, which the scrub had found damaged.
         for Finding { positions, .. } in findings {
             for written in self.written.as_slice() {
                 self.healed.insert(written.start.max(positions.start)..written.end.min(positions.end));

@@ -129,15 +129,15 @@ impl<'a> Inspection<'a> {
         }
     }
 
-    /// A head that is empty or wholly trimmed has no position to be found by, yet its slots say
+    /// An active segment that is empty or wholly trimmed has no position to be found by, yet its slots say
     /// where the log ends.
-    pub fn check_bare_head(&mut self) -> Result<()> {
+    pub fn check_bare_active(&mut self) -> Result<()> {
         let view = self.views.view()?;
         let is_bare = view.earliest_position().max(view.active_start()) >= view.next_position;
-        let Some(head) = view.active.filter(|_| is_bare) else { return Ok(()) };
-        let Some(file) = view.open_unsealed(head)? else { return Ok(()) };
-        self.check_slots(&view, &file, head.segment, |now| {
-            now.active.is_some_and(|now| now.segment == head.segment)
+        let Some(active) = view.active.filter(|_| is_bare) else { return Ok(()) };
+        let Some(file) = view.open_unsealed(active)? else { return Ok(()) };
+        self.check_slots(&view, &file, active.segment, |now| {
+            now.active.is_some_and(|now| now.segment == active.segment)
         })
     }
 
@@ -195,7 +195,7 @@ impl<'a> Inspection<'a> {
         Ok(commit.end.position)
     }
 
-    /// The commit slots of a sealed segment are dead, and those of an abandoned head may be torn.
+    /// The commit slots of a sealed segment are dead, and those of an abandoned active segment may be torn.
     /// Unless the file `is_still_used` afterwards, it may have been recycled meanwhile.
     fn check_slots(
         &mut self,
@@ -204,8 +204,9 @@ impl<'a> Inspection<'a> {
         identity: Identity,
         is_still_used: impl Fn(&View) -> bool,
     ) -> Result<()> {
-        let is_head = view.active.iter().chain(&view.root().active).any(|active| active.segment == identity);
-        let pairs = match (is_head, view.is_abandoned()) {
+        let is_active =
+            view.active.iter().chain(&view.root().active).any(|active| active.segment == identity);
+        let pairs = match (is_active, view.is_abandoned()) {
             (false, _) => &[SEAL_SLOTS][..],
             (true, false) => &[SEAL_SLOTS, COMMIT_SLOTS],
             (true, true) => &[],
@@ -216,7 +217,7 @@ impl<'a> Inspection<'a> {
             let both_readable = holds_at_last(|| {
                 let is_readable = |slot: Slot| match slot {
                     Slot::Commit(commit) => commit.segment.start.position == identity.start.position,
-                    Slot::Unused(_) => is_head,
+                    Slot::Unused(_) => is_active,
                     Slot::Unreadable => false,
                 };
                 let readable =

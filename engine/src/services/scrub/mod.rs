@@ -56,7 +56,7 @@ pub(crate) fn scrub(
     if now.glance.generation != before.glance.generation {
         inspection.look_again(&now.settings().known_damage)?;
     }
-    inspection.check_bare_head()?;
+    inspection.check_bare_active()?;
     inspection.check_control()?;
     inspection.check_bookmarks()?;
     Ok(ScrubReport {
