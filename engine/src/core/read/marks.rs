@@ -12,7 +12,10 @@ use crate::{Error, Result};
 
 /// The last table that a handle has read, and what it was read from.
 #[derive(Default)]
-pub struct MarksCache(Mutex<Option<((StoredMarks, u64), Arc<Marks>)>>);
+pub struct MarksCache(Mutex<Option<(Source, Arc<Marks>)>>);
+
+/// The root's marks, and how many losses of marks the settings have resolved.
+type Source = (StoredMarks, u64);
 
 impl View {
     pub fn mark(&self, source: &str) -> Result<Option<u64>> {

@@ -80,6 +80,8 @@ fn recovery_touches_nothing_until_a_dead_writers_ring_write_has_landed() {
     let writer = role("writer", |site, parent| {
         fill(&site.writer(), 1, 1, 100);
         let log = site.writer();
+        // The write to hold back is the commit's, and not one of the upkeep's.
+        log.await_upkeep().unwrap();
         parent.say("open");
         parent.expect("go");
         fill(&log, 1, 1, 100);

@@ -110,7 +110,17 @@ impl World {
             }
             (Err(Error::OutcomeUnknown { positions, .. }), None) => assert_eq!(positions, batch.positions()),
             (Err(Error::Conflict { stored, .. }), Some(conflict)) => {
-                assert_eq!(stored, conflict.stored);
+                // A durable value that decides the matter is reported at once, whatever is queued behind it.
+                let decides = |source| {
+                    let is_stale = batch.mark.is_some_and(|mark| mark.0 == source && stored >= Some(mark.1));
+                    let is_past = conditions.mark.is_some_and(|mark| mark.0 == source && stored > mark.1);
+                    (is_stale || is_past) && stored >= self.model.durable_mark(source)
+                };
+                assert!(
+                    stored == conflict.stored || conflict.source.is_some_and(decides),
+                    "the conflict is with {stored:?}, not {:?}",
+                    conflict.stored
+                );
                 // The caller takes this for "already applied".
                 match (conflict.source, conditions.position) {
                     (Some(source), _) => self.model.saw_mark(source, stored),
