@@ -77,9 +77,15 @@ impl<'a> BookmarkDir<'a> {
         Ok(Some(Opened { bookmark, folder: self.folder, name, file, cell }))
     }
 
+    /// Fails if the log has as many bookmarks as it may.
+    pub fn check_room(&self) -> Result<()> {
+        let files = self.disk.list().map_err(|error| Error::io("list", self.disk.path(), error))?;
+        let bookmarks = files.iter().filter_map(|file| names::parse_bookmark(file)).count();
+        Error::check_limit(error::CONSUMERS, bookmarks + 1, limits::CONSUMERS)
+    }
+
     /// Makes a bookmark, unless someone else just has. The caller syncs the folder.
     pub fn create(&self, name: &str, kind: Kind, position: u64, hold: bool) -> Result<()> {
-        Error::check_limit(error::CONSUMERS, self.list()?.len() + 1, limits::CONSUMERS)?;
         let Some(new) = self.lock_new(name)? else { return Ok(()) };
         let bookmark = Bookmark::new(self.format_of_log()?, self.log_id, position, hold);
         let made = self.fill_and_name(&new, name, kind, &bookmark);

@@ -100,6 +100,8 @@ impl BookmarkHandle {
     fn find_or_create(&self, options: ConsumerOptions) -> Result<()> {
         let dir = self.dir(options.create)?;
         if dir.kind_of(&self.name)?.is_none() && options.create {
+            // Counting takes long, and users who retry a refusal would keep trims out for all that time.
+            dir.check_room()?;
             let (_no_trim, position) = self.pin(options.start)?;
             dir.create(&self.name, self.kind, position, options.hold == Some(true))?;
         }

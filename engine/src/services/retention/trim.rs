@@ -14,7 +14,7 @@ use crate::core::read::views::Views;
 use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
 use crate::core::store::leftovers::remove_leftovers;
-use crate::core::store::locks::{self, PATIENCE};
+use crate::core::store::locks::{PATIENCE, Waiting};
 use crate::format::names;
 use crate::io::disk::{Access, Lock};
 use crate::{Error, Result, Retention};
@@ -129,7 +129,11 @@ pub(super) fn begin(views: &Views, writer: Option<&Writer>) -> Result<(Trimming,
     views.view()?;
     writer.map_or_else(|| views.await_recorded_roll(), Writer::await_recorded)?;
     let control = views.folder.open_file(names::CONTROL, Access::Read)?;
-    locks::acquire(&control, Lock::Trim, PATIENCE)?;
+    let mut waiting = Waiting::new(Some(PATIENCE));
+    while !control.try_lock(Lock::Trim)? {
+        // Closing waits for the writer's own pass, and must not wait for a stopped consumer through it.
+        views.folder.check_open().and_then(|()| waiting.pause(&control, Lock::Trim))?;
+    }
     let trimming = Trimming { update: Update::of_settings(&views.folder)?, _no_new_holds: control };
     Ok((trimming, views.view_with(Abandoned::Poll)?))
 }
