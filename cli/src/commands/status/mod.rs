@@ -15,7 +15,7 @@ use crate::{report, terminal, values};
 
 /// Show what a log holds, why its oldest records are still there, and how far behind its consumers and its archive are
 ///
-/// It reads only the start of each segment, and needs no write access.
+/// It opens only a few of the segments, and needs no write access.
 #[derive(Args)]
 pub struct Status {
     /// The log's folder

@@ -11,6 +11,11 @@ impl View {
     /// The first record from `from` on that meets `goal`, or else the view's next position.
     /// Where that record may have been in a gap, it is the gap's start, so that a reader learns of it.
     pub fn find(&self, from: u64, goal: Goal) -> Result<u64> {
+        self.find_up_to(from, u64::MAX, goal)
+    }
+
+    /// Like `find`, but it gives up at the first end of a segment after `limit`, and returns that end.
+    pub fn find_up_to(&self, from: u64, limit: u64, goal: Goal) -> Result<u64> {
         if goal.lies_after(&self.end()) {
             return Ok(self.next_position);
         }
@@ -24,6 +29,9 @@ impl View {
             match found {
                 Ok((Some(found), _)) => {
                     return Ok(if found == gap.end { gap.start } else { found.min(self.next_position) });
+                }
+                Ok((None, segment_end)) if segment_end > limit => {
+                    return Ok(segment_end.min(self.next_position));
                 }
                 Ok((None, segment_end)) => from = segment_end,
                 Err(ref error @ Error::Corrupt { ref positions, .. }) if self.accepts(error) => {

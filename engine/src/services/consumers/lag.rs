@@ -24,12 +24,15 @@ pub(crate) fn measure(view: &View, bookmark: &Bookmark) -> Result<Lag> {
         return Ok(lag);
     }
 
-    let bytes_before = |position| view.point_near(position).map(|point| point.record_bytes);
+    let oldest = view.point_near(pending.first().copied().unwrap_or(unclaimed))?;
+    let bytes_before = |position| match position == oldest.position {
+        true => Ok(oldest.record_bytes),
+        false => view.point_near(position).map(|point| point.record_bytes),
+    };
     let runs = pending.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len() as u64);
     for run in runs.chain(std::iter::once(unclaimed..next_position)) {
         lag.bytes += bytes_before(run.end)?.saturating_sub(bytes_before(run.start)?);
     }
-    let oldest = view.point_near(pending.first().copied().unwrap_or(unclaimed))?;
     let now_ns = view.folder.disk.now_ns();
     lag.age = between(view.believable_arrival_ns(&oldest)?, now_ns);
 

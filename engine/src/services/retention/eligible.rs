@@ -51,7 +51,8 @@ impl Floors {
     }
 }
 
-/// The first record from `from` on that no bound lets go at the time `now_ns`.
+/// The first record from `from` on that no bound lets go at the time `now_ns`. If that lies behind a
+/// hold, the answer may be as early as the end of the first segment that is held.
 pub fn eligible_end(view: &View, from: u64, bounds: &Retention, floors: &Floors, now_ns: i64) -> Result<u64> {
     let by_count = bounds.max_records.map(|records| view.next_position.saturating_sub(records));
     let by_consumers =
@@ -66,7 +67,10 @@ pub fn eligible_end(view: &View, from: u64, bounds: &Retention, floors: &Floors,
         end = end.max(view.find(end, Goal::ArrivedFrom(oldest_ns))?);
         end = pass_misdated(view, end, oldest_ns)?;
         if bounds.clock == Clock::Writer {
-            end = end.max(view.find(end, Goal::WrittenFrom(oldest_ns))?);
+            // Timestamps have no order, so this search opens each segment that it passes. Those behind
+            // a hold stay, and every pass would open them again.
+            let held = floors.held.as_ref().map_or(u64::MAX, |(held, _)| *held);
+            end = end.max(view.find_up_to(end, held, Goal::WrittenFrom(oldest_ns))?);
         }
     }
     Ok(end)

@@ -2,21 +2,19 @@
 
 pub mod archive;
 pub mod check;
+mod consumers;
 pub mod front;
 mod segments;
+mod spread;
 
 use std::time::Duration;
 
 use self::front::Front;
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
-use crate::format::bookmark::Kind;
 use crate::format::names;
 use crate::policy::between;
-use crate::services::consumers::dir::BookmarkDir;
-use crate::services::consumers::{lag, opening};
-use crate::services::retention::eligible::Floors;
-use crate::{ArchiveStatus, ConsumerStatus, Error, Io, IoStatus, Result, RetentionStatus, Status};
+use crate::{ArchiveStatus, Error, Io, IoStatus, Result, RetentionStatus, Status};
 
 /// A report stays readable, and bounded, however much is damaged.
 const MAX_DAMAGE_LINES: usize = 100;
@@ -43,7 +41,7 @@ impl Views {
             scrubbed.map(|positions| format!("the last scrub could not read positions {positions:?}")),
         );
         let now_ns = self.folder.disk.now_ns();
-        let (consumers, floors) = match self.survey_consumers(view, &mut damage) {
+        let (consumers, floors) = match consumers::survey(self, view, &mut damage) {
             Err(error @ Error::Io { .. }) => {
                 damage.push(format!("the consumers and groups are unknown: {error}"));
                 (Vec::new(), None)
@@ -114,47 +112,6 @@ impl Views {
             false => Some(Duration::ZERO),
         };
         Ok(Some(ArchiveStatus::new(stored, view.next_position, lag, self.folder.archiver()?)))
-    }
-
-    fn survey_consumers(
-        &self,
-        view: &View,
-        damage: &mut Vec<String>,
-    ) -> Result<(Vec<ConsumerStatus>, Floors)> {
-        let (mut consumers, mut floors) = (Vec::new(), Floors::of_archive(view));
-        let Some(dir) = BookmarkDir::open(&self.folder, view.settings().log_id, false)? else {
-            return Ok((consumers, floors));
-        };
-        for (name, kind) in dir.list()? {
-            let Some(found) = note_damage(dir.read(&name, kind), view, damage)? else {
-                // No trim gets past a bookmark that it cannot read.
-                floors.add(&name, 0, true);
-                continue;
-            };
-            found.iter().flatten().for_each(|bookmark| floors.add(&name, bookmark.floor(), bookmark.hold));
-            let Some([bookmark, _]) = found else { continue };
-            // The bookmark may have moved on since the view was taken.
-            let end = |view: &View| view.next_position + view.unproven_records;
-            if bookmark.position > end(view) && bookmark.position > end(&*self.view()?) {
-                damage.push(format!(
-                    "{} {name} is at position {}, past the log's end, as in a copy of a log that was in use; \
-                     the next writer moves it back to {}",
-                    kind.word(),
-                    bookmark.position,
-                    end(view)
-                ));
-            }
-            damage.extend(opening::describe_move_back(&name, kind, &bookmark));
-            consumers.push(ConsumerStatus {
-                name,
-                is_group: kind == Kind::Group,
-                position: bookmark.position,
-                hold: bookmark.hold,
-                pending: bookmark.pending.len() as u64,
-                lag: note_damage(lag::measure(view, &bookmark), view, damage)?,
-            });
-        }
-        Ok((consumers, floors))
     }
 
     fn other_file_bytes(&self, view: &View) -> Result<u64> {

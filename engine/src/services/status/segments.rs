@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::note_damage;
+use super::spread::spread;
 use crate::core::read::view::View;
 use crate::format::names;
 use crate::io::wait::check_interrupt;
@@ -13,19 +14,15 @@ use crate::{Error, Result};
 
 /// Up to this many segments are simply opened, which also finds unreadable seals.
 const FEW: usize = 16;
-/// How many files are measured between two looks for an interrupt.
-const STEP: usize = 4096;
 
 /// Notes what is wrong with the segments' files, and returns their size.
 pub fn survey(view: &View, damage: &mut Vec<String>) -> Result<u64> {
     let (starts, sealed_end) = (view.sealed()?, view.root().sealed_end());
     // The sum of the lengths before each file, and after the last.
     let mut sums = vec![0];
-    for (number, &first) in starts.iter().enumerate() {
-        if number % STEP == STEP - 1 {
-            check_interrupt()?;
-        }
-        sums.push(sums[number] + view.folder.length(&names::segment(first))?.unwrap_or(0));
+    let lengths = spread(view, starts, |&first| view.folder.length(&names::segment(first)))?;
+    for (number, length) in lengths.into_iter().enumerate() {
+        sums.push(sums[number] + length?.unwrap_or(0));
     }
     let mut survey = Survey { view, starts, sums: &sums, damage };
     survey.open_each(view.settings().first_segment..starts.first().copied().unwrap_or(sealed_end))?;

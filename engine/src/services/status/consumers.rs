@@ -1,0 +1,96 @@
+//! Where every consumer and group is, and how far behind.
+
+use std::collections::BTreeMap;
+
+use super::note_damage;
+use super::spread::spread;
+use crate::core::read::view::View;
+use crate::core::read::views::Views;
+use crate::format::bookmark::{Bookmark, Kind};
+use crate::services::consumers::dir::BookmarkDir;
+use crate::services::consumers::{lag, opening};
+use crate::services::retention::eligible::Floors;
+use crate::{ConsumerStatus, Lag, Result};
+
+/// What is kept of one bookmark. A group's pending records can take a megabyte, so they are not.
+struct Surveyed {
+    position: u64,
+    hold: bool,
+    pending: u64,
+    /// The floor and the hold of both copies.
+    floors: [(u64, bool); 2],
+    /// A line for the report, if a writer has had to move the bookmark back.
+    moved_back: Option<String>,
+    lag: Measure,
+}
+
+enum Measure {
+    Done(Result<Lag>),
+    /// Nothing is pending, so all bookmarks with this position and hold have the same lag.
+    Shared(Bookmark),
+}
+
+pub fn survey(views: &Views, view: &View, damage: &mut Vec<String>) -> Result<(Vec<ConsumerStatus>, Floors)> {
+    let (mut consumers, mut floors) = (Vec::new(), Floors::of_archive(view));
+    let Some(dir) = BookmarkDir::open(&view.folder, view.settings().log_id, false)? else {
+        return Ok((consumers, floors));
+    };
+    let names = dir.list()?;
+    let found = spread(view, &names, |(name, kind)| {
+        Ok(dir.read(name, *kind)?.map(|copies| examine(view, name, *kind, copies)))
+    })?;
+    let shared_lags = measure_shared(view, found.iter().flatten().flatten())?;
+    for ((name, kind), found) in names.into_iter().zip(found) {
+        let Some(found) = note_damage(found, view, damage)? else {
+            // No trim gets past a bookmark that it cannot read.
+            floors.add(&name, 0, true);
+            continue;
+        };
+        let Some(Surveyed { position, hold, pending, floors: own_floors, moved_back, lag }) = found else {
+            continue;
+        };
+        own_floors.into_iter().for_each(|(floor, hold)| floors.add(&name, floor, hold));
+        // The bookmark may have moved on since the view was taken.
+        let end = |view: &View| view.next_position + view.unproven_records;
+        if position > end(view) && position > end(&*views.view()?) {
+            damage.push(format!(
+                "{} {name} is at position {position}, past the log's end, as in a copy of a log that was in use; \
+                 the next writer moves it back to {}",
+                kind.word(),
+                end(view)
+            ));
+        }
+        damage.extend(moved_back);
+        let lag = match lag {
+            Measure::Done(lag) => lag,
+            Measure::Shared(_) => shared_lags[&(position, hold)].clone(),
+        };
+        let lag = note_damage(lag, view, damage)?;
+        consumers.push(ConsumerStatus { name, is_group: kind == Kind::Group, position, hold, pending, lag });
+    }
+    Ok((consumers, floors))
+}
+
+fn examine(view: &View, name: &str, kind: Kind, copies: [Bookmark; 2]) -> Surveyed {
+    let floors = copies.each_ref().map(|copy| (copy.floor(), copy.hold));
+    let [newest, _] = copies;
+    let (position, hold, pending) = (newest.position, newest.hold, newest.pending.len() as u64);
+    let moved_back = opening::describe_move_back(name, kind, &newest);
+    let lag = if pending == 0 { Measure::Shared(newest) } else { Measure::Done(lag::measure(view, &newest)) };
+    Surveyed { position, hold, pending, floors, moved_back, lag }
+}
+
+/// Measures each shared lag once. It goes in the order of positions, so that neighbours find their
+/// segment's seal in the cache.
+fn measure_shared<'a>(
+    view: &View,
+    surveyed: impl Iterator<Item = &'a Surveyed>,
+) -> Result<BTreeMap<(u64, bool), Result<Lag>>> {
+    let shared = surveyed.filter_map(|surveyed| match &surveyed.lag {
+        Measure::Shared(bookmark) => Some(((bookmark.position, bookmark.hold), bookmark)),
+        Measure::Done(_) => None,
+    });
+    let (keys, bookmarks): (Vec<_>, Vec<_>) = shared.collect::<BTreeMap<_, _>>().into_iter().unzip();
+    let lags = spread(view, &bookmarks, |bookmark| lag::measure(view, bookmark))?;
+    Ok(keys.into_iter().zip(lags).collect())
+}
