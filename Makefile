@@ -72,6 +72,7 @@ soak:
 	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1000000
 	cargo run --release --locked -p firmlog-simulation --bin interleaving-soak -- 50000
 	cargo run --release --locked -p firmlog-drive --bin drive-soak -- 5000
+	FIRMLOG_TEST_STOPS=200 cargo test --locked --workspace --test process stopped_sides
 
 VENV := $(abspath $(TARGET))/python/venv/bin
 .PHONY: test-python lint-python test-packages bench-python

@@ -3,9 +3,14 @@
 mod crashing;
 mod forking;
 mod good_guest;
+mod large_logs;
 mod permissions;
+mod read_only_users;
 mod replaced_files;
 mod resources;
 mod restricted;
 mod sharing;
+mod stopped_sides;
 mod surroundings;
+mod sync_counts;
+mod watched_disk;

@@ -66,6 +66,12 @@ pub trait Disk: Send + Sync {
     fn allows_threads(&self) -> bool;
 }
 
+/// The real folder at `path`, made if it is missing, for a test that watches the calls to it.
+#[cfg(feature = "simulation")]
+pub fn real(path: &Path) -> Result<Box<dyn Disk>> {
+    Ok(Box::new(linux::LinuxDisk::open(path, true)?))
+}
+
 /// What an open file may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
