@@ -1,6 +1,7 @@
 //! Shows how `status` and a retention pass grow with a log's segments and consumers, and what
 //! passes cost the writer. It prints the tables of docs/retention.md.
 
+mod listing;
 mod subject;
 
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, value_parser};
+use tempfile::TempDir;
 
 use self::subject::Subject;
 
@@ -32,15 +34,29 @@ struct Settings {
     /// Where to make the logs, which are removed at the end
     #[arg(long, default_value = "/var/tmp")]
     dir: PathBuf,
+
+    /// Only compare status with a listing of the folders, on the log in this folder. It is built if it is
+    /// missing, and it is kept
+    #[arg(long, value_name = "DIR")]
+    against_listing: Option<PathBuf>,
 }
 
 fn main() -> Result<()> {
     let settings = Settings::parse();
-    let build = |divisor| {
+    if let Some(dir) = settings.against_listing {
+        let subject = match dir.exists() {
+            true => Subject::existing(dir)?,
+            false => Subject::build(dir, settings.segments, settings.consumers)?,
+        };
+        return listing::compare(&subject);
+    }
+    let scratch = TempDir::with_prefix_in("firmlog-retention-", &settings.dir)?;
+    let build = |divisor: u64| {
         let (segments, consumers) = (settings.segments / divisor, settings.consumers / divisor);
         eprintln!("building a log of {segments} segments and {consumers} consumers");
         let title = format!("{segments} segments, {consumers} consumers");
-        Subject::build(&settings.dir, segments, consumers).map(|subject| (title, subject))
+        Subject::build(scratch.path().join(divisor.to_string()), segments, consumers)
+            .map(|subject| (title, subject))
     };
     let logs = [build(10)?, build(1)?];
 
@@ -49,6 +65,8 @@ fn main() -> Result<()> {
     print_growth("Open and `status`", subjects, Subject::status)?;
     print_growth("A pass that removes nothing", subjects, |subject| subject.pass(0))?;
     print_growth("A pass that removes a segment", subjects, |subject| subject.pass(1))?;
+    println!();
+    listing::compare(subjects[1])?;
 
     println!(
         "\n| Appends to | New segments | p99 alone | p99 beside passes | Ratio | Worst alone | Worst beside passes | Passes |"

@@ -1,27 +1,26 @@
 //! A log with many segments and consumers, and the work that is timed on it.
 
-use std::path::Path;
+use std::fs;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use firmlog::{Batch, ConsumerOptions, Log, Mode, Options, Retention, limits};
-use tempfile::TempDir;
 
 const RECORD: [u8; 100] = [b'x'; 100];
 /// A batch of this many is larger than the smallest segment, so each gets one to itself.
 const SEGMENT_RECORDS: u64 = 660;
 
 pub struct Subject {
-    dir: TempDir,
+    dir: PathBuf,
     consumers: u64,
 }
 
 impl Subject {
     /// The consumers are spread over the newer half, where their holds leave passes something to remove.
-    pub fn build(parent: &Path, segments: u64, consumers: u64) -> Result<Self> {
-        let dir = TempDir::with_prefix_in("firmlog-retention-", parent)?;
+    pub fn build(dir: PathBuf, segments: u64, consumers: u64) -> Result<Self> {
         let log = Options::new().segment_bytes(limits::MIN_SEGMENT_BYTES).open(&dir)?;
         let records = vec![RECORD; SEGMENT_RECORDS as usize];
         for _ in 0..segments {
@@ -29,7 +28,9 @@ impl Subject {
         }
         let half = log.next_position()? / 2;
         for index in 0..consumers {
-            let options = ConsumerOptions::new().start(half + half * index / consumers).hold(index % 10 == 0);
+            // A bookmark at a segment's start would be the cheapest to measure.
+            let start = half + half * index / consumers + index * 37 % SEGMENT_RECORDS;
+            let options = ConsumerOptions::new().start(start.min(2 * half)).hold(index % 10 == 0);
             log.consumer(&format!("consumer-{index}"), options)?;
         }
         keep_all_but(&log, 0)?;
@@ -37,6 +38,23 @@ impl Subject {
         ensure!(built == segments, "the log has {built} segments, not {segments}");
         log.close()?;
         Ok(Self { dir, consumers })
+    }
+
+    /// A log that an earlier run has built.
+    pub fn existing(dir: PathBuf) -> Result<Self> {
+        let consumers = fs::read_dir(dir.join("consumers"))?.count() as u64;
+        Ok(Self { dir, consumers })
+    }
+
+    /// Reads the names in the log's two folders, and neither sorts nor examines them. Also says how many there are.
+    pub fn list(&self) -> Result<(Duration, usize)> {
+        let (start, mut names) = (Instant::now(), Vec::new());
+        for folder in [self.dir.clone(), self.dir.join("consumers")] {
+            for entry in fs::read_dir(folder)? {
+                names.push(entry?.file_name());
+            }
+        }
+        Ok((start.elapsed(), names.len()))
     }
 
     /// Opens the log and takes its status, as the command does.
