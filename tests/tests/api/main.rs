@@ -7,6 +7,7 @@ mod following;
 mod futures;
 mod layers;
 mod limits;
+mod many_marks;
 mod marks;
 mod model;
 mod opening;
