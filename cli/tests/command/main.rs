@@ -33,5 +33,6 @@ mod retention;
 mod status;
 mod status_check;
 mod status_front;
+mod status_marks;
 mod system_calls;
 mod trim;

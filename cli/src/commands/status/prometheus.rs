@@ -8,6 +8,12 @@ use firmlog::{ArchiveStatus, Clock, ConsumerStatus, KeptBecause, RetentionStatus
 use crate::report::seconds;
 use crate::terminal::printable;
 
+/// A series for each of 100,000 sources would swamp a metrics server. So sources get one, in the order of
+/// their names, only while they fit the room that firmlog 0.1 had for marks. No log of 0.1 loses a series.
+const MARK_SERIES_BYTES: usize = 256 << 10;
+/// What each source took of that room, on top of its name.
+const MARK_OVERHEAD_BYTES: usize = 17;
+
 pub fn render(status: &Status, problems: &[String], dir: &Path) -> String {
     // The label must not depend on how the folder was spelt, or one log would make several series.
     let dir: path::PathBuf = path::absolute(dir).as_deref().unwrap_or(dir).components().collect();
@@ -66,8 +72,16 @@ fn add_log(page: &mut Page, status: &Status) {
     ] {
         page.gauge(name, help, ns.map(timestamp_seconds));
     }
-    let marks = status.marks.iter().map(|(source, value)| (label("source", source), value));
-    page.family("mark", "How far a source has been applied.", marks);
+    add_marks(page, &status.marks);
+}
+
+fn add_marks(page: &mut Page, marks: &[(String, u64)]) {
+    let with_series = marks.iter().scan(MARK_SERIES_BYTES, |room, (source, value)| {
+        *room = room.checked_sub(source.len() + MARK_OVERHEAD_BYTES)?;
+        Some((label("source", source), value))
+    });
+    page.family("mark", "How far a source has been applied.", with_series);
+    page.gauge("mark_sources", "Sources that have a mark, with a series or without.", Some(marks.len()));
 }
 
 fn add_policy(page: &mut Page, retention: &RetentionStatus) {
