@@ -12,7 +12,7 @@ use crate::{LogId, limits};
 pub const MAGIC: &Magic = b"firmlogK";
 
 /// The tags of the sections in format 2.
-const HEAD: u8 = b'H';
+const FIXED_FIELDS: u8 = b'H';
 const PENDING: u8 = b'P';
 const LAST_GRANT: u8 = b'G';
 const MOVED_BACK: u8 = b'B';
@@ -85,11 +85,11 @@ impl Bookmark {
         let mut out = Vec::new();
         match self.format {
             Format::One => {
-                self.encode_head(name, &mut out);
+                self.encode_fixed_fields(name, &mut out);
                 self.encode_pending(&mut out);
             }
             Format::Two => {
-                sections::put(&mut out, HEAD, |out| self.encode_head(name, out));
+                sections::put(&mut out, FIXED_FIELDS, |out| self.encode_fixed_fields(name, out));
                 sections::put(&mut out, PENDING, |out| self.encode_pending(out));
                 let last_grant_ns = self.last_grant_ns.filter(|_| !self.pending.is_empty());
                 sections::put_u64(&mut out, LAST_GRANT, last_grant_ns.map(i64::cast_unsigned));
@@ -100,7 +100,7 @@ impl Bookmark {
     }
 
     pub fn decode(format: Format, bytes: &[u8], log_id: LogId, name: &str, kind: Kind) -> Option<Self> {
-        let head = |fields: &mut Fields| {
+        let fixed_fields = |fields: &mut Fields| {
             if (LogId(fields.array()?), decode_name(fields)?) != (log_id, name) {
                 return None;
             }
@@ -108,19 +108,19 @@ impl Bookmark {
         };
         if format == Format::One {
             let fields = &mut Fields(bytes);
-            return head(fields)?.with_pending(fields, kind);
+            return fixed_fields(fields)?.with_pending(fields, kind);
         }
         let sections = Sections::parse(bytes)?;
         let bookmark = Self {
             last_grant_ns: sections.optional(LAST_GRANT, Fields::i64)?,
             moved_back_from: sections.optional(MOVED_BACK, Fields::count)?,
-            ..sections.required(HEAD, head)?
+            ..sections.required(FIXED_FIELDS, fixed_fields)?
         };
         sections.required(PENDING, |fields| bookmark.with_pending(fields, kind))
     }
 
     /// The name is stored too, so that a write meant for another bookmark does not pass.
-    fn encode_head(&self, name: &str, out: &mut Vec<u8>) {
+    fn encode_fixed_fields(&self, name: &str, out: &mut Vec<u8>) {
         out.extend(self.log_id.0);
         encode_name(name, out);
         out.extend(self.position.to_le_bytes());

@@ -9,8 +9,10 @@ static void recovers(const char *dir) {
     firmlog *log = open_log(dir);
     fill(log, 50, 100);
     OK(firmlog_close(log));
-    /* A fresh handle flushes nothing by itself, so the failure meets the append. */
+    /* A trim waits until the next segment is prepared. After that the handle flushes nothing by
+     * itself, so the failure meets the append. */
     log = open_log(dir);
+    OK(firmlog_trim(log, 1, FIRMLOG_TRIM_DRY_RUN, NULL));
     int fd;
     OK(firmlog_fd(log, &fd));
     CHECK(puts("ready") >= 0 && fflush(stdout) == 0 && getchar() == '\n');

@@ -153,7 +153,7 @@ impl Opened {
     /// Takes the quickest of four ways that applies.
     fn go_on_from(&mut self, tail: Tail) -> Result<()> {
         let root = &self.upkeep.state.root;
-        let (is_plain, known_end) = (
+        let (has_no_patch, known_end) = (
             root.patch.is_none(),
             self.upkeep.state.known_end().max(self.upkeep.state.settings.earliest_position),
         );
@@ -161,14 +161,18 @@ impl Opened {
             |found: &Found| found.is_certain && found.is_whole && found.last.end.position >= known_end;
         match tail {
             // The log is new, or its last segment is sealed.
-            Tail { newest: None, next: NextFile::Unused(file), .. } if is_plain => self.adopt_next(file)?,
+            Tail { newest: None, next: NextFile::Unused(file), .. } if has_no_patch => {
+                self.adopt_next(file)?
+            }
             Tail { newest: Some(found), .. }
-                if is_plain && root.next.is_none() && is_as_closed(&found, root.end) =>
+                if has_no_patch && root.next.is_none() && is_as_closed(&found, root.end) =>
             {
                 self.resume(found)?;
             }
             Tail { newest: Some(found), next: NextFile::Unused(file), .. }
-                if is_plain && is_sound(&found) && can_copy(&found, file.metadata()?.bytes, &self.upkeep) =>
+                if has_no_patch
+                    && is_sound(&found)
+                    && can_copy(&found, file.metadata()?.bytes, &self.upkeep) =>
             {
                 self.adopt_next(file)?;
                 return self.copy_forward(found);

@@ -91,7 +91,7 @@ impl Output {
         })
     }
 
-    /// Makes `last`, which is durable, the commit that the sign will come with.
+    /// Makes `last`, which is durable, the notice that [`Output::show_sign`] publishes.
     pub fn show(&mut self, last: &Commit) {
         self.image.clear();
         last.encode(&mut self.image);
@@ -133,13 +133,13 @@ impl Output {
         let target = Target::of(file);
         let commit = encoder.cut(backlog, &mut self.image);
         self.writes.append(&mut backlog.full);
-        let home_end = commit.end_offset.block_start();
-        let mut zeros = home_end..home_end;
-        if home_end > file.written {
+        let full_blocks_end = commit.end_offset.block_start();
+        let mut zeros = full_blocks_end..full_blocks_end;
+        if full_blocks_end > file.written {
             let step = (COMMITS_PER_ZEROING * bytes).clamp(BULK_COMMIT_BYTES, MAX_ZEROS_BYTES);
             let wanted =
                 if bytes < BULK_COMMIT_BYTES { self.committed_bytes.clamp(MIN_ZEROS_BYTES, step) } else { 0 };
-            file.written = (home_end + wanted).min(file.reserved).block_start();
+            file.written = (full_blocks_end + wanted).min(file.reserved).block_start();
             zeros.end = file.written;
         }
         Cut {

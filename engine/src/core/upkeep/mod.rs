@@ -60,7 +60,8 @@ impl Upkeep {
         (root.active, root.end) = (Some(prepared.into_active(segment)), segment.start);
     }
 
-    /// Makes the seal of the active segment durable. `last` is its final commit, and is durable but for its slot.
+    /// Makes the seal of the active segment durable. `last` is its final commit. That commit's blocks are
+    /// durable, and its slot may not be.
     fn write_seal(&self, file: &LogFile, last: &Commit) -> Result<()> {
         let sealed_bytes_before = (self.state.format == Format::Two).then_some(self.state.root.sealed_bytes);
         let seal = Commit { sealed_bytes_before, ..last.clone() };

@@ -96,7 +96,7 @@ pub enum Caching {
     Cached,
 }
 
-/// Locks, each held until its file is dropped or its process is gone. Their order is part of the format.
+/// Locks, each held until its file is dropped or its process is gone. Their numbers are part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lock {
     /// The right to append.

@@ -93,7 +93,7 @@ pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pac
     folded.and_then(|()| Ok(stored(link.views.view()?.settings())?.position))
 }
 
-/// [`Error::Again`] if the chain has turned out longer than the control file said.
+/// [`Error::Again`] if the chain has turned out longer than the settings said.
 fn attempt(
     link: &Arc<Link>,
     memory: &mut Option<Memory>,
@@ -146,7 +146,7 @@ struct Fold<'a> {
 }
 
 impl Fold<'_> {
-    /// Makes sure that the chain ends where the control file says.
+    /// Makes sure that the chain ends where the settings say.
     fn find_tip(&self, remembered: Option<Tip>) -> Result<Tip> {
         let StoredArchive { sequence, position, .. } = *self.stored;
         self.adopt_next()?;
@@ -176,7 +176,7 @@ impl Fold<'_> {
     }
 
     /// Passes `error` on, unless a prune explains it. One has then passed the object that the settings
-    /// file takes for the last.
+    /// take for the last.
     fn blame_prune(&self, error: Error) -> Error {
         let sequence = self.stored.sequence;
         if !chain::is_damage(&error) {

@@ -28,7 +28,7 @@ pub struct Opened<'a> {
     folder: &'a Folder,
     name: &'a str,
     file: LogFile,
-    cell: TwoCopyValue,
+    copies: TwoCopyValue,
 }
 
 impl<'a> BookmarkDir<'a> {
@@ -52,9 +52,9 @@ impl<'a> BookmarkDir<'a> {
     /// A bookmark without its lock, and the value that a power cut could still bring back.
     pub fn read(&self, name: &str, kind: Kind) -> Result<Option<[Bookmark; 2]>> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(None) };
-        let cell = load(&file, kind)?;
+        let copies = load(&file, kind)?;
         let decode = |copy| self.decode(&file, copy, name, kind);
-        Ok(Some([decode(cell.newest())?, decode(cell.durable())?]))
+        Ok(Some([decode(copies.newest())?, decode(copies.durable())?]))
     }
 
     /// Whether both copies of a bookmark are readable, or it is gone.
@@ -67,14 +67,14 @@ impl<'a> BookmarkDir<'a> {
         let Some(file) = self.find(name, kind, Access::Write)? else { return Ok(None) };
         locks::acquire(&file, Lock::Change, PATIENCE)?;
         self.folder.check_running()?;
-        let cell = load(&file, kind)?;
-        cell.check_writable(&file)?;
-        let mut bookmark = self.decode(&file, cell.newest(), name, kind)?;
+        let copies = load(&file, kind)?;
+        copies.check_writable(&file)?;
+        let mut bookmark = self.decode(&file, copies.newest(), name, kind)?;
         // This handle may not have seen the upgrade yet, and a bookmark never goes back to format 1.
         if bookmark.format == Format::One {
             bookmark.format = self.format_of_log()?;
         }
-        Ok(Some(Opened { bookmark, folder: self.folder, name, file, cell }))
+        Ok(Some(Opened { bookmark, folder: self.folder, name, file, copies }))
     }
 
     /// Fails if the log has as many bookmarks as it may.
@@ -189,11 +189,11 @@ impl Opened<'_> {
     /// Makes `bookmark` durable. An unchanged one is written only if its last update did not finish.
     pub fn store(&mut self) -> Result<()> {
         let (format, value) = (self.bookmark.format, self.bookmark.encode(self.name));
-        let newest = self.cell.newest();
-        if self.cell.is_settled() && (newest.format, &newest.value) == (format, &value) {
+        let newest = self.copies.newest();
+        if self.copies.is_settled() && (newest.format, &newest.value) == (format, &value) {
             return Ok(());
         }
-        self.folder.vital(self.cell.store(&self.file, format, &value))
+        self.folder.vital(self.copies.store(&self.file, format, &value))
     }
 }
 

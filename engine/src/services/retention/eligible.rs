@@ -90,12 +90,12 @@ fn pass_misdated(view: &View, mut end: u64, oldest_ns: i64) -> Result<u64> {
     Ok(end)
 }
 
-/// With `seals_head` it counts on the head being sealed first.
-pub fn cut(view: &View, eligible_end: u64, exact: bool, floors: &Floors, seals_head: bool) -> Result<Cut> {
+/// With `seals_active` it counts on the active segment being sealed first.
+pub fn cut(view: &View, eligible_end: u64, exact: bool, floors: &Floors, seals_active: bool) -> Result<Cut> {
     let settings = view.settings();
     let mut segment_starts =
         [&[settings.first_segment], view.sealed()?, &[view.root().sealed_end()]].concat();
-    segment_starts.extend(seals_head.then_some(view.next_position));
+    segment_starts.extend(seals_active.then_some(view.next_position));
     let holder = floors.held.as_ref().map(|(floor, holder)| (*floor, holder));
     let front =
         Front { earliest_position: settings.earliest_position, segment_starts: &segment_starts, holder };

@@ -1,4 +1,4 @@
-//! The writer's second thread: it runs the stored policy on its cadence, seals an old head, and
+//! The thread `firmlog-keep`: it runs the stored policy on its cadence, seals an old active segment, and
 //! stops a fenced log. It sleeps on the live state, so what another process stores takes effect at once.
 
 use std::sync::Arc;

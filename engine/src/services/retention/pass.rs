@@ -1,4 +1,4 @@
-//! The stored policy: setting it, applying it, and closing a head that has grown old.
+//! The stored policy: setting it, applying it, and closing an active segment that has grown old.
 
 use super::{eligible, trim};
 use crate::core::commit::Writer;
@@ -70,36 +70,36 @@ pub fn apply_if(
 fn rehearse(views: &Views, writer: Option<&Writer>) -> Result<Option<TrimReport>> {
     let (trimming, view) = trim::begin(views, writer)?;
     let Some(stored) = &trimming.update.settings.retention else { return Ok(None) };
-    let seals_head = roll_time(&view)?.is_some_and(|(_, due_ns)| due_ns <= views.folder.disk.now_ns());
-    Ok(Some(trim::plan(&view, 0, &stored.policy, seals_head)?.report))
+    let seals_active = roll_time(&view)?.is_some_and(|(_, due_ns)| due_ns <= views.folder.disk.now_ns());
+    Ok(Some(trim::plan(&view, 0, &stored.policy, seals_active)?.report))
 }
 
-/// The head, and when its first record is old enough for it to be sealed. A repair wants that at once.
+/// The active segment, and when its first record is old enough for it to be sealed. A repair wants that at once.
 pub fn roll_time(view: &View) -> Result<Option<(Identity, i64)>> {
     let settings = view.settings();
-    if let Some(head) = view.active.filter(|head| settings.seal_wanted == Some(head.segment.salt)) {
-        return Ok(Some((head.segment, 0)));
+    if let Some(active) = view.active.filter(|active| settings.seal_wanted == Some(active.segment.salt)) {
+        return Ok(Some((active.segment, 0)));
     }
-    let Some((head, age)) = view.active.zip(settings.roll_age()) else { return Ok(None) };
-    let first = head.segment.start.position;
+    let Some((active, age)) = view.active.zip(settings.roll_age()) else { return Ok(None) };
+    let first = active.segment.start.position;
     let first_ns = match view.point_at(first) {
         // Its first record is on the way.
         _ if view.next_position == first => view.folder.disk.now_ns(),
-        Err(Error::Corrupt { .. }) => head.segment.start.arrival_ns,
+        Err(Error::Corrupt { .. }) => active.segment.start.arrival_ns,
         point => point?.arrival_ns,
     };
     // An arrival in the future says nothing about the age. The file's own age does.
     let first_ns = match first_ns > view.folder.disk.now_ns() {
         true => {
-            view.open_unsealed(head)?.map_or(Ok(None), |file| file.metadata().map(|file| file.born_ns))?
+            view.open_unsealed(active)?.map_or(Ok(None), |file| file.metadata().map(|file| file.born_ns))?
         }
         false => None,
     }
     .map_or(first_ns, |born_ns| born_ns.min(first_ns));
-    Ok(Some((head.segment, first_ns.saturating_add(nanoseconds(age)))))
+    Ok(Some((active.segment, first_ns.saturating_add(nanoseconds(age)))))
 }
 
-/// Seals an old head, so that a quiet log expires too. A writer elsewhere does that for itself.
+/// Seals an old active segment, so that a quiet log expires too. A writer elsewhere does that for itself.
 pub fn roll_if_old(views: &Views, writer: Option<&Writer>) -> Result<()> {
     let due = roll_time(&*views.view()?)?.filter(|&(_, due_ns)| due_ns <= views.folder.disk.now_ns());
     let Some((segment, _)) = due else { return Ok(()) };

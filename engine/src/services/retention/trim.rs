@@ -138,10 +138,10 @@ pub(super) fn begin(views: &Views, writer: Option<&Writer>) -> Result<(Trimming,
     Ok((trimming, views.view_with(Abandoned::Poll)?))
 }
 
-pub(super) fn plan(view: &View, before: u64, bounds: &Retention, seals_head: bool) -> Result<Cut> {
+pub(super) fn plan(view: &View, before: u64, bounds: &Retention, seals_active: bool) -> Result<Cut> {
     let floors = Floors::read(view)?;
     let end = eligible_end(view, before, bounds, &floors, view.folder.disk.now_ns())?;
-    eligible::cut(view, end, bounds.exact, &floors, seals_head)
+    eligible::cut(view, end, bounds.exact, &floors, seals_active)
 }
 
 /// The new earliest position is durable before any file goes.

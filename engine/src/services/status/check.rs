@@ -9,7 +9,7 @@ use crate::{ArchiveStatus, ConsumerStatus, Error, Retention, Status, limits};
 /// A pass counts as overdue after one more interval and this.
 const PASS_GRACE: Duration = Duration::from_secs(1);
 
-/// A head grows by at least this much at a time, if it can.
+/// An active segment grows by at least this much at a time, if it can.
 const FULL_BYTES: u64 = 1 << 20;
 
 /// How far behind the archive may be where no archiver has named its cadence.

@@ -134,8 +134,8 @@ impl Front<'_> {
     fn earliest_after_pass(&self, pass_ns: i64) -> Result<u64> {
         let Self { view, policy, floors, .. } = *self;
         let end = eligible_end(view, 0, policy, floors, pass_ns)?;
-        let seals_head = self.roll_ns()?.is_some_and(|roll_ns| roll_ns <= pass_ns);
-        Ok(eligible::cut(view, end, policy.exact, floors, seals_head)?.report.earliest_position)
+        let seals_active = self.roll_ns()?.is_some_and(|roll_ns| roll_ns <= pass_ns);
+        Ok(eligible::cut(view, end, policy.exact, floors, seals_active)?.report.earliest_position)
     }
 
     fn roll_ns(&self) -> Result<Option<i64>> {

@@ -41,11 +41,11 @@ impl Writer {
                 state.handle_space(SpaceEvent::EndWanted);
             }
             let mut state = self.await_root(state)?;
-            let is_bare = state.file.is_none() && state.machine.spaces.is_recorded();
+            let is_all_sealed = state.file.is_none() && state.machine.spaces.is_recorded();
             state
                 .output
                 .as_mut()
-                .filter(|_| is_bare)
+                .filter(|_| is_all_sealed)
                 .map_or(Ok(()), |output| self.folder.vital(output.withdraw()))
         })
     }
@@ -82,9 +82,11 @@ impl Writer {
 
     /// Gives the state back if there was no job.
     pub(super) fn run_job<'a>(&'a self, mut state: Guard<'a>) -> Option<Guard<'a>> {
-        let Some(job) = state.machine.next_job().filter(|_| self.folder.failure().is_none()) else {
-            return Some(state);
-        };
+        // Any thread may have stopped the handle, and those who wait for this job have to hear of it.
+        if self.folder.failure().is_some() && state.machine.life != Life::Stopped {
+            state.handle(Event::Stopped);
+        }
+        let Some(job) = state.machine.next_job() else { return Some(state) };
         let (mut upkeep, number) = (state.upkeep.take().expect("no job is running"), state.jobs_begun);
         let mut work = match job {
             Job::Grow(_) => Work { job, changes: Vec::new(), file: state.file.clone() },
@@ -131,8 +133,8 @@ impl Writer {
 
     /// A steady stream of rolls must not keep this waiting, so two new roots are enough.
     fn await_root<'a>(&'a self, mut state: Guard<'a>) -> Result<Guard<'a>> {
-        let last_record = state.roots_recorded + 2;
-        while !state.machine.spaces.is_recorded() && state.roots_recorded < last_record {
+        let enough_roots = state.roots_recorded + 2;
+        while !state.machine.spaces.is_recorded() && state.roots_recorded < enough_roots {
             self.folder.check_running()?;
             if state.machine.life != Life::Running {
                 return Err(Error::Closed);

@@ -95,7 +95,7 @@ pub struct Spaces {
     /// The job that is running, and whether it still concerns the active segment.
     running: Option<(Job, bool)>,
     /// The last attempt to get space failed, so the next is made only for a batch that needs it.
-    is_short: bool,
+    was_refused_space: bool,
 }
 
 impl Spaces {
@@ -111,7 +111,7 @@ impl Spaces {
             wanted: None,
             is_root_behind: false,
             running: None,
-            is_short: false,
+            was_refused_space: false,
         }
     }
 
@@ -131,13 +131,15 @@ impl Spaces {
             _ if request.bytes == 0 => Admission::Granted,
             _ if !self.has_room_for_mark(request) => Admission::AfterUpkeep,
             // Small batches would start the ordinary next segment meanwhile, only to see it ended too.
-            Segment::Active(space) if !space.fits(request.bytes) && self.needs_larger_next(request) => {
+            Segment::Active(space)
+                if !space.has_capacity_for(request.bytes) && self.needs_larger_next(request) =>
+            {
                 Admission::AfterUpkeep
             }
-            Segment::Active(space) if !space.fits(request.bytes) => Admission::EndSegment,
-            Segment::Active(space) if space.holds(request.bytes) => Admission::Granted,
+            Segment::Active(space) if !space.has_capacity_for(request.bytes) => Admission::EndSegment,
+            Segment::Active(space) if space.has_room_for(request.bytes) => Admission::Granted,
             Segment::Ending => Admission::AfterCommit,
-            Segment::None if self.next.is_some_and(|next| next.holds(request.bytes)) => {
+            Segment::None if self.next.is_some_and(|next| next.has_room_for(request.bytes)) => {
                 Admission::StartSegment
             }
             Segment::Active(_) | Segment::None => Admission::AfterUpkeep,
@@ -170,7 +172,10 @@ impl Spaces {
             }
             SpaceEvent::RootChanged => self.is_root_behind = true,
             SpaceEvent::SegmentBytesChanged(bytes) => {
-                self.is_next_stale |= std::mem::replace(&mut self.segment_bytes, bytes) != bytes;
+                let has_changed = std::mem::replace(&mut self.segment_bytes, bytes) != bytes;
+                self.is_next_stale |= has_changed;
+                // A batch that waits for a larger next segment may no longer need one.
+                return has_changed;
             }
             SpaceEvent::JobBegan(job) => self.begin_job(job),
             SpaceEvent::JobEnded(outcome) => {
@@ -188,18 +193,18 @@ impl Spaces {
             return None;
         }
         let wanted = self.still_wanted();
-        let lacks_next = (self.next.is_none() || self.is_next_stale) && !self.is_short;
+        let lacks_next = (self.next.is_none() || self.is_next_stale) && !self.was_refused_space;
         match (wanted, self.segment) {
             (Some((request, _)), _) if !self.has_room_for_mark(request) => match self.is_root_behind {
                 true => Some(self.record(lacks_next.then_some((1, 0)))),
                 false => Some(Job::ReserveForMarks),
             },
-            (Some((request, _)), Segment::Active(space)) if space.fits(request.bytes) => {
+            (Some((request, _)), Segment::Active(space)) if space.has_capacity_for(request.bytes) => {
                 Some(Job::Grow(self.reservation(space, request.bytes)))
             }
             (Some((request, slack_bytes)), _) => Some(self.record(Some((request.bytes, slack_bytes)))),
             _ if self.is_root_behind || lacks_next => Some(self.record(lacks_next.then_some((1, 0)))),
-            (None, Segment::Active(space)) if !self.is_short && self.is_running_out(space) => {
+            (None, Segment::Active(space)) if !self.was_refused_space && self.is_running_out(space) => {
                 Some(Job::Grow(self.reservation(space, space.free() + 1)))
             }
             _ => None,
@@ -238,7 +243,7 @@ impl Spaces {
         (self.marks_room_bytes, self.mark_bytes) = (outcome.marks_room_bytes, outcome.mark_bytes);
         self.next = self.next.or(outcome.next);
         if job != (Job::Record { next: None }) {
-            self.is_short = outcome.is_refused;
+            self.was_refused_space = outcome.is_refused;
         }
         // Whoever still needs room asks again.
         let wanted = self.wanted.take();
@@ -246,7 +251,7 @@ impl Spaces {
             space.reserved = outcome.reserved.unwrap_or(space.reserved);
             // On a full disk the segment ends early, or no trim could ever free its space.
             let is_needed = wanted.is_some_and(|(request, _)| {
-                !space.holds(request.bytes) && space.used + request.bytes >= reservation.needed
+                !space.has_room_for(request.bytes) && space.used + request.bytes >= reservation.needed
             });
             if outcome.is_refused && is_needed {
                 self.want_end();
@@ -255,7 +260,7 @@ impl Spaces {
     }
 
     fn needs_larger_next(&self, request: Request) -> bool {
-        request.bytes > self.segment_bytes && !self.next.is_some_and(|next| next.holds(request.bytes))
+        request.bytes > self.segment_bytes && !self.next.is_some_and(|next| next.has_room_for(request.bytes))
     }
 
     #[inline]
@@ -293,7 +298,7 @@ impl Spaces {
 impl Space {
     /// Whether the segment could take `bytes` more, once its file has grown.
     #[inline]
-    fn fits(self, bytes: usize) -> bool {
+    fn has_capacity_for(self, bytes: usize) -> bool {
         self.used + bytes <= self.capacity
     }
 
@@ -304,7 +309,7 @@ impl Space {
     }
 
     #[inline]
-    fn holds(self, bytes: usize) -> bool {
+    fn has_room_for(self, bytes: usize) -> bool {
         self.used + bytes <= self.reserved.min(self.capacity)
     }
 }

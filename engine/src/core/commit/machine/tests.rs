@@ -106,3 +106,12 @@ fn a_request_whose_caller_has_left_does_not_hide_the_next_one() {
     );
     assert!(machine.handle(want(SMALL)).wake_upkeep);
 }
+
+#[test]
+fn a_batch_that_waits_for_a_larger_segment_hears_of_a_new_segment_size() {
+    let mut machine = machine(0);
+    let large = Request { bytes: 2 * SEGMENT_BYTES, mark_bytes: 0 };
+    assert_eq!(machine.admission(large), Admission::AfterUpkeep);
+    assert!(machine.handle(Event::Space(SpaceEvent::SegmentBytesChanged(4 * SEGMENT_BYTES))).announce);
+    assert_eq!(machine.admission(large), Admission::EndSegment);
+}
