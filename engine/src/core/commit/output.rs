@@ -183,6 +183,8 @@ impl Output {
             return Err(cut.target.file.failed("write to", error));
         }
         cut.target.file.sync()?;
+        // If another thread's sync has failed meanwhile, the drive may have dropped this commit's writes with it.
+        self.folder.check_running()?;
         self.folder.synced.store(cut.end.position, Release);
         self.publish()
     }

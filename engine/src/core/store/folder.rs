@@ -93,6 +93,25 @@ impl Folder {
         self.vital(self.disk.sync_folder().map_err(|error| Error::io("sync", self.disk.path(), error)))
     }
 
+    /// Renames a file that holds records, if it still has the name `from`.
+    ///
+    /// Without a journal a rename is not atomic, and a power cut can leave the file with neither name. So the
+    /// old name stays until the new one is durable.
+    pub fn rename_safely(&self, from: &str, to: &str) -> Result<()> {
+        if self.length(from)?.is_none() {
+            return Ok(());
+        }
+        // An interrupted attempt may have left that name, and so may a segment that ended without records.
+        self.remove(to)?;
+        let linked =
+            self.disk.link(from, to).map_err(|error| Error::allocating("link", &self.path(from), error));
+        match unless_missing(linked)? {
+            Some(true) => self.sync().and_then(|()| self.remove(from)),
+            Some(false) => self.rename(from, to).map(drop),
+            None => Ok(()),
+        }
+    }
+
     /// Opens the segment that starts at `first_position`. Given a nonce, its file may still be named after that.
     pub fn find_segment(
         &self,

@@ -134,10 +134,14 @@ impl Upkeep {
         self.recorded = self.state.root.clone();
         // A file that stays, or stays too long, costs only its space.
         for retired in std::mem::take(&mut self.retired) {
-            let _ = match retired {
-                Retired::TooLong(file, bytes) => file.shrink(bytes),
-                Retired::Unneeded(name) => self.state.folder.remove(&name),
-            };
+            match retired {
+                // Without a journal, the file on the drive could otherwise still refer to blocks that others reuse.
+                Retired::TooLong(file, bytes) if file.shrink(bytes).is_ok() => {
+                    self.state.folder.vital(file.sync())?
+                }
+                Retired::TooLong(..) => {}
+                Retired::Unneeded(name) => drop(self.state.folder.remove(&name)),
+            }
         }
         self.rename_recorded_segments().map(drop)
     }
@@ -174,9 +178,9 @@ impl Upkeep {
             match self
                 .state
                 .folder
-                .rename(&names::prepared(entry.nonce), &names::segment(entry.first_position))
+                .rename_safely(&names::prepared(entry.nonce), &names::segment(entry.first_position))
             {
-                Ok(_) => named.push(entry),
+                Ok(()) => named.push(entry),
                 Err(Error::NoSpace { .. }) => {}
                 Err(error) => return self.state.folder.vital(Err(error)),
             }

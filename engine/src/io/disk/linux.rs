@@ -232,6 +232,15 @@ impl Disk for LinuxDisk {
         self.folder.with(|folder| Ok(fcntl::renameat(folder, from, folder, to)?))
     }
 
+    fn link(&self, from: &str, to: &str) -> io::Result<bool> {
+        self.folder.with(|folder| match unistd::linkat(folder, from, folder, to, fcntl::AtFlags::empty()) {
+            Err(nix::errno::Errno::EPERM | nix::errno::Errno::EOPNOTSUPP | nix::errno::Errno::ENOSYS) => {
+                Ok(false)
+            }
+            linked => Ok(linked.map(|()| true)?),
+        })
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         self.folder.with(|folder| Ok(unistd::unlinkat(folder, name, UnlinkatFlags::NoRemoveDir)?))
     }

@@ -40,6 +40,10 @@ pub trait Disk: Send + Sync {
     fn note_home(&self, _home: Home) {}
     /// Renames a file, replacing any that has the new name.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Gives a file a second name, which must be free. False if the file system has no hard links.
+    fn link(&self, _from: &str, _to: &str) -> io::Result<bool> {
+        Ok(false)
+    }
     /// Removes a name.
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Makes the folder's creations, renames and removals durable.

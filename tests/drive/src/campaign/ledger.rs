@@ -108,7 +108,12 @@ impl Ledger {
             ensure!(right, "position {position} was read with bytes that were not appended there");
         }
 
-        let bookmark = log.status()?.consumers.first().map(|consumer| consumer.position);
+        // A status reports a failed read as damage, and a cut may come in the middle of this check.
+        let status = log.status()?;
+        if let Some(damage) = status.damage.first() {
+            return Err(Finding::Refused(Error::InvalidArgument(damage.clone())));
+        }
+        let bookmark = status.consumers.first().map(|consumer| consumer.position);
         let allowed = self.committed..=Some(next);
         ensure!(allowed.contains(&bookmark), "the bookmark is at {bookmark:?}, outside {allowed:?}");
 

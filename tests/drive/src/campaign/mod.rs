@@ -7,6 +7,7 @@ mod ledger;
 mod workload;
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -90,7 +91,11 @@ impl Campaign {
                 Finding::Wrong(what) => what,
             };
             let story = run.story[run.story.len().saturating_sub(10)..].join(", ");
-            format!("{self:?}, after {} cuts: {what}\nthe last steps: {story}", run.tally.cuts)
+            let files = [run.path(), run.drive.path().join("lost+found")].map(|folder| describe(&folder));
+            format!(
+                "{self:?}, after {} cuts: {what}\nthe last steps: {story}\nthe log's files, and those that fsck found: {files:?}",
+                run.tally.cuts
+            )
         })?;
         Ok(run.tally)
     }
@@ -163,11 +168,10 @@ impl Run {
         self.power_cycle()
     }
 
-    /// No trim runs meanwhile: the drive would drop its writes too, and tell only the appender.
     fn fail_a_flush_under_appends(&mut self) -> Checked {
         self.story.push("failed flush under appends");
         let log = self.open(Mode::Append)?;
-        self.drive.fail_flush_after(self.rng.u32(..30));
+        self.drive.fail_flushes_after(self.rng.u32(..30));
         let errors =
             Workload { log: &log, ledger: &self.ledger, batches: 500, trims: false }.run(&mut self.rng);
         if errors.is_empty() {
@@ -183,7 +187,7 @@ impl Run {
 
     fn fail_a_flush_in_recovery_or_trim(&mut self) -> Checked {
         self.story.push("failed flush in recovery or trim");
-        self.drive.fail_flush_after(self.rng.u32(..14));
+        self.drive.fail_flushes_after(self.rng.u32(..14));
         let outcome = self.open(Mode::Append).and_then(|log| {
             Workload { log: &log, ledger: &self.ledger, batches: 0, trims: true }.trim(&mut self.rng)?;
             Ok(log.close()?)
@@ -199,6 +203,7 @@ impl Run {
     /// file system down does a cut come first.
     fn after_failed_flush(&mut self) -> Checked {
         self.tally.failed_flushes += 1;
+        self.drive.cancel_flush_failure();
         match fs::write(self.drive.path().join("probe"), b"alive") {
             Ok(()) => Ok(()),
             Err(_) => self.power_cycle(),
@@ -271,6 +276,14 @@ fn remove(folder: &Path, folders_too: bool) -> io::Result<()> {
         if path.is_dir() { remove(&path, folders_too) } else { fs::remove_file(path) }?;
     }
     if folders_too { fs::remove_dir(folder) } else { Ok(()) }
+}
+
+fn describe(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let files = entries.filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?)));
+    files
+        .map(|(name, file)| format!("{} (inode {}, {} bytes)", name.display(), file.ino(), file.len()))
+        .collect()
 }
 
 fn broken_rig(error: io::Error) -> Finding {

@@ -29,6 +29,8 @@ pub struct Behaviour {
     pub max_write_delay: Duration,
     pub requests_until_cut: Option<u32>,
     pub flushes_until_failure: Option<u32>,
+    /// Every flush after the one that fails is to fail too.
+    pub keeps_failing: bool,
 }
 
 /// The drive's answer to a request that it did not carry out.
@@ -103,8 +105,9 @@ impl Medium {
         self.check_power(life)?;
         self.count_request(life)?;
         let covered = self.cache.partition_point(|write| write.number < completed_writes);
-        if is_due(&mut self.behaviour.flushes_until_failure) {
-            if self.spec.file_system.has_journal() {
+        let is_failing = self.behaviour.keeps_failing && self.behaviour.flushes_until_failure.is_none();
+        if is_due(&mut self.behaviour.flushes_until_failure) || is_failing {
+            if self.drops_writes_of_failed_flush() {
                 self.cache.drain(..covered);
             }
             return Err(Failed);
@@ -113,6 +116,10 @@ impl Medium {
             self.persist(covered);
         }
         Ok(())
+    }
+
+    pub fn drops_writes_of_failed_flush(&self) -> bool {
+        self.spec.file_system.has_journal()
     }
 
     pub fn cut(&mut self) {
@@ -129,6 +136,7 @@ impl Medium {
         self.readable = self.durable.clone();
         self.life += 1;
         (self.behaviour.requests_until_cut, self.behaviour.flushes_until_failure) = (None, None);
+        self.behaviour.keeps_failing = false;
     }
 
     pub fn note_format(&mut self) {

@@ -147,9 +147,21 @@ impl Drive {
         self.medium().behaviour.flushes_until_failure = Some(flushes);
     }
 
-    /// Withdraws [`Drive::fail_flush_after`]. False if that flush has failed already.
+    /// Like [`Drive::fail_flush_after`], for a program that syncs on several threads.
+    ///
+    /// A failed flush drops the writes of all threads and tells only one. No program could be safe if another
+    /// thread's flush then succeeded, so where writes are dropped, flushes keep failing until that is cancelled.
+    pub fn fail_flushes_after(&self, flushes: u32) {
+        let mut medium = self.medium();
+        medium.behaviour.flushes_until_failure = Some(flushes);
+        medium.behaviour.keeps_failing = medium.drops_writes_of_failed_flush();
+    }
+
+    /// Lets all further flushes succeed. False if one has failed already.
     pub fn cancel_flush_failure(&self) -> bool {
-        self.medium().behaviour.flushes_until_failure.take().is_some()
+        let mut medium = self.medium();
+        medium.behaviour.keeps_failing = false;
+        medium.behaviour.flushes_until_failure.take().is_some()
     }
 
     /// Takes every free block, and returns the file to remove to get them back.

@@ -78,14 +78,16 @@ impl World {
     }
 
     /// Where the file that holds `position` starts. A trim passes a segment that is not named yet only if the
-    /// root has recorded it, so then there are several answers.
+    /// root has recorded it, and a queued batch may have started one that has no commit yet. So there can be
+    /// several answers.
     fn segment_starts(&self, position: u64) -> Vec<u64> {
         let names = self.machine.file_names();
         let named = names.iter().filter_map(|name| name.strip_suffix(".flog")?.parse().ok());
         let named = named.filter(|&start| start <= position).max().unwrap_or(0);
         let prepared = names.iter().filter(|name| name.starts_with("firmlog.next."));
         let unnamed = prepared.flat_map(|name| starts_in_slots(&self.machine.file(name).unwrap_or_default()));
-        unnamed.filter(|start| (named..=position).contains(start)).chain([named]).collect()
+        let others = unnamed.chain(self.model.queued_starts());
+        others.filter(|start| (named..=position).contains(start)).chain([named]).collect()
     }
 }
 

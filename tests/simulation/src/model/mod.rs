@@ -75,6 +75,11 @@ impl Model {
         self.end_after(self.durable)
     }
 
+    /// Where the batches start that are not known to be durable.
+    pub fn queued_starts(&self) -> impl Iterator<Item = u64> {
+        self.batches[self.durable..].iter().map(|batch| batch.first)
+    }
+
     pub fn submitted_mark(&self, source: &str) -> Option<u64> {
         self.mark_after(self.batches.len(), source)
     }
