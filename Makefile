@@ -7,10 +7,15 @@ ARCHIVE ?= yes
 
 .PHONY: test lint demo bench install header bench-c
 
+# Most tests wait for the drive, so Python's run beside Rust's, and print their report afterwards.
 test:
 	scripts/install-test-tools
-	cargo test --workspace --locked --no-fail-fast
-	$(MAKE) test-python
+	cargo test --workspace --locked --no-run
+	scripts/python-env dev
+	$(MAKE) test-python > "$(TARGET)/test-python.log" 2>&1 & python=$$!; \
+	cargo test --workspace --locked --no-fail-fast; rust=$$?; \
+	wait $$python; python=$$?; \
+	cat "$(TARGET)/test-python.log"; test $$rust = 0 && test $$python = 0
 
 lint:
 	cargo fmt --all --check

@@ -91,8 +91,8 @@ def test_sync_raises_a_refusal_that_comes_after_the_cancellation(log, drive):
     async def main():
         drive.stall(log)
         drive.fill_queue(log)
-        # More than are kept without a sweep.
-        calls = [conflicting(log), *(log.append_async(b"") for _ in range(200))]
+        # The conflict has to wait its turn, and more follow than are kept without a sweep.
+        calls = [log.append_async(b""), conflicting(log), *(log.append_async(b"") for _ in range(199))]
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*calls), 0.05)
 
@@ -100,7 +100,7 @@ def test_sync_raises_a_refusal_that_comes_after_the_cancellation(log, drive):
     drive.resume()
     with pytest.raises(firmlog.ConflictError) as raised:
         log.sync()
-    assert (raised.value.stored, log.next_position()) == (4, 204)
+    assert (raised.value.stored, log.next_position()) == (5, 204)
     log.close()
 
 

@@ -99,6 +99,8 @@ def test_exit_commits_an_append_whose_loop_is_gone(log, drive):
     script = """
         import asyncio, sys, threading, firmlog, support
         log, drive = firmlog.open(sys.argv[1]), support.Drive()
+        log.append(b"makes the segment grow before syncs stall")
+        support.eventually_idle(drive)
         async def main():
             drive.stall(log)
             asyncio.create_task(log.append_async(bytes(8 << 20)))

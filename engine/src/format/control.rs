@@ -21,7 +21,7 @@ pub struct Areas {
 
 const HALF_BYTES: usize = 320 << 10;
 pub const SETTINGS_BYTES: usize = 188 << 10;
-/// The length of a new control file, and where the pages of marks start.
+/// Where the pages of marks start.
 pub const FIXED_BYTES: usize = 2 * HALF_BYTES;
 
 pub const SETTINGS_MAGIC: &Magic = b"firmlogC";

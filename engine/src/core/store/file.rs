@@ -110,6 +110,17 @@ impl LogFile {
         self.file.allocate(bytes).map_err(|error| Error::allocating("reserve space for", &self.path, error))
     }
 
+    /// Writes zeros to reserved blocks, so that later writes to them leave the file's map of blocks as it is.
+    /// Without a journal, a power cut while that map changes can take the whole file.
+    pub fn write_zeros(&self, bytes: std::ops::Range<u64>) -> Result<()> {
+        const PIECE_BYTES: usize = 2 << 20;
+        let zeros = Buffer::new(PIECE_BYTES).map_err(|error| self.failed("get memory for", error))?;
+        let mut offsets = bytes.clone().step_by(PIECE_BYTES);
+        offsets.try_for_each(|offset| {
+            self.write_new(&zeros[..PIECE_BYTES.min((bytes.end - offset) as usize)], offset)
+        })
+    }
+
     /// Gives back the space after `bytes`. On a full disk even that can fail, at no loss.
     pub fn shrink(&self, bytes: u64) -> Result<()> {
         if self.metadata()?.bytes <= bytes {

@@ -13,7 +13,7 @@ use crate::format::marks::{self, Marks, PageRun};
 use crate::format::root::{Prepared, Root, StoredMarks};
 use crate::format::settings::Settings;
 use crate::format::{control, names};
-use crate::io::disk::{Access, Buffer, Caching, Disk, Lock};
+use crate::io::disk::{Access, Caching, Disk, Lock};
 use crate::{Error, LogId, Options, Result};
 
 /// A quiet log reserves no more than this for a segment's frames.
@@ -133,9 +133,9 @@ fn find(disk: &dyn Disk, name: &str) -> Result<Option<LogFile>> {
 
 fn fill_and_name(disk: &dyn Disk, file: &LogFile, new: &NewLog) -> Result<()> {
     // Every block is written now, so that no later change of it needs free space.
-    let zeros = Buffer::new(control::FIXED_BYTES).map_err(|error| file.failed("get memory for", error))?;
-    file.allocate(control::FIXED_BYTES as u64)?;
-    file.write_new(&zeros, 0)?;
+    let bytes = marks::file_bytes_for(super::marks::ROOM_PAGES);
+    file.allocate(bytes)?;
+    file.write_zeros(0..bytes)?;
     write_root(disk, file, new.settings.log_id, &mut new.root.clone(), &new.marks)?;
     let mut settings = Vec::new();
     new.settings.encode(&mut settings);

@@ -6,13 +6,13 @@
 use super::Upkeep;
 use crate::core::store::control::Update;
 use crate::core::store::mark_pages::{self, Health};
-use crate::format::control_v1;
 use crate::format::marks::{self, FULL_PAGE_BYTES, Marks, PageRun};
 use crate::format::root::StoredMarks;
+use crate::format::{BLOCK_BYTES, control_v1};
 use crate::{Error, Result, limits};
 
 /// The writer keeps this many free pages behind the run, so that a segment can be sealed on a full disk.
-const ROOM_PAGES: u32 = 32;
+pub(super) const ROOM_PAGES: u32 = 32;
 /// Changes are stored in up to this many parts, each of which may end with a page that is nearly empty.
 const PARTS: u32 = 4;
 /// How many bytes of changes the free pages are sure to hold.
@@ -115,7 +115,12 @@ impl Upkeep {
         }
         let (file, before) = (&self.state.file, self.state.file.metadata()?.bytes);
         // A failed attempt may have kept all that the disk had left.
-        file.allocate(marks::file_bytes_for(pages)).or_else(|error| file.shrink(before).and(Err(error)))?;
+        let bytes = marks::file_bytes_for(pages);
+        file.allocate(bytes).or_else(|error| file.shrink(before).and(Err(error)))?;
+        match file.write_zeros(before.next_multiple_of(BLOCK_BYTES as u64)..bytes) {
+            Err(error @ Error::NoSpace { .. }) => return file.shrink(before).and(Err(error)),
+            written => self.state.folder.vital(written)?,
+        }
         // After a crash, recovery counts on this space.
         self.state.folder.vital(file.sync())
     }

@@ -3,6 +3,7 @@
 //! Space is reserved before a batch gets its positions, which is why "no space" can mean "not written".
 
 use super::Upkeep;
+use super::create::LEAST_RESERVED_BYTES;
 use crate::core::segment::slots;
 use crate::core::store::file::LogFile;
 use crate::format::commit::FRAMES_START;
@@ -72,6 +73,11 @@ pub fn make_file(disk: &dyn Disk, log_id: LogId, reservation: Reservation) -> Re
             SegmentFile::adopt(LogFile::open(disk, &name, Access::Create, Caching::Direct)?, nonce)?;
         file.written = file.reserved.max(FRAMES_START);
         file.reserve(reservation)?;
+        // Commits write their own zeros ahead only beyond this.
+        let zeros_end =
+            file.reserved.min((FRAMES_START + LEAST_RESERVED_BYTES + 1).block_end()).max(file.written);
+        file.file.write_zeros(file.written.0..zeros_end.0)?;
+        file.written = zeros_end;
         Ok(file)
     };
     // On a full disk, whatever the file got of the space is needed elsewhere.
