@@ -58,7 +58,12 @@ impl World {
             return Some((Trim::new().before(position), position));
         }
         // Unlike `next_position`, a trim first recovers an abandoned log. So does `earliest_position`.
-        let end = self.ask(handle, RECOVERY_STEPS, |log| log.earliest_position().and(log.next_position()))?;
+        // On the writer's handle it also finishes a roll, which without threads commits what is queued.
+        let is_writer = handle.mode == Mode::Append;
+        let end = self.ask(handle, RECOVERY_STEPS, |log| {
+            if is_writer { log.await_upkeep() } else { Ok(()) }?;
+            log.earliest_position().and(log.next_position())
+        })?;
         self.model.saw_end(end);
         Some(match self.rng.u8(..3) {
             0 => {
