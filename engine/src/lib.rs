@@ -26,6 +26,7 @@ pub mod objects;
 mod options;
 mod policy;
 mod progress;
+mod stats;
 mod status;
 
 mod format;
@@ -63,6 +64,7 @@ pub use services::retention::trim::{LimitedBy, Trim, TrimReport};
 pub use services::scrub::ScrubReport;
 pub use services::scrub::repair::RepairReport;
 pub use services::status::check::{Check, MaxLag};
+pub use stats::{Histogram, Stats};
 pub use status::archive::{ArchiveStatus, FormerArchive, Origin};
 pub use status::retention::{KeptBecause, RetentionStatus};
 pub use status::{ConsumerStatus, IoStatus, Lag, LogId, Status};

@@ -8,6 +8,7 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::os::fd::BorrowedFd;
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -31,7 +32,7 @@ use crate::services::retention::{keeper, pass, trim};
 use crate::services::scrub;
 use crate::{
     Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Progress, Reader,
-    RepairReport, Result, Retention, ScrubReport, Status, Trim, TrimReport, batch,
+    RepairReport, Result, Retention, ScrubReport, Stats, Status, Trim, TrimReport, batch,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -291,7 +292,15 @@ impl Log {
     /// What the log holds, who writes to it and how.
     pub fn status(&self) -> Result<Status> {
         self.views.folder.check_open()?;
-        self.views.status(self.io, self.writer.as_ref().map_or(0, |writer| writer.commits()))
+        self.views.status(self.io, self.writer.as_ref().map_or(0, |writer| writer.stats().commits))
+    }
+
+    /// What this handle has done since it was opened. It makes no system call, and works after a close too.
+    pub fn stats(&self) -> Result<Stats> {
+        let folder = &self.views.folder;
+        folder.owner.check()?;
+        let stats = self.writer.as_ref().map_or_else(Stats::default, |writer| writer.stats());
+        Ok(Stats { background_failures: folder.background_failures.load(Relaxed), ..stats })
     }
 
     /// Commits what was submitted, lets go of the log, and ends every wait on this handle.

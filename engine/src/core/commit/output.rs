@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::encode::encoder::Encoder;
 use super::encode::stage::{Backlog, Sink};
@@ -152,8 +152,9 @@ impl Output {
         }
     }
 
-    /// Writes the commit's blocks and its slot in one submission, syncs, and tells the readers.
-    pub fn commit(&mut self, cut: &Cut) -> Result<()> {
+    /// Writes the commit's blocks and its slot in one submission, syncs, and tells the readers. Returns how long
+    /// the sync took.
+    pub fn commit(&mut self, cut: &Cut) -> Result<Duration> {
         let zeros = self.zeros.take_if(|_| !cut.zeros.is_empty());
         let zeros = zeros.map(|buffer| Write {
             buffer,
@@ -182,11 +183,13 @@ impl Output {
         if let Some(error) = self.failure.take() {
             return Err(cut.target.file.failed("write to", error));
         }
+        let started = Instant::now();
         cut.target.file.sync()?;
+        let sync_time = started.elapsed();
         // If another thread's sync has failed meanwhile, the drive may have dropped this commit's writes with it.
         self.folder.check_running()?;
         self.folder.synced.store(cut.end.position, Release);
-        self.publish()
+        self.publish().map(|()| sync_time)
     }
 
     fn publish(&mut self) -> Result<()> {

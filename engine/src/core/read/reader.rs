@@ -9,6 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::download::Download;
+use super::load::Abandoned;
 use super::view::View;
 use super::views::Views;
 use crate::core::segment::cursor::Cursor;
@@ -51,6 +52,7 @@ pub struct Reader {
     trimmed: Option<Box<dyn TrimmedRecords>>,
     download: Option<Download>,
     pub(super) fetch_while_waiting: Fetch,
+    abandoned: Abandoned,
     position: u64,
     end: u64,
     /// Where the view ends or has its next gap. Up to there, nothing needs a new view.
@@ -100,6 +102,7 @@ impl Reader {
             trimmed: None,
             download: None,
             fetch_while_waiting: Fetch::Blocking,
+            abandoned: Abandoned::Recover,
             position,
             end: u64::MAX,
             limit: 0,
@@ -150,8 +153,9 @@ impl Reader {
         loop {
             match deadline.limit(|| self.poll()) {
                 Ok(Some(ready)) => return Ok(ready),
-                // Another process is recovering the log, and has taken too long.
-                Ok(None) | Err(Error::Timeout) => {}
+                Ok(None) => {}
+                // A recovery takes longer than the caller will wait.
+                Err(Error::Timeout) => return Ok(self.poll_without_recovery()?.unwrap_or(false)),
                 Err(error) => return Err(error),
             }
             if deadline.has_passed() {
@@ -230,6 +234,14 @@ impl Reader {
             return Ok(Some(ready));
         }
         self.views.folder.check_running().map(|()| None)
+    }
+
+    /// Like `poll`, among the records that are known to be durable without a recovery.
+    fn poll_without_recovery(&mut self) -> Result<Option<bool>> {
+        self.abandoned = Abandoned::Poll;
+        let polled = self.poll();
+        self.abandoned = Abandoned::Recover;
+        polled
     }
 
     /// Takes the record that `advance` has made ready. At a gap, the reader moves only if it `passes_gap`.
@@ -362,7 +374,7 @@ impl Reader {
     }
 
     fn advance_in_log(&mut self) -> Result<bool> {
-        self.view = self.views.view()?;
+        self.view = self.views.view_with(self.abandoned)?;
         let gap = self.view.settings().gaps.next_from(self.position);
         self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view.next_position);
         if self.position >= self.view.next_position {

@@ -24,6 +24,8 @@ pub struct Folder {
     pub acknowledged: AtomicU64,
     /// Like `acknowledged`, but it moves before any reader is told.
     pub synced: AtomicU64,
+    /// How often this handle's background work has failed.
+    pub background_failures: AtomicU64,
     /// The control file, open for reading.
     pub control: LogFile,
     is_format_2: AtomicBool,
@@ -45,6 +47,7 @@ impl Folder {
             owner: Process::current(),
             live: LiveState::default(),
             acknowledged: AtomicU64::new(0),
+            background_failures: AtomicU64::new(0),
             failure: OnceLock::new(),
             closed: AtomicBool::new(false),
             sleepers: AtomicUsize::new(0),
@@ -200,6 +203,11 @@ impl Folder {
     #[inline]
     pub fn failure(&self) -> Option<&Arc<Error>> {
         self.failure.get()
+    }
+
+    /// Work that was cut short because the handle is closing has not failed.
+    pub fn note_background_failure(&self, error: &Error) {
+        self.background_failures.fetch_add(u64::from(!matches!(error, Error::Closed)), SeqCst);
     }
 
     pub fn close(&self) {

@@ -291,7 +291,8 @@ impl Archiver {
             _ => return left,
         };
         let started = Instant::now();
-        schedule.retry = match self.fold(care, &mut |_| Ok(())) {
+        let folded = self.fold(care, &mut |_| Ok(()));
+        schedule.retry = match folded.inspect_err(|error| self.link.folder.note_background_failure(error)) {
             Ok(_) => {
                 schedule.request = request;
                 schedule.routine = if care == Care::Routine { Some(started) } else { schedule.routine };

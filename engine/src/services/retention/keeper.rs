@@ -48,7 +48,7 @@ pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
         _ => return Ok(pass_ns.into_iter().chain(roll_ns).min().map(|due_ns| between(now_ns, due_ns))),
     };
     writer.let_go_if_stopped();
-    done.map(|()| Some(Duration::ZERO))
+    done.inspect_err(|error| views.folder.note_background_failure(error)).map(|()| Some(Duration::ZERO))
 }
 
 fn keep(views: &Views, writer: &Writer) {

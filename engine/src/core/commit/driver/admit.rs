@@ -11,6 +11,7 @@ use crate::core::commit::machine::{Admission, Event, Life, Phase, Request, Space
 use crate::core::commit::marks::Verdict;
 use crate::core::commit::opening::start_segment;
 use crate::format::marks::{Mark, Marks};
+use crate::io::sync::Instant;
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::{Batch, Error, Result, limits};
 
@@ -95,18 +96,28 @@ impl Writer {
         request: Request,
         patience: Patience,
     ) -> Result<Guard<'a>> {
-        let first_job = state.jobs_begun;
+        let (first_job, mut waiting_since) = (state.jobs_begun, None);
         loop {
             self.folder.check_running()?;
             if state.machine.life != Life::Running {
                 return Err(Error::Closed);
             }
-            let admission = match self.check_conditions(&mut state, batch)? {
+            let verdict = self.check_conditions(&mut state, batch)?;
+            let admission = match verdict {
                 Verdict::Hold => state.machine.admission(request),
                 Verdict::Undecided => Admission::AfterCommit,
             };
+            if let (Verdict::Hold, Admission::AfterCommit | Admission::AfterUpkeep, None) =
+                (verdict, admission, waiting_since)
+            {
+                (state.stats.waits_for_room, waiting_since) =
+                    (state.stats.waits_for_room + 1, Some(Instant::now()));
+            }
             match admission {
-                Admission::Granted => return Ok(state),
+                Admission::Granted => {
+                    waiting_since.into_iter().for_each(|since| state.stats.wait_time.record(since.elapsed()));
+                    return Ok(state);
+                }
                 Admission::EndSegment => state.handle_space(SpaceEvent::EndWanted),
                 Admission::StartSegment => self.start_segment(&mut state)?,
                 Admission::AfterCommit if patience == Patience::None => return Err(Error::Again),
@@ -161,6 +172,7 @@ impl Writer {
         state.end_offset = encoder.end_offset();
         state.changes.push(Change::Started(encoder.segment()));
         (state.encoder, state.file, state.next) = (Some(encoder.into()), Some(file), None);
+        state.stats.rolls += 1;
         state.handle_space(SpaceEvent::Started);
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::crowd::{GATHER_PATIENCE, POLL_LIMIT, POLL_OVERRUN};
 use super::state::{Guard, State};
 use super::{Ticket, Writer};
 use crate::core::commit::machine::{Event, Phase, SpaceEvent};
-use crate::core::commit::output::{Output, Stream, Target};
+use crate::core::commit::output::{Cut, Output, Stream, Target};
 use crate::core::store::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED};
 use crate::io::sync::{Bell, Instant, yield_now};
 use crate::io::wait::{Deadline, check_interrupt};
@@ -199,21 +199,19 @@ impl Writer {
 
         let started = Instant::now();
         // The committer checks the files while commits go on, so that is due here only after a pause.
-        let durable = cut.map(|(cut, _)| cut).filter(|cut| {
-            self.folder
-                .check_presence_after(LONGEST_UNCHECKED)
-                .and_then(|()| self.folder.vital(output.commit(cut)))
-                .is_ok()
+        let durable = cut.and_then(|(cut, _)| {
+            self.folder.check_presence_after(LONGEST_UNCHECKED).ok()?;
+            Some((self.folder.vital(output.commit(&cut)).ok()?, cut))
         });
         let took = started.elapsed();
 
         let mut state = self.lock();
-        if let Some(cut) = &durable {
+        if let Some((sync_time, cut)) = &durable {
             self.folder.acknowledged.store(cut.end.position, Release);
             let callers = callers + state.machine.open_callers;
             state.crowd.note_commit(started, took, callers);
             state.backlog.recycle(&mut output.spent, cut.bytes);
-            state.commits += u64::from(bytes > 0);
+            count_commit(&mut state, cut, took, *sync_time);
             (state.end, state.end_offset) = (cut.end, cut.end_offset);
             state.marks.note_durable(number);
             if state.marks.is_due_for_storing() {
@@ -234,5 +232,17 @@ impl Writer {
             self.lock().crowd.note_overrun();
         }
         bell.rings() != rings
+    }
+}
+
+fn count_commit(state: &mut State, cut: &Cut, commit_time: Duration, sync_time: Duration) {
+    let State { stats, end, .. } = state;
+    stats.syncs += 1;
+    stats.sync_time.record(sync_time);
+    if cut.bytes > 0 {
+        stats.commits += 1;
+        stats.records += cut.end.position - end.position;
+        stats.record_bytes += cut.end.record_bytes - end.record_bytes;
+        stats.commit_time.record(commit_time);
     }
 }

@@ -28,7 +28,7 @@ use crate::core::store::presence::CHECK_INTERVAL;
 use crate::io::disk::Queue;
 use crate::io::listeners::{Listeners, Signal};
 use crate::io::sync::{AtomicU64, AtomicUsize, Bell, JoinHandle, Mutex, is_scheduled, spawn};
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Result, Stats};
 
 pub struct Writer {
     folder: Arc<Folder>,
@@ -100,8 +100,8 @@ impl Writer {
         drop(self.run_job(self.lock()));
     }
 
-    pub fn commits(&self) -> u64 {
-        self.lock().commits
+    pub fn stats(&self) -> Stats {
+        self.lock().stats.clone()
     }
 
     /// One past the last durable record. `None` if only a view can tell: while a commit is being announced to

@@ -23,7 +23,7 @@ use crate::format::commit::{Commit, FRAMES_START, Identity};
 use crate::format::marks::Marks;
 use crate::format::{LogPoint, Offset};
 use crate::io::sync::{Bell, MutexGuard};
-use crate::{Error, LogId, Result};
+use crate::{Error, LogId, Result, Stats};
 
 pub struct State {
     pub machine: Machine,
@@ -44,7 +44,7 @@ pub struct State {
     pub refusal: Option<Refusal>,
     pub jobs_begun: u64,
     pub roots_recorded: u64,
-    pub commits: u64,
+    pub stats: Stats,
     pub crowd: Crowd,
     pub threads: Threads,
     /// The committer wakes for nothing but its bell.
@@ -136,7 +136,7 @@ impl State {
             refusal: None,
             jobs_begun: 0,
             roots_recorded: 0,
-            commits: 0,
+            stats: Stats::default(),
             crowd: Crowd::new(sync_time),
             threads: Threads::Manual,
             is_committer_asleep: false,

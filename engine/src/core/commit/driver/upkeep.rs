@@ -10,6 +10,7 @@ use crate::core::upkeep::prepare::{Reservation, SegmentFile};
 use crate::format::commit::{FRAMES_START, Identity};
 use crate::format::marks::Marks;
 use crate::format::names;
+use crate::io::sync::Instant;
 use crate::{Error, Result};
 
 /// What a job takes out of the state, and brings back.
@@ -102,10 +103,16 @@ impl Writer {
         drop(state);
 
         let stored_bytes = work.changes.iter().map(Change::mark_bytes).sum::<usize>();
+        let has_roll = work.changes.iter().any(|change| matches!(change, Change::Started(_)));
+        let started = Instant::now();
         let refusal = work.run(&mut upkeep, number == 0).err();
+        refusal.iter().for_each(|error| self.folder.note_background_failure(error));
         let marks_room_bytes = upkeep.marks_room_bytes().unwrap_or(0);
 
         let mut state = self.lock();
+        if has_roll {
+            state.stats.roll_time.record(started.elapsed());
+        }
         state.marks.handed_over_bytes -= stored_bytes;
         let (mark_bytes, is_refused) = (state.marks.unstored_bytes(), refusal.is_some());
         let mut outcome = JobOutcome { marks_room_bytes, mark_bytes, is_refused, ..JobOutcome::default() };
