@@ -9,7 +9,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use super::descriptor::with_standard_taken;
 use super::lock;
@@ -44,6 +44,20 @@ impl Process {
     #[inline]
     pub fn check(self) -> Result<()> {
         if self.is_current() { Ok(()) } else { Err(Error::Forked) }
+    }
+}
+
+/// A value of which a forked child gets its own, because the threads that used its parent's are gone.
+pub struct PerProcess<T>([OnceLock<T>; 8]);
+
+impl<T: Default> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self([const { OnceLock::new() }; 8])
+    }
+
+    /// `None` after eight forks in a row without an `exec`.
+    pub fn get(&self) -> Option<&T> {
+        Some(self.0.get(Process::current().0 as usize)?.get_or_init(T::default))
     }
 }
 

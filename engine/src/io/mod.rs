@@ -9,6 +9,7 @@ pub mod listeners;
 pub mod process;
 #[cfg(feature = "simulation")]
 pub mod scheduled;
+pub mod sentry;
 pub mod stat;
 pub mod sync;
 pub mod thread;

@@ -122,10 +122,6 @@ impl<T> Mutex<T> {
     }
 }
 
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Drop for Waiters {
     #[inline]
     fn drop(&mut self) {

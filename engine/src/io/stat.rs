@@ -12,6 +12,7 @@ const BASIC_FIELDS: u32 = 0x7ff;
 const BIRTH_TIME: u32 = 0x800;
 const DIRECT_ALIGNMENT: u32 = 0x2000;
 
+#[derive(Clone, Copy)]
 pub struct Stat {
     pub inode: u64,
     pub bytes: u64,

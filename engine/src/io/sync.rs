@@ -14,7 +14,6 @@ mod plain {
     pub use std::time::Instant;
 
     pub use crate::io::futex::Bell;
-    pub use crate::io::lock;
     pub use crate::io::thread::{cores, join, spawn};
 
     pub type JoinHandle = std::thread::JoinHandle<()>;

@@ -10,7 +10,6 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::core::commit::{self, Patience, Writer};
@@ -23,12 +22,13 @@ use crate::format::bookmark::Kind;
 use crate::format::names;
 use crate::io::disk::linux::LinuxDisk;
 use crate::io::disk::{Access, Disk};
+use crate::io::lock;
 use crate::io::wait::Deadline;
-use crate::io::{lock, thread};
 use crate::services::archive::archiver::Archiver;
 use crate::services::archive::link::Link;
 use crate::services::consumers::{self, BookmarkHandle};
-use crate::services::retention::{keeper, pass, trim};
+use crate::services::retention::keeper::Keeper;
+use crate::services::retention::{pass, trim};
 use crate::services::scrub;
 use crate::{
     Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Progress, Reader,
@@ -49,8 +49,8 @@ pub struct Log {
     link: Arc<Link>,
     writer: Option<Arc<Writer>>,
     archiver: Arc<Archiver>,
-    /// The thread that runs retention. Locked while closing, so that a second closer returns only when the log is closed.
-    keeper: Mutex<Option<JoinHandle<()>>>,
+    /// What runs retention. Locked while closing, so that a second closer returns only when the log is closed.
+    keeper: Mutex<Option<Arc<Keeper>>>,
 }
 
 impl Log {
@@ -90,8 +90,8 @@ impl Log {
         if appends {
             log.writing(|| consumers::opening::bring_into_line(&log.views, options.lock_timeout))?;
         }
-        log.writer.iter().for_each(Writer::start_threads);
-        log.keeper = Mutex::new(log.writer.as_ref().and_then(|writer| keeper::start(&log.views, writer)));
+        log.writer.iter().for_each(|writer| writer.start_threads());
+        log.keeper = Mutex::new(log.writer.as_ref().map(|writer| Keeper::start(&log.views, writer)));
         Ok(log)
     }
 
@@ -317,7 +317,7 @@ impl Log {
         let keeping = keeper.take();
         // After a stop that thread writes nothing, but it may be in a waker that waits to close too.
         let keeper = folder.failure().is_none().then_some(keeper);
-        keeping.into_iter().for_each(thread::join);
+        keeping.into_iter().for_each(|keeper| keeper.dismiss());
         drop(keeper);
         self.writer.iter().for_each(|writer| writer.dismiss());
         self.views.watcher.join();
@@ -332,8 +332,14 @@ impl Log {
         let writer = self.writer()?;
         writer.step();
         // As in the thread, a failed pass shows in the status.
-        let _ = keeper::step(&self.views, writer);
+        let _ = crate::services::retention::keeper::step(&self.views, writer);
         Ok(())
+    }
+
+    /// Lets an idle writer doze now, and says whether it does.
+    #[cfg(feature = "simulation")]
+    pub fn doze(&self) -> Result<bool> {
+        Ok(self.writer()?.doze(Duration::ZERO, std::task::Waker::noop().clone()).is_ok())
     }
 
     /// Waits until the segments that have started are recorded and named, for a test that looks at the files.

@@ -12,6 +12,7 @@ mod marks;
 mod model;
 mod opening;
 mod reading;
+mod stats;
 mod submitting;
 mod tickets;
 mod times;

@@ -3,6 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
+use firmlog::disk::{self, Access, Caching, Lock};
 use firmlog::{Batch, Error, Mode, Trim};
 use firmlog_tests::{PATIENCE, assert_fails, assert_holds, each_backend, fill, payload, role};
 use nix::sys::signal::{Signal, raise};
@@ -114,5 +115,32 @@ fn a_handle_that_was_open_during_the_kill_keeps_up() {
             assert_eq!(log.status().unwrap().writer_pid, None);
             log.trim(Trim::new().max_records(1).exact(true)).unwrap();
         }
+    });
+}
+
+#[test]
+fn a_reader_gets_the_durable_records_while_a_recovery_outlasts_its_timeout() {
+    let writer = role("writer", |site, parent| {
+        let log = site.writer();
+        parent.say("open");
+        parent.expect("append");
+        fill(&log, 10, 1, 100);
+        raise(Signal::SIGKILL).unwrap();
+    });
+    each_backend(|site| {
+        let mut writer = writer.start(site);
+        writer.expect("open");
+        let log = site.open(Mode::Read);
+        let mut reader = log.read(None).unwrap();
+        writer.say("append");
+        writer.wait();
+        let recovery =
+            disk::real(&site.path).unwrap().open("firmlog.lock", Access::Locks, Caching::Cached).unwrap();
+        assert!(recovery.try_lock(Lock::Root).unwrap());
+        for position in 0..10 {
+            assert!(reader.wait(Some(Duration::ZERO)).unwrap(), "{position}");
+            assert_eq!(reader.next_record().unwrap().unwrap().position, position);
+        }
+        assert!(!reader.wait(Some(Duration::ZERO)).unwrap());
     });
 }

@@ -1,6 +1,7 @@
 //! What only several processes can show: locks, kills, forks, other users, and a host's resources.
 
 mod crashing;
+mod dozing;
 mod forking;
 mod good_guest;
 mod large_logs;

@@ -90,6 +90,19 @@ fn an_idle_writer_whose_files_are_gone_acknowledges_nothing_more() {
 }
 
 #[test]
+fn a_dozing_writer_whose_files_are_gone_acknowledges_nothing_more() {
+    each_mishap(&[&FOR_EVERY_HANDLE[..], &FOR_THE_WRITER].concat(), |site, (word, mishap)| {
+        let log = site.writer();
+        fill(&log, 10, 1, 100);
+        crate::dozing::make_doze(&log);
+        mishap(site);
+        thread::sleep(A_SECOND);
+        assert_names(log.append(b"lost"), word);
+        assert_fails!(log.append(b"lost"), Error::Stopped { .. });
+    });
+}
+
+#[test]
 fn a_busy_writer_whose_files_are_gone_stops() {
     each_mishap(&FOR_EVERY_HANDLE[1..], |site, (word, mishap)| {
         let log = site.writer();

@@ -18,12 +18,12 @@ fn threads(pid: u32) -> Vec<PathBuf> {
     list(format!("/proc/{pid}/task")).into_iter().filter(is_own).collect()
 }
 
-fn descriptors_and_threads() -> (usize, usize) {
+pub fn descriptors_and_threads() -> (usize, usize) {
     (list("/proc/self/fd".into()).len(), threads(std::process::id()).len())
 }
 
 /// Waits for work in the background to end, and for the kernel to forget threads that have.
-fn assert_settles_within(most: (usize, usize)) {
+pub fn assert_settles_within(most: (usize, usize)) {
     let start = Instant::now();
     loop {
         let held = descriptors_and_threads();
@@ -75,7 +75,7 @@ fn activity(pid: u32) -> Vec<String> {
 
 /// Whether the process does nothing at all for a while. Going idle takes some last work, so the first
 /// stretches may not be silent.
-fn falls_silent(pid: u32) -> bool {
+pub fn falls_silent(pid: u32) -> bool {
     (0..6).any(|_| {
         let before = activity(pid);
         thread::sleep(Duration::from_millis(1500));

@@ -77,7 +77,7 @@ pub fn open(
         folder.remove(names::RESTORING)?;
     }
 
-    let mut upkeep = Upkeep::new(within(deadline, folder, || Update::of_root(folder))?)?;
+    let mut upkeep = Upkeep::new(within(deadline, folder, || Update::of_root(folder, Some(&lock)))?)?;
     let tail = recovery::settle(&upkeep)?;
     let sync_time = anchor(&mut upkeep, &tail)?;
     let io = IoStatus { backend: queue.backend(), reason, direct: folder.is_direct()? };
@@ -114,7 +114,7 @@ fn within<T>(deadline: Deadline, folder: &Folder, take_lock: impl FnOnce() -> Re
 
 fn upgrade_format_1(folder: &Arc<Folder>, options: &Options) -> Result<()> {
     let _others = upgrade::exclude_0_1(folder, options.lock_timeout)?;
-    let mut upkeep = Upkeep::new(Update::of_root(folder)?)?;
+    let mut upkeep = Upkeep::new(Update::of_root(folder, None)?)?;
     // An upgrade that was interrupted has just been finished.
     if upkeep.state.format == Format::Two {
         return Ok(());
@@ -238,7 +238,7 @@ impl Opened {
 
         let folder = self.upkeep.state.folder.clone();
         let capacity_bytes = self.upkeep.state.root.next.expect("the root names the file").capacity_bytes;
-        let mut file = self.next.take().expect("it was adopted");
+        let file = self.next.take().expect("it was adopted");
         let mut encoder = start_segment(
             &folder,
             segment.commit.segment.log_id,
@@ -258,7 +258,7 @@ impl Opened {
         if !is_whole {
             return Err(segment.file.corrupt(0..0, "its last commit changed while it was being recovered"));
         }
-        let cut = self.output.cut(&mut encoder, &mut file, &mut backlog, bytes);
+        let cut = self.output.cut(&mut encoder, &file, &mut backlog, bytes);
         folder.vital(self.output.commit(&cut))?;
         self.marks.note_durable(0);
         (self.end, self.end_offset) = (encoder.end(), encoder.end_offset());

@@ -17,14 +17,6 @@ use crate::format::{BLOCK_BYTES, LogPoint, Offset, names};
 use crate::io::disk::{Buffer, Lock, Queue, Write};
 use crate::{Error, IoStatus, Result};
 
-/// Writing a block for the first time makes the sync commit file system metadata too, which doubles
-/// a small commit's time. So one in many writes zeros ahead for those that follow. For a commit
-/// of this size that would cost more than it saves.
-const BULK_COMMIT_BYTES: usize = 512 << 10;
-/// Longer steps would share that cost among more commits, and hold up the one that pays for longer.
-const COMMITS_PER_ZEROING: usize = 40;
-const MIN_ZEROS_BYTES: usize = 64 << 10;
-const MAX_ZEROS_BYTES: usize = 4 << 20;
 /// Each further attempt takes a reader who has locked the new file within microseconds.
 const SIGN_ATTEMPTS: usize = 8;
 
@@ -36,13 +28,10 @@ pub struct Output {
     /// When `live` was last seen to have its name. `None` until the sign is shown.
     live_checked: Option<Instant>,
     io: IoStatus,
-    /// How much this writer has committed.
-    committed_bytes: usize,
     /// The commit record that is being written, or was written last.
     image: Vec<u8>,
     writes: Vec<Write>,
     slot: Option<Buffer>,
-    zeros: Option<Buffer>,
     /// Chunks that have been written.
     pub spent: Vec<Buffer>,
     /// The first write that failed. The commit that it belongs to is never synced.
@@ -53,8 +42,6 @@ pub struct Output {
 pub struct Cut {
     target: Target,
     slot: Offset,
-    /// Blocks ahead of the frames, to be written with zeros.
-    zeros: std::ops::Range<Offset>,
     pub bytes: usize,
     pub end: LogPoint,
     pub end_offset: Offset,
@@ -79,12 +66,9 @@ impl Output {
             live: LivePublisher::open(&*folder.disk)?,
             live_checked: None,
             io,
-            committed_bytes: 0,
             image: Vec::new(),
             writes: Vec::new(),
             slot: Some(folder.buffer(SLOT_BYTES)?),
-            // Never written to, so it takes no memory.
-            zeros: Some(folder.buffer(MAX_ZEROS_BYTES)?),
             spent: Vec::new(),
             failure: None,
             folder,
@@ -122,52 +106,35 @@ impl Output {
         Err(Error::Locked { path: self.folder.disk.path().to_owned(), holder, pid: None })
     }
 
+    /// Closes the ring until the next commit.
+    pub fn release(&mut self) {
+        self.queue.release();
+    }
+
     /// Takes everything that has been encoded, `bytes` in all, as the next commit.
     pub fn cut(
         &mut self,
         encoder: &mut Encoder,
-        file: &mut SegmentFile,
+        file: &SegmentFile,
         backlog: &mut Backlog,
         bytes: usize,
     ) -> Cut {
         let target = Target::of(file);
         let commit = encoder.cut(backlog, &mut self.image);
         self.writes.append(&mut backlog.full);
-        let full_blocks_end = commit.end_offset.block_start();
-        let mut zeros = full_blocks_end..full_blocks_end;
-        if full_blocks_end > file.written {
-            let step = (COMMITS_PER_ZEROING * bytes).clamp(BULK_COMMIT_BYTES, MAX_ZEROS_BYTES);
-            let wanted =
-                if bytes < BULK_COMMIT_BYTES { self.committed_bytes.clamp(MIN_ZEROS_BYTES, step) } else { 0 };
-            file.written = (full_blocks_end + wanted).min(file.reserved).block_start();
-            zeros.end = file.written;
-        }
-        Cut {
-            target,
-            slot: commit.slot_offset(),
-            zeros,
-            bytes,
-            end: commit.end,
-            end_offset: commit.end_offset,
-        }
+        Cut { target, slot: commit.slot_offset(), bytes, end: commit.end, end_offset: commit.end_offset }
     }
 
     /// Writes the commit's blocks and its slot in one submission, syncs, and tells the readers. Returns how long
     /// the sync took.
     pub fn commit(&mut self, cut: &Cut) -> Result<Duration> {
-        let zeros = self.zeros.take_if(|_| !cut.zeros.is_empty());
-        let zeros = zeros.map(|buffer| Write {
-            buffer,
-            len: cut.zeros.end - cut.zeros.start,
-            offset: cut.zeros.start.0,
-        });
         let mut slot = self.slot.take().expect("the last commit gave it back");
         let len = self.image.len().next_multiple_of(BLOCK_BYTES);
         slot[..self.image.len()].copy_from_slice(&self.image);
         slot[self.image.len()..len].fill(0);
 
         let mut writes = std::mem::take(&mut self.writes);
-        for write in writes.drain(..).chain(zeros).chain([Write { buffer: slot, len, offset: cut.slot.0 }]) {
+        for write in writes.drain(..).chain([Write { buffer: slot, len, offset: cut.slot.0 }]) {
             self.push(&cut.target, write);
         }
         // A sync covers only writes that have completed.
@@ -175,10 +142,6 @@ impl Output {
             self.spent.push(buffer);
         }
         (self.writes, self.slot) = (writes, self.spent.pop());
-        if !cut.zeros.is_empty() {
-            self.zeros = self.spent.pop();
-        }
-        self.committed_bytes += cut.bytes;
 
         if let Some(error) = self.failure.take() {
             return Err(cut.target.file.failed("write to", error));

@@ -111,11 +111,12 @@ impl Update {
         }
     }
 
-    /// Waits for a recovery that is running. The caller knows that no writer has the root.
-    pub fn of_root(folder: &Arc<Folder>) -> Result<Self> {
+    /// Waits for a recovery that is running. The caller knows that no writer has the root. Given the `writer`'s
+    /// lock, the root's shares its descriptor.
+    pub fn of_root(folder: &Arc<Folder>, writer: Option<&Held>) -> Result<Self> {
         loop {
             let format = check_usable(folder)?;
-            let lock = Held::take(folder, Lock::Root, Some(PATIENCE))?;
+            let lock = Held::take_beside(folder, Lock::Root, Some(PATIENCE), writer)?;
             if let Some(update) = Self::begin_root(folder, format, lock)? {
                 return Ok(update);
             }

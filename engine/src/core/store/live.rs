@@ -131,6 +131,11 @@ impl LiveState {
         self.kept().into_iter().for_each(|live| wake_all(&live));
     }
 
+    /// Closes the descriptor until the next call. Those who sleep on the file sleep on.
+    pub fn release(&self) {
+        self.kept().into_iter().for_each(|live| live.file.release(names::LIVE));
+    }
+
     /// Makes the next call open the live state again.
     pub fn forget(&self) {
         self.wake_all();

@@ -44,9 +44,19 @@ pub struct Held {
 
 impl Held {
     pub fn take(folder: &Folder, lock: Lock, patience: Option<Duration>) -> Result<Self> {
+        Self::take_beside(folder, lock, patience, None)
+    }
+
+    /// Takes the lock through the descriptor that `other` has. Both then last until both are dropped.
+    pub fn take_beside(
+        folder: &Folder,
+        lock: Lock,
+        patience: Option<Duration>,
+        other: Option<&Self>,
+    ) -> Result<Self> {
         let mut waiting = Waiting::new(patience);
         loop {
-            match Self::try_take(folder, lock)? {
+            match Self::try_take_on(folder, lock, other.and_then(|other| other.on_lock_file.clone()))? {
                 Ok(held) => return Ok(held),
                 Err(blocker) => {
                     folder.check_open().and_then(|()| waiting.pause(&blocker.file, blocker.lock))?
@@ -55,13 +65,20 @@ impl Held {
         }
     }
 
-    /// A taker on either file looks at the other file afterwards, so one of two always sees the other.
     pub fn try_take(folder: &Folder, lock: Lock) -> Result<Result<Self, Blocker>> {
+        Self::try_take_on(folder, lock, None)
+    }
+
+    /// A taker on either file looks at the other file afterwards, so one of two always sees the other.
+    fn try_take_on(folder: &Folder, lock: Lock, lock_file: Option<LogFile>) -> Result<Result<Self, Blocker>> {
         let (control, format) = (folder.open_file(names::CONTROL, Access::Write)?, folder.format());
         // Format 1 has one lock for both parts of the control file.
         let lock = if (format, lock) == (Format::One, Lock::Root) { Lock::Change } else { lock };
         let blocked = |file| Ok(Err(Blocker { file, lock }));
-        let on_lock_file = open_lock_file(folder, format == Format::Two || lock == Lock::Writer)?;
+        let on_lock_file = match lock_file {
+            None => open_lock_file(folder, format == Format::Two || lock == Lock::Writer)?,
+            given => given,
+        };
         if let Some(file) = &on_lock_file
             && !file.try_lock(lock)?
         {

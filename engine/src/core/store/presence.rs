@@ -70,6 +70,13 @@ impl Folder {
         self.check_if_due(interval, false)
     }
 
+    /// Whether [`Folder::check_presence_after`] has anything to do or to report, for [`CHECK_INTERVAL`].
+    pub fn is_presence_check_due(&self) -> bool {
+        let checked = Duration::from_millis(self.presence.checked_ms[0].load(Relaxed));
+        let is_old = self.disk.allows_threads() && self.presence.opened.elapsed() >= checked + CHECK_INTERVAL;
+        is_old || self.presence.is_lost.load(SeqCst)
+    }
+
     /// A call that reads meets a missing segment as damage, which a repair can heal. A waiter would never hear of it.
     pub fn check_presence_for_waiter(&self) -> Result<()> {
         self.check_if_due(CHECK_INTERVAL, true)

@@ -1,6 +1,6 @@
 //! Finding a log, or making one. A log exists from the moment its control file has its name.
 
-use super::prepare::{self, Reservation};
+use super::prepare::{self, LEAST_RESERVED_BYTES, Reservation};
 use crate::core::segment::slots;
 use crate::core::store::control::write_first_root;
 use crate::core::store::file::{LogFile, unless_missing};
@@ -15,9 +15,6 @@ use crate::format::settings::Settings;
 use crate::format::{control, names};
 use crate::io::disk::{Access, Caching, Disk, Lock};
 use crate::{Error, LogId, Options, Result};
-
-/// A quiet log reserves no more than this for a segment's frames.
-pub const LEAST_RESERVED_BYTES: usize = 1 << 20;
 
 /// What a new log starts with.
 pub struct NewLog {
@@ -132,8 +129,8 @@ fn find(disk: &dyn Disk, name: &str) -> Result<Option<LogFile>> {
 }
 
 fn fill_and_name(disk: &dyn Disk, file: &LogFile, new: &NewLog) -> Result<()> {
-    // Every block is written now, so that no later change of it needs free space.
-    let bytes = marks::file_bytes_for(super::marks::ROOM_PAGES);
+    // Every block is written now, so that no later change of it needs free space. Marks get their room when first used.
+    let bytes = marks::file_bytes_for(marks::paginate(&new.marks).len() as u32);
     file.allocate(bytes)?;
     file.write_zeros(0..bytes)?;
     write_root(disk, file, new.settings.log_id, &mut new.root.clone(), &new.marks)?;

@@ -3,7 +3,6 @@
 //! Space is reserved before a batch gets its positions, which is why "no space" can mean "not written".
 
 use super::Upkeep;
-use super::create::LEAST_RESERVED_BYTES;
 use crate::core::segment::slots;
 use crate::core::store::file::LogFile;
 use crate::format::commit::FRAMES_START;
@@ -11,6 +10,9 @@ use crate::format::root::{MAX_UNNAMED, Prepared};
 use crate::format::{Offset, names};
 use crate::io::disk::{Access, Caching, Disk, Lock};
 use crate::{Error, LogId, Result};
+
+/// A quiet log reserves no more than this for a segment's frames. It is written with zeros when the file is made.
+pub const LEAST_RESERVED_BYTES: usize = 128 << 10;
 
 /// A segment's file, open for commits.
 #[derive(Clone)]
@@ -20,7 +22,7 @@ pub struct SegmentFile {
     pub identity: u64,
     /// The file has space up to here.
     pub reserved: Offset,
-    /// Blocks before this have been written at least once.
+    /// When the file was made or opened, the blocks before this had been written at least once.
     pub written: Offset,
     /// Whether the file has the lock without which the ring may not write to it. A reader can be in the way.
     pub may_use_ring: bool,
@@ -38,6 +40,12 @@ impl SegmentFile {
         let (metadata, may_use_ring) = (file.metadata()?, file.try_lock(Lock::InFlight)?);
         let reserved = Offset(metadata.bytes).block_start();
         Ok(Self { file, nonce, identity: metadata.identity, reserved, written: FRAMES_START, may_use_ring })
+    }
+
+    /// Takes the ring's lock again, after the descriptor was released.
+    pub fn lock_for_ring(&mut self) -> Result<()> {
+        self.may_use_ring = self.file.try_lock(Lock::InFlight)?;
+        Ok(())
     }
 
     pub fn reserve(&mut self, Reservation { needed, wanted }: Reservation) -> Result<()> {
@@ -73,7 +81,6 @@ pub fn make_file(disk: &dyn Disk, log_id: LogId, reservation: Reservation) -> Re
             SegmentFile::adopt(LogFile::open(disk, &name, Access::Create, Caching::Direct)?, nonce)?;
         file.written = file.reserved.max(FRAMES_START);
         file.reserve(reservation)?;
-        // Commits write their own zeros ahead only beyond this.
         let zeros_end =
             file.reserved.min((FRAMES_START + LEAST_RESERVED_BYTES + 1).block_end()).max(file.written);
         file.file.write_zeros(file.written.0..zeros_end.0)?;

@@ -13,8 +13,9 @@ use nix::fcntl::{self, OFlag, PosixFadviseAdvice};
 use nix::sys::stat::Mode;
 use nix::unistd::{self, UnlinkatFlags};
 
-use super::linux_file::LinuxFile;
-use super::{Access, Caching, Disk, File, Home, Queue, backend, ownership};
+use super::linux_descriptor::Descriptor;
+use super::linux_file::{self, LinuxFile};
+use super::{Access, Caching, Disk, File, Home, Metadata, Queue, backend, ownership};
 use crate::io::descriptor::above_standard;
 use crate::io::fork::PrivateFile;
 use crate::io::lock;
@@ -31,7 +32,7 @@ pub struct LinuxDisk {
     /// The host may change its working directory.
     absolute_path: PathBuf,
     /// Every name is resolved from here.
-    folder: LinuxFile,
+    folder: Arc<Descriptor>,
     /// Whether this is the folder that the log was last written in. A log of format 1 does not say.
     is_home: Mutex<Option<bool>>,
     /// The files that [`Disk::close`] closes.
@@ -64,30 +65,24 @@ impl LinuxDisk {
         Self {
             path,
             absolute_path,
-            folder: LinuxFile::new(folder, false),
+            folder: Arc::new(Descriptor::new(folder, None)),
             is_home: Mutex::default(),
             opened: Mutex::default(),
         }
     }
 
-    fn open_with(&self, name: &str, flags: OFlag) -> io::Result<PrivateFile> {
-        // A command run as root must not follow a link that the folder's owner has planted.
-        let flags = flags | OFlag::O_CLOEXEC | OFlag::O_NOFOLLOW;
-        self.folder.with(|folder| {
-            PrivateFile::open(|| {
-                loop {
-                    match fcntl::openat(folder, name, flags, Mode::S_IRUSR | Mode::S_IWUSR) {
-                        Err(Errno::EINTR) => {}
-                        result => return Ok(result?),
-                    }
-                }
-            })
-        })
+    fn folder_metadata(&self) -> io::Result<Metadata> {
+        Ok(linux_file::metadata(self.folder.with(stat)?, false))
+    }
+
+    fn adopt(&self, file: PrivateFile, flags: OFlag) -> LinuxFile {
+        let descriptor = Descriptor::new(file, Some((Arc::downgrade(&self.folder), flags)));
+        LinuxFile::new(descriptor, flags.contains(OFlag::O_DIRECT))
     }
 
     /// Creates `name` with the folder's owner, group and permissions, unless it exists.
     fn create(&self, name: &str, for_writers: bool) -> io::Result<()> {
-        let file = match self.open_with(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL) {
+        let file = match self.folder.open_within(name, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(()),
             result => result?,
         };
@@ -102,20 +97,20 @@ impl LinuxDisk {
             Access::Locks | Access::CreateForLocks => OFlag::O_WRONLY,
         };
         if caching == Caching::Direct {
-            match self.open_with(name, flags | OFlag::O_DIRECT) {
+            match self.folder.open_within(name, flags | OFlag::O_DIRECT) {
                 Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {}
                 result => {
                     let file = result?;
-                    return check_block_size(&file).map(|()| LinuxFile::new(file, true));
+                    return check_block_size(&file).map(|()| self.adopt(file, flags | OFlag::O_DIRECT));
                 }
             }
         }
-        let file = self.open_with(name, flags)?;
+        let file = self.folder.open_within(name, flags)?;
         if caching == Caching::Direct && access != Access::Read {
             // After a failed sync the cache holds pages that the drive never got. Recovery must not see them.
             let _ = fcntl::posix_fadvise(&*file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
         }
-        Ok(LinuxFile::new(file, false))
+        Ok(self.adopt(file, flags))
     }
 
     /// `cp -al` fills another folder with the very files of the log, and writing to them there would change
@@ -123,7 +118,7 @@ impl LinuxDisk {
     fn check_not_borrowed(&self, file: &LinuxFile) -> io::Result<()> {
         let (file, is_home) = (file.metadata()?, *lock(&self.is_home));
         let is_older =
-            || Ok::<_, io::Error>(file.born_ns.is_some() && file.born_ns < self.folder.metadata()?.born_ns);
+            || Ok::<_, io::Error>(file.born_ns.is_some() && file.born_ns < self.folder_metadata()?.born_ns);
         if file.links > 1 && is_home.map_or_else(is_older, |is_home| Ok(!is_home))? {
             let cause = "it is a hard link to another log's file, so this folder can only be read; to change it, \
                          remove the other links, or first copy it with `cp -a --reflink=never`";
@@ -185,13 +180,13 @@ impl Disk for LinuxDisk {
     }
 
     fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>> {
-        let subfolder = match self.open_with(name, FOLDER) {
+        let subfolder = match self.folder.open_within(name, FOLDER) {
             Err(error) if create && error.kind() == io::ErrorKind::NotFound => {
                 self.folder.with(|folder| match nix::sys::stat::mkdirat(folder, name, Mode::S_IRWXU) {
                     Ok(()) | Err(Errno::EEXIST) => Ok(()),
                     Err(errno) => Err(errno.into()),
                 })?;
-                let subfolder = self.open_with(name, FOLDER)?;
+                let subfolder = self.folder.open_within(name, FOLDER)?;
                 ownership::pass_on_to_subfolder(&self.folder.with(fs::File::metadata)?, &subfolder)?;
                 subfolder
             }
@@ -221,11 +216,11 @@ impl Disk for LinuxDisk {
 
     fn home(&self) -> io::Result<Home> {
         let path = crc32c::crc32c(fs::canonicalize(&self.absolute_path)?.as_os_str().as_encoded_bytes());
-        Ok(Home { folder: self.folder.metadata()?.identity, path: path.into() })
+        Ok(Home { folder: self.folder_metadata()?.identity, path: path.into() })
     }
 
     fn note_home(&self, home: Home) {
-        *lock(&self.is_home) = self.folder.metadata().ok().map(|folder| folder.identity == home.folder);
+        *lock(&self.is_home) = self.folder_metadata().ok().map(|folder| folder.identity == home.folder);
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -253,7 +248,7 @@ impl Disk for LinuxDisk {
         let (mut child, mut way_up) = (self.folder.with(fs::File::metadata)?, String::from(".."));
         let mut ancestors = Vec::new();
         loop {
-            let parent = match self.open_with(&way_up, FOLDER) {
+            let parent = match self.folder.open_within(&way_up, FOLDER) {
                 // A folder that we may not read cannot be synced by itself.
                 Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
                     return self.folder.with(|folder| Ok(unistd::syncfs(folder)?));

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -11,49 +11,42 @@ use nix::errno::Errno;
 use nix::fcntl::{self, FallocateFlags};
 use nix::sys::resource::{Resource, getrlimit};
 
+use super::linux_descriptor::Descriptor;
 use super::{Buffer, File, Holder, Lock, Metadata, linux_lock};
-use crate::Error;
-use crate::io::fork::PrivateFile;
 use crate::io::futex::SharedPage;
 use crate::io::lock;
-use crate::io::stat::stat;
+use crate::io::stat::{Stat, stat};
 
 /// How often to look again where the file cannot be slept on.
 const POLL: Duration = Duration::from_millis(20);
 
 pub struct LinuxFile {
-    /// Absent once its folder is closed.
-    file: RwLock<Option<PrivateFile>>,
+    descriptor: Descriptor,
     direct: bool,
     locked: AtomicBool,
     first_page: Mutex<Option<Arc<SharedPage>>>,
 }
 
 impl LinuxFile {
-    pub fn new(file: PrivateFile, direct: bool) -> Self {
-        Self { file: Some(file).into(), direct, locked: AtomicBool::new(false), first_page: Mutex::default() }
+    pub fn new(descriptor: Descriptor, direct: bool) -> Self {
+        Self { descriptor, direct, locked: AtomicBool::new(false), first_page: Mutex::default() }
     }
 
-    /// Runs `call` while the descriptor cannot be closed.
     pub fn with<T>(&self, call: impl FnOnce(&fs::File) -> io::Result<T>) -> io::Result<T> {
-        let file = self.file.read().unwrap_or_else(PoisonError::into_inner);
-        call(file.as_ref().ok_or_else(|| io::Error::other(Error::Closed))?)
+        self.descriptor.with(call)
     }
 
     /// From now on every call fails with [`Error::Closed`].
     pub fn close(&self) {
-        self.unlock();
-        *self.file.write().unwrap_or_else(PoisonError::into_inner) = None;
+        self.descriptor.if_open(|file| self.unlock(file));
+        self.descriptor.close();
         *lock(&self.first_page) = None;
     }
 
     /// Closing is not enough: a child between `posix_spawn` and `exec` has a copy, and no fork
     /// handler has closed it.
-    fn unlock(&self) {
-        if self.locked.load(Relaxed)
-            && let Some(file) = &*self.file.read().unwrap_or_else(PoisonError::into_inner)
-            && file.owner.is_current()
-        {
+    fn unlock(&self, file: &fs::File) {
+        if self.locked.load(Relaxed) {
             linux_lock::unlock_all(file);
         }
     }
@@ -80,7 +73,8 @@ impl File for LinuxFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {
-            match self.with(|file| file.read_at(&mut buffer[filled..], offset + filled as u64)) {
+            let read = |file: &fs::File| file.read_at(&mut buffer[filled..], offset + filled as u64);
+            match self.descriptor.with_unless_lost(read, |_| Ok(0)) {
                 Ok(0) => break,
                 // Only the file's end is unaligned, and a direct read from there would be refused.
                 Ok(count) if self.direct && !count.is_multiple_of(4096) => return Ok(filled + count),
@@ -119,25 +113,16 @@ impl File for LinuxFile {
     }
 
     fn metadata(&self) -> io::Result<Metadata> {
-        let stat = self.with(stat)?;
-        Ok(Metadata {
-            bytes: stat.bytes,
-            links: stat.links,
-            direct: self.direct,
-            // Inode numbers are used again, and device numbers change from one start to the next.
-            identity: stat.inode.rotate_left(32) ^ stat.born_ns.unwrap_or(0) as u64,
-            born_ns: stat.born_ns,
-            modified_ns: Some(stat.modified_ns),
-        })
+        Ok(metadata(self.descriptor.with_unless_lost(stat, Ok)?, self.direct))
     }
 
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {
         self.locked.store(true, Relaxed);
-        self.with(|file| linux_lock::try_lock(file, lock))
+        self.descriptor.with_unless_lost(|file| linux_lock::try_lock(file, lock), |_| Ok(false))
     }
 
     fn holder(&self, lock: Lock) -> io::Result<Option<Holder>> {
-        self.with(|file| linux_lock::holder(file, lock))
+        self.descriptor.with_unless_lost(|file| linux_lock::holder(file, lock), |_| Ok(None))
     }
 
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>) {
@@ -155,11 +140,28 @@ impl File for LinuxFile {
     fn fd(&self) -> Option<RawFd> {
         self.with(|file| Ok(file.as_raw_fd())).ok()
     }
+
+    fn release(&self, name: &str) {
+        // A descriptor that stays open costs nothing else.
+        let _ = self.descriptor.release(name, |file| self.unlock(file));
+    }
 }
 
 impl Drop for LinuxFile {
     fn drop(&mut self) {
-        // Queued writes keep this value alive, so the fence holds until they have landed.
-        self.unlock();
+        // Queued writes keep this value alive, so the lock holds until they have landed.
+        self.descriptor.if_open(|file| self.unlock(file));
+    }
+}
+
+pub fn metadata(stat: Stat, direct: bool) -> Metadata {
+    Metadata {
+        bytes: stat.bytes,
+        links: stat.links,
+        direct,
+        // Inode numbers are used again, and device numbers change from one start to the next.
+        identity: stat.inode.rotate_left(32) ^ stat.born_ns.unwrap_or(0) as u64,
+        born_ns: stat.born_ns,
+        modified_ns: Some(stat.modified_ns),
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod backend;
 pub(crate) mod linux;
+mod linux_descriptor;
 mod linux_file;
 mod linux_lock;
 mod ownership;
@@ -178,8 +179,12 @@ pub trait File: Send + Sync {
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>);
     /// Ends the sleep of everyone, in any process, who waits on that word.
     fn wake_all(&self, offset: usize);
-    /// The kernel's descriptor, if there is one. That of a segment that is open for writing lasts as long as `self`.
+    /// The kernel's descriptor, if there is one. That of a segment that is open for writing lasts until `self` is
+    /// dropped or released.
     fn fd(&self) -> Option<RawFd>;
+    /// Gives up the locks and the descriptor, if the file is called `name`. The next call opens it again. If that name
+    /// no longer leads to it by then, it behaves like an empty file without a name that cannot be written.
+    fn release(&self, _name: &str) {}
 
     /// Writes all of `bytes`.
     fn write_all_at(&self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
@@ -215,4 +220,6 @@ pub trait Queue: Send {
     fn start(&mut self);
     /// Waits until the oldest write has completed in full or failed. `None` if there is none.
     fn pop(&mut self) -> Option<(Buffer, io::Result<()>)>;
+    /// Gives back what it has from the kernel until the next push. Nothing is queued.
+    fn release(&mut self) {}
 }

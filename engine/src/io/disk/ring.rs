@@ -20,8 +20,10 @@ const DEPTH: usize = 32;
 const SPIN: Duration = Duration::from_micros(100);
 
 pub struct RingQueue {
-    /// `None` once the kernel has refused a submission; `pwrite` takes over from there.
+    /// `None` once the kernel has refused a submission or a new ring; `pwrite` takes over from there.
     ring: Option<IoUring>,
+    /// The ring was closed for lack of work, and the next write makes a new one.
+    is_released: bool,
     /// Oldest first. The kernel knows a request by `popped` plus its place here.
     requests: VecDeque<Request>,
     popped: u64,
@@ -38,9 +40,13 @@ struct Request {
     outcome: Option<i32>,
 }
 
+fn make_ring() -> io::Result<IoUring> {
+    above_standard(|| IoUring::builder().dontfork().build(DEPTH as u32))
+}
+
 impl RingQueue {
     pub fn new() -> io::Result<Self> {
-        let ring: IoUring = above_standard(|| IoUring::builder().dontfork().build(DEPTH as u32))?;
+        let ring = make_ring()?;
         // A filter may allow the set-up and refuse the calls that follow.
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe)?;
@@ -48,7 +54,14 @@ impl RingQueue {
             return Err(io::Error::from_raw_os_error(libc::ENOSYS));
         }
         ring.submit()?;
-        Ok(Self { ring: Some(ring), requests: VecDeque::new(), popped: 0, in_ring: 0, slow_waits: 0 })
+        Ok(Self {
+            ring: Some(ring),
+            is_released: false,
+            requests: VecDeque::new(),
+            popped: 0,
+            in_ring: 0,
+            slow_waits: 0,
+        })
     }
 
     /// Submits what waits in the ring, sleeps for `completions`, and collects those that are there.
@@ -106,6 +119,9 @@ impl Queue for RingQueue {
     }
 
     fn push(&mut self, file: &Arc<dyn File>, write: Write) {
+        if std::mem::take(&mut self.is_released) {
+            self.ring = make_ring().ok();
+        }
         while self.in_ring == DEPTH {
             self.enter(1);
         }
@@ -147,6 +163,11 @@ impl Queue for RingQueue {
             errno => Err(io::Error::from_raw_os_error(errno)),
         };
         Some((write.buffer, result))
+    }
+
+    fn release(&mut self) {
+        assert!(self.requests.is_empty());
+        (self.ring, self.is_released) = (None, true);
     }
 }
 

@@ -107,7 +107,9 @@ impl World {
         let io = if self.rng.u8(..4) == 0 { Io::Sync } else { Io::Uring };
         let mut options = Options::new().mode(mode).io(io);
         if mode == Mode::Append {
-            options = options.segment_bytes(MIN_SEGMENT_BYTES << u8::from(self.rng.u8(..8) == 0));
+            // The largest grows, and has zeros written ahead of its records.
+            options =
+                options.segment_bytes(MIN_SEGMENT_BYTES << [0, 0, 0, 0, 0, 0, 1, 3][self.rng.usize(..8)]);
         }
         self.note(format!(
             "open in mode {mode}, with {io}, {}",

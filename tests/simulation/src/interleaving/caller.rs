@@ -42,8 +42,16 @@ impl Caller<'_> {
             match self.rng.u8(..8) {
                 0 => self.sync(),
                 1 | 2 => self.wait(),
+                3 => self.pause(),
                 _ => {}
             }
+        }
+    }
+
+    /// Long enough for the log to go idle, unless other callers keep it busy.
+    fn pause(&mut self) {
+        if self.world.plan.ticks > 0 {
+            self.world.tick(&mut self.rng);
         }
     }
 

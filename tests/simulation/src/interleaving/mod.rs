@@ -35,6 +35,7 @@ pub struct Counts {
     pub calls_without_space: u64,
     pub calls_after_close: u64,
     pub interrupts: u64,
+    pub dozes: u64,
 }
 
 impl fmt::Display for Counts {
@@ -97,7 +98,7 @@ fn kill_a_writer(machine: &Machine, plan: &Plan) -> Ledger {
 #[derive(Clone, Copy, Debug)]
 struct Plan {
     callers: usize,
-    /// How many threads the system gives to the writer, which wants two.
+    /// How many threads the system gives to the writer, which wants two, and two more after each doze.
     threads: usize,
     io: Io,
     /// How long a step of the disk takes. That decides whether callers poll, and who may lead.
@@ -124,13 +125,15 @@ impl Plan {
             1..8 => (2 << 20, 600 << 10),
             // Some of these are larger than a segment.
             8..24 => (MIN_SEGMENT_BYTES, 60 << 10),
+            // These have zeros written ahead of them.
+            24..36 => (512 << 10, 50 << 10),
             _ => (MIN_SEGMENT_BYTES, 20 << 10),
         };
         let loss = LOSSES[rng.usize(..LOSSES.len())];
         let fault = [Fault::FailedWrite, Fault::FailedSync, Fault::PowerCut(loss)][rng.usize(..3)];
         Self {
             callers: rng.usize(1..=5),
-            threads: if rng.u8(..8) == 0 { rng.usize(..2) } else { 2 },
+            threads: if rng.u8(..6) == 0 { rng.usize(..4) } else { usize::MAX },
             io: if rng.bool() { Io::Uring } else { Io::Sync },
             step_time: Duration::from_micros([0, 20, 1_000, 20_000][rng.usize(..4)]),
             segment_bytes,
@@ -186,7 +189,7 @@ impl World {
             let rng = rng.fork();
             tasks.push(world.spawn("caller", move |world| Caller { world, number, rng }.run()));
         }
-        tasks.push(world.spawn("clock", move |_| (0..plan.ticks).for_each(|_| tick(&mut rng))));
+        tasks.push(world.spawn("clock", move |world| (0..plan.ticks).for_each(|_| world.tick(&mut rng))));
         if let Some(turns) = plan.close_after {
             (0..turns).for_each(|_| switch());
             world.close();
@@ -208,6 +211,20 @@ impl World {
     ) -> shuttle::thread::JoinHandle<()> {
         let world = self.clone();
         shuttle::thread::Builder::new().name(name.to_owned()).spawn(move || work(&world)).unwrap()
+    }
+
+    /// Lets the others run for a while, and then lets enough time pass for an interrupt check, or for a stamp.
+    /// Then the writer dozes if it can.
+    fn tick(&self, rng: &mut Rng) {
+        (0..rng.u32(..100)).for_each(|_| switch());
+        tasks::pass_time(Duration::from_millis(rng.u64(50..150)));
+        (0..rng.u32(..100)).for_each(|_| switch());
+        self.try_to_doze();
+    }
+
+    fn try_to_doze(&self) {
+        let dozes = self.log.doze().unwrap_or(false);
+        lock(&self.counts).dozes += u64::from(dozes);
     }
 
     fn close(&self) {
@@ -261,10 +278,4 @@ impl World {
         counts.power_cuts += copies.len() as u64;
         counts.rolls += segments.saturating_sub(1) as u64;
     }
-}
-
-/// Lets the others run for a while, and then lets enough time pass for an interrupt check, or for a stamp.
-fn tick(rng: &mut Rng) {
-    (0..rng.u32(..100)).for_each(|_| switch());
-    tasks::pass_time(Duration::from_millis(rng.u64(50..150)));
 }

@@ -60,12 +60,14 @@ impl Writer {
             mark_bytes: batch.mark.map_or(0, |(source, _)| Marks::entry_bytes(source)),
         };
         self.guarded(|| {
-            let state = self.lock();
+            let mut state = self.lock();
+            self.rouse(&mut state)?;
             // Without a committer, nobody would commit for a caller who has left.
-            let has_threads = state.threads != Threads::Unavailable;
-            let patience = if has_threads { patience } else { Patience::UntilDurable };
+            let patience =
+                if state.threads == Threads::Unavailable { Patience::UntilDurable } else { patience };
             let mut state = self.await_admission(state, batch, request, patience)?;
-            let stays = patience == Patience::UntilDurable;
+            let has_threads = state.threads != Threads::Unavailable;
+            let stays = patience == Patience::UntilDurable || !has_threads;
             let is_alone = state.machine.phase == Phase::Idle && state.machine.open_bytes == 0;
             let is_large = request.bytes >= if is_alone { STREAM_BYTES } else { limits::QUEUE_BYTES };
             let ticket = if request.bytes == 0 {
@@ -102,6 +104,8 @@ impl Writer {
             if state.machine.life != Life::Running {
                 return Err(Error::Closed);
             }
+            // A batch that has waited without the mutex may find the writer dozing again.
+            self.rouse(&mut state)?;
             let verdict = self.check_conditions(&mut state, batch)?;
             let admission = match verdict {
                 Verdict::Hold => state.machine.admission(request),

@@ -37,7 +37,9 @@ impl Writer {
 
     /// Follows [`Writer::close`], with no lock held: it waits for wakers that are running, and they may close too.
     pub fn dismiss(&self) {
-        let threads = std::mem::take(&mut *sync::lock(&self.threads));
+        let mut state = self.lock();
+        let (threads, _waker) = (std::mem::take(&mut state.thread_handles), state.dozing_waker.take());
+        drop(state);
         threads.into_iter().for_each(sync::join);
         self.listeners.wake_all();
     }

@@ -11,14 +11,21 @@ use crate::core::store::presence::CHECK_INTERVAL;
 const IDLE_TIME: Duration = Duration::from_millis(100);
 
 impl Writer {
-    pub(super) fn run_committer(&self) {
+    pub(super) fn run_committer(&self, shift: u64) {
         loop {
             let rings = self.committer_bell.rings();
-            if self.folder.check_presence_after(CHECK_INTERVAL).is_err() {
-                self.let_go_if_stopped();
-            }
             let mut state = self.lock();
+            if state.shift != shift {
+                return;
+            }
             state.is_committer_asleep = false;
+            if self.folder.is_presence_check_due() {
+                drop(state);
+                if self.folder.check_presence_after(CHECK_INTERVAL).is_err() {
+                    self.let_go_if_stopped();
+                }
+                state = self.lock();
+            }
             let has_stopped = state.machine.life == Life::Stopped;
             if std::mem::take(&mut state.has_news) || has_stopped {
                 drop(state);

@@ -9,6 +9,7 @@ mod admit;
 mod close;
 mod committer;
 mod crowd;
+mod doze;
 mod lead;
 mod state;
 mod upkeep;
@@ -16,21 +17,23 @@ mod upkeep;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 pub use self::admit::Patience;
 pub use self::state::Change;
-use self::state::{Guard, State, Threads};
+use self::state::{Guard, State};
 use super::machine::Event;
 use super::opening;
 use crate::core::store::folder::Folder;
 use crate::core::store::presence::CHECK_INTERVAL;
 use crate::io::disk::Queue;
 use crate::io::listeners::{Listeners, Signal};
-use crate::io::sync::{AtomicU64, AtomicUsize, Bell, JoinHandle, Mutex, is_scheduled, spawn};
+use crate::io::sync::{AtomicU64, AtomicUsize, Bell, Mutex, is_scheduled};
 use crate::{Error, Options, Result, Stats};
 
 pub struct Writer {
+    /// For the threads that it starts.
+    this: Weak<Self>,
     folder: Arc<Folder>,
     state: Mutex<State>,
     /// Copies of the machine's numbers, for threads that wait without the mutex.
@@ -42,7 +45,6 @@ pub struct Writer {
     change_bell: Bell,
     committer_bell: Bell,
     upkeep_bell: Bell,
-    threads: Mutex<Vec<JoinHandle>>,
     pub listeners: Arc<Listeners>,
     signal: OnceLock<Signal>,
 }
@@ -62,7 +64,8 @@ impl Writer {
         options: &Options,
     ) -> Result<Arc<Self>> {
         let state = State::new(opening::open(&folder, queue, reason, options)?)?;
-        Ok(Arc::new(Self {
+        Ok(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             folder,
             state: Mutex::new(state),
             durable_commit: AtomicU64::new(0),
@@ -71,26 +74,16 @@ impl Writer {
             change_bell: Bell::default(),
             committer_bell: Bell::default(),
             upkeep_bell: Bell::default(),
-            threads: Mutex::new(Vec::new()),
             listeners: Arc::default(),
             signal: OnceLock::new(),
         }))
     }
 
-    /// Starts the committer and the upkeep. Where the system gives no thread, callers do that work.
-    pub fn start_threads(self: &Arc<Self>) {
-        if !self.folder.disk.allows_threads() && !is_scheduled() {
-            return;
+    /// Starts the committer and the upkeep, unless a simulation does their work by hand.
+    pub fn start_threads(&self) {
+        if self.folder.disk.allows_threads() || is_scheduled() {
+            self.start_shift(&mut self.lock());
         }
-        let start = |name, work: fn(&Self)| {
-            let writer = self.clone();
-            spawn(name, move || writer.guarded(|| work(&writer))).ok()
-        };
-        let started =
-            [start("firmlog-write", Self::run_committer), start("firmlog-upkeep", Self::run_upkeep)];
-        self.lock().threads =
-            if started.iter().all(Option::is_some) { Threads::Running } else { Threads::Unavailable };
-        crate::io::sync::lock(&self.threads).extend(started.into_iter().flatten());
     }
 
     /// Does one piece of each thread's work, as if the log had been idle for long.

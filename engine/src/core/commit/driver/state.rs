@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::task::Waker;
 use std::time::Duration;
 
 use super::Writer;
@@ -22,7 +23,7 @@ use crate::core::upkeep::prepare::SegmentFile;
 use crate::format::commit::{Commit, FRAMES_START, Identity};
 use crate::format::marks::Marks;
 use crate::format::{LogPoint, Offset};
-use crate::io::sync::{Bell, MutexGuard};
+use crate::io::sync::{Bell, JoinHandle, MutexGuard};
 use crate::{Error, LogId, Result, Stats};
 
 pub struct State {
@@ -47,6 +48,11 @@ pub struct State {
     pub stats: Stats,
     pub crowd: Crowd,
     pub threads: Threads,
+    pub thread_handles: Vec<JoinHandle>,
+    /// How often the writer has begun to doze. A thread works only during the shift that it was started in.
+    pub shift: u64,
+    /// To be called when a doze ends.
+    pub dozing_waker: Option<Waker>,
     /// The committer wakes for nothing but its bell.
     pub is_committer_asleep: bool,
     /// Futures have not heard of the last announcement yet.
@@ -92,6 +98,8 @@ pub enum Threads {
     Running,
     /// The system gave none, so every caller commits for itself and does the upkeep.
     Unavailable,
+    /// They have ended because the writer is idle, and the next call that needs them starts new ones.
+    Dozing,
     /// They have not been started. A simulation does their work by hand.
     Manual,
 }
@@ -139,6 +147,9 @@ impl State {
             stats: Stats::default(),
             crowd: Crowd::new(sync_time),
             threads: Threads::Manual,
+            thread_handles: Vec::new(),
+            shift: 0,
+            dozing_waker: None,
             is_committer_asleep: false,
             has_news: false,
             has_announced: false,
@@ -154,7 +165,7 @@ impl State {
     pub fn may_lead(&self, slice: Option<Duration>) -> bool {
         slice.is_none_or(|slice| match self.threads {
             Threads::Running => slice > 4 * self.crowd.commit_time,
-            Threads::Unavailable | Threads::Manual => !slice.is_zero(),
+            Threads::Unavailable | Threads::Dozing | Threads::Manual => !slice.is_zero(),
         })
     }
 
@@ -178,6 +189,7 @@ pub fn unused_space(file: &SegmentFile, capacity_bytes: u64) -> Space {
     Space {
         used: 0,
         reserved: file.reserved.max(FRAMES_START) - FRAMES_START,
+        written: file.written.max(FRAMES_START) - FRAMES_START,
         capacity: capacity_bytes as usize,
     }
 }

@@ -17,15 +17,18 @@ use crate::{Error, Result};
 struct Work {
     job: Job,
     changes: Vec<Change>,
-    /// The active segment's file for `Grow`, and the next one's for a `Record` that prepares.
+    /// The active segment's file for `Grow` and `Zero`, and the next one's for a `Record` that prepares.
     file: Option<SegmentFile>,
 }
 
 impl Writer {
-    pub(super) fn run_upkeep(&self) {
+    pub(super) fn run_upkeep(&self, shift: u64) {
         loop {
-            let rings = self.upkeep_bell.rings();
-            let Some(state) = self.run_job(self.lock()) else { continue };
+            let (rings, state) = (self.upkeep_bell.rings(), self.lock());
+            if state.shift != shift {
+                return;
+            }
+            let Some(state) = self.run_job(state) else { continue };
             if state.machine.life == Life::Stopped {
                 return;
             }
@@ -39,6 +42,7 @@ impl Writer {
         self.guarded(|| {
             let mut state = self.lock();
             if state.encoder.as_ref().is_some_and(|encoder| encoder.segment() == segment) {
+                self.rouse(&mut state)?;
                 state.handle_space(SpaceEvent::EndWanted);
             }
             let mut state = self.await_root(state)?;
@@ -57,8 +61,10 @@ impl Writer {
     }
 
     /// Makes the next segments this large.
-    pub fn set_segment_bytes(&self, bytes: u64) {
-        self.lock().handle_space(SpaceEvent::SegmentBytesChanged(bytes as usize));
+    pub fn set_segment_bytes(&self, bytes: u64) -> Result<()> {
+        let mut state = self.lock();
+        state.handle_space(SpaceEvent::SegmentBytesChanged(bytes as usize));
+        if state.machine.next_job().is_some() { self.rouse(&mut state) } else { Ok(()) }
     }
 
     /// Has the durable changes to marks stored, without waiting for their segment's end.
@@ -90,7 +96,7 @@ impl Writer {
         let Some(job) = state.machine.next_job() else { return Some(state) };
         let (mut upkeep, number) = (state.upkeep.take().expect("no job is running"), state.jobs_begun);
         let mut work = match job {
-            Job::Grow(_) => Work { job, changes: Vec::new(), file: state.file.clone() },
+            Job::Grow(_) | Job::Zero(_) => Work { job, changes: Vec::new(), file: state.file.clone() },
             Job::Record { next } => Work {
                 job,
                 changes: std::mem::take(&mut state.changes),
@@ -123,12 +129,14 @@ impl Writer {
                     self.folder.expect_length(grown.reserved.0);
                 }
             }
-            (_, Some(file), Some(next)) => {
+            (Job::Record { .. }, Some(file), Some(next)) => {
                 (outcome.next, state.next) = (Some(unused_space(&file, next.capacity_bytes)), Some(file))
             }
             _ => {}
         }
-        state.refusal = refusal.and_then(|error| refusal_of(job, number, error));
+        if !matches!(job, Job::Zero(_)) {
+            state.refusal = refusal.and_then(|error| refusal_of(job, number, error));
+        }
         state.roots_recorded += u64::from(matches!(job, Job::Record { .. }));
         state.upkeep = Some(upkeep);
         if self.folder.failure().is_some() {
@@ -166,8 +174,17 @@ impl Work {
     /// An error that has not stopped the handle means that there is no room.
     fn run(&mut self, upkeep: &mut Upkeep, is_first: bool) -> Result<()> {
         let folder = upkeep.state.folder.clone();
-        folder.check_names()?;
+        if !matches!(self.job, Job::Zero(_)) {
+            folder.check_names()?;
+        }
         match self.job {
+            Job::Zero(piece) => {
+                let Some(SegmentFile { file, .. }) = &self.file else { return Ok(()) };
+                match file.write_zeros((FRAMES_START + piece.start).0..(FRAMES_START + piece.end).0) {
+                    Err(error @ Error::Io { action: "write to", .. }) => folder.vital(Err(error)),
+                    written => written,
+                }
+            }
             Job::Grow(reservation) => {
                 let Some(file) = &mut self.file else { return Ok(()) };
                 file.reserve(reservation)
