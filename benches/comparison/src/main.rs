@@ -4,9 +4,12 @@ mod contenders;
 mod figures;
 mod payload;
 mod report;
+mod results;
 mod rows;
 mod runner;
+mod targets;
 mod work;
+mod worker;
 
 use std::path::PathBuf;
 
@@ -29,10 +32,6 @@ struct Cli {
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     only: Vec<Contender>,
 
-    /// How often to take each measurement
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=1000))]
-    rounds: u32,
-
     #[command(flatten)]
     scale: Scale,
 
@@ -40,7 +39,7 @@ struct Cli {
     #[arg(long, default_value = "/var/tmp")]
     dir: PathBuf,
 
-    /// Give up on a measurement after this many seconds
+    /// Give up on a set-up or a turn after this many seconds
     #[arg(long, default_value_t = 180)]
     timeout: u32,
 
@@ -55,18 +54,17 @@ struct Cli {
 
 #[derive(Args, Clone, Copy)]
 struct Scale {
-    /// How long to append in each measurement
-    #[arg(long, default_value_t = 0.75, value_parser = seconds)]
-    seconds: f64,
+    /// How many turns each contender gets in a row
+    #[arg(long, default_value_t = 48, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    slices: u32,
 
-    /// The size of the logs that are read and reopened, and the most that one measurement appends
+    /// How long a turn lasts, in milliseconds
+    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u64).range(1..=1000))]
+    slice_ms: u64,
+
+    /// The size of the logs that are read and reopened, and the most that a contender appends in batches
     #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u64).range(8..=3072))]
     log_mib: u64,
-}
-
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.01..=30.0).contains(seconds));
-    seconds.ok_or("give a number from 0.01 to 30")
 }
 
 /// The word for `value` on the command line.
@@ -86,12 +84,12 @@ fn main() -> Result<()> {
     }
     let page = cli.write_docs.as_deref().map(report::Page::find).transpose()?;
     let mut runner = Runner::new(&cli)?;
-    runner.run(&chosen_or_all(&cli.rows), &chosen_or_all(&cli.only), cli.rounds)?;
+    runner.run(&chosen_or_all(&cli.rows), &chosen_or_all(&cli.only))?;
     ensure!(!runner.results.is_empty(), "nothing was measured; do these contenders run in these rows?");
 
     let setting = report::setting(&cli)?;
-    let table = report::table(&runner.results, cli.scale);
-    println!("{setting}\n\n{table}");
+    let tables = report::tables(&runner.results, cli.scale);
+    println!("{setting}\n\n{tables}");
     ensure!(runner.failures.is_empty(), "some measurements failed:\n{}", runner.failures.join("\n"));
-    page.map_or(Ok(()), |page| page.rewrite(&setting, &table, &report::chart(&runner.results, cli.scale)))
+    page.map_or(Ok(()), |page| page.rewrite(&setting, &tables, &report::chart(&runner.results, cli.scale)))
 }

@@ -1,7 +1,5 @@
 //! Records of seeded noise, and a digest that shows whether they came back.
 
-/// Each record's first bytes are left out of the digest, since raft-engine needs its index there.
-pub const INDEX_BYTES: usize = 8;
 /// The threads together cycle through about this much, or through one batch if that is more.
 const CYCLE_BYTES: usize = 512 << 10;
 
@@ -55,7 +53,7 @@ pub struct Digest {
 impl Digest {
     #[inline]
     pub fn add(&mut self, record: &[u8]) {
-        let (words, _) = record[INDEX_BYTES..].as_chunks();
+        let (words, _) = record.as_chunks();
         let sum = words.iter().fold(0, |sum: u64, word| sum.wrapping_add(u64::from_le_bytes(*word)));
         self.sum = self.sum.wrapping_mul(31).wrapping_add(sum);
         self.records += 1;

@@ -1,10 +1,11 @@
-//! The workloads, who takes part in each, and what firmlog aims at.
+//! The workloads, who takes part in each, and how its time is divided.
+
+use std::time::Duration;
 
 use clap::ValueEnum;
 
 use crate::Scale;
 use crate::contenders::Contender;
-use crate::figures::Figure;
 use crate::payload::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -18,44 +19,41 @@ pub enum Row {
     #[value(name = "256threads")]
     Threads256,
     Batches,
+    Recycled,
+    BatchesTail,
+    RecycledTail,
+    Rolls,
     Bulk,
     Submit,
     Cold,
-    Warm,
-    Seek,
-    SeekAgain,
-    Reopen,
-    FillLarge,
     ColdLarge,
+    Get,
+    GetFirst,
+    #[value(name = "get-2gib")]
+    GetHuge,
+    #[value(name = "get-first-2gib")]
+    GetFirstHuge,
+    Reopen,
     ReopenLarge,
-    Follow,
-    Rolls,
-    RollsSmall,
     Idle,
-    IdleLogs,
 }
 
-/// The most that a process with one log may hold in memory.
-pub const RESIDENT_MIB: f64 = 64.0;
-
-/// One line of the table.
-pub struct Line {
-    pub title: String,
-    pub figure: Figure,
-    /// firmlog should reach, or stay within, this multiple of that.
-    pub target: Option<(f64, Reference)>,
-}
-
+/// How the contenders of a row alternate.
 #[derive(Clone, Copy)]
-pub enum Reference {
-    Drive,
-    BestPeer,
-    /// The best peer in another row, and the words for that.
-    BestPeerIn(Row, &'static str),
-    /// Another figure of the same measurement.
-    Own(Figure, &'static str),
-    /// One of the figure's unit.
-    Unit,
+pub struct Schedule {
+    /// How often each contender's process is started anew.
+    pub processes: u32,
+    /// How many turns each of those processes gets.
+    pub turns: u32,
+    /// How long a turn lasts, unless the row gives each turn a fixed piece of work.
+    pub slice: Duration,
+}
+
+/// The log that a row reads or reopens. Rows with equal ones share it.
+#[derive(Clone, Copy)]
+pub struct PreparedLog {
+    pub mib: u64,
+    pub has_huge_segments: bool,
 }
 
 impl Row {
@@ -64,38 +62,66 @@ impl Row {
             Self::Threads16 => (16, 1, 256),
             Self::Threads64 => (64, 1, 256),
             Self::Threads256 => (256, 1, 256),
-            Self::Batches | Self::Submit => (1, 1000, 100),
+            Self::Batches | Self::Recycled | Self::BatchesTail | Self::RecycledTail | Self::Submit => {
+                (1, 1000, 100)
+            }
             Self::Bulk => (1, 4, 1 << 20),
-            Self::Rolls => (1, 1, 16 << 10),
+            Self::Rolls => (1, 1, 4000),
             _ => (1, 1, 256),
         };
         Shape { threads, batch_records, record_bytes }
     }
 
     pub fn takes(self, contender: Contender) -> bool {
+        use Contender::*;
+        let is_firmlog = contender.io().is_some();
         match self {
-            Self::Threads1 | Self::Batches | Self::Bulk | Self::Cold => true,
-            Self::Threads16 | Self::Threads64 | Self::Threads256 | Self::Warm | Self::Reopen => {
-                contender != Contender::Drive
+            Self::Threads1 | Self::Batches | Self::Bulk => true,
+            Self::Threads16 | Self::Threads64 | Self::Threads256 | Self::Submit => contender != Drive,
+            Self::Recycled | Self::Get | Self::GetFirst | Self::GetHuge | Self::GetFirstHuge => {
+                !contender.is_peer()
             }
-            Self::Seek | Self::SeekAgain => !contender.is_peer(),
-            // Minutes would go by for figures that the back end hardly touches.
-            Self::FillLarge | Self::ColdLarge => contender == Contender::Firmlog,
-            _ => contender.io().is_some(),
+            Self::Cold => !contender.is_peer() || contender == Sqlite,
+            Self::Reopen => is_firmlog || matches!(contender, Okaywal | Sqlite),
+            // This row is there for its peak memory.
+            Self::ColdLarge => contender == Firmlog,
+            Self::BatchesTail | Self::RecycledTail | Self::Rolls | Self::ReopenLarge | Self::Idle => {
+                is_firmlog
+            }
         }
     }
 
-    /// The size of the prepared log that the row works on, if it needs one.
-    pub fn log_mib(self, scale: Scale) -> Option<u64> {
-        match self {
-            Self::Cold | Self::Warm | Self::Seek | Self::SeekAgain | Self::Reopen => Some(scale.log_mib),
-            Self::FillLarge | Self::ColdLarge | Self::ReopenLarge => Some(10 * scale.log_mib),
-            _ => None,
-        }
+    pub fn schedule(self, scale: Scale) -> Schedule {
+        let (slices, slice) = (scale.slices, Duration::from_millis(scale.slice_ms));
+        let (processes, turns, slice) = match self {
+            // Stopping and waking this many threads takes milliseconds.
+            Self::Threads256 => (1, slices.div_ceil(2), 2 * slice),
+            // These fill the drive quickly.
+            Self::Bulk | Self::Submit => (1, slices.div_ceil(2), slice),
+            // The first append after a stop is slow. In short turns those appends would be the tail.
+            Self::BatchesTail | Self::RecycledTail => (1, 5, slice * slices / 5),
+            Self::Rolls => (1, 9, slice * slices / 5),
+            Self::Cold => (slices.div_ceil(16), 16, slice),
+            Self::Reopen | Self::ReopenLarge => (slices.div_ceil(2), 1, slice),
+            Self::ColdLarge | Self::Idle => (1, 1, slice),
+            Self::Get | Self::GetFirst | Self::GetHuge | Self::GetFirstHuge => (1, slices.div_ceil(2), slice),
+            _ => (1, slices, slice),
+        };
+        Schedule { processes, turns, slice }
+    }
+
+    pub fn prepared_log(self, scale: Scale) -> Option<PreparedLog> {
+        let (times, has_huge_segments) = match self {
+            Self::Cold | Self::Get | Self::GetFirst | Self::Reopen => (1, false),
+            Self::GetHuge | Self::GetFirstHuge => (2, true),
+            Self::ColdLarge | Self::ReopenLarge => (10, false),
+            _ => return None,
+        };
+        Some(PreparedLog { mib: times * scale.log_mib, has_huge_segments })
     }
 
     pub fn title(self, scale: Scale) -> String {
-        let size = match self.log_mib(scale).unwrap_or(0) {
+        let size = match self.prepared_log(scale).map_or(0, |log| log.mib) {
             mib if mib % 1024 == 0 => format!("{} GiB", mib / 1024),
             mib => format!("{mib} MiB"),
         };
@@ -105,49 +131,19 @@ impl Row {
                 format!("{} threads, 256 B", self.shape().threads)
             }
             Self::Batches => "batches of 1,000 x 100 B".into(),
+            Self::Recycled => "batches, recycled segments".into(),
+            Self::BatchesTail => "batches, p99".into(),
+            Self::RecycledTail => "batches, recycled segments, p99".into(),
+            Self::Rolls => "4,000 B, 1 MiB segments, p99.9".into(),
             Self::Bulk => "batches of 4 x 1 MiB".into(),
-            Self::Submit => "submit 100 B, one final sync".into(),
+            Self::Submit => "submit 100 B".into(),
             Self::Cold | Self::ColdLarge => format!("replay {size}, cold"),
-            Self::Warm => format!("replay {size}, warm"),
-            Self::Seek => "random record, new handle".into(),
-            Self::SeekAgain => "random record, kept handle".into(),
+            Self::Get => "cold record, index cached".into(),
+            Self::GetFirst => "cold record, new handle".into(),
+            Self::GetHuge => "cold record, index cached, 2 GiB segments".into(),
+            Self::GetFirstHuge => "cold record, new handle, 2 GiB segments".into(),
             Self::Reopen | Self::ReopenLarge => format!("open + append after SIGKILL, {size}"),
-            Self::FillLarge => format!("write {size}"),
-            Self::Follow => "follower's delay".into(),
-            Self::Rolls => "rolls and trims, 16 KiB".into(),
-            Self::RollsSmall => "rolls and trims, 256 B, 1 MiB segments".into(),
-            Self::Idle => "CPU when idle".into(),
-            Self::IdleLogs => "100 idle logs, resident".into(),
-        }
-    }
-
-    /// The row's own line comes first.
-    pub fn lines(self, scale: Scale) -> Vec<Line> {
-        use Figure::*;
-        use Reference::*;
-        let line = |suffix: &str, figure, target| Line { title: self.title(scale) + suffix, figure, target };
-        let aim = |figure, factor, reference| vec![line("", figure, Some((factor, reference)))];
-        match self {
-            Self::Threads1 => {
-                vec![line("", Records, Some((0.95, Drive))), line(", p99", P99, Some((1.0, BestPeer)))]
-            }
-            Self::Threads16 | Self::Threads64 | Self::Threads256 => aim(Records, 2.0, BestPeer),
-            Self::Batches => aim(Records, 0.8, Drive),
-            Self::Bulk => aim(Megabytes, 0.9, Drive),
-            Self::Submit => aim(Records, 3.0, BestPeerIn(Self::Batches, "best peer's batches")),
-            Self::Cold => aim(Megabytes, 2.0, BestPeer),
-            Self::Warm => aim(Megabytes, 1.3, BestPeer),
-            Self::Seek | Self::SeekAgain => aim(P50, 4.0, Drive),
-            Self::Reopen => aim(Elapsed, 1.0, BestPeer),
-            Self::ReopenLarge => aim(Elapsed, 2.0, BestPeerIn(Self::Reopen, "best peer above")),
-            Self::FillLarge | Self::ColdLarge => vec![line("", Megabytes, None)],
-            Self::Follow => aim(Delay, 1.0, Own(P50, "commit")),
-            Self::Rolls | Self::RollsSmall => {
-                vec![line(", p99.9", P999, Some((5.0, Own(P50, "p50")))), line(", worst", Worst, None)]
-            }
-            // Waking from its own sleep costs the measuring thread up to half of this.
-            Self::Idle => aim(Cpu, 0.01, Unit),
-            Self::IdleLogs => aim(Resident, 100.0, Unit),
+            Self::Idle => "500 idle logs".into(),
         }
     }
 }

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::{Appender, Plan, Replay, Store, cycling};
-use crate::payload::{Digest, Payload, Shape};
+use super::{Appender, Plan, Store, cycling};
+use crate::payload::{Payload, Shape};
 
 const BLOCK_BYTES: usize = 4096;
 const CHUNK_BYTES: usize = 4 << 20;
@@ -80,16 +80,16 @@ impl Store for Drive {
     }
 }
 
-pub fn replay(dir: &Path, records: u64) -> Result<Replay> {
+pub fn replay(dir: &Path, records: u64, mut visit: impl FnMut(&[u8])) -> Result<()> {
     let record_bytes = Shape::PREPARED.record_bytes;
     let (file, total_bytes) = (open_file(dir)?, records as usize * record_bytes);
-    let (mut chunk, mut digest) = (Blocks::new(CHUNK_BYTES), Digest::default());
+    let mut chunk = Blocks::new(CHUNK_BYTES);
     for offset in (0..total_bytes).step_by(CHUNK_BYTES) {
         let bytes = &mut chunk.bytes()[..CHUNK_BYTES.min(total_bytes - offset)];
         file.read_exact_at(bytes, offset as u64)?;
-        bytes.chunks(record_bytes).for_each(|record| digest.add(record));
+        bytes.chunks(record_bytes).for_each(&mut visit);
     }
-    Ok((digest, Box::new(file)))
+    Ok(())
 }
 
 pub struct BlockReader {

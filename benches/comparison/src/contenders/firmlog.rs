@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use firmlog::{Batch, Io, Log, Mode, Options};
 
-use super::{Appender, Replay, Store, cycling};
-use crate::payload::{Digest, Payload};
+use super::{Appender, Store, cycling};
+use crate::payload::Payload;
 
 impl Store for Log {
     fn appender<'a>(&'a self, _thread: usize, payload: &'a Payload) -> Appender<'a> {
@@ -18,12 +18,11 @@ impl Store for Log {
     }
 }
 
-pub fn replay(dir: &Path, io: Io, records: u64) -> Result<Replay> {
+pub fn replay(dir: &Path, io: Io, records: u64, mut visit: impl FnMut(&[u8])) -> Result<()> {
     let log = Options::new().io(io).mode(Mode::Read).open(dir)?;
     let mut reader = log.read(None)?.until(records);
-    let mut digest = Digest::default();
     while let Some(record) = reader.next_record()? {
-        digest.add(record.data);
+        visit(record.data);
     }
-    Ok((digest, Box::new((reader, log))))
+    Ok(())
 }

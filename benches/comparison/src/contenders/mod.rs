@@ -2,19 +2,20 @@
 
 pub mod drive;
 mod firmlog;
+mod nodedb_wal;
 mod okaywal;
 mod raft_engine;
 mod rocksdb;
 mod sqlite;
+mod wal_db;
 
-use std::any::Any;
 use std::path::Path;
 
 use ::firmlog::{Io, Options};
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 
-use crate::payload::{Digest, Payload, Shape};
+use crate::payload::{Payload, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Contender {
@@ -22,6 +23,8 @@ pub enum Contender {
     FirmlogSync,
     RaftEngine,
     Okaywal,
+    WalDb,
+    NodedbWal,
     Rocksdb,
     Sqlite,
     Drive,
@@ -41,9 +44,6 @@ impl Plan {
 
 /// Each call appends the payload's next batch, and returns when it is durable.
 pub type Appender<'a> = Box<dyn FnMut() -> Result<()> + Send + 'a>;
-
-/// The digest of what was read, and the handle that is still open.
-pub type Replay = (Digest, Box<dyn Any>);
 
 pub trait Store {
     fn appender<'a>(&'a self, thread: usize, payload: &'a Payload) -> Appender<'a>;
@@ -70,6 +70,8 @@ impl Contender {
             Self::FirmlogSync => "firmlog, sync",
             Self::RaftEngine => "raft-engine",
             Self::Okaywal => "okaywal",
+            Self::WalDb => "wal-db",
+            Self::NodedbWal => "nodedb-wal",
             Self::Rocksdb => "RocksDB",
             Self::Sqlite => "SQLite",
             Self::Drive => "drive",
@@ -95,22 +97,21 @@ impl Contender {
             Self::FirmlogSync => Box::new(Options::new().io(Io::Sync).open(dir)?),
             Self::RaftEngine => Box::new(raft_engine::open(dir, plan)?),
             Self::Okaywal => Box::new(okaywal::open(dir, plan)?),
+            Self::WalDb => Box::new(wal_db::open(dir)?),
+            Self::NodedbWal => Box::new(nodedb_wal::NodedbWal::open(dir)?),
             Self::Rocksdb => Box::new(rocksdb::RocksDb::open(dir, plan)?),
             Self::Sqlite => Box::new(sqlite::Sqlite::open(dir, plan)?),
             Self::Drive => Box::new(drive::Drive::open(dir, plan)?),
         })
     }
 
-    /// Opens a prepared log and reads its first `records`.
-    pub fn replay(self, dir: &Path, records: u64) -> Result<Replay> {
-        match self {
-            Self::Firmlog => firmlog::replay(dir, Io::Uring, records),
-            Self::FirmlogSync => firmlog::replay(dir, Io::Sync, records),
-            Self::RaftEngine => raft_engine::replay(dir, records),
-            Self::Okaywal => okaywal::replay(dir, records),
-            Self::Rocksdb => rocksdb::replay(dir, records),
-            Self::Sqlite => sqlite::replay(dir, records),
-            Self::Drive => drive::replay(dir, records),
+    /// Opens a prepared log and shows its first `records` to `visit`.
+    pub fn replay(self, dir: &Path, records: u64, visit: impl FnMut(&[u8])) -> Result<()> {
+        match (self, self.io()) {
+            (_, Some(io)) => firmlog::replay(dir, io, records, visit),
+            (Self::Sqlite, _) => sqlite::replay(dir, records, visit),
+            (Self::Drive, _) => drive::replay(dir, records, visit),
+            _ => bail!("{} takes no part in replays", self.name()),
         }
     }
 }

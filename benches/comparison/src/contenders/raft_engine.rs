@@ -6,8 +6,10 @@ use anyhow::{Context, Result};
 use protobuf::well_known_types::BytesValue;
 use raft_engine::{Config, Engine, LogBatch, MessageExt, ReadableSize};
 
-use super::{Appender, Plan, Replay, Store, cycling};
-use crate::payload::{Digest, INDEX_BYTES, Payload, Shape};
+use super::{Appender, Plan, Store, cycling};
+use crate::payload::{Payload, Shape};
+
+const INDEX_BYTES: usize = 8;
 
 /// Entries must be protobuf messages that know their index. This is the leanest such message.
 struct Indexed;
@@ -56,15 +58,4 @@ impl Store for Engine {
             Ok(self.write(&mut batch, true).map(drop)?)
         })
     }
-}
-
-pub fn replay(dir: &Path, records: u64) -> Result<Replay> {
-    let engine = open(dir, Plan::PREPARED)?;
-    let (mut digest, mut entries) = (Digest::default(), Vec::new());
-    let step = Shape::PREPARED.batch_records;
-    for first in (1..=records).step_by(step) {
-        engine.fetch_entries_to::<Indexed>(1, first, first + step as u64, None, &mut entries)?;
-        entries.drain(..).for_each(|entry| digest.add(&entry.value));
-    }
-    Ok((digest, Box::new(engine)))
 }

@@ -5,13 +5,13 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::{ptr, slice};
 
 use anyhow::{Result, bail};
 
-use super::{Appender, Plan, Replay, Store, cycling};
-use crate::payload::{Digest, Payload};
+use super::{Appender, Plan, Store, cycling};
+use crate::payload::Payload;
 
 const OPTIONS: &str = "create_if_missing=true;compression=kNoCompression;\
     block_based_table_factory={block_size=65536};";
@@ -38,14 +38,6 @@ unsafe extern "C" {
     fn rocksdb_writebatch_put(batch: Object, key: *const u8, key_len: usize, value: *const u8, len: usize);
     fn rocksdb_writebatch_clear(batch: Object);
     fn rocksdb_write(db: Object, options: Object, batch: Object, error: Complaint);
-    safe fn rocksdb_readoptions_create() -> Object;
-    fn rocksdb_readoptions_set_fill_cache(options: Object, fill: u8);
-    fn rocksdb_create_iterator(db: Object, options: Object) -> Object;
-    fn rocksdb_iter_seek_to_first(iterator: Object);
-    fn rocksdb_iter_valid(iterator: Object) -> u8;
-    fn rocksdb_iter_value(iterator: Object, len: *mut usize) -> *const u8;
-    fn rocksdb_iter_next(iterator: Object);
-    fn rocksdb_iter_destroy(iterator: Object);
 }
 
 /// Options, batches and messages are never freed: there are few, and the process is short-lived.
@@ -119,7 +111,7 @@ impl RocksDb {
 
 impl Drop for RocksDb {
     fn drop(&mut self) {
-        // SAFETY: The database is open, and no iterator is left.
+        // SAFETY: The database is open.
         unsafe { rocksdb_close(self.db) }
     }
 }
@@ -129,24 +121,4 @@ impl Store for RocksDb {
         let mut batch = WriteBatch(rocksdb_writebatch_create());
         cycling(payload.batches(), move |records| self.write(&mut batch, records))
     }
-}
-
-/// An error ends the iteration early, which the digest shows.
-pub fn replay(dir: &Path, records: u64) -> Result<Replay> {
-    let store = RocksDb::open(dir, Plan::PREPARED)?;
-    let (options, mut digest) = (rocksdb_readoptions_create(), Digest::default());
-    // SAFETY: The iterator ends before the database, and a value is read only while the iterator is on it.
-    unsafe {
-        rocksdb_readoptions_set_fill_cache(options, 0);
-        let iterator = rocksdb_create_iterator(store.db, options);
-        rocksdb_iter_seek_to_first(iterator);
-        while digest.records < records && rocksdb_iter_valid(iterator) != 0 {
-            let mut len = 0;
-            let value = rocksdb_iter_value(iterator, &mut len);
-            digest.add(slice::from_raw_parts(value, len));
-            rocksdb_iter_next(iterator);
-        }
-        rocksdb_iter_destroy(iterator);
-    }
-    Ok((digest, Box::new(store)))
 }

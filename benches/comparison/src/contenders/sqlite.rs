@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use anyhow::Result;
 use rusqlite::Connection;
 
-use super::{Appender, Plan, Replay, Store, cycling};
-use crate::payload::{Digest, Payload};
+use super::{Appender, Plan, Store, cycling};
+use crate::payload::Payload;
 
 pub struct Sqlite(Mutex<Connection>);
 
@@ -49,15 +49,12 @@ impl Store for Sqlite {
     }
 }
 
-pub fn replay(dir: &Path, records: u64) -> Result<Replay> {
+pub fn replay(dir: &Path, records: u64, mut visit: impl FnMut(&[u8])) -> Result<()> {
     let connection = connect(dir, Plan::PREPARED)?;
-    let mut digest = Digest::default();
-    {
-        let mut select = connection.prepare("SELECT data FROM log ORDER BY position LIMIT ?")?;
-        let mut rows = select.query([records])?;
-        while let Some(row) = rows.next()? {
-            digest.add(row.get_ref(0)?.as_blob()?);
-        }
+    let mut select = connection.prepare("SELECT data FROM log ORDER BY position LIMIT ?")?;
+    let mut rows = select.query([records])?;
+    while let Some(row) = rows.next()? {
+        visit(row.get_ref(0)?.as_blob()?);
     }
-    Ok((digest, Box::new(connection)))
+    Ok(())
 }

@@ -4,12 +4,13 @@ use clap::ValueEnum;
 
 use crate::Scale;
 use crate::contenders::Contender;
-use crate::figures::Results;
+use crate::results::Results;
 use crate::rows::Row;
+use crate::targets;
 
 const COLUMNS: usize = 3;
 const PANEL_WIDTH: usize = 330;
-const PANEL_HEIGHT: usize = 184;
+const PANEL_HEIGHT: usize = 220;
 const NAME_WIDTH: usize = 100;
 const LONGEST_BAR: f64 = 145.0;
 const BAR_PITCH: usize = 18;
@@ -31,11 +32,11 @@ pub fn chart(results: &Results, scale: Scale) -> String {
 }
 
 fn panel(results: &Results, row: Row, scale: Scale) -> Option<String> {
-    let line = row.lines(scale).remove(0);
+    let line = targets::lines(row, Contender::Firmlog, scale).remove(0);
     results.best_peer(row, line.figure)?;
     let bars: Vec<_> = Contender::value_variants()
         .iter()
-        .filter_map(|&contender| Some((contender, results.median(row, contender, line.figure)?)))
+        .filter_map(|&contender| Some((contender, results.total(row, contender, line.figure)?)))
         .collect();
     let longest = bars.iter().map(|bar| bar.1).fold(0.0, f64::max);
     let better = if line.figure.more_is_better() { "longer" } else { "shorter" };

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 pub use self::chart::chart;
-pub use self::table::table;
+pub use self::table::tables;
 use crate::Cli;
 
 const BEGIN: &str = "<!-- results: begin -->\n";
@@ -28,13 +28,13 @@ pub fn setting(cli: &Cli) -> Result<String> {
     let memory_kib: Option<f64> =
         field("/proc/meminfo", "MemTotal").and_then(|total| total.strip_suffix(" kB")?.parse().ok());
     Ok(format!(
-        "{processor}, {} cores, {:.0} GiB, Linux {}, {}. Medians of {} rounds of {} s.",
+        "{processor}, {} cores, {:.0} GiB, Linux {}, {}. {} turns of {} ms.",
         std::thread::available_parallelism()?,
         memory_kib.context("the kernel reports no MemTotal")? / f64::from(1 << 20),
         fs::read_to_string("/proc/sys/kernel/osrelease")?.trim(),
         storage(&cli.dir).unwrap_or("an unknown file system".into()),
-        cli.rounds,
-        cli.scale.seconds,
+        cli.scale.slices,
+        cli.scale.slice_ms,
     ))
 }
 
@@ -67,8 +67,8 @@ impl Page {
         page.with_results("").map(|_| page)
     }
 
-    pub fn rewrite(&self, setting: &str, table: &str, chart: &str) -> Result<()> {
-        fs::write(&self.0, self.with_results(&format!("\n{setting}\n\n{table}\n{CHART}\n\n"))?)?;
+    pub fn rewrite(&self, setting: &str, tables: &str, chart: &str) -> Result<()> {
+        fs::write(&self.0, self.with_results(&format!("\n{setting}\n\n{tables}\n{CHART}\n\n"))?)?;
         Ok(fs::write(self.0.with_extension("svg"), chart)?)
     }
 

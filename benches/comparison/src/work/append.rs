@@ -1,135 +1,165 @@
 //! The rows that write.
 
 use std::sync::{Barrier, OnceLock};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{process, thread};
 
 use anyhow::{Result, ensure};
-use firmlog::{Log, Trim};
+use firmlog::{Log, Retention};
 
-use super::{Job, Stopwatch};
+use super::Job;
+use super::turns::Turns;
 use crate::contenders::{Appender, Plan, Store};
-use crate::figures::{Figure, Figures, microseconds};
+use crate::figures::{Figure, Turn, microseconds};
 use crate::payload::{Payload, Shape};
 use crate::rows::Row;
-use crate::runner::settle;
 
 /// More than any peer appends in single records, which spares writing a whole log's room ahead.
 const SINGLE_RECORD_BYTES_A_SECOND: f64 = 64e6;
+/// Often enough that a pass finds at most one segment to remove, and so recycles every one.
+const RETENTION_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Appends until `deadline`, or `most` times, and at least once. Returns the latencies.
-fn time_appends(append: &mut Appender<'_>, deadline: Instant, most: u64) -> Result<Vec<f32>> {
+pub fn durably(job: &Job) -> Result<Vec<Turn>> {
+    let (shape, schedule) = (job.row.shape(), job.schedule());
+    let room_bytes = match job.row {
+        _ if shape.batch_records == 1 => {
+            ((schedule.slice * schedule.turns).as_secs_f64() * SINGLE_RECORD_BYTES_A_SECOND) as u64
+        }
+        Row::Bulk => 2 * (job.scale.log_mib << 20),
+        _ => job.scale.log_mib << 20,
+    };
+    // A turn ends early rather than use up the room that the peers have written ahead.
+    let most_calls = match shape.batch_records {
+        1 => usize::MAX,
+        _ => (room_bytes / u64::from(schedule.turns)) as usize / shape.batch_bytes(),
+    };
+    let store: Box<dyn Store> = match job.row {
+        Row::Rolls => Box::new(job.options()?.segment_bytes(1 << 20).open(&job.dir)?),
+        Row::Recycled | Row::RecycledTail if job.contender.io().is_some() => Box::new(recycling_log(job)?),
+        _ => job.contender.open(&job.dir, Plan { shape, room_bytes: Some(room_bytes) })?,
+    };
+    let payloads: Vec<_> = (0..shape.threads).map(|thread| Payload::new(shape, thread)).collect();
+    let mut appenders: Vec<_> =
+        payloads.iter().enumerate().map(|(thread, payload)| store.appender(thread, payload)).collect();
+    appenders[0]()?;
+
+    let commits_before = store.commits()?;
+    let mut turns = append_in_turns(job, appenders, most_calls);
+    if let Some((now, then)) = store.commits()?.zip(commits_before) {
+        let records: u64 = turns.iter().map(|turn| turn.records).sum();
+        turns[0].readings.insert(Figure::PerCommit, records as f64 / (now - then) as f64);
+    }
+    Ok(turns)
+}
+
+/// Runs each appender on a thread of its own. A turn ends when the last of their calls has returned.
+fn append_in_turns(job: &Job, mut appenders: Vec<Appender<'_>>, most_calls: usize) -> Vec<Turn> {
+    let (shape, schedule) = (job.row.shape(), job.schedule());
+    let gate = Barrier::new(appenders.len());
+    let deadlines = vec![OnceLock::new(); schedule.turns as usize];
+    let take_turn = |append: &mut Appender<'_>, deadline: &OnceLock<Instant>| {
+        gate.wait();
+        let deadline = *deadline.get_or_init(|| Instant::now() + schedule.slice);
+        let latencies_us = time_appends(append, deadline, most_calls).unwrap_or_else(|error| {
+            // Returning would leave the other threads at the gate.
+            eprintln!("Error: {error:#}");
+            process::exit(1)
+        });
+        gate.wait();
+        latencies_us
+    };
+    let (own, others) = appenders.split_first_mut().expect("a row has a thread");
+    let mut turns = thread::scope(|scope| {
+        let take_all = |append: &mut _| deadlines.iter().map(|it| take_turn(append, it)).collect::<Vec<_>>();
+        let threads: Vec<_> = others.iter_mut().map(|append| scope.spawn(move || take_all(append))).collect();
+        let mut turns = Turns::begin();
+        for deadline in &deadlines {
+            turns.pass(Turn { latencies_us: take_turn(own, deadline), ..Turn::default() });
+        }
+        let mut turns = turns.report();
+        for thread in threads {
+            let theirs = thread.join().expect("it panicked");
+            turns
+                .iter_mut()
+                .zip(theirs)
+                .for_each(|(turn, latencies_us)| turn.latencies_us.extend(latencies_us));
+        }
+        turns
+    });
+    for turn in &mut turns {
+        turn.count((turn.latencies_us.len() * shape.batch_records) as u64, shape.record_bytes);
+    }
+    turns
+}
+
+/// Appends until `deadline`, or `most_calls` times, and at least once. Returns the latencies.
+fn time_appends(append: &mut Appender<'_>, deadline: Instant, most_calls: usize) -> Result<Vec<f32>> {
     let mut latencies_us = Vec::new();
     let mut began = Instant::now();
     loop {
         append()?;
         let ended = Instant::now();
         latencies_us.push(microseconds(ended - began));
-        if ended >= deadline || latencies_us.len() as u64 >= most {
+        if ended >= deadline || latencies_us.len() >= most_calls {
             return Ok(latencies_us);
         }
         began = ended;
     }
 }
 
-pub fn durably(job: &Job) -> Result<Figures> {
+/// A log whose policy keeps one segment's worth of records, and that has gone round its files already.
+fn recycling_log(job: &Job) -> Result<Log> {
     let shape = job.row.shape();
-    let log_bytes = job.scale.log_mib << 20;
-    let (room_bytes, most) = match shape.batch_records {
-        1 => ((job.scale.seconds * SINGLE_RECORD_BYTES_A_SECOND) as u64, u64::MAX),
-        _ => (log_bytes, log_bytes / shape.batch_bytes() as u64),
-    };
-    let store = job.contender.open(&job.dir, Plan { shape, room_bytes: Some(room_bytes) })?;
-    let payloads: Vec<_> = (0..shape.threads).map(|thread| Payload::new(shape, thread)).collect();
-    let mut appenders: Vec<_> =
-        payloads.iter().enumerate().map(|(thread, payload)| store.appender(thread, payload)).collect();
-    appenders[0]()?;
-    settle(&job.dir)?;
-
-    let commits_before = store.commits()?;
-    let (gate, stopwatch) = (Barrier::new(shape.threads), OnceLock::new());
-    let run = |append| {
-        gate.wait();
-        time_appends(append, stopwatch.get_or_init(Stopwatch::start).began + job.time(), most)
-    };
-    let latencies_us = thread::scope(|scope| {
-        let threads: Vec<_> = appenders.iter_mut().map(|append| scope.spawn(|| run(append))).collect();
-        threads.into_iter().map(|thread| thread.join().expect("it panicked")).collect::<Result<Vec<_>>>()
-    })?;
-    let records = (latencies_us.iter().map(Vec::len).sum::<usize>() * shape.batch_records) as u64;
-    let mut figures = stopwatch.get().expect("a thread started it").rate(records, shape.record_bytes);
-    if let Some((now, then)) = store.commits()?.zip(commits_before) {
-        figures = figures.with(Figure::PerCommit, records as f64 / (now - then) as f64);
-    }
-    Ok(figures.with_latencies(latencies_us.concat()))
-}
-
-pub fn submit(job: &Job) -> Result<Figures> {
-    let shape = job.row.shape();
-    let payload = Payload::new(shape, 0);
-    let most = (job.scale.log_mib << 20) / shape.record_bytes as u64;
     let log = job.options()?.open(&job.dir)?;
-    let (mut records, stopwatch) = (0, Stopwatch::start());
-    // A look at the clock costs as much as a submit, so it comes once a batch.
-    for batch in payload.batches().iter().cycle() {
-        for record in batch {
-            log.submit(record)?;
-        }
-        records += batch.len() as u64;
-        if records >= most || stopwatch.began.elapsed() >= job.time() {
-            break;
-        }
-    }
-    log.sync()?;
-    let figures = stopwatch.rate(records, shape.record_bytes);
-    ensure!(log.next_position()? == records, "not every record is durable");
-    Ok(figures.with(Figure::PerCommit, records as f64 / log.status()?.commits as f64))
-}
-
-/// One writer, while another thread keeps trimming the log to one segment's worth of records.
-pub fn across_rolls(job: &Job) -> Result<Figures> {
-    let shape = job.row.shape();
-    let options = job.options()?;
-    let log =
-        if job.row == Row::RollsSmall { options.segment_bytes(1 << 20) } else { options }.open(&job.dir)?;
-    let segment_bytes = log.status()?.segment_bytes;
+    let segment_bytes = log.segment_bytes()?;
+    let mut policy = Retention::new(Some(RETENTION_INTERVAL));
+    policy.max_bytes = Some(segment_bytes);
+    log.set_retention(policy)?;
     let payload = Payload::new(shape, 0);
     let mut append = log.appender(0, &payload);
-    append()?;
-
-    let stopwatch = Stopwatch::start();
-    let deadline = stopwatch.began + 4 * job.time();
-    let (latencies_us, trims) = thread::scope(|scope| {
-        let trimmer = scope.spawn(|| keep_trimming(&log, segment_bytes, deadline));
-        (time_appends(&mut append, deadline, u64::MAX), trimmer.join().expect("it panicked"))
-    });
-    let latencies_us = latencies_us?;
-    if trims? == 0 {
-        eprintln!("no segment was trimmed in this time, so the figures say little; raise --seconds");
-    }
-    let rolls = (latencies_us.len() * shape.record_bytes) as u64 / segment_bytes;
-    let figures = stopwatch.rate(latencies_us.len() as u64, shape.record_bytes);
-    Ok(figures.with(Figure::Rolls, rolls as f64).with_latencies(latencies_us))
+    (0..5 * segment_bytes / shape.batch_bytes() as u64).try_for_each(|_| append())?;
+    drop(append);
+    ensure!(log.earliest_position()? > 0, "retention has removed nothing");
+    Ok(log)
 }
 
-/// Returns how many trims removed something.
-fn keep_trimming(log: &Log, keep_bytes: u64, deadline: Instant) -> Result<u32> {
-    let mut trims = 0;
-    while Instant::now() < deadline {
-        thread::sleep(Duration::from_millis(100));
-        trims += u32::from(log.trim(Trim::new().max_bytes(keep_bytes))?.removed_records > 0);
+pub fn submit(job: &Job) -> Result<Vec<Turn>> {
+    let (shape, schedule) = (job.row.shape(), job.schedule());
+    let payload = Payload::new(shape, 0);
+    let batches = payload.batches();
+    let most_bytes = 2 * (job.scale.log_mib << 20) / u64::from(schedule.turns);
+    let log = job.options()?.open(&job.dir)?;
+    let mut turns = Turns::begin();
+    for _ in 0..schedule.turns {
+        let (mut turn, began) = (Turn::default(), Instant::now());
+        // A look at the clock costs as much as a submit, so it comes once a batch.
+        for batch in batches.iter().cycle() {
+            for record in batch {
+                log.submit(record)?;
+            }
+            turn.count(batch.len() as u64, shape.record_bytes);
+            if turn.bytes >= most_bytes || began.elapsed() >= schedule.slice {
+                break;
+            }
+        }
+        log.sync()?;
+        turns.pass(turn);
     }
-    Ok(trims)
+    let mut turns = turns.report();
+    let records: u64 = turns.iter().map(|turn| turn.records).sum();
+    ensure!(log.next_position()? == records, "not every record is durable");
+    turns[0].readings.insert(Figure::PerCommit, records as f64 / log.status()?.commits as f64);
+    Ok(turns)
 }
 
-pub fn fill(job: &Job) -> Result<Figures> {
+pub fn fill(job: &Job) -> Result<()> {
     let shape = Shape::PREPARED;
     let payload = Payload::new(shape, 0);
-    let store = job.contender.open(&job.dir, Plan::PREPARED)?;
+    let store: Box<dyn Store> = if job.prepared_log().has_huge_segments && job.contender.io().is_some() {
+        Box::new(job.options()?.segment_bytes(2 << 30).open(&job.dir)?)
+    } else {
+        job.contender.open(&job.dir, Plan::PREPARED)?
+    };
     let mut append = store.appender(0, &payload);
-    let stopwatch = Stopwatch::start();
-    for _ in 0..job.prepared_records() / shape.batch_records as u64 {
-        append()?;
-    }
-    Ok(stopwatch.rate(job.prepared_records(), shape.record_bytes))
+    (0..job.prepared_records() / shape.batch_records as u64).try_for_each(|_| append())
 }
