@@ -12,7 +12,7 @@ pub struct Shape {
 
 impl Shape {
     /// How the logs for reading and reopening are written.
-    pub const PREPARED: Self = Self { threads: 1, batch_records: 1024, record_bytes: 256 };
+    pub const PREPARED: Self = Self { threads: 1, batch_records: 4096, record_bytes: 256 };
 
     pub fn batch_bytes(self) -> usize {
         self.batch_records * self.record_bytes

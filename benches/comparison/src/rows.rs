@@ -77,7 +77,9 @@ impl Row {
         let is_firmlog = contender.io().is_some();
         match self {
             Self::Threads1 | Self::Batches | Self::Bulk => true,
-            Self::Threads16 | Self::Threads64 | Self::Threads256 | Self::Submit => contender != Drive,
+            Self::Threads16 | Self::Threads64 | Self::Threads256 => contender != Drive,
+            // The best peer at batches stands for all.
+            Self::Submit => is_firmlog || contender == RaftEngine,
             Self::Recycled | Self::Get | Self::GetFirst | Self::GetHuge | Self::GetFirstHuge => {
                 !contender.is_peer()
             }
@@ -97,7 +99,7 @@ impl Row {
             // Stopping and waking this many threads takes milliseconds.
             Self::Threads256 => (1, slices.div_ceil(2), 2 * slice),
             // These fill the drive quickly.
-            Self::Bulk | Self::Submit => (1, slices.div_ceil(2), slice),
+            Self::Bulk | Self::Submit => (1, slices.div_ceil(3), slice),
             // The first append after a stop is slow. In short turns those appends would be the tail.
             Self::BatchesTail | Self::RecycledTail => (1, 5, slice * slices / 5),
             Self::Rolls => (1, 9, slice * slices / 5),
@@ -136,7 +138,7 @@ impl Row {
             Self::RecycledTail => "batches, recycled segments, p99".into(),
             Self::Rolls => "4,000 B, 1 MiB segments, p99.9".into(),
             Self::Bulk => "batches of 4 x 1 MiB".into(),
-            Self::Submit => "submit 100 B".into(),
+            Self::Submit => "submit 100 B (the peer: batches)".into(),
             Self::Cold | Self::ColdLarge => format!("replay {size}, cold"),
             Self::Get => "cold record, index cached".into(),
             Self::GetFirst => "cold record, new handle".into(),

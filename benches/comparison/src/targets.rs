@@ -43,7 +43,7 @@ pub fn lines(row: Row, back_end: Contender, scale: Scale) -> Vec<Line> {
         Row::BatchesTail | Row::RecycledTail => aim(P99, 3.0, OwnMedian("p50")),
         Row::Rolls => aim(P999, 5.0, OwnMedian("p50")),
         Row::Bulk => aim(Megabytes, 0.9, DRIVE),
-        Row::Submit => aim(Records, 3.0, BestPeer),
+        Row::Submit => aim(Records, 3.0, Rival(Contender::RaftEngine)),
         Row::Cold => aim(Megabytes, 2.0, Rival(Contender::Sqlite)),
         Row::ColdLarge => vec![line("", Megabytes, None)],
         Row::Get | Row::GetHuge => aim(P50, 2.5, DRIVE),

@@ -6,24 +6,30 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use memmap2::{Advice, MmapMut};
 
 use super::{Appender, Plan, Store, cycling};
 use crate::payload::{Payload, Shape};
 
 const BLOCK_BYTES: usize = 4096;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 const CHUNK_BYTES: usize = 4 << 20;
 
-/// Noise in whole, aligned blocks.
+/// Noise in whole blocks. It lies in huge pages, as firmlog's large buffers do, because scattered memory splits a
+/// request into many pieces and makes the drive look slower than it is.
 struct Blocks {
-    memory: Vec<u8>,
+    memory: MmapMut,
     aligned: Range<usize>,
 }
 
 impl Blocks {
     fn new(bytes: usize) -> Self {
         let bytes = bytes.next_multiple_of(BLOCK_BYTES);
-        let memory = vec![0; bytes + BLOCK_BYTES];
-        let start = memory.as_ptr().align_offset(BLOCK_BYTES);
+        let memory = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE_BYTES) + HUGE_PAGE_BYTES)
+            .expect("there is memory");
+        // A kernel without huge pages has none for firmlog either.
+        let _ = memory.advise(Advice::HugePage);
+        let start = memory.as_ptr().align_offset(HUGE_PAGE_BYTES);
         let mut blocks = Self { memory, aligned: start..start + bytes };
         fastrand::fill(blocks.bytes());
         blocks
@@ -61,15 +67,15 @@ impl Drive {
 
 impl Store for Drive {
     fn appender<'a>(&'a self, _thread: usize, payload: &'a Payload) -> Appender<'a> {
-        let lay_out = |batch: &Vec<&[u8]>| {
-            let bytes = batch.concat();
-            let mut blocks = Blocks::new(bytes.len());
-            blocks.bytes()[..bytes.len()].copy_from_slice(&bytes);
-            blocks
-        };
+        let batches: Vec<_> = payload.batches().iter().take(64).map(|batch| batch.concat()).collect();
+        let write_bytes = batches[0].len().next_multiple_of(BLOCK_BYTES);
+        let mut blocks = Blocks::new(batches.len() * write_bytes);
+        for (place, batch) in blocks.bytes().chunks_mut(write_bytes).zip(&batches) {
+            place[..batch.len()].copy_from_slice(batch);
+        }
         let mut offset = 0;
-        cycling(payload.batches().iter().take(64).map(lay_out).collect(), move |blocks| {
-            let bytes = blocks.bytes();
+        cycling((0..batches.len()).collect(), move |&mut number| {
+            let bytes = &blocks.bytes()[number * write_bytes..][..write_bytes];
             if self.written_bytes.is_some_and(|end| offset + bytes.len() as u64 > end) {
                 offset = 0;
             }

@@ -2,12 +2,9 @@
 
 pub mod drive;
 mod firmlog;
-mod nodedb_wal;
 mod okaywal;
 mod raft_engine;
-mod rocksdb;
 mod sqlite;
-mod wal_db;
 
 use std::path::Path;
 
@@ -23,9 +20,6 @@ pub enum Contender {
     FirmlogSync,
     RaftEngine,
     Okaywal,
-    WalDb,
-    NodedbWal,
-    Rocksdb,
     Sqlite,
     Drive,
 }
@@ -70,9 +64,6 @@ impl Contender {
             Self::FirmlogSync => "firmlog, sync",
             Self::RaftEngine => "raft-engine",
             Self::Okaywal => "okaywal",
-            Self::WalDb => "wal-db",
-            Self::NodedbWal => "nodedb-wal",
-            Self::Rocksdb => "RocksDB",
             Self::Sqlite => "SQLite",
             Self::Drive => "drive",
         }
@@ -97,9 +88,6 @@ impl Contender {
             Self::FirmlogSync => Box::new(Options::new().io(Io::Sync).open(dir)?),
             Self::RaftEngine => Box::new(raft_engine::open(dir, plan)?),
             Self::Okaywal => Box::new(okaywal::open(dir, plan)?),
-            Self::WalDb => Box::new(wal_db::open(dir)?),
-            Self::NodedbWal => Box::new(nodedb_wal::NodedbWal::open(dir)?),
-            Self::Rocksdb => Box::new(rocksdb::RocksDb::open(dir, plan)?),
             Self::Sqlite => Box::new(sqlite::Sqlite::open(dir, plan)?),
             Self::Drive => Box::new(drive::Drive::open(dir, plan)?),
         })

@@ -10,7 +10,7 @@ use crate::targets;
 
 const COLUMNS: usize = 3;
 const PANEL_WIDTH: usize = 330;
-const PANEL_HEIGHT: usize = 220;
+const PANEL_HEIGHT: usize = 166;
 const NAME_WIDTH: usize = 100;
 const LONGEST_BAR: f64 = 145.0;
 const BAR_PITCH: usize = 18;

@@ -21,11 +21,8 @@ const RETENTION_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn durably(job: &Job) -> Result<Vec<Turn>> {
     let (shape, schedule) = (job.row.shape(), job.schedule());
-    let room_bytes = match job.row {
-        _ if shape.batch_records == 1 => {
-            ((schedule.slice * schedule.turns).as_secs_f64() * SINGLE_RECORD_BYTES_A_SECOND) as u64
-        }
-        Row::Bulk => 2 * (job.scale.log_mib << 20),
+    let room_bytes = match shape.batch_records {
+        1 => ((schedule.slice * schedule.turns).as_secs_f64() * SINGLE_RECORD_BYTES_A_SECOND) as u64,
         _ => job.scale.log_mib << 20,
     };
     // A turn ends early rather than use up the room that the peers have written ahead.
@@ -127,7 +124,7 @@ pub fn submit(job: &Job) -> Result<Vec<Turn>> {
     let (shape, schedule) = (job.row.shape(), job.schedule());
     let payload = Payload::new(shape, 0);
     let batches = payload.batches();
-    let most_bytes = 2 * (job.scale.log_mib << 20) / u64::from(schedule.turns);
+    let most_bytes = (job.scale.log_mib << 20) / u64::from(schedule.turns);
     let log = job.options()?.open(&job.dir)?;
     let mut turns = Turns::begin();
     for _ in 0..schedule.turns {
