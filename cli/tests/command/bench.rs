@@ -31,6 +31,9 @@ fn the_figures_fit_together_and_a_log_in_the_folder_is_left_alone() {
             let is_rate = |value: f64| (value / figure("records_per_second") - 1.0).abs() < 1e-9;
             assert!((1.0..=1_048_576.0).contains(&(figure("records") * record_bytes)), "{trial}");
             assert!(is_rate(figure("bytes_per_second") / record_bytes), "{trial}");
+            assert_eq!(figure("record_bytes"), record_bytes);
+            let shares = ["p25", "p50", "p75"].map(|name| trial["share_by_turn"][name].as_f64().unwrap());
+            assert!(shares[0] > 0.0 && shares.is_sorted(), "{trial}");
             assert!(is_rate(figure("share_of_drive") * figure("drive_records_per_second")), "{trial}");
         }
         for trial in &trials[..3] {
@@ -44,6 +47,30 @@ fn the_figures_fit_together_and_a_log_in_the_folder_is_left_alone() {
 }
 
 #[test]
+fn the_record_size_holds_in_every_trial_and_the_size_is_spent_in_turns() {
+    let scratch = Scratch::new();
+    // The time is far too long to end a trial, so the counts are the same on any drive.
+    let report =
+        scratch.run("bench . --time 10min --size 1MiB --threads 2 --record-size 64KiB --json").json();
+    let trials = report["trials"].as_array().unwrap();
+    assert_eq!(trials.len(), 4);
+    // One batch is the whole size, and the replay reads that batch again and again.
+    for (trial, fewest_turns) in trials.iter().zip([8, 8, 1, 16]) {
+        assert!(trial["record_bytes"] == 65_536 && trial["records"] == 16, "{trial}");
+        assert!(trial["share_by_turn"]["turns"].as_u64().unwrap() >= fewest_turns, "{trial}");
+    }
+}
+
+#[test]
+fn the_smallest_and_the_largest_records_are_measured() {
+    for (size, batches) in [("1", "batches of 1000 x 1 B"), ("1MiB", "batches of 1 x 1048576 B")] {
+        let bench = format!("bench . --time 1ms --size 6MiB --threads 6 --record-size {size}");
+        let table = Scratch::new().run(&bench).text();
+        assert!(table.lines().any(|line| line.starts_with(batches) && line.ends_with('%')), "{table}");
+    }
+}
+
+#[test]
 fn the_manual_has_every_option_and_its_example_prints_a_table() {
     let scratch = Scratch::new();
     for option in scratch.run("bench -h").text().split_whitespace().filter(|word| word.starts_with("--")) {
@@ -53,6 +80,8 @@ fn the_manual_has_every_option_and_its_example_prints_a_table() {
     let table = scratch.run(example).text();
     for title in ["1 thread, 256 B", "16 threads, 256 B", "batches of 1000 x 100 B", "replay"] {
         assert!(table.lines().any(|line| line.starts_with(title) && line.ends_with('%')), "{table}");
+        let is_range = |line: &str| line.trim_start().starts_with(title) && line.contains("middle half");
+        assert!(table.lines().any(is_range), "{table}");
     }
     assert!(entries(&scratch).is_empty());
 }
@@ -86,5 +115,8 @@ fn a_missing_folder_and_values_out_of_range_are_refused() {
     scratch.run("bench . --time 1h").ends(2, &["10 minutes"]);
     scratch.run("bench . --size 4KiB").ends(2, &["1MiB"]);
     scratch.run("bench . --threads 5000").ends(2, &["1024"]);
+    scratch.run("bench . --record-size 0").ends(2, &["1 byte"]);
+    scratch.run("bench . --record-size 2MiB").ends(2, &["1MiB"]);
+    scratch.run("bench . --record-size 1MiB --size 8MiB").ends(2, &["64 threads", "raise --size"]);
     assert!(entries(&scratch).is_empty());
 }

@@ -1,7 +1,11 @@
 //! `firmlog bench`.
 
+mod bare_drive;
+mod log_turns;
 mod report;
+mod shape;
 mod trials;
+mod turn;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, mpsc};
@@ -12,6 +16,7 @@ use clap::{Args, ValueHint, value_parser};
 use tempfile::TempDir;
 
 use self::report::Report;
+use self::shape::Shape;
 use self::trials::Trials;
 use super::doctor::check_folder;
 use crate::failure::{Failure, Result};
@@ -40,6 +45,10 @@ pub struct Bench {
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(2..=1024))]
     threads: u16,
 
+    /// The size of every record, from 1 byte to 1MiB [default: 256 bytes, and 100 in batches]
+    #[arg(long, value_name = "SIZE", value_parser = record_size, allow_hyphen_values = true)]
+    record_size: Option<usize>,
+
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -47,6 +56,15 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(self) -> Result<()> {
+        let commit_bytes = Shape::singles(self.threads.into(), self.record_size).commit_bytes() as u64;
+        if commit_bytes > self.size {
+            return Err(Failure::usage(format!(
+                "one record from each of {} threads is {}, which is more than --size; \
+                 raise --size, or lower --threads or --record-size",
+                self.threads,
+                terminal::size(commit_bytes)
+            )));
+        }
         check_folder(&self.dir)?;
         let interrupt = Interrupt::catch()?;
         let folder = TempDir::with_prefix_in("firmlog-bench-", &self.dir).map_err(|error| {
@@ -65,15 +83,15 @@ impl Bench {
         let trials = Trials { dir, time: self.time, bytes: self.size, interrupt, stage: Mutex::default() };
         let (working, ended) = mpsc::channel::<()>();
         thread::scope(|scope| {
-            let worker = trials::spawn(scope, || {
+            let worker = turn::spawn(scope, || {
                 let _working = working;
-                trials.run(self.threads.into())
+                trials.run(self.threads.into(), self.record_size)
             })?;
             let mut progress = Progress::new(false);
             while ended.recv_timeout(Duration::from_millis(100)) == Err(mpsc::RecvTimeoutError::Timeout) {
                 progress.update(|| format!("measuring {}", trials.stage()));
             }
-            trials::join(worker)
+            turn::join(worker)
         })
     }
 }
@@ -87,4 +105,12 @@ fn time(text: &str) -> Result<Duration, String> {
 fn size(text: &str) -> Result<u64, String> {
     let bytes = values::size_bytes(text)?;
     (1 << 20..=16 << 30).contains(&bytes).then_some(bytes).ok_or("it must lie between 1MiB and 16GiB".into())
+}
+
+fn record_size(text: &str) -> Result<usize, String> {
+    let bytes = values::size_bytes(text)?;
+    (1..=1 << 20)
+        .contains(&bytes)
+        .then_some(bytes as usize)
+        .ok_or("it must lie between 1 byte and 1MiB".into())
 }

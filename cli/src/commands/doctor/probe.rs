@@ -51,15 +51,12 @@ impl Probe {
     }
 
     /// How long a write took, and how long its `fdatasync`.
-    pub fn commit(&self, offset: usize, bytes: usize) -> io::Result<(Duration, Duration)> {
+    fn commit(&self, offset: usize, bytes: usize) -> io::Result<(Duration, Duration)> {
         Ok((self.write(offset, bytes)?, timed(|| self.file.sync_data())?))
     }
 
-    /// Reads `bytes` at each offset, and returns how long all of that took.
-    pub fn read(&self, mut offsets: impl Iterator<Item = usize>, bytes: usize) -> io::Result<Duration> {
-        with_noise(bytes, |memory| {
-            timed(|| offsets.try_for_each(|offset| self.file.read_exact_at(memory, offset as u64)))
-        })
+    pub fn file(&self) -> &File {
+        &self.file
     }
 
     pub fn time_flushes(&self, drive: Option<&Drive>) -> io::Result<Flush> {
