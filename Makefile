@@ -52,6 +52,20 @@ bench:
 	benches/install-peers
 	cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-comparison -- $(ARGS)
 
+# The append rows on an emulated drive with quick and with slow flushes. It needs root and 8 GiB of memory.
+FLUSH_US ?= 20 5000
+ROWS ?= 1thread,16threads,64threads,256threads,batches
+.PHONY: bench-emulated
+bench-emulated:
+	benches/install-peers
+	cargo build --release --locked --manifest-path benches/Cargo.toml -p firmlog-comparison
+	for flush_us in $(FLUSH_US); do \
+		echo "Flushes of $$flush_us us:"; \
+		cargo run --release --locked -p firmlog-drive --bin on-emulated-drive -- --flush-us $$flush_us -- \
+			cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-comparison -- \
+			--dir {} --rows $(ROWS) --log-mib 256 --slices 16 --slice-ms $$((40 + flush_us / 50)) $(ARGS) || exit; \
+	done
+
 # Status, passes and appends on a log of 10,000 segments and 1,000 consumers. It needs about 1 GiB.
 .PHONY: bench-retention
 bench-retention:

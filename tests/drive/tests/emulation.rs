@@ -95,3 +95,16 @@ fn a_slow_flush_takes_its_time() {
     overwrite(&drive, 2).sync_data().unwrap();
     assert!(started.elapsed() >= delay);
 }
+
+#[test]
+fn a_command_runs_on_a_drive_with_slow_flushes_and_its_status_comes_back() {
+    if let Some(reason) = Drive::missing(FileSystem::Ext4) {
+        return firmlog_tests::skip(&reason);
+    }
+    let script = r#"cd "$0" && test -d lost+found && echo x > file && sync file && exit 7"#;
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_on-emulated-drive"));
+    command.args(["--flush-us", "200000", "--mib", "64", "--", "sh", "-c", script, "{}"]);
+    let started = Instant::now();
+    assert_eq!(command.status().unwrap().code(), Some(7));
+    assert!(started.elapsed() >= Duration::from_millis(200));
+}
