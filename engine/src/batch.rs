@@ -20,6 +20,36 @@ pub struct Record<'a> {
     pub timestamp_ns: Option<i64>,
 }
 
+/// One record that owns its bytes, from [`Log::get`](crate::Log::get). The fields are those of [`Record`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OwnedRecord {
+    /// Its number in the log.
+    pub position: u64,
+    /// The bytes that were appended.
+    pub data: Vec<u8>,
+    /// When the log took it.
+    pub arrival_ns: i64,
+    /// The writer's own timestamp, if it gave one.
+    pub timestamp_ns: Option<i64>,
+}
+
+impl OwnedRecord {
+    /// The same record as a reader would give it.
+    pub fn as_record(&self) -> Record<'_> {
+        let Self { position, ref data, arrival_ns, timestamp_ns } = *self;
+        Record { position, data, arrival_ns, timestamp_ns }
+    }
+
+    /// `None` if there is no memory for the bytes.
+    pub(crate) fn copy_of(record: Record<'_>) -> Option<Self> {
+        let (Record { position, arrival_ns, timestamp_ns, .. }, mut data) = (record, Vec::new());
+        data.try_reserve_exact(record.data.len()).ok()?;
+        data.extend_from_slice(record.data);
+        Some(Self { position, data, arrival_ns, timestamp_ns })
+    }
+}
+
 /// Records to append atomically, and the conditions under which to do so.
 #[derive(Debug)]
 #[must_use]

@@ -39,7 +39,7 @@ mod services;
 
 mod log;
 
-pub use batch::{Batch, NO_TIMESTAMP, Record};
+pub use batch::{Batch, NO_TIMESTAMP, OwnedRecord, Record};
 pub use core::read::chunk::{Chunk, ChunkEnd};
 pub use core::read::reader::Reader;
 pub use error::{Error, Result};

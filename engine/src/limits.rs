@@ -17,6 +17,8 @@ pub const MIN_SEGMENT_BYTES: u64 = 64 << 10;
 pub const MAX_SEGMENT_BYTES: u64 = 2 << 30;
 /// How much may wait for a commit before `submit` pushes back. One larger batch is let in alone.
 pub const QUEUE_BYTES: usize = 8 << 20;
+/// The largest `cache_bytes`.
+pub const MAX_CACHE_BYTES: u64 = 1 << 40;
 /// The most separate gaps that a log records. A trim past a gap frees its place.
 pub const GAPS: usize = 1024;
 /// The longest name of a consumer or a group. It has ASCII letters, digits, `_`, `-` and `.`, and

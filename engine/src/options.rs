@@ -88,6 +88,8 @@ impl fmt::Debug for Connector {
 /// Long enough for a writer that was just killed to be gone, short enough to feel like a refusal.
 pub(crate) const DEFAULT_LOCK_TIMEOUT: Duration = Duration::from_millis(300);
 
+const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
+
 /// Settings for opening a log. The defaults append, and create the log if there is none.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -99,6 +101,7 @@ pub struct Options {
     pub(crate) io: Io,
     pub(crate) read_unproven: bool,
     pub(crate) lock_timeout: Option<Duration>,
+    pub(crate) cache_bytes: u64,
     pub(crate) connector: Option<Connector>,
 }
 
@@ -112,6 +115,7 @@ impl Default for Options {
             io: Io::Auto,
             read_unproven: false,
             lock_timeout: Some(DEFAULT_LOCK_TIMEOUT),
+            cache_bytes: DEFAULT_CACHE_BYTES,
             connector: None,
         }
     }
@@ -150,6 +154,12 @@ impl Options {
         Self { lock_timeout, ..self }
     }
 
+    /// How much memory [`Log::get`](crate::Log::get) may keep records in: those that it has read, and the
+    /// newest of the log. The default is 16 MiB, and 0 turns the cache off. None is used before the first `get`.
+    pub fn cache_bytes(self, cache_bytes: u64) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
     /// Chooses the back end.
     pub fn io(self, io: Io) -> Self {
         Self { io, ..self }
@@ -179,6 +189,9 @@ impl Options {
             bytes if self.mode == Mode::Read && (bytes.is_some() || self.segment_age.is_some()) => {
                 "segment_bytes and segment_age are stored in the log, so setting them needs mode a or r+"
                     .to_owned()
+            }
+            _ if self.cache_bytes > limits::MAX_CACHE_BYTES => {
+                format!("cache_bytes is {}; it must lie between 0 and 1 TiB", self.cache_bytes)
             }
             _ => return Ok(()),
         };

@@ -1,6 +1,7 @@
 //! The log itself: its files, how records get into them, and how they are read back.
 
 pub mod commit;
+pub mod frame_cache;
 pub mod read;
 pub mod recovery;
 pub mod segment;

@@ -117,6 +117,20 @@ impl Header {
         (binding.0 == u32::from_le_bytes(*stored)).then_some((header, binding))
     }
 
+    /// Where in `bytes` the header of a frame with records may start. It passes over most other places cheaply.
+    pub fn candidates(bytes: &[u8]) -> impl Iterator<Item = usize> {
+        const KIND_AT: usize = 4;
+        const STEP: usize = 32;
+        let is_kind = |byte: u8| byte == Kind::Records as u8;
+        // Without an early exit, the compiler tests a whole step at once.
+        let has_kind = move |step: &[u8]| step.iter().fold(false, |found, &byte| found | is_kind(byte));
+        let steps = bytes.get(KIND_AT..).unwrap_or_default().chunks(STEP).zip((0..).step_by(STEP));
+        steps
+            .filter(move |(step, _)| has_kind(step))
+            .flat_map(|(step, at)| step.iter().zip(at..))
+            .filter_map(move |(&byte, at)| is_kind(byte).then_some(at))
+    }
+
     /// Reads the fields behind the checksum. Positions count from `first_position`.
     #[inline]
     pub fn decode_unchecked(fields: &[u8; HEADER_BYTES - 4], first_position: u64) -> Option<Self> {

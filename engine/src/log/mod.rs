@@ -31,8 +31,8 @@ use crate::services::retention::keeper::Keeper;
 use crate::services::retention::{pass, trim};
 use crate::services::scrub;
 use crate::{
-    Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Progress, Reader,
-    RepairReport, Result, Retention, ScrubReport, Stats, Status, Trim, TrimReport, batch,
+    Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, OwnedRecord, Progress,
+    Reader, RepairReport, Result, Retention, ScrubReport, Stats, Status, Trim, TrimReport, batch,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -188,6 +188,14 @@ impl Log {
         Reader::new(self.views.clone(), position)
     }
 
+    /// The durable record at `position`, from the handle's cache or else from the drive. See [`Options::cache_bytes`].
+    ///
+    /// The errors are those of a reader: [`Error::Trimmed`], [`Error::Gap`] and [`Error::Corrupt`]. From the
+    /// next position on, it is [`Error::InvalidArgument`].
+    pub fn get(&self, position: u64) -> Result<OwnedRecord> {
+        self.views.get(position)
+    }
+
     /// The first position that has not been trimmed.
     pub fn earliest_position(&self) -> Result<u64> {
         Ok(self.views.view()?.earliest_position())
@@ -322,6 +330,7 @@ impl Log {
         self.writer.iter().for_each(|writer| writer.dismiss());
         self.views.watcher.join();
         self.archiver.join();
+        folder.frame_cache.clear();
         folder.release();
         closed
     }

@@ -5,6 +5,7 @@ mod chunks;
 mod closing;
 mod following;
 mod futures;
+mod getting;
 mod layers;
 mod limits;
 mod many_marks;

@@ -173,3 +173,28 @@ fn a_closed_head_that_was_cut_short_is_healed_whole() {
         });
     }
 }
+
+#[test]
+fn get_follows_a_record_from_damage_through_a_gap_to_its_repair() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        append_each(&log, 220);
+        log.archive().unwrap();
+        let reader = |bytes| site.options().mode(Mode::Read).cache_bytes(bytes).open(&site.path).unwrap();
+        let (cached, uncached) = (reader(1 << 20), reader(0));
+        let record = cached.get(40).unwrap();
+        rot_record(site, 40, 1000);
+        assert_fails!(uncached.get(40), Error::Corrupt { positions, .. } if *positions == (40..41));
+        assert_eq!(cached.get(40).unwrap(), record);
+
+        log.accept_loss(40..41, false).unwrap();
+        for handle in [&cached, &uncached] {
+            assert_eq!(handle.get(41).unwrap().position, 41);
+            assert_fails!(handle.get(40), Error::Gap { positions } if *positions == (40..41));
+        }
+        log.repair_from_archive(false, quietly).unwrap();
+        for handle in [&cached, &uncached] {
+            assert_eq!(handle.get(40).unwrap(), record);
+        }
+    });
+}

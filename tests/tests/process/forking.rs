@@ -37,6 +37,7 @@ fn assert_refuses_everything(log: &Log) {
     assert_fails!(log.fd(), Error::Forked);
     assert_fails!(log.mark("orders"), Error::Forked);
     assert_fails!(log.read(None), Error::Forked);
+    assert_fails!(log.get(0), Error::Forked);
     assert_fails!(log.earliest_position(), Error::Forked);
     assert_fails!(log.next_position(), Error::Forked);
     assert_fails!(log.position_at(0, Clock::Arrival), Error::Forked);
@@ -52,6 +53,7 @@ fn a_child_forked_during_appends_is_refused_and_can_open_another_log() {
         fill(&log, 1, 2, 100);
         let mut reader = log.read(None).unwrap();
         reader.next_record().unwrap();
+        log.get(0).unwrap();
         let forking = AtomicBool::new(true);
         thread::scope(|scope| {
             scope.spawn(|| {

@@ -128,6 +128,7 @@ impl Output {
     /// Writes the commit's blocks and its slot in one submission, syncs, and tells the readers. Returns how long
     /// the sync took.
     pub fn commit(&mut self, cut: &Cut) -> Result<Duration> {
+        let copy = self.folder.frame_cache.copy_commit(&self.image, &self.writes);
         let mut slot = self.slot.take().expect("the last commit gave it back");
         let len = self.image.len().next_multiple_of(BLOCK_BYTES);
         slot[..self.image.len()].copy_from_slice(&self.image);
@@ -152,7 +153,9 @@ impl Output {
         // If another thread's sync has failed meanwhile, the drive may have dropped this commit's writes with it.
         self.folder.check_running()?;
         self.folder.synced.store(cut.end.position, Release);
-        self.publish().map(|()| sync_time)
+        self.publish()?;
+        copy.into_iter().for_each(|frames| self.folder.frame_cache.feed(frames));
+        Ok(sync_time)
     }
 
     fn publish(&mut self) -> Result<()> {

@@ -8,6 +8,7 @@ pub mod views;
 mod download;
 pub mod load;
 mod marks;
+mod point;
 mod seek;
 mod segments;
 pub mod view;

@@ -72,6 +72,15 @@ impl View {
         self.sealed_among(self.sealed()?, self.root().sealed_end(), position)
     }
 
+    /// Like [`View::segment_at`], for a position that is unlikely to be a segment's first.
+    pub(super) fn segment_at_random(&self, position: u64) -> Result<Segment> {
+        let is_listed = lock(&self.caches.segments.listing).as_ref().is_some_and(|(_, end)| position < *end);
+        if !is_listed && position < self.root().sealed_end() {
+            self.sealed()?;
+        }
+        self.segment_at(position)
+    }
+
     /// Makes the next look at any segment go to the drive.
     pub fn forget_seals(&self) {
         lock(&self.caches.segments.seals).clear();
@@ -110,9 +119,16 @@ impl View {
         let file = file.ok_or_else(|| self.missing(first, bound))?;
         let key = (first, file.metadata()?.identity);
         let cached = lock(&self.caches.segments.seals).get(&key).cloned();
+        let log_id = self.settings().log_id;
+        // Where the segment's start was only guessed, it seldom ends at the bound.
+        let first_seal =
+            || (first < position).then(|| slots::read_first_seal(&file, log_id, first..bound)).flatten();
         let commit = match cached {
             Some(commit) => commit,
-            None => self.remember(key, slots::read_final(&file, self.settings().log_id, first, bound)?),
+            None => self.remember(
+                key,
+                first_seal().map_or_else(|| slots::read_final(&file, log_id, first, bound), Ok)?,
+            ),
         };
         if position >= commit.end.position {
             return Err(self.missing(commit.end.position, bound));

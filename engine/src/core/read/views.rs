@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::follow::Watcher;
 use super::load::{Abandoned, Loader};
+use super::point::PointReads;
 use super::view::{Caches, View};
 use crate::core::store::folder::Folder;
 use crate::core::store::live::Word;
@@ -25,6 +26,7 @@ pub struct Views {
     /// The highest earliest position that this handle has seen.
     pub earliest_position: AtomicU64,
     pub read_unproven: bool,
+    pub(super) points: PointReads,
     latest: Mutex<Option<Arc<View>>>,
     caches: Arc<Caches>,
 }
@@ -36,6 +38,7 @@ impl Views {
             watcher: Watcher::new(Word::Pulse),
             earliest_position: AtomicU64::new(0),
             read_unproven: options.read_unproven,
+            points: PointReads::new(options),
             latest: Mutex::default(),
             caches: Arc::default(),
         }
@@ -61,6 +64,16 @@ impl Views {
         self.earliest_position.fetch_max(view.earliest_position(), Relaxed);
         *lock(&self.latest) = Some(view.clone());
         Ok(view)
+    }
+
+    /// The view that was taken last, which may be out of date.
+    pub(super) fn latest(&self) -> Option<Arc<View>> {
+        lock(&self.latest).clone()
+    }
+
+    /// Closes the segment files that point reads have kept open. The next one opens what it needs again.
+    pub fn rest(&self) {
+        self.points.close_segments();
     }
 
     /// Runs `work` on the current view.

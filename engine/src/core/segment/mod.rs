@@ -1,6 +1,8 @@
 //! Reading one segment file.
 
+mod bracket;
 pub mod cursor;
+pub mod locate;
 pub mod marks;
 mod read_ahead;
 pub mod scanner;

@@ -66,7 +66,10 @@ impl Segment {
                 continue;
             }
             // Without its index frame, a span is only a longer stride.
-            let entries = if number < commit.index.spans { self.span_entries(window, &outer)? } else { None };
+            let (start, end) =
+                ((outer.entry.offset, outer.entry.start.position), (outer.end_offset, outer.end.position));
+            let entries =
+                if number < commit.index.spans { self.span_entries(window, start, end)? } else { None };
             let Some(entries) = entries else { return Ok(Some(outer)) };
             if let Some(inner) =
                 strides(&entries, outer.end_offset, outer.end).find(|inner| goal.may_be_in(inner, from))
@@ -77,10 +80,14 @@ impl Segment {
         Ok(None)
     }
 
-    fn span_entries(&self, window: &mut Window, span: &Stride) -> Result<Option<Vec<Entry>>> {
-        let (start, end) =
-            ((span.entry.offset, span.entry.start.position), (span.end_offset, span.end.position));
-        let body = self.body(window, span.end_offset, Kind::Index)?;
+    /// The entries of the span from `start` to `end`, each an offset and a position. `None` if they are damaged.
+    pub(super) fn span_entries(
+        &self,
+        window: &mut Window,
+        start: (Offset, u64),
+        end: (Offset, u64),
+    ) -> Result<Option<Vec<Entry>>> {
+        let body = self.body(window, end.0, Kind::Index)?;
         let body = body.filter(|body| body.len() == index::FANOUT * index::ENTRY_BYTES);
         Ok(body.and_then(|body| index::decode_entries(body, &self.commit.segment, start, end)))
     }

@@ -1,5 +1,7 @@
 //! Reading and writing the slots at a segment's start.
 
+use std::ops::Range;
+
 use crate::core::store::file::LogFile;
 use crate::format::commit::{self, COMMIT_SLOTS, Commit, SEAL_SLOTS, SLOT_BYTES};
 use crate::format::envelope::{LaterFormat, Unreadable};
@@ -71,6 +73,18 @@ pub fn newest_first(commits: impl Iterator<Item = Commit>) -> Vec<Commit> {
     let mut commits: Vec<Commit> = commits.collect();
     commits.sort_by_key(|commit| std::cmp::Reverse(commit.sequence));
     commits
+}
+
+/// The first copy of the seal, if it is intact and has exactly these positions. That saves half of the read of
+/// [`read_final`], which decides every other case.
+pub fn read_first_seal(file: &LogFile, log_id: LogId, positions: Range<u64>) -> Option<Commit> {
+    let slot = &mut SlotPair([0; 2 * SLOT_BYTES]).0[..SLOT_BYTES];
+    file.read(slot, SEAL_SLOTS.0).ok()?;
+    Commit::decode(slot).ok().filter(|seal| {
+        (seal.segment.log_id, seal.segment.start.position..seal.end.position) == (log_id, positions)
+            && seal.sealed
+            && !seal.is_salvaged()
+    })
 }
 
 /// The last commit of a sealed segment. The next segment starts at `bound`.

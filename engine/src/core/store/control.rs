@@ -5,6 +5,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::file::LogFile;
 use super::folder::Folder;
@@ -18,6 +19,10 @@ use crate::format::settings::Settings;
 use crate::format::{control_v1, names};
 use crate::io::disk::{Access, Lock};
 use crate::{LogId, Options, Result};
+
+/// A change to the settings shows in the live state for this long before it is made. So a cached `get` can rely
+/// on a look at the live state for as long, and needs no system call of its own.
+pub const SETTINGS_NOTICE: Duration = Duration::from_micros(500);
 
 /// Both parts of the control file, as their copies were when they were read.
 pub struct Copies {
@@ -74,6 +79,12 @@ impl Folder {
             }
         }
         Ok(())
+    }
+
+    /// Whether every process keeps to [`SETTINGS_NOTICE`]. Firmlog 0.1 does not, and a simulated run must not
+    /// depend on the real clock.
+    pub fn gives_notice(&self) -> bool {
+        self.format() == Format::Two && self.disk.allows_threads()
     }
 
     /// Whether a change to the settings is going on or was interrupted. Its last sync may then be missing, even if
@@ -186,6 +197,9 @@ impl Update {
         }
         let live = folder.vital(LivePublisher::open(&*folder.disk))?;
         folder.vital(live.begin_change(self.part, folder.disk.random()))?;
+        if self.part == Part::Settings && folder.gives_notice() {
+            std::thread::sleep(SETTINGS_NOTICE);
+        }
         change_files()?;
         folder.vital(self.copies.store(&self.file, format, &value))?;
         folder.note_format(format);

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::file::{LogFile, unless_missing};
 use super::live::{Glance, LiveState, Word};
 use super::presence::{LONGEST_UNCHECKED, Presence};
+use crate::core::frame_cache::FrameCache;
 use crate::format::envelope::Format;
 use crate::format::names;
 use crate::format::root::Root;
@@ -26,6 +27,8 @@ pub struct Folder {
     pub synced: AtomicU64,
     /// How often this handle's background work has failed.
     pub background_failures: AtomicU64,
+    /// Point reads fill it, and so does the writer once there has been one.
+    pub frame_cache: FrameCache,
     /// The control file, open for reading.
     pub control: LogFile,
     is_format_2: AtomicBool,
@@ -46,6 +49,7 @@ impl Folder {
             disk,
             owner: Process::current(),
             live: LiveState::default(),
+            frame_cache: FrameCache::default(),
             acknowledged: AtomicU64::new(0),
             background_failures: AtomicU64::new(0),
             failure: OnceLock::new(),

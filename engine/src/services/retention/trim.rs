@@ -156,6 +156,8 @@ pub(super) fn carry_out(views: &Views, mut trimming: Trimming, view: &View, cut:
     views.earliest_position.fetch_max(cut.report.earliest_position, Relaxed);
     // Removing files is slow, and others may be waiting for the locks.
     drop(trimming);
+    // A file that is still open would keep its space.
+    views.rest();
     let segments = views.folder.list_segments(view.root())?;
     remove_leftovers(&views.folder, view.root(), &segments, cut.first_segment, view.writer.is_some())?;
     Ok(cut.report)

@@ -106,6 +106,7 @@ impl World {
             }
         }
         assert_eq!(reader.position(), end, "the reader stopped early without a word");
+        self.get_around_damage(log, end, &damaged, &gaps);
         (damaged, gaps)
     }
 }

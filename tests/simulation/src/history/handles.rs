@@ -7,6 +7,7 @@ use std::rc::Rc;
 use firmlog::limits::MIN_SEGMENT_BYTES;
 use firmlog::{Error, Io, Log, Mode, Options, Reader};
 
+use super::get::CACHE_BYTES;
 use super::world::{Ending, World};
 use crate::Process;
 use crate::model::SOURCES;
@@ -105,14 +106,15 @@ impl World {
     /// `None` if a fault got in the way.
     fn open(&mut self, process: Process, mode: Mode) -> Option<Handle> {
         let io = if self.rng.u8(..4) == 0 { Io::Sync } else { Io::Uring };
-        let mut options = Options::new().mode(mode).io(io);
+        let cache_bytes = CACHE_BYTES[self.rng.usize(..CACHE_BYTES.len())];
+        let mut options = Options::new().mode(mode).io(io).cache_bytes(cache_bytes);
         if mode == Mode::Append {
             // The largest grows, and has zeros written ahead of its records.
             options =
                 options.segment_bytes(MIN_SEGMENT_BYTES << [0, 0, 0, 0, 0, 0, 1, 3][self.rng.usize(..8)]);
         }
         self.note(format!(
-            "open in mode {mode}, with {io}, {}",
+            "open in mode {mode}, with {io} and a cache of {cache_bytes} bytes, {}",
             if process.may_write() { "as owner" } else { "as guest" }
         ));
         let is_new_on_full_disk = self.model.id.is_none() && !self.machine.has_plenty_of_space();

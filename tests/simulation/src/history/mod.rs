@@ -6,6 +6,7 @@ mod append;
 mod bookmarks;
 mod crash;
 mod damage;
+mod get;
 mod handles;
 mod read;
 mod retention;
@@ -30,6 +31,7 @@ const OPERATIONS: &[Operation] = &[
     (2, "sync", World::sync),
     (6, "background step", World::step_background),
     (6, "follow", World::follow),
+    (8, "get", World::get),
     (2, "read everything", World::read_everything),
     (3, "look at the ends and marks", World::look),
     (2, "position_at", World::position_at),

@@ -125,7 +125,7 @@ impl World {
         None
     }
 
-    fn check_trimmed(&mut self, wanted: u64, error: Error) {
+    pub fn check_trimmed(&mut self, wanted: u64, error: Error) {
         let Error::Trimmed { position, earliest_position } = error else { panic!("a read failed: {error}") };
         assert!(position == wanted && position < earliest_position, "reading {wanted}: {error}");
         self.model.saw_earliest(earliest_position);
