@@ -76,8 +76,10 @@ impl Row {
         use Contender::*;
         let is_firmlog = contender.io().is_some();
         match self {
-            Self::Threads1 | Self::Batches | Self::Bulk => true,
-            Self::Threads16 | Self::Threads64 | Self::Threads256 => contender != Drive,
+            Self::Threads1 | Self::Batches => true,
+            // A peer that is far behind in a row would only add time, and move the turns of a pair apart.
+            Self::Bulk => !contender.is_peer() || contender == RaftEngine,
+            Self::Threads16 | Self::Threads64 | Self::Threads256 => !matches!(contender, Sqlite | Drive),
             // The best peer at batches stands for all.
             Self::Submit => is_firmlog || contender == RaftEngine,
             Self::Recycled | Self::Get | Self::GetFirst | Self::GetHuge | Self::GetFirstHuge => {
@@ -85,11 +87,9 @@ impl Row {
             }
             Self::Cold => !contender.is_peer() || contender == Sqlite,
             Self::Reopen => is_firmlog || matches!(contender, Okaywal | Sqlite),
-            // This row is there for its peak memory.
-            Self::ColdLarge => contender == Firmlog,
-            Self::BatchesTail | Self::RecycledTail | Self::Rolls | Self::ReopenLarge | Self::Idle => {
-                is_firmlog
-            }
+            // These take long, so only the default back end runs them.
+            Self::ColdLarge | Self::Idle => contender == Firmlog,
+            Self::BatchesTail | Self::RecycledTail | Self::Rolls | Self::ReopenLarge => is_firmlog,
         }
     }
 
@@ -104,7 +104,7 @@ impl Row {
             Self::BatchesTail | Self::RecycledTail => (1, 5, slice * slices / 5),
             Self::Rolls => (1, 9, slice * slices / 5),
             Self::Cold => (slices.div_ceil(16), 16, slice),
-            Self::Reopen | Self::ReopenLarge => (slices.div_ceil(2), 1, slice),
+            Self::Reopen | Self::ReopenLarge => (slices.div_ceil(3), 1, slice),
             Self::ColdLarge | Self::Idle => (1, 1, slice),
             Self::Get | Self::GetFirst | Self::GetHuge | Self::GetFirstHuge => (1, slices.div_ceil(2), slice),
             _ => (1, slices, slice),

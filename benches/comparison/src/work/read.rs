@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use firmlog::{Log, Mode};
+use anyhow::{Result, ensure};
+use firmlog::Mode;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use super::Job;
@@ -68,7 +68,7 @@ pub fn by_position(job: &Job) -> Result<Vec<Turn>> {
     // A read in every segment gives the handle the occasion to cache that segment's index.
     let half_segment_records = log.segment_bytes()? as usize / RECORD_BYTES / 2;
     for position in (0..job.prepared_records()).step_by(half_segment_records) {
-        get(&log, position)?;
+        log.get(position)?;
     }
     time_reads(job, |position, expected| {
         if matches!(job.row, Row::GetFirst | Row::GetFirstHuge) {
@@ -76,12 +76,8 @@ pub fn by_position(job: &Job) -> Result<Vec<Turn>> {
         }
         drop_cache(&job.dir)?;
         let began = Instant::now();
-        checked(began, &get(&log, position)?, expected)
+        checked(began, &log.get(position)?.data, expected)
     })
-}
-
-fn get(log: &Log, position: u64) -> Result<Vec<u8>> {
-    Ok(log.read(Some(position))?.next_record()?.context("the record is missing")?.data.to_vec())
 }
 
 fn checked(began: Instant, record: &[u8], expected: &[u8]) -> Result<f32> {
