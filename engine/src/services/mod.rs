@@ -5,4 +5,5 @@ pub mod consumers;
 pub mod pace;
 pub mod retention;
 pub mod scrub;
+mod spread;
 pub mod status;

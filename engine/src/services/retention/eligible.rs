@@ -4,8 +4,11 @@ use super::cut::{self, Cut, Front};
 use crate::core::read::view::View;
 use crate::core::segment::search::Goal;
 use crate::format::LogPoint;
+use crate::format::bookmark::Kind;
+use crate::io::wait::uninterrupted;
 use crate::policy::{between, nanoseconds};
 use crate::services::consumers::dir::BookmarkDir;
+use crate::services::spread::spread;
 use crate::{Clock, Error, LimitedBy, Result, Retention};
 
 /// What the bookmarks and the archive say about the front of the log.
@@ -35,10 +38,13 @@ impl Floors {
         let Some(dir) = BookmarkDir::open(&view.folder, view.settings().log_id, false)? else {
             return Ok(floors);
         };
-        for (name, kind) in dir.list()? {
-            for bookmark in dir.read(&name, kind)?.iter().flatten() {
-                floors.add(&name, bookmark.floor(), bookmark.hold);
-            }
+        let names = dir.list()?;
+        let read = |(name, kind): &(String, Kind)| -> Result<_> {
+            Ok(dir.read(name, *kind)?.map(|copies| copies.map(|copy| (copy.floor(), copy.hold))))
+        };
+        // A trim holds its locks meanwhile, so the host's interrupt hook must not run.
+        for ((name, _), copies) in names.iter().zip(uninterrupted(|| spread(view, &names, read))?) {
+            copies?.into_iter().flatten().for_each(|(floor, hold)| floors.add(name, floor, hold));
         }
         Ok(floors)
     }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::lengths::Lengths;
 use super::note_damage;
-use super::spread::spread;
+use super::trims::despite_trims;
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::format::bookmark::{Bookmark, Kind};
 use crate::services::consumers::dir::BookmarkDir;
 use crate::services::consumers::{lag, opening};
 use crate::services::retention::eligible::Floors;
+use crate::services::spread::spread;
 use crate::{ConsumerStatus, Lag, Result};
 
 /// What is kept of one bookmark. A group's pending records can take a megabyte, so they are not.
@@ -30,16 +32,36 @@ enum Measure {
     Shared(Bookmark),
 }
 
-pub fn survey(views: &Views, view: &View, damage: &mut Vec<String>) -> Result<(Vec<ConsumerStatus>, Floors)> {
-    let (mut consumers, mut floors) = (Vec::new(), Floors::of_archive(view));
+/// All that was read about the bookmarks.
+#[derive(Default)]
+pub struct Readings {
+    names: Vec<(String, Kind)>,
+    /// For each name. `None` if the bookmark was deleted meanwhile.
+    found: Vec<Result<Option<Surveyed>>>,
+    shared_lags: BTreeMap<(u64, bool), Result<Lag>>,
+}
+
+/// Reads every bookmark and measures its lag. It finds some of the `lengths` on the way.
+pub fn read(views: &Views, view: &View, lengths: &Lengths<'_>) -> Result<Readings> {
     let Some(dir) = BookmarkDir::open(&view.folder, view.settings().log_id, false)? else {
-        return Ok((consumers, floors));
+        return Ok(Readings::default());
     };
     let names = dir.list()?;
     let found = spread(view, &names, |(name, kind)| {
-        Ok(dir.read(name, *kind)?.map(|copies| examine(view, name, *kind, copies)))
+        lengths.find_some();
+        Ok(dir.read(name, *kind)?.map(|copies| examine(views, view, name, *kind, copies)))
     })?;
-    let shared_lags = measure_shared(view, found.iter().flatten().flatten())?;
+    let shared_lags = measure_shared(views, view, lengths, found.iter().flatten().flatten())?;
+    Ok(Readings { names, found, shared_lags })
+}
+
+pub fn survey(
+    views: &Views,
+    view: &View,
+    Readings { names, found, shared_lags }: Readings,
+    damage: &mut Vec<String>,
+) -> Result<(Vec<ConsumerStatus>, Floors)> {
+    let (mut consumers, mut floors) = (Vec::new(), Floors::of_archive(view));
     for ((name, kind), found) in names.into_iter().zip(found) {
         let Some(found) = note_damage(found, view, damage)? else {
             // No trim gets past a bookmark that it cannot read.
@@ -71,19 +93,26 @@ pub fn survey(views: &Views, view: &View, damage: &mut Vec<String>) -> Result<(V
     Ok((consumers, floors))
 }
 
-fn examine(view: &View, name: &str, kind: Kind, copies: [Bookmark; 2]) -> Surveyed {
+fn examine(views: &Views, view: &View, name: &str, kind: Kind, copies: [Bookmark; 2]) -> Surveyed {
     let floors = copies.each_ref().map(|copy| (copy.floor(), copy.hold));
     let [newest, _] = copies;
     let (position, hold, pending) = (newest.position, newest.hold, newest.pending.len() as u64);
     let moved_back = opening::describe_move_back(name, kind, &newest);
-    let lag = if pending == 0 { Measure::Shared(newest) } else { Measure::Done(lag::measure(view, &newest)) };
+    let lag =
+        if pending == 0 { Measure::Shared(newest) } else { Measure::Done(measure(views, view, &newest)) };
     Surveyed { position, hold, pending, floors, moved_back, lag }
+}
+
+fn measure(views: &Views, view: &View, bookmark: &Bookmark) -> Result<Lag> {
+    despite_trims(views, view, |view| lag::measure(view, bookmark))
 }
 
 /// Measures each shared lag once. It goes in the order of positions, so that neighbours find their
 /// segment's seal in the cache.
 fn measure_shared<'a>(
+    views: &Views,
     view: &View,
+    lengths: &Lengths<'_>,
     surveyed: impl Iterator<Item = &'a Surveyed>,
 ) -> Result<BTreeMap<(u64, bool), Result<Lag>>> {
     let shared = surveyed.filter_map(|surveyed| match &surveyed.lag {
@@ -91,6 +120,9 @@ fn measure_shared<'a>(
         Measure::Done(_) => None,
     });
     let (keys, bookmarks): (Vec<_>, Vec<_>) = shared.collect::<BTreeMap<_, _>>().into_iter().unzip();
-    let lags = spread(view, &bookmarks, |bookmark| lag::measure(view, bookmark))?;
+    let lags = spread(view, &bookmarks, |bookmark| {
+        lengths.find_some();
+        measure(views, view, bookmark)
+    })?;
     Ok(keys.into_iter().zip(lags).collect())
 }

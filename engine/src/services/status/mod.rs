@@ -4,57 +4,93 @@ pub mod archive;
 pub mod check;
 mod consumers;
 pub mod front;
+mod lengths;
 mod segments;
-mod spread;
+mod trims;
 
 use std::time::Duration;
 
 use self::front::Front;
+use self::lengths::Lengths;
+use self::trims::{despite_trims, is_trims_work};
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
-use crate::format::names;
+use crate::format::{LogPoint, names};
+use crate::io::wait::check_interrupt;
 use crate::policy::between;
 use crate::{ArchiveStatus, Error, Io, IoStatus, Result, RetentionStatus, Status};
 
 /// A report stays readable, and bounded, however much is damaged.
 const MAX_DAMAGE_LINES: usize = 100;
+/// How often a status starts over because files have changed under it.
+const ATTEMPTS: usize = 100;
 
 impl Views {
     /// `io` is the handle's own choice, which matters when no writer is alive.
     pub fn status(&self, io: Io, commits: u64) -> Result<Status> {
         self.await_recorded_roll()?;
-        let damage = |status: &Result<Status>| {
-            status.as_ref().ok().map(|status| status.damage.concat()).filter(|damage| !damage.is_empty())
-        };
-        self.with_steady_view(|view| self.status_of(view, io, commits), damage)
+        let (mut view, mut last_damage, mut attempts) = (self.view()?, Vec::new(), 0);
+        loop {
+            attempts += 1;
+            // This comes first, because the oldest record is the next that a trim removes.
+            let start = view.point_at(view.earliest_position());
+            if attempts < ATTEMPTS
+                && start.as_ref().err().map_or(Ok(false), |error| is_trims_work(error, &view))?
+            {
+                view = check_interrupt().and_then(|()| self.view())?;
+                continue;
+            }
+            let status = self.status_of(&view, start, io, commits)?;
+            if status.damage.is_empty() || attempts == ATTEMPTS {
+                return Ok(status);
+            }
+            // A file that was replaced meanwhile looks damaged too, but not in the same way twice. Only the
+            // marks can, when they have moved again.
+            let before = std::mem::replace(&mut view, self.view()?);
+            let is_repeated = status.damage == last_damage
+                && (before.root().marks == view.root().marks || before.marks().is_ok());
+            if is_repeated || !before.may_have_lost_files(&view) {
+                return Ok(status);
+            }
+            last_damage = status.damage;
+            check_interrupt()?;
+        }
     }
 
-    fn status_of(&self, view: &View, io: Io, commits: u64) -> Result<Status> {
-        let settings = view.settings();
+    fn status_of(&self, view: &View, start: Result<LogPoint>, io: Io, commits: u64) -> Result<Status> {
+        let (settings, now_ns) = (view.settings(), self.folder.disk.now_ns());
+        // These are read before the slow surveys, during which a trim may remove their segments.
+        let (end, marks) = (view.point_at(view.next_position), view.marks());
         let mut damage = Vec::new();
-        let segment_file_bytes = segments::survey(view, &mut damage)?;
-        let start = note_damage(view.point_at(settings.earliest_position), view, &mut damage)?;
-        let end = note_damage(view.point_at(view.next_position), view, &mut damage)?;
-        let marks = note_damage(view.marks(), view, &mut damage)?;
+        let archive = self.archive_status(view, now_ns, &mut damage)?;
+        let lengths = Lengths::new(view)?;
+        let bookmarks = match consumers::read(self, view, &lengths) {
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            read => read,
+        };
+        let segment_file_bytes = segments::survey(view, &lengths, &mut damage)?;
+        let start = note_damage(start, view, &mut damage)?;
+        let end = note_damage(end, view, &mut damage)?;
+        let marks = note_damage(marks, view, &mut damage)?;
         let scrubbed = settings.known_damage.as_slice().iter().take(MAX_DAMAGE_LINES);
         damage.extend(
             scrubbed.map(|positions| format!("the last scrub could not read positions {positions:?}")),
         );
-        let now_ns = self.folder.disk.now_ns();
-        let (consumers, floors) = match consumers::survey(self, view, &mut damage) {
-            Err(error @ Error::Io { .. }) => {
-                damage.push(format!("the consumers and groups are unknown: {error}"));
-                (Vec::new(), None)
-            }
-            surveyed => surveyed.map(|(consumers, floors)| (consumers, Some(floors)))?,
-        };
+        let (consumers, floors) =
+            match bookmarks.and_then(|read| consumers::survey(self, view, read, &mut damage)) {
+                Err(error @ Error::Io { .. }) => {
+                    damage.push(format!("the consumers and groups are unknown: {error}"));
+                    (Vec::new(), None)
+                }
+                surveyed => surveyed.map(|(consumers, floors)| (consumers, Some(floors)))?,
+            };
         let mut retention = settings.retention.as_ref().map(|stored| RetentionStatus::new(stored, now_ns));
         if let Some((retention, floors)) = retention.as_mut().zip(floors) {
             let policy = retention.policy;
-            let front = Front { view, policy: &policy, floors: &floors, now_ns };
-            note_damage(retention.explain(&front), view, &mut damage)?;
+            let explain =
+                |view: &View| retention.explain(&Front { view, policy: &policy, floors: &floors, now_ns });
+            note_damage(despite_trims(self, view, explain), view, &mut damage)?;
         }
-        let archive = self.archive_status(view, now_ns, &mut damage)?;
         let has_records = settings.earliest_position < view.next_position;
         Ok(Status {
             id: settings.log_id,
@@ -139,7 +175,11 @@ impl Views {
 fn note_damage<T>(result: Result<T>, view: &View, damage: &mut Vec<String>) -> Result<Option<T>> {
     let Err(error @ Error::Corrupt { .. }) = result else { return result.map(Some) };
     let line = error.to_string();
-    if damage.len() < MAX_DAMAGE_LINES && !view.accepts(&error) && !damage.contains(&line) {
+    if damage.len() < MAX_DAMAGE_LINES
+        && !view.accepts(&error)
+        && !damage.contains(&line)
+        && !is_trims_work(&error, view)?
+    {
         damage.push(line);
     }
     Ok(None)

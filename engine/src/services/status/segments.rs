@@ -5,10 +5,9 @@
 
 use std::ops::Range;
 
+use super::lengths::Lengths;
 use super::note_damage;
-use super::spread::spread;
 use crate::core::read::view::View;
-use crate::format::names;
 use crate::io::wait::check_interrupt;
 use crate::{Error, Result};
 
@@ -16,17 +15,19 @@ use crate::{Error, Result};
 const FEW: usize = 16;
 
 /// Notes what is wrong with the segments' files, and returns their size.
-pub fn survey(view: &View, damage: &mut Vec<String>) -> Result<u64> {
+pub fn survey(view: &View, lengths: &Lengths<'_>, damage: &mut Vec<String>) -> Result<u64> {
     let (starts, sealed_end) = (view.sealed()?, view.root().sealed_end());
     // The sum of the lengths before each file, and after the last.
     let mut sums = vec![0];
-    let lengths = spread(view, starts, |&first| view.folder.length(&names::segment(first)))?;
-    for (number, length) in lengths.into_iter().enumerate() {
-        sums.push(sums[number] + length?.unwrap_or(0));
+    for (number, length) in lengths.all()?.into_iter().enumerate() {
+        sums.push(sums[number] + length);
     }
     let mut survey = Survey { view, starts, sums: &sums, damage };
-    survey.open_each(view.settings().first_segment..starts.first().copied().unwrap_or(sealed_end))?;
-    survey.check(0..starts.len())?;
+    // What a trim has removed meanwhile needs no closer look.
+    let first_segment = view.folder.read_state()?.settings.first_segment;
+    let kept = starts.partition_point(|&first| first < first_segment);
+    survey.open_each(first_segment..survey.start_of(kept))?;
+    survey.check(kept..starts.len())?;
     Ok(sums[starts.len()] + survey.open_each(sealed_end..view.next_position.max(sealed_end))?)
 }
 
