@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Wake;
+use std::thread::{self, ThreadId};
 
 use super::Log;
 use super::ticket::Ticket;
@@ -47,6 +50,16 @@ pub struct AppendQueue<B> {
     folder: Arc<Folder>,
     writer: Arc<Writer>,
     waiting: Mutex<VecDeque<(B, Ticket)>>,
+    /// Present while a thread holds `waiting` and offers a batch to the log.
+    offer: Mutex<Option<Offer<B>>>,
+}
+
+/// A writer without threads commits during an offer, and runs the host's wakers on the offering thread.
+/// A waker that uses the queue must not wait for the lock that its own thread holds.
+struct Offer<B> {
+    thread: ThreadId,
+    /// What wakers have pushed meanwhile.
+    pushed: Vec<(B, Ticket)>,
 }
 
 impl Log {
@@ -54,7 +67,12 @@ impl Log {
     pub fn append_queue<B: AsBatch>(&self) -> Result<AppendQueue<B>> {
         self.writer()?;
         let writer = self.writer.clone().expect("the handle appends");
-        Ok(AppendQueue { folder: self.views.folder.clone(), writer, waiting: Mutex::default() })
+        Ok(AppendQueue {
+            folder: self.views.folder.clone(),
+            writer,
+            waiting: Mutex::default(),
+            offer: Mutex::default(),
+        })
     }
 }
 
@@ -67,10 +85,14 @@ impl<B: AsBatch> AppendQueue<B> {
             ticket.answer(Err(forked));
             return ticket;
         }
+        if let Some(offer) = lock(&self.offer).as_mut().filter(|offer| offer.is_by_this_thread()) {
+            offer.pushed.push((batch, ticket.clone()));
+            return ticket;
+        }
         let mut waiting = lock(&self.waiting);
-        match waiting.is_empty().then(|| self.offer(&batch)).flatten() {
-            Some(admission) => ticket.answer(admission),
-            None => waiting.push_back((batch, ticket.clone())),
+        waiting.push_back((batch, ticket.clone()));
+        if waiting.len() == 1 {
+            self.offer_all(waiting);
         }
         ticket
     }
@@ -78,25 +100,20 @@ impl<B: AsBatch> AppendQueue<B> {
     /// Gives the log as many waiting batches as it takes now. True if none is left, and otherwise
     /// [`Log::fd`] becomes readable when it is time to call again.
     pub fn advance(&self) -> bool {
-        // In a forked child the batches are the parent's.
-        while self.folder.owner.is_current() {
-            let mut waiting = lock(&self.waiting);
-            let Some((batch, ticket)) = waiting.front() else { break };
-            let Some(admission) = self.offer(batch) else { return false };
-            ticket.answer(admission);
-            let answered = waiting.pop_front();
-            // Dropping a batch runs the host's code, which may push another.
-            drop(waiting);
-            drop(answered);
-        }
-        true
+        // In a forked child the batches are the parent's. Inside an offer, the call that makes it goes on with them.
+        !self.folder.owner.is_current() || !self.is_inside_offer() && self.offer_all(lock(&self.waiting))
     }
 
     /// Waits until the log has taken or refused every batch that was pushed before this call.
-    /// After [`Error::Interrupted`] the remaining batches keep their turns.
+    /// After [`Error::Interrupted`] the remaining batches keep their turns. A waker that runs inside
+    /// another call on this queue cannot wait for that call, and gets [`Error::InvalidArgument`].
     #[inline]
     pub fn drain(&self) -> Result<()> {
         self.folder.owner.check()?;
+        if self.is_inside_offer() {
+            let complaint = "a waker cannot drain the queue whose call is running it; drain after that call";
+            return Err(Error::InvalidArgument(complaint.to_owned()));
+        }
         let last = lock(&self.waiting).back().map(|(_, ticket)| ticket.clone());
         last.map_or(Ok(()), |last| self.drain_up_to(&last))
     }
@@ -118,13 +135,57 @@ impl<B: AsBatch> AppendQueue<B> {
         }
     }
 
-    /// `None` if the log has no room now.
-    fn offer(&self, batch: &B) -> Option<Result<commit::Ticket>> {
+    /// Offers batches until the log has no room. True if none is left.
+    fn offer_all<'a>(&'a self, mut waiting: MutexGuard<'a, VecDeque<(B, Ticket)>>) -> bool {
+        while let Some(admission) = self.offer_first(&mut waiting) {
+            let (batch, ticket) = waiting.pop_front().expect("it was just offered");
+            ticket.answer(admission);
+            let is_last = waiting.is_empty();
+            // Dropping a batch runs the host's code, which may push another, or fork.
+            drop(waiting);
+            drop(batch);
+            if is_last || !self.folder.owner.is_current() {
+                return true;
+            }
+            waiting = lock(&self.waiting);
+        }
+        waiting.is_empty()
+    }
+
+    /// `None` if no batch waits, or the log has no room now.
+    fn offer_first(&self, waiting: &mut VecDeque<(B, Ticket)>) -> Option<Result<commit::Ticket>> {
+        let (batch, _) = waiting.front()?;
+        *lock(&self.offer) = Some(Offer { thread: thread::current().id(), pushed: Vec::new() });
         // A writer without a thread commits in this call. The host's interrupt hook must not run then,
-        // because the caller holds the queue's lock and the hook may push.
+        // because it may want to wait for the queue.
         let admit = || batch.with_batch(|batch| self.writer.admit(&batch, Patience::None));
-        let admission = self.folder.check_open().and_then(|()| uninterrupted(admit));
-        Some(admission).filter(|admission| !matches!(admission, Err(Error::Again)))
+        let admission = panic::catch_unwind(AssertUnwindSafe(|| {
+            self.folder.check_open().and_then(|()| uninterrupted(admit))
+        }));
+        waiting.extend(lock(&self.offer).take().into_iter().flat_map(|offer| offer.pushed));
+        match admission {
+            Ok(Err(Error::Again)) => None,
+            Ok(admission) => Some(admission),
+            Err(panic) => {
+                // The log may have taken the batch before a waker panicked, so it is never offered again.
+                let cause =
+                    Error::InvalidArgument("the program panicked while the batch was offered".to_owned());
+                let end = self.folder.acknowledged.load(Acquire);
+                let unknown = Error::OutcomeUnknown { positions: end..end, cause: cause.into() };
+                waiting.pop_front().expect("it was just offered").1.answer(Err(unknown));
+                panic::resume_unwind(panic)
+            }
+        }
+    }
+
+    fn is_inside_offer(&self) -> bool {
+        lock(&self.offer).as_ref().is_some_and(Offer::is_by_this_thread)
+    }
+}
+
+impl<B> Offer<B> {
+    fn is_by_this_thread(&self) -> bool {
+        self.thread == thread::current().id()
     }
 }
 
@@ -134,7 +195,7 @@ impl<B> Drop for AppendQueue<B> {
             lock(&self.waiting).iter().for_each(|(_, ticket)| ticket.answer(Err(Error::Closed)));
         } else {
             // The fork may have caught another thread in the middle of changing the list.
-            std::mem::forget(std::mem::take(&mut self.waiting));
+            std::mem::forget((std::mem::take(&mut self.waiting), std::mem::take(&mut self.offer)));
         }
     }
 }

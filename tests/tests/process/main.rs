@@ -1,5 +1,6 @@
 //! What only several processes can show: locks, kills, forks, other users, and a host's resources.
 
+mod changing_logs;
 mod crashing;
 mod dozing;
 mod forking;
@@ -14,4 +15,5 @@ mod sharing;
 mod stopped_sides;
 mod surroundings;
 mod sync_counts;
+mod wakers_without_threads;
 mod watched_disk;

@@ -1,14 +1,15 @@
-//! A real folder whose syncs and opened segments are counted, and whose syncs can be held back.
+//! A real folder whose syncs, listings and opened segments are counted, and whose syncs can be held back.
 
 use std::collections::BTreeSet;
 use std::os::fd::RawFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 use std::{io, thread};
 
 use firmlog::disk::{self, Access, Caching, Disk, File, Holder, Home, Lock, Metadata, Queue};
-use firmlog::{Io, Log, limits};
+use firmlog::{Io, Log, Mode, limits};
 use firmlog_tests::{PATIENCE, Site};
 
 /// Whose syncs are held back.
@@ -25,6 +26,8 @@ pub struct Watch {
     state: Mutex<State>,
     released: Condvar,
     opened_segments: Mutex<BTreeSet<String>>,
+    listings: AtomicUsize,
+    after_listing: Mutex<Option<Box<dyn FnMut() + Send>>>,
 }
 
 #[derive(Default)]
@@ -40,6 +43,22 @@ impl Watch {
     pub fn open(self: &Arc<Self>, site: &Site) -> Log {
         let disk = Watched { inner: disk::real(&site.path).unwrap(), watch: self.clone() };
         site.options().segment_bytes(limits::MIN_SEGMENT_BYTES).open_simulated(Box::new(disk)).unwrap()
+    }
+
+    /// A handle in mode `r`, whose calls go through here.
+    pub fn open_to_read(self: &Arc<Self>, site: &Site) -> Log {
+        let disk = Watched { inner: disk::real(&site.path).unwrap(), watch: self.clone() };
+        site.options().mode(Mode::Read).open_simulated(Box::new(disk)).unwrap()
+    }
+
+    /// Has `work` run after each listing, before the log sees the names.
+    pub fn after_each_listing(&self, work: impl FnMut() + Send + 'static) {
+        *self.after_listing.lock().unwrap() = Some(Box::new(work));
+    }
+
+    /// How often a folder was listed since the last call.
+    pub fn take_listings(&self) -> usize {
+        self.listings.swap(0, Relaxed)
     }
 
     /// Runs `work` while some syncs are held back, and fails if it waits for one of those. Also returns
@@ -99,6 +118,13 @@ impl Disk for Watched<Box<dyn Disk>> {
         Ok(Box::new(Watched { inner: self.inner.subfolder(name, create)?, watch: self.watch.clone() }))
     }
 
+    fn list(&self) -> io::Result<Vec<String>> {
+        let names = self.inner.list();
+        self.watch.listings.fetch_add(1, Relaxed);
+        self.watch.after_listing.lock().unwrap().iter_mut().for_each(|work| work());
+        names
+    }
+
     fn sync_folder(&self) -> io::Result<()> {
         self.watch.pass();
         self.inner.sync_folder()
@@ -112,7 +138,6 @@ impl Disk for Watched<Box<dyn Disk>> {
 
     pass_on! {
         fn path() -> &Path;
-        fn list() -> io::Result<Vec<String>>;
         fn length(name: &str) -> io::Result<u64>;
         fn home() -> io::Result<Home>;
         fn note_home(home: Home);
