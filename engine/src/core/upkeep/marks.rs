@@ -2,12 +2,17 @@
 //!
 //! Changes are appended to the run of pages. When the run has grown to twice the table's size, the table
 //! is written as a new run. So the cost follows the changes, and not the table.
+//!
+//! A repair leaves the marks that it has healed in the settings, and those count on top of the run until the
+//! run has absorbed them. So they enter the run no later than any change that follows the repair. Otherwise
+//! they would undo a deletion.
 
 use super::Upkeep;
 use crate::core::store::control::Update;
 use crate::core::store::mark_pages::{self, Health};
 use crate::format::marks::{self, FULL_PAGE_BYTES, Marks, PageRun};
 use crate::format::root::StoredMarks;
+use crate::format::settings::HEALED_MARKS_BYTES;
 use crate::format::{BLOCK_BYTES, control_v1};
 use crate::{Error, Result, limits};
 
@@ -20,7 +25,7 @@ pub const MARKS_ROOM_BYTES: usize = (ROOM_PAGES - PARTS) as usize * FULL_PAGE_BY
 
 pub struct MarkStore {
     table: Marks,
-    /// The run is damaged, or lacks healed marks.
+    /// The run is damaged.
     needs_new_run: bool,
 }
 
@@ -51,9 +56,9 @@ impl Upkeep {
     /// Stores changes that are durable in a segment.
     pub fn store_marks(&mut self, changes: &Marks) -> Result<()> {
         let resolved_losses = self.state.settings.resolved_mark_losses;
-        if resolved_losses > self.state.root.absorbed_mark_losses {
+        let has_healed_marks = resolved_losses > self.state.root.absorbed_mark_losses;
+        if has_healed_marks {
             self.marks.table.raise_all(&self.state.settings.healed_marks, limits::MARKS_BYTES);
-            self.marks.needs_new_run = true;
         }
         self.marks.table.apply_all(changes);
         let StoredMarks::Paged(mut run) = self.state.root.marks else {
@@ -65,6 +70,15 @@ impl Upkeep {
             return Ok(());
         };
         let mut pages = marks::paginate(changes);
+        if has_healed_marks {
+            let with_healed = marks::paginate(&self.with_healed_marks(changes));
+            match self.reserve_pages(run.end + with_healed.len() as u32) {
+                // Then `changes` are older than the repair, because `marks_room_bytes` has left no room for others.
+                Err(Error::NoSpace { .. }) => {}
+                Err(error) => return Err(error),
+                Ok(()) => (pages, self.state.root.absorbed_mark_losses) = (with_healed, resolved_losses),
+            }
+        }
         if let Some(first) = self.place_for_new_run(run, pages.len() as u32)? {
             (run, pages) = (
                 PageRun { salt: self.state.folder.disk.random(), first, end: first },
@@ -83,13 +97,36 @@ impl Upkeep {
 
     /// Makes the free pages hold [`MARKS_ROOM_BYTES`].
     pub fn reserve_marks_room(&mut self) -> Result<()> {
-        self.reserve_pages(self.run_end() + ROOM_PAGES)
+        // A repair may have ended since, and then its marks need no more than their own size.
+        self.state.refresh_settings()?;
+        self.reserve_pages(self.run_end() + self.pages_for_healed_marks() + ROOM_PAGES)
     }
 
     /// How many bytes of changes can be stored without new space.
     pub fn marks_room_bytes(&self) -> Result<usize> {
-        let free_pages = self.pages()?.saturating_sub(self.run_end()).min(ROOM_PAGES);
+        let free_pages =
+            self.pages()?.saturating_sub(self.run_end() + self.pages_for_healed_marks()).min(ROOM_PAGES);
         Ok(free_pages.saturating_sub(PARTS) as usize * FULL_PAGE_BYTES)
+    }
+
+    /// `changes`, and the present value of each mark that was healed.
+    fn with_healed_marks(&self, changes: &Marks) -> Marks {
+        let (mut all, healed) = (changes.clone(), self.state.settings.healed_marks.iter());
+        healed
+            .filter_map(|(source, _)| Some((source, self.marks.table.entry(source)?)))
+            .for_each(|(source, mark)| all.note(source, mark));
+        all
+    }
+
+    /// How many free pages are kept for healed marks. While marks are lost, a repair can bring some at any time.
+    fn pages_for_healed_marks(&self) -> u32 {
+        let (root, settings) = (&self.state.root, &self.state.settings);
+        let bytes = match settings.resolved_mark_losses > root.absorbed_mark_losses {
+            _ if self.state.has_lost_marks() => HEALED_MARKS_BYTES,
+            true => settings.healed_marks.encoded_bytes(),
+            false => 0,
+        };
+        bytes.div_ceil(FULL_PAGE_BYTES) as u32
     }
 
     /// Where to write the whole table, if that is due and there is space. It must not touch the run
