@@ -1,6 +1,6 @@
 //! Commit records, and the four slots that hold them at the start of every segment.
 
-use super::envelope::{self, Format, Magic, Unreadable};
+use super::envelope::{self, Format, LaterFormat, Magic, Unreadable};
 use super::fields::{Fields, narrow};
 use super::index::{self, Entry, Index};
 use super::sections::{self, Sections};
@@ -74,6 +74,8 @@ pub struct Commit {
     pub roll: Option<Roll>,
     /// In a seal: the root's sum of the lengths of sealed files, before this one was added.
     pub sealed_bytes_before: Option<u64>,
+    /// A feature that this version may read and may not write. Nothing may add to, seal or rebuild the segment.
+    pub read_only: Option<LaterFormat>,
 }
 
 impl Commit {
@@ -91,6 +93,7 @@ impl Commit {
             tail: Vec::new(),
             roll: None,
             sealed_bytes_before: None,
+            read_only: None,
         }
     }
 
@@ -160,8 +163,9 @@ impl Commit {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let body = envelope::unwrap(MAGIC, bytes)?.body;
-        Self::decode_body(Fields(body)).filter(Self::is_consistent).ok_or(Unreadable::Damaged)
+        let envelope = envelope::unwrap(MAGIC, bytes)?;
+        let commit = Self::decode_body(Fields(envelope.body)).filter(Self::is_consistent);
+        Ok(Self { read_only: envelope.read_only, ..commit.ok_or(Unreadable::Damaged)? })
     }
 
     fn decode_body(mut fields: Fields<'_>) -> Option<Self> {
@@ -185,6 +189,7 @@ impl Commit {
             tail: fields.bytes(end_offset.within_block())?.to_vec(),
             roll: None,
             sealed_bytes_before: None,
+            read_only: None,
         };
         let sections = Sections::parse(fields.0)?;
         commit.roll = sections.optional(b'R', |fields| {

@@ -1,10 +1,10 @@
 //! Files from a later firmlog.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use firmlog::{Clock, Error, Mode, Result, Trim};
-use firmlog_tests::{Site, assert_fails, assert_holds, each_backend, fill, role};
+use firmlog_tests::{Site, assert_fails, assert_holds, each_backend, fill, read_all, role};
 use nix::sys::signal::{Signal, raise};
 
 use crate::harm::{RECORDS, edit, four_segments, segment_path};
@@ -73,6 +73,41 @@ fn a_feature_that_only_writers_must_know_leaves_the_log_readable() {
             assert!(assert_fails!(refused, Error::Unsupported(_)).contains("flags 0x400000"));
         }
         assert!(site.contents() == before, "a refusal changed a file");
+    });
+}
+
+#[test]
+fn a_commit_with_a_feature_that_only_writers_must_know_is_read_and_never_built_on() {
+    let writer = role("writer", |site, _| {
+        let log = site.writer();
+        (0..11).for_each(|_| fill(&log, 1, 1, 1000));
+        raise(Signal::SIGKILL).unwrap();
+    });
+    each_backend(|site| {
+        let [closed, killed] = ["closed", "killed"].map(|name| site.beside(name));
+        fill(&closed.writer(), 11, 1, 1000);
+        writer.start(&killed).wait();
+        for site in [closed, killed] {
+            // The writer may have been killed before it gave the segment its name.
+            let has_commits = |path: &PathBuf| {
+                fs::read(path).unwrap().get(SLOTS[2]..).is_some_and(|slot| slot.starts_with(b"firmlogS"))
+            };
+            for path in site.files().into_iter().filter(has_commits) {
+                edit(&path, |file| {
+                    for &at in &SLOTS[2..] {
+                        set_u32(file, at + envelope::FEATURES_AT, 0x40_0000);
+                        envelope::repair_checksum(&mut file[at..]);
+                    }
+                });
+            }
+            let before = site.contents();
+            let message = assert_fails!(site.options().open(&site.path), Error::Unsupported(_));
+            assert!(message.contains("flags 0x400000"), "{message}");
+            // Only a recovery could vouch for the killed writer's last record.
+            let read = read_all(&site.open(Mode::Read)).len();
+            assert!(read >= 10, "{read} records in {site:?}");
+            assert!(site.contents() == before, "a file was changed");
+        }
     });
 }
 

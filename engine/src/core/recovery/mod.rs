@@ -43,7 +43,9 @@ pub fn settle(upkeep: &Upkeep) -> Result<Tail> {
         .chain(&files.next)
         .try_for_each(|file| locks::outwait(file, Lock::InFlight, Some(PATIENCE)))?;
     rewrite::finish_patch(state, &files)?;
-    examine(state, files)
+    let tail = examine(state, files)?;
+    let refusal = |found: &Found| Some(found.file.as_ref()?.too_new(found.last.read_only?));
+    tail.predecessor.iter().chain(&tail.newest).find_map(refusal).map_or(Ok(tail), Err)
 }
 
 /// Seals the active segment of a closed log, if it `is_wanted`. It does nothing if someone else has the root.
