@@ -5,6 +5,7 @@ use std::fs;
 use firmlog::{Error, Log, Mode, Trim};
 use firmlog_tests::{assert_fails, assert_holds, fill, read_all, role};
 
+use crate::layout::{SLOTS, envelope, set_u32};
 use crate::place::{Place, append_each, everywhere, flip, on_directory, quietly, rot_record, segment_of};
 
 #[track_caller]
@@ -45,6 +46,27 @@ fn a_flipped_bit_is_found_by_scrub_and_healed_to_identical_records() {
         }
         append_each(&log, 1);
         assert_eq!(log.archive().unwrap(), 221);
+    });
+}
+
+#[test]
+fn a_segment_with_a_feature_that_only_writers_must_know_is_not_rebuilt() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        append_each(&log, 100);
+        log.archive().unwrap();
+        log.close().unwrap();
+        rot_record(site, 10, 1000);
+        let path = segment_of(site, 10);
+        let mut bytes = fs::read(&path).unwrap();
+        for &at in &SLOTS[..2] {
+            set_u32(&mut bytes, at + envelope::FEATURES_AT, 0x40_0000);
+            envelope::repair_checksum(&mut bytes[at..]);
+        }
+        fs::write(&path, &bytes).unwrap();
+        let repair = place.open(site, Mode::Maintain).repair_from_archive(false, quietly);
+        assert!(assert_fails!(repair, Error::Unsupported(_)).contains("flags 0x400000"));
+        assert!(fs::read(&path).unwrap() == bytes);
     });
 }
 

@@ -5,8 +5,12 @@ mod careful_prunes;
 mod chunks;
 mod conflicts;
 mod folding;
+mod healed_marks;
 mod healing;
 mod kills;
+#[allow(dead_code)]
+#[path = "../damage/layout.rs"]
+mod layout;
 mod little_memory;
 mod meddling;
 mod misplaced;

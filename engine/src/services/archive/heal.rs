@@ -26,7 +26,6 @@ use crate::format::{LogPoint, names};
 use crate::io::disk::Lock;
 use crate::io::wait::{Deadline, SLICE, check_interrupt};
 use crate::services::archive::chain::fetch::Fetcher;
-use crate::services::archive::chain::no_memory;
 use crate::services::archive::link::Link;
 use crate::services::archive::past::Past;
 use crate::services::pace::Pace;
@@ -152,7 +151,7 @@ fn by_segment<'a>(
 ) -> Result<BTreeMap<u64, Vec<&'a Finding>>> {
     let mut segments = BTreeMap::<_, Vec<_>>::new();
     for finding in findings {
-        if let Some(first) = finding.segment() {
+        if let Some(first) = finding.segment {
             segments.entry(first).or_default().push(finding);
         }
     }
@@ -233,6 +232,12 @@ impl<'a> Rebuild<'a> {
         if wanted.is_empty() {
             return Ok(None);
         }
+        // The new file would lack whatever a later firmlog keeps in the old one.
+        if let Ok(old) = view.segment_at(wanted.start)
+            && let Some(format) = old.commit.read_only
+        {
+            return Err(old.file.too_new(format));
+        }
         let mut lost = Ranges::default();
         view.walk(wanted, &mut |step| match step {
             Step::Frame(frame) => self.push(frame, None),
@@ -292,13 +297,14 @@ impl<'a> Rebuild<'a> {
                 let header = frame.header;
                 if header.records > 0 && header.next_position() > position {
                     let start = match header.position < position {
-                        true => {
-                            frame.within(0..position, &mut part).map_err(|_| no_memory(path))?.advance(point)
-                        }
+                        true => frame
+                            .within(0..position, &mut part)
+                            .map_err(|_| Error::out_of_memory(path))?
+                            .advance(point),
                         false => point,
                     };
                     self.push(
-                        frame.within(wanted.clone(), &mut part).map_err(|_| no_memory(path))?,
+                        frame.within(wanted.clone(), &mut part).map_err(|_| Error::out_of_memory(path))?,
                         Some(start),
                     )?;
                     self.healed.insert(start.position..header.next_position().min(wanted.end));

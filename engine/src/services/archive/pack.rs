@@ -10,7 +10,6 @@ use crate::format::envelope::Format;
 use crate::format::frame::{Frame, Kind};
 use crate::format::marks::{Mark, Marks};
 use crate::format::object::{Draft, Extent, MARKS_UNKNOWN, Object, Preamble};
-use crate::services::archive::chain::no_memory;
 use crate::services::archive::link::Link;
 use crate::{Error, Result, Retention, limits};
 
@@ -201,7 +200,7 @@ impl<'a> Packer<'a> {
     }
 
     fn add_to_draft(&mut self, frame: Frame<'_>) -> Result<()> {
-        self.draft().push(frame).map_err(|_| no_memory(self.link.folder.disk.path()))
+        self.draft().push(frame).map_err(|_| Error::out_of_memory(self.link.folder.disk.path()))
     }
 
     /// Changes to marks may have been missed here. Each mark is certain again from its last change on.

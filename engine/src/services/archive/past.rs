@@ -11,8 +11,8 @@ use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
 use crate::format::object::{Extent, Object};
 use crate::io::wait::check_interrupt;
+use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::fetch::Fetcher;
-use crate::services::archive::chain::{Chain, is_damage};
 use crate::{Clock, Error, LogId, Reader, Record, Result};
 
 /// The first record in the archive or the log whose time by `clock` is at or after `when_ns`, or else
@@ -134,9 +134,9 @@ impl Past {
         Ok(object)
     }
 
-    /// The error for a reader that a prune has overtaken, if that is what lies behind `error`.
+    /// The error for a reader that a prune has overtaken, if that is what lies behind a fetcher's `error`.
     fn pruned_past(&self, position: u64, error: &Error) -> Option<Error> {
-        let start = is_damage(error).then(|| self.chain.list().ok())??.sequences.start;
+        let start = matches!(error, Error::Corrupt { .. }).then(|| self.chain.list().ok())??.sequences.start;
         let (_, first) = self.chain.first_extent(start..start + 1).ok()??;
         let is_pruned = start > self.sequences.start && first.from > position;
         is_pruned.then_some(Error::Trimmed { position, earliest_position: first.from })

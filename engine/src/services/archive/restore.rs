@@ -15,9 +15,9 @@ use crate::format::root::Root;
 use crate::format::settings::Settings;
 use crate::io::wait::uninterrupted;
 use crate::policy::between;
+use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::fetch::Fetcher;
 use crate::services::archive::chain::times::CLOCK_GRACE_NS;
-use crate::services::archive::chain::{Chain, no_memory};
 use crate::services::pace::Pace;
 use crate::{Error, LogId, Origin, Progress, Result, limits};
 
@@ -205,7 +205,9 @@ impl Restore<'_> {
         self.builder.segment_bytes = object.preamble.segment_bytes;
         let mut part = Vec::new();
         for frame in object.frames().take_while(|frame| frame.header.position < end) {
-            let frame = frame.within(0..end, &mut part).map_err(|_| no_memory(self.chain.url().as_ref()))?;
+            let frame = frame
+                .within(0..end, &mut part)
+                .map_err(|_| Error::out_of_memory(self.chain.url().as_ref()))?;
             self.builder.push(frame)?;
         }
 

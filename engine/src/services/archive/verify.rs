@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{change_stored, no_archive, start};
 use crate::format::object::Object;
+use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::fetch::Fetcher;
 use crate::services::archive::chain::listing::Listing;
-use crate::services::archive::chain::{Chain, damaged_object};
 use crate::services::archive::link::Link;
 use crate::services::pace::Pace;
 use crate::{Error, LogId, Progress, Result, limits};
@@ -68,11 +68,11 @@ pub fn verify(chain: &Arc<Chain>, end: Option<u64>, pace: Pace<'_>) -> Result<Ar
     loop {
         let listing = if end.is_some() { chain.list()? } else { chain.list_existing()? };
         let (listed, present) = (&listing.sequences, listing.present());
-        let mut report = read_all(chain, present.start..present.end.max(end.unwrap_or(0)), pace)?;
+        let (mut report, damaged) = read_all(chain, present.start..present.end.max(end.unwrap_or(0)), pace)?;
         // The log stores the first finding, so that one is read last.
         let mut is_mended = false;
-        for finding in report.findings.iter().rev() {
-            is_mended = is_mended || !is_still_there(chain, &listing, finding)?;
+        for &sequence in damaged.iter().rev() {
+            is_mended = is_mended || !is_still_damaged(chain, &listing, sequence)?;
         }
         if listing.has_expired() {
             report.findings.insert(0, chain.expired(listed.start, 0..0));
@@ -94,37 +94,41 @@ pub fn verify(chain: &Arc<Chain>, end: Option<u64>, pace: Pace<'_>) -> Result<Ar
     }
 }
 
-/// Reads the object that `finding` names again, behind the object that it has to follow.
-fn is_still_there(chain: &Arc<Chain>, listing: &Listing, finding: &Error) -> Result<bool> {
-    let Some(sequence) = damaged_object(finding) else { return Ok(true) };
+/// Reads a damaged object again, behind the object that it has to follow.
+fn is_still_damaged(chain: &Arc<Chain>, listing: &Listing, sequence: u64) -> Result<bool> {
     let before = (listing.present().start..sequence).rfind(|at| listing.fences.binary_search(at).is_err());
     let mut fetcher = Fetcher::new(chain.clone(), before.unwrap_or(sequence)..sequence + 1);
     loop {
         match fetcher.next() {
             Ok(None) => return Ok(false),
-            Err(error) if damaged_object(&error) == Some(sequence) => return Ok(true),
+            Err(Error::Corrupt { .. }) if fetcher.last_sequence() == sequence => return Ok(true),
             Ok(Some(_)) | Err(Error::Corrupt { .. }) => {}
             Err(error) => return Err(error),
         }
     }
 }
 
-fn read_all(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result<ArchiveReport> {
+/// Also returns the number of the object that each finding is about.
+fn read_all(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result<(ArchiveReport, Vec<u64>)> {
     let end =
         chain.first_extent(sequences.end - 1..sequences.end)?.map_or(0, |(_, extent)| extent.end.position);
     let (mut fetcher, mut report) = (Fetcher::new(chain.clone(), sequences), ArchiveReport::default());
+    let mut damaged = Vec::new();
     while report.findings.len() < limits::GAPS {
         match fetcher.next() {
             Ok(Some(object)) => report.add(&object),
             Ok(None) => break,
-            Err(error @ Error::Corrupt { .. }) => report.findings.push(error),
+            Err(error @ Error::Corrupt { .. }) => {
+                report.findings.push(error);
+                damaged.push(fetcher.last_sequence());
+            }
             Err(error) => return Err(error),
         }
         let [records, total_records] = [report.next_position, end.max(report.next_position)]
             .map(|position| position.saturating_sub(report.earliest_position));
         pace(Progress { bytes: report.bytes, records, total_records })?;
     }
-    Ok(ArchiveReport { id: fetcher.owner, ..report })
+    Ok((ArchiveReport { id: fetcher.owner, ..report }, damaged))
 }
 
 /// Also checks that the chain is this log's and reaches its watermark. With `record`, damage then

@@ -30,16 +30,13 @@ pub struct Finding {
     /// Always [`Error::Corrupt`].
     pub error: Error,
     pub path: PathBuf,
+    /// The first position of the segment that it is in. `None` for damage to the other files.
+    pub segment: Option<u64>,
     pub positions: Range<u64>,
     pub bytes: Range<u64>,
 }
 
 impl Finding {
-    /// The first position of the segment that it is in.
-    pub fn segment(&self) -> Option<u64> {
-        names::parse_segment(self.path.file_name()?.to_str()?)
-    }
-
     pub fn overlaps(&self, positions: &Ranges) -> bool {
         positions.next_from(self.positions.start).is_some_and(|next| next.start < self.positions.end)
     }
@@ -86,7 +83,10 @@ impl<'a> Inspection<'a> {
             position = match view.segment_at(from) {
                 _ if from == wanted.end => from,
                 Ok(segment) => inspection.check_segment(&view, &segment, from..wanted.end, pace)?,
-                Err(error) => inspection.note(error, 0..u64::MAX)?.max(from + 1),
+                Err(error) => {
+                    let first = unusable_segment(&view, from, &error);
+                    inspection.note(error, first, 0..u64::MAX)?.max(from + 1)
+                }
             };
         }
         inspection.progress.records = progress.total_records;
@@ -109,7 +109,7 @@ impl<'a> Inspection<'a> {
                 }
             }
         }
-        self.findings.sort_by_key(Finding::segment);
+        self.findings.sort_by_key(|finding| finding.segment);
         Ok(())
     }
 
@@ -121,10 +121,10 @@ impl<'a> Inspection<'a> {
             Ok(has_both && mark_pages::load(&folder.control, &state)?.1 != Health::LacksCopy)
         };
         if !holds_at_last(has_all_copies)? {
-            self.note(folder.control.corrupt(0..0, ONE_COPY), 0..0)?;
+            self.note(folder.control.corrupt(0..0, ONE_COPY), None, 0..0)?;
         }
         match self.views.with_view(|view| view.marks().map(drop)) {
-            Err(error) => self.note(error, 0..0).map(drop),
+            Err(error) => self.note(error, None, 0..0).map(drop),
             Ok(()) => Ok(()),
         }
     }
@@ -151,8 +151,8 @@ impl<'a> Inspection<'a> {
             let cause = ONE_COPY.to_owned();
             match dir.read(&name, kind).and_then(|_| holds_at_last(|| dir.has_both_copies(&name, kind))) {
                 Ok(true) => continue,
-                Ok(false) => self.note(Error::Corrupt { path, positions: 0..0, cause }, 0..0)?,
-                Err(error) => self.note(error, 0..0)?,
+                Ok(false) => self.note(Error::Corrupt { path, positions: 0..0, cause }, None, 0..0)?,
+                Err(error) => self.note(error, None, 0..0)?,
             };
         }
         Ok(())
@@ -181,7 +181,7 @@ impl<'a> Inspection<'a> {
                 scanner.step_or_search(segment, &mut window, |_| Check::Everything, &mut searching)?;
             let Range { start, end } = stretch.bytes;
             if let Content::Damaged = stretch.content {
-                self.note(segment.damage(&window, start, stretch.positions), start.0..end.0)?;
+                self.note(segment.damage(&window, start, stretch.positions), Some(first), start.0..end.0)?;
             }
             self.progress.bytes += (end - start) as u64;
             self.progress.records =
@@ -190,7 +190,7 @@ impl<'a> Inspection<'a> {
         }
         if scanner.position < commit.end.position.min(wanted.end) {
             let lost = scanner.position..commit.end.position;
-            self.note(segment.damage(&window, scanner.at, lost), 0..FRAMES_START.0)?;
+            self.note(segment.damage(&window, scanner.at, lost), Some(first), 0..FRAMES_START.0)?;
         }
         Ok(commit.end.position)
     }
@@ -227,14 +227,14 @@ impl<'a> Inspection<'a> {
             })?;
             if !both_readable && is_still_used(&*self.views.view()?) {
                 let cause = format!("a commit record in the two slots from byte {} is unreadable", pair.0);
-                self.note(file.corrupt(0..0, cause), 0..0)?;
+                self.note(file.corrupt(0..0, cause), Some(identity.start.position), 0..0)?;
             }
         }
         Ok(())
     }
 
     /// Keeps a finding, unless a trim or an accepted gap explains it. Returns the position after it.
-    fn note(&mut self, error: Error, bytes: Range<u64>) -> Result<u64> {
+    fn note(&mut self, error: Error, segment: Option<u64>, bytes: Range<u64>) -> Result<u64> {
         let Error::Corrupt { path, positions, .. } = &error else { return Err(error) };
         let (path, end) = (path.clone(), positions.end);
         let view = self.views.view()?;
@@ -253,7 +253,7 @@ impl<'a> Inspection<'a> {
         };
         if !explained {
             lost.as_slice().iter().for_each(|positions| self.damaged.insert(positions.clone()));
-            let finding = Finding { positions: positions.clone(), error, path, bytes };
+            let finding = Finding { positions: positions.clone(), error, path, segment, bytes };
             if !self.findings.last_mut().is_some_and(|last| last.absorb(&finding)) {
                 self.places += 1;
                 self.findings.extend((self.places <= limits::GAPS).then_some(finding));
@@ -261,6 +261,15 @@ impl<'a> Inspection<'a> {
         }
         Ok(end)
     }
+}
+
+/// The first position of the segment that should hold `position`, and that failed with `error`.
+fn unusable_segment(view: &View, position: u64, error: &Error) -> Option<u64> {
+    let mut unsealed =
+        view.active.iter().chain(&view.root().active).map(|active| active.segment.start.position);
+    // A sealed segment that cannot be opened is lost as a whole.
+    let lost = if let Error::Corrupt { positions, .. } = error { Some(positions.start) } else { None };
+    unsealed.find(|&first| first <= position).or(lost)
 }
 
 fn holds_at_last(mut check: impl FnMut() -> Result<bool>) -> Result<bool> {

@@ -86,7 +86,7 @@ fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {
 
 /// Copies the slots and the blocks of a finding to a file that no trim removes. `None` if its file is missing.
 pub(crate) fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
-    let Some(first_position) = finding.segment() else { return Ok(None) };
+    let Some(first_position) = finding.segment else { return Ok(None) };
     let nonce = folder.read_state()?.root.unnamed_nonce(first_position);
     let Some(source) = folder.find_segment(first_position, nonce, Access::Read)? else {
         return Ok(None);

@@ -52,6 +52,11 @@ impl Fetcher {
         Ok(None)
     }
 
+    /// The number of the object that the last call of [`Fetcher::next`] has returned, or has found damaged.
+    pub fn last_sequence(&self) -> u64 {
+        self.sequences.start - 1
+    }
+
     fn follow(&mut self, entry: Entry) -> Result<Option<Box<Object>>> {
         let object = match entry {
             Entry::Object(object) => object,

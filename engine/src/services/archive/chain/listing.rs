@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Chain, Entry, is_damage};
+use super::{Chain, Entry};
 use crate::format::names;
 use crate::format::object::{Extent, FENCE_BYTES, Label, Object};
 use crate::{Error, Result};
@@ -64,7 +64,7 @@ impl Chain {
 
     /// Whether `error` may be about an object that a prune has removed since `listing`.
     pub fn is_prunes_work(&self, error: &Error, listing: &Listing) -> Result<bool> {
-        Ok(is_damage(error) && self.list()?.sequences.start > listing.sequences.start)
+        Ok(matches!(error, Error::Corrupt { .. }) && self.list()?.sequences.start > listing.sequences.start)
     }
 
     fn list_once(&self) -> Result<Listing> {

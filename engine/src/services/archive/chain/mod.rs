@@ -5,7 +5,7 @@ pub mod fetch;
 pub mod listing;
 pub mod times;
 
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -56,7 +56,7 @@ impl Chain {
             self.handle.iter().try_for_each(|handle| handle.check_open())?;
             match reply.recv_timeout(SLICE) {
                 Ok(Err(error)) if error.kind() == ErrorKind::OutOfMemory => {
-                    return Err(no_memory(Path::new(self.url())));
+                    return Err(Error::out_of_memory(Path::new(self.url())));
                 }
                 Ok(answer) => return answer.map_err(|error| self.failed(error.to_string())),
                 Err(RecvTimeoutError::Timeout) => check_interrupt()?,
@@ -175,20 +175,4 @@ impl Chain {
     pub fn foreign(&self, sequence: u64, log_id: LogId) -> Error {
         self.corrupt(sequence, 0..0, format!("the object belongs to another log, {log_id}"))
     }
-}
-
-/// For an object, or a part of one, that does not fit in memory.
-pub fn no_memory(path: &Path) -> Error {
-    Error::io("get memory for", path, io::Error::from_raw_os_error(libc::ENOMEM))
-}
-
-/// Whether `error` is damage in an archive, and not in the log.
-pub fn is_damage(error: &Error) -> bool {
-    damaged_object(error).is_some()
-}
-
-/// The number of the object that `error` calls missing or damaged.
-pub fn damaged_object(error: &Error) -> Option<u64> {
-    let Error::Corrupt { path, .. } = error else { return None };
-    names::parse_object(path.file_name()?.to_str()?)
 }
