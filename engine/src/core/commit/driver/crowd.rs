@@ -8,7 +8,7 @@ use crate::io::sync::{Instant, cores};
 /// A leader stops waiting for the callers it expects when none has come for this long.
 pub const GATHER_PATIENCE: Duration = Duration::from_micros(100);
 /// Nobody polls for a commit that takes longer, so a slow drive burns no core.
-pub const POLL_LIMIT: Duration = Duration::from_micros(300);
+pub const POLL_LIMIT: Duration = Duration::from_millis(1);
 /// Beyond this many, one round of polling outlasts the commit.
 const MAX_POLLING_CALLERS: usize = 128;
 /// Yielding to other work costs a whole time slice, which shows as a round trip this long.
