@@ -112,7 +112,8 @@ test-packages:
 	scripts/python-env
 	scripts/test-packages $(PROFILE)
 
-# For example: make bench-python ARGS='--rows single polars --dir /mnt/nvme'
+# For example: make bench-python ARGS='--rows single polars --dir /mnt/nvme' GET_ARGS='--mib 2048 --dir /mnt/nvme'
 bench-python:
 	scripts/python-env release
 	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_sqlite.py $(ARGS)
+	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_the_drive.py $(GET_ARGS)

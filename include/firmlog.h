@@ -10,8 +10,9 @@
  * or sync error stops the handle for good: records on their way get FIRMLOG_OUTCOME_UNKNOWN, and
  * later ones FIRMLOG_STOPPED. Close the handle and open the log again to recover.
  *
- * Errors. Outputs are written only with FIRMLOG_OK. After a failure, firmlog_last_error has the
- * words and firmlog_last_failure the numbers; `errno` means nothing. Besides the errors that it
+ * Errors. Outputs are written only with FIRMLOG_OK; the one exception is the length that comes with
+ * FIRMLOG_SHORT_BUFFER. After a failure, firmlog_last_error has the words and firmlog_last_failure
+ * the numbers; `errno` means nothing. Besides the errors that it
  * lists, a call may give FIRMLOG_INVALID_ARGUMENT, FIRMLOG_CLOSED, FIRMLOG_FORKED, FIRMLOG_IO,
  * FIRMLOG_INTERNAL and, if it reads the log's files, FIRMLOG_CORRUPT, FIRMLOG_UNSUPPORTED and the
  * errors of recovering from a crashed writer (see firmlog_open). Later versions add statuses: take
@@ -116,6 +117,16 @@
  * As `segment_age_ms`: back to a tenth of the retention's `max_age_ms`, and without one to no limit.
  */
 #define FIRMLOG_DEFAULT_SEGMENT_AGE UINT64_MAX
+
+/**
+ * As `cache_bytes`: keep no records in memory.
+ */
+#define FIRMLOG_NO_CACHE UINT64_MAX
+
+/**
+ * The largest `cache_bytes`: 1 TiB.
+ */
+#define FIRMLOG_MAX_CACHE_BYTES 1099511627776
 
 /**
  * The largest record: 64 MiB.
@@ -337,6 +348,10 @@ enum firmlog_status
    */
   FIRMLOG_FORKED = 104,
   /**
+   * The record does not fit into the buffer. The call has said how much room it needs.
+   */
+  FIRMLOG_SHORT_BUFFER = 105,
+  /**
    * The folder does not exist or holds no log [path].
    */
   FIRMLOG_NOT_FOUND = 200,
@@ -468,6 +483,11 @@ typedef struct firmlog_options {
    * 300 ms, so the shortest wait is 1. No signal ends the wait.
    */
   int64_t lock_timeout_ms;
+  /**
+   * How much memory firmlog_get may keep records in, or FIRMLOG_NO_CACHE. 0 is the default of 16 MiB.
+   * None is used before the first firmlog_get.
+   */
+  uint64_t cache_bytes;
 } firmlog_options;
 
 /**
@@ -524,6 +544,28 @@ typedef struct firmlog_record {
    */
   int64_t timestamp_ns;
 } firmlog_record;
+
+/**
+ * What firmlog_get says about a record, apart from its bytes.
+ */
+typedef struct firmlog_record_info {
+  /**
+   * Set this to sizeof(firmlog_record_info).
+   */
+  size_t size;
+  /**
+   * How many bytes the record has.
+   */
+  size_t len;
+  /**
+   * When the log took it.
+   */
+  int64_t arrival_ns;
+  /**
+   * The writer's timestamp, or FIRMLOG_NO_TIMESTAMP.
+   */
+  int64_t timestamp_ns;
+} firmlog_record_info;
 
 /**
  * What a trim may remove. Going past any one bound makes a record eligible.
@@ -993,6 +1035,76 @@ typedef struct firmlog_info {
    */
   uint64_t writer_alive;
 } firmlog_info;
+
+/**
+ * How long something took. All fields are 0 until it has happened. A quantile is at most 6.25% above the
+ * true one, and never below it.
+ */
+typedef struct firmlog_latency {
+  uint64_t count;
+  uint64_t sum_ns;
+  uint64_t p50_ns;
+  uint64_t p99_ns;
+  /**
+   * The 99.9th percentile.
+   */
+  uint64_t p999_ns;
+  uint64_t max_ns;
+} firmlog_latency;
+
+/**
+ * What one handle has done since it was opened. If it does not append, only `background_failures` moves.
+ */
+typedef struct firmlog_stats {
+  /**
+   * Set this to sizeof(firmlog_stats).
+   */
+  size_t size;
+  /**
+   * Commits that became durable. Each has one or more batches, which share its sync.
+   */
+  uint64_t commits;
+  /**
+   * The records in those commits.
+   */
+  uint64_t records;
+  /**
+   * The sum of those records' lengths.
+   */
+  uint64_t record_bytes;
+  /**
+   * Syncs of the active segment: one for each commit, and one whenever the log has gone idle.
+   */
+  uint64_t syncs;
+  /**
+   * How often appends have moved on to a new segment. A new log's first append is one.
+   */
+  uint64_t rolls;
+  /**
+   * Calls that had to wait, or got FIRMLOG_AGAIN, because the queue was full or space was not ready.
+   */
+  uint64_t waits_for_room;
+  /**
+   * Failures of work that no caller waited for: getting space, retention passes and uploads to the archive.
+   */
+  uint64_t background_failures;
+  /**
+   * The time of each commit, from its first write until readers could see it.
+   */
+  firmlog_latency commit_time;
+  /**
+   * The time of each sync. This part of a commit is the drive's alone.
+   */
+  firmlog_latency sync_time;
+  /**
+   * How long the background took to record a roll and to prepare the next segment.
+   */
+  firmlog_latency roll_time;
+  /**
+   * How long each call waited for room.
+   */
+  firmlog_latency wait_time;
+} firmlog_stats;
 
 /**
  * What counts as a problem. With both lags at 0, a consumer may be behind by half of the retention.
@@ -1537,6 +1649,23 @@ firmlog_status firmlog_reader_fd(firmlog_reader *reader, int *fd);
 void firmlog_reader_close(firmlog_reader *reader);
 
 /**
+ * Copies the durable record at `position` into `buffer`, which has room for `capacity` bytes, and fills
+ * `info`. The record comes from the handle's cache (see `cache_bytes` in firmlog_options), or else from
+ * the drive. Its checksum is verified when it is read from there.
+ *
+ * If the record does not fit, the call gives FIRMLOG_SHORT_BUFFER and leaves `buffer` alone. It still
+ * fills `info`, so `info->len` says how much room is needed. `buffer` may be NULL if `capacity` is 0.
+ *
+ * Errors: FIRMLOG_SHORT_BUFFER; FIRMLOG_TRIMMED; FIRMLOG_GAP; FIRMLOG_INVALID_ARGUMENT from the next
+ * position on.
+ */
+firmlog_status firmlog_get(firmlog *log,
+                           uint64_t position,
+                           void *buffer,
+                           size_t capacity,
+                           firmlog_record_info *info);
+
+/**
  * Removes records below `before`: whole segments of them, or all with FIRMLOG_TRIM_EXACT. The new
  * earliest position is durable when this returns FIRMLOG_OK. Needs mode `a` or `r+`, and works on a
  * full disk. It never passes a consumer's hold or the archive's watermark. `flags` is any of
@@ -1760,6 +1889,11 @@ firmlog_status firmlog_get_info(firmlog *log, firmlog_info **info);
  * Frees a snapshot. NULL is allowed.
  */
 void firmlog_info_free(firmlog_info *info);
+
+/**
+ * Fills `stats`. It does no I/O, so an event loop may call it, and it works after firmlog_shutdown too.
+ */
+firmlog_status firmlog_get_stats(firmlog *log, firmlog_stats *stats);
 
 /**
  * Judges the log's status as `firmlog status --check` does: known damage, lost records, a consumer

@@ -1,5 +1,6 @@
 //! What the C interface costs: `make bench-c`. Each workload runs in fresh processes, through
 //! `libfirmlog.so` and through Rust in turn, and the result is the median of the pairs' ratios.
+//! Then `get.c` times point reads from the cache.
 
 use std::env;
 use std::error::Error;
@@ -73,7 +74,7 @@ fn work(kind: &str, dir: &Path, count: usize, len: usize) -> Result<f64> {
 }
 
 fn compare(prefix: &Path, rounds: usize, max_records: usize) -> Result<()> {
-    let workers = [build_worker(prefix)?, env::current_exe()?];
+    let workers = [build(prefix, "worker")?, env::current_exe()?];
     // `/tmp` is often in memory.
     let parent = env::var_os("FIRMLOG_TEST_DIR").unwrap_or("/var/tmp".into());
     println!("| Work | Record | C, records/s | Rust, records/s | C / Rust | Range of {rounds} pairs |");
@@ -101,15 +102,19 @@ fn compare(prefix: &Path, rounds: usize, max_records: usize) -> Result<()> {
         let [low, ratio, high] = spread(ratios);
         println!("| {kind} | {len} B | {c:.0} | {rust:.0} | {ratio:.2} | {low:.2} to {high:.2} |");
     }
+    let (folder, mut get) = (tempfile::tempdir_in(&parent)?, Command::new(build(prefix, "get")?));
+    get.arg(folder.path()).arg(rounds.to_string()).env("LD_LIBRARY_PATH", prefix.join("lib"));
+    print!("\n{}", run(&mut get)?);
     Ok(())
 }
 
-fn build_worker(prefix: &Path) -> Result<PathBuf> {
-    let worker = prefix.join("worker");
+/// Compiles one of the C files beside this one.
+fn build(prefix: &Path, name: &str) -> Result<PathBuf> {
+    let program = prefix.join(name);
     let mut compiler = Command::new("cc");
-    compiler.args(["-O2", concat!(env!("CARGO_MANIFEST_DIR"), "/benches/worker.c"), "-o"]).arg(&worker);
+    compiler.args(["-O2", &format!("{}/benches/{name}.c", env!("CARGO_MANIFEST_DIR")), "-o"]).arg(&program);
     run(compiler.arg("-I").arg(prefix.join("include")).arg("-L").arg(prefix.join("lib")).arg("-lfirmlog"))?;
-    Ok(worker)
+    Ok(program)
 }
 
 fn run(command: &mut Command) -> Result<String> {

@@ -14,7 +14,7 @@ use crate::boundary::guard;
 use crate::boundary::pointers::null;
 use crate::boundary::report::c_string;
 use crate::boundary::sized::{Growable, SizedOut};
-use crate::status::firmlog_status::{self, FIRMLOG_INTERNAL, FIRMLOG_OK};
+use crate::status::firmlog_status::{self, FIRMLOG_INTERNAL, FIRMLOG_OK, FIRMLOG_SHORT_BUFFER};
 
 /// The positions from `start` up to, but without, `end`.
 #[repr(C)]
@@ -116,6 +116,14 @@ pub fn remember_panic(panic: Box<dyn Any + Send>) -> firmlog_status {
     let message = format!("a bug in firmlog: {cause}; open the log again, and please report this");
     store(firmlog_failure::bare(FIRMLOG_INTERNAL), &message, None);
     FIRMLOG_INTERNAL
+}
+
+#[cold]
+pub fn remember_short_buffer(len: usize, capacity: usize) -> firmlog_status {
+    let message =
+        format!("the record has {len} bytes, and the buffer only {capacity}; call again with more room");
+    store(firmlog_failure::bare(FIRMLOG_SHORT_BUFFER), &message, None);
+    FIRMLOG_SHORT_BUFFER
 }
 
 fn store(numbers: firmlog_failure, message: &str, path: Option<&Path>) {

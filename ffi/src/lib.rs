@@ -20,6 +20,8 @@ mod append;
 
 mod read;
 
+mod get;
+
 mod trim;
 
 mod retention;
@@ -29,6 +31,8 @@ mod consumer;
 mod group;
 
 mod info;
+
+mod stats;
 
 mod check;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use firmlog::{Io, Log, Mode, Options, Result};
+use firmlog::{Io, Log, Mode, Options, Result, limits};
 
 use crate::boundary::pointers::{Out, null, string};
 use crate::boundary::sized::{self, Growable};
@@ -40,6 +40,12 @@ pub const FIRMLOG_OPEN_READ_UNPROVEN: u32 = 2;
 /// As `segment_age_ms`: back to a tenth of the retention's `max_age_ms`, and without one to no limit.
 pub const FIRMLOG_DEFAULT_SEGMENT_AGE: u64 = u64::MAX;
 
+/// As `cache_bytes`: keep no records in memory.
+pub const FIRMLOG_NO_CACHE: u64 = u64::MAX;
+/// The largest `cache_bytes`: 1 TiB.
+pub const FIRMLOG_MAX_CACHE_BYTES: u64 = 1_099_511_627_776;
+const _: () = assert!(FIRMLOG_MAX_CACHE_BYTES == limits::MAX_CACHE_BYTES);
+
 /// An open log, from firmlog_open.
 pub struct LogHandle(Log);
 
@@ -65,6 +71,9 @@ pub struct firmlog_options {
     /// How long mode `a` waits for another writer to leave, or FIRMLOG_FOREVER. 0 is the default of
     /// 300 ms, so the shortest wait is 1. No signal ends the wait.
     pub lock_timeout_ms: i64,
+    /// How much memory firmlog_get may keep records in, or FIRMLOG_NO_CACHE. 0 is the default of 16 MiB.
+    /// None is used before the first firmlog_get.
+    pub cache_bytes: u64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -97,6 +106,11 @@ impl firmlog_options {
         let options = match self.lock_timeout_ms {
             0 => options,
             wait_ms => options.lock_timeout(named_timeout("lock_timeout_ms", wait_ms)?),
+        };
+        let options = match self.cache_bytes {
+            0 => options,
+            FIRMLOG_NO_CACHE => options.cache_bytes(0),
+            bytes => options.cache_bytes(bytes),
         };
         let options = match self.segment_age_ms {
             0 => options,

@@ -32,6 +32,8 @@ pub enum firmlog_status {
     FIRMLOG_CLOSED = 103,
     /// The handle was inherited through fork.
     FIRMLOG_FORKED = 104,
+    /// The record does not fit into the buffer. The call has said how much room it needs.
+    FIRMLOG_SHORT_BUFFER = 105,
 
     /// The folder does not exist or holds no log [path].
     FIRMLOG_NOT_FOUND = 200,
@@ -81,6 +83,7 @@ const NAMES: &[(firmlog_status, &CStr)] = &[
     (FIRMLOG_UNSUPPORTED, c"FIRMLOG_UNSUPPORTED"),
     (FIRMLOG_CLOSED, c"FIRMLOG_CLOSED"),
     (FIRMLOG_FORKED, c"FIRMLOG_FORKED"),
+    (FIRMLOG_SHORT_BUFFER, c"FIRMLOG_SHORT_BUFFER"),
     (FIRMLOG_NOT_FOUND, c"FIRMLOG_NOT_FOUND"),
     (FIRMLOG_LOCKED, c"FIRMLOG_LOCKED"),
     (FIRMLOG_CONFLICT, c"FIRMLOG_CONFLICT"),

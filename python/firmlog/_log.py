@@ -10,9 +10,18 @@ from ._archive_waits import ArchiveWaits
 from ._async_appends import AsyncAppends
 from ._consumers import Consumer, Group
 from ._errors import Error, ForkedError
-from ._firmlog import ConsumerHandle, GroupHandle, Handle, Request
+from ._firmlog import ConsumerHandle, GroupHandle, Handle, Record, Request
 from ._reader import Reader
-from ._reports import ArchiveReport, HealReport, PruneReport, RepairReport, ScrubReport, Status, TrimReport
+from ._reports import (
+    ArchiveReport,
+    HealReport,
+    PruneReport,
+    RepairReport,
+    ScrubReport,
+    Stats,
+    Status,
+    TrimReport,
+)
 from ._types import (
     BytesLike,
     Duration,
@@ -37,6 +46,7 @@ def open(
     io: Literal["auto", "uring", "sync"] = "auto",
     read_unproven: bool = False,
     lock_timeout: Duration | None = 0.3,
+    cache_bytes: int | None = None,
 ) -> "Log":
     """Opens the log in the folder `path`, and recovers it if its last writer did not close it.
 
@@ -54,6 +64,8 @@ def open(
             After a power cut those positions may go to other records.
         lock_timeout: How long mode "a" waits for another writer to leave. None waits for ever, and
             Ctrl-C ends the wait.
+        cache_bytes: How much memory `get` may keep records in, up to 1 TiB. None is 16 MiB, and 0 turns
+            the cache off. No memory is used before the first `get`.
 
     Raises:
         FileNotFoundError: There is no log, and none was to be created.
@@ -61,7 +73,9 @@ def open(
         FencedError: Another log has taken over its archive, so only mode "r" opens it.
     """
     folder = folder_name(path)
-    handle = Handle(folder, mode, create, segment_bytes, segment_age, io, read_unproven, lock_timeout)
+    handle = Handle(
+        folder, mode, create, segment_bytes, segment_age, io, read_unproven, lock_timeout, cache_bytes
+    )
     return Log(handle, Path(folder))
 
 
@@ -222,6 +236,17 @@ class Log:
             TrimmedError: `position` lies below the earliest one. With `archive`, iterating raises it.
         """
         return Reader(self._handle, position, end, follow, timeout, archive)
+
+    def get(self, position: int) -> Record:
+        """The durable record at `position`, from the handle's cache or else from the drive.
+
+        Raises:
+            TrimmedError: `position` lies below the earliest one.
+            ValueError: `position` is the next position, or lies beyond it.
+            CorruptError: The record is damaged.
+            GapError: The record was lost, and that loss was accepted.
+        """
+        return self._handle.get(position)
 
     def earliest_position(self) -> int:
         """The first position that has not been trimmed."""
@@ -410,6 +435,10 @@ class Log:
     def status(self) -> Status:
         """What the log holds and why, who writes to it and how, and how far behind its consumers are."""
         return self._handle.status()
+
+    def stats(self) -> Stats:
+        """This handle's counters and latencies. It does no I/O, and works after `close`."""
+        return self._handle.stats()
 
     def problems(
         self,

@@ -308,3 +308,47 @@ class Status:
     """Why this handle has stopped, if it has."""
     writer_alive: bool = False
     """Whether a process is writing, in this container or another."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency:
+    """How long something took, in seconds. All fields are 0 until it has happened.
+
+    A quantile is at most 6.25% above the true one, and never below it.
+    """
+
+    count: int
+    sum: float
+    p50: float
+    p99: float
+    p999: float
+    """The 99.9th percentile."""
+    max: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats:
+    """What one handle has done since it was opened. Outside mode "a", only `background_failures` moves."""
+
+    commits: int
+    """Commits that became durable. Each has one or more batches, which share its sync."""
+    records: int
+    """The records in those commits."""
+    record_bytes: int
+    """The sum of those records' lengths."""
+    syncs: int
+    """Syncs of the active segment: one for each commit, and one whenever the log has gone idle."""
+    rolls: int
+    """How often appends have moved on to a new segment. A new log's first append is one."""
+    waits_for_room: int
+    """Calls that had to wait because the queue was full or space was not ready."""
+    background_failures: int
+    """Failures of work that no caller waited for: getting space, retention passes and uploads."""
+    commit_seconds: Latency
+    """The time of each commit, from its first write until readers could see it."""
+    sync_seconds: Latency
+    """The time of each sync. This part of a commit is the drive's alone."""
+    roll_seconds: Latency
+    """How long the background took to record a roll and to prepare the next segment."""
+    wait_seconds: Latency
+    """How long each call waited for room."""

@@ -14,6 +14,7 @@ use crate::arguments::{Object, duration, instant_ns, natural, optional, share, t
 use crate::errors::{OrRaise, range, to_python};
 use crate::read::cursor;
 use crate::read::open_feeds::OpenFeeds;
+use crate::read::record::Record;
 use crate::waiting::{blocking, with_progress};
 use crate::write::request::{Queued, Request};
 use crate::write::ticket::Ticket;
@@ -48,6 +49,7 @@ impl Handle {
         io: &Object<'_>,
         read_unproven: bool,
         lock_timeout: Optional<'_, '_>,
+        cache_bytes: Optional<'_, '_>,
     ) -> PyResult<Self> {
         let mode: firmlog::Mode = text("mode", mode)?.parse().or_raise(py)?;
         let io = text("io", io)?.parse().or_raise(py)?;
@@ -60,6 +62,8 @@ impl Handle {
         if let Some(age) = optional("segment_age", segment_age, duration)? {
             options = options.segment_age(age);
         }
+        options =
+            optional("cache_bytes", cache_bytes, natural)?.into_iter().fold(options, Options::cache_bytes);
         let log = Arc::new(blocking(py, || options.open(path))?);
         process::close_at_exit(py, &log);
         Ok(Self {
@@ -128,6 +132,11 @@ impl Handle {
     fn delete_mark(&self, py: Python<'_>, source: &Object<'_>) -> PyResult<bool> {
         let source = text("source", source)?;
         self.in_turn(py, || self.log.delete_mark(&source))
+    }
+
+    fn get(&self, py: Python<'_>, position: &Object<'_>) -> PyResult<Record> {
+        let position = natural("position", position)?;
+        Record::copy_of(py, blocking(py, || self.log.get(position))?.as_record())
     }
 
     fn earliest_position(&self, py: Python<'_>) -> PyResult<u64> {
@@ -295,6 +304,10 @@ impl Handle {
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         reports::status(py, blocking(py, || self.log.status())?)
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        reports::stats(py, blocking(py, || self.log.stats())?)
     }
 
     fn problems<'py>(

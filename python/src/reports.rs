@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use firmlog::{
-    ArchiveReport, ArchiveStatus, ConsumerStatus, Error, FormerArchive, HealReport, Lag, Origin, Pending,
-    Progress, PruneReport, RepairReport, RestoreReport, RetentionStatus, ScrubReport, Status, TrimReport,
+    ArchiveReport, ArchiveStatus, ConsumerStatus, Error, FormerArchive, HealReport, Histogram, Lag, Origin,
+    Pending, Progress, PruneReport, RepairReport, RestoreReport, RetentionStatus, ScrubReport, Stats, Status,
+    TrimReport,
 };
 use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
@@ -38,6 +39,37 @@ pub fn progress(py: Python<'_>, progress: Progress) -> PyResult<Object<'_>> {
         bytes = progress.bytes,
         records = progress.records,
         total_records = progress.total_records
+    )
+}
+
+pub fn stats(py: Python<'_>, stats: Stats) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "Stats",
+        commits = stats.commits,
+        records = stats.records,
+        record_bytes = stats.record_bytes,
+        syncs = stats.syncs,
+        rolls = stats.rolls,
+        waits_for_room = stats.waits_for_room,
+        background_failures = stats.background_failures,
+        commit_seconds = latency(py, stats.commit_time)?,
+        sync_seconds = latency(py, stats.sync_time)?,
+        roll_seconds = latency(py, stats.roll_time)?,
+        wait_seconds = latency(py, stats.wait_time)?,
+    )
+}
+
+fn latency(py: Python<'_>, histogram: Histogram) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "Latency",
+        count = histogram.count(),
+        sum = histogram.sum().as_secs_f64(),
+        p50 = histogram.quantile(0.5).as_secs_f64(),
+        p99 = histogram.quantile(0.99).as_secs_f64(),
+        p999 = histogram.quantile(0.999).as_secs_f64(),
+        max = histogram.max().as_secs_f64(),
     )
 }
 

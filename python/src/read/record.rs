@@ -32,9 +32,13 @@ pub struct Record {
 impl Record {
     #[inline]
     pub fn of(py: Python<'_>, chunk: &Chunk, index: usize) -> PyResult<Py<Self>> {
-        let record = chunk.get(index).expect("the chunk has this record");
+        Py::new(py, Self::copy_of(py, chunk.get(index).expect("the chunk has this record"))?)
+    }
+
+    #[inline]
+    pub fn copy_of(py: Python<'_>, record: firmlog::Record<'_>) -> PyResult<Self> {
         let data = python_bytes(py, record.data)?;
-        Py::new(py, Self::new(record.position, data, record.arrival_ns, record.timestamp_ns, None))
+        Ok(Self::new(record.position, data, record.arrival_ns, record.timestamp_ns, None))
     }
 
     pub fn claimed(py: Python<'_>, claim: Claim) -> PyResult<Self> {

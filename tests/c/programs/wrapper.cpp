@@ -241,6 +241,21 @@ static void nul_bytes(const char *dir) {
     CHECK(refused(firm::restore(url + tail, copy)) && refused(firm::restore(url, copy + tail)));
 }
 
+static void getting_and_counting(const char *dir) {
+    const std::string large(20'000, 'x');
+    const std::int64_t timestamps_ns[] = {812, FIRMLOG_NO_TIMESTAMP, FIRMLOG_NO_TIMESTAMP};
+    firm::batch_options timed;
+    timed.timestamps_ns = timestamps_ns;
+    auto log = firm::log::open(dir).value();
+    CHECK(log.append_batch({"paid", large, ""}, timed));
+    firm::owned_record small = *log.get(0), big = *log.get(1);
+    CHECK(log.get(2)->data.empty() && log.get(3).status() == FIRMLOG_INVALID_ARGUMENT);
+    CHECK(log.trim(1, FIRMLOG_TRIM_EXACT) && log.get(0).status() == FIRMLOG_TRIMMED);
+    CHECK(log.stats()->records == 3 && log.stats()->commit_time.count == 1 && log.close());
+    CHECK(small.data == "paid" && small.timestamp_ns == 812 && small.arrival_ns > 0);
+    CHECK(big.position == 1 && big.data == large && !big.timestamp_ns);
+}
+
 int main(int argc, char **argv) {
     CASE(calls);
     CASE(lifetimes);
@@ -248,6 +263,7 @@ int main(int argc, char **argv) {
     CASE(deadlines);
     CASE(waiting_for_the_lock);
     CASE(deleting_marks);
+    CASE(getting_and_counting);
     CASE(errors);
     CASE(consumers);
     CASE(archive);

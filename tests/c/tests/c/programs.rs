@@ -69,6 +69,11 @@ fn bad_input_gets_a_status_and_a_message() {
 }
 
 #[test]
+fn get_fills_the_caller_s_buffer_and_stats_count_commits() {
+    run_cases("get_and_stats.c", "");
+}
+
+#[test]
 fn a_policy_is_stored_applied_and_explained() {
     run_cases("retention.c", "");
 }

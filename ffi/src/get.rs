@@ -1,0 +1,66 @@
+//! Reading one record by its position.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use crate::append::FIRMLOG_NO_TIMESTAMP;
+use crate::boundary::pointers::null;
+use crate::boundary::sized::{Growable, SizedOut};
+use crate::boundary::{guard_status, invalid};
+use crate::failure::remember_short_buffer;
+use crate::log::{LogHandle, hold};
+use crate::status::firmlog_status::{self, FIRMLOG_OK};
+
+/// What firmlog_get says about a record, apart from its bytes.
+#[repr(C)]
+pub struct firmlog_record_info {
+    /// Set this to sizeof(firmlog_record_info).
+    pub size: usize,
+    /// How many bytes the record has.
+    pub len: usize,
+    /// When the log took it.
+    pub arrival_ns: i64,
+    /// The writer's timestamp, or FIRMLOG_NO_TIMESTAMP.
+    pub timestamp_ns: i64,
+}
+
+// SAFETY: integers, after `size` and without padding.
+unsafe impl Growable for firmlog_record_info {
+    const NAME: &str = "firmlog_record_info";
+    const FIRST_BYTES: usize = 32;
+}
+
+/// Copies the durable record at `position` into `buffer`, which has room for `capacity` bytes, and fills
+/// `info`. The record comes from the handle's cache (see `cache_bytes` in firmlog_options), or else from
+/// the drive. Its checksum is verified when it is read from there.
+///
+/// If the record does not fit, the call gives FIRMLOG_SHORT_BUFFER and leaves `buffer` alone. It still
+/// fills `info`, so `info->len` says how much room is needed. `buffer` may be NULL if `capacity` is 0.
+///
+/// Errors: FIRMLOG_SHORT_BUFFER; FIRMLOG_TRIMMED; FIRMLOG_GAP; FIRMLOG_INVALID_ARGUMENT from the next
+/// position on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_get(
+    log: *mut LogHandle,
+    position: u64,
+    buffer: *mut c_void,
+    capacity: usize,
+    info: *mut firmlog_record_info,
+) -> firmlog_status {
+    guard_status(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, out) = unsafe { (hold(log)?, SizedOut::new(info)?.ok_or_else(|| null("info"))?) };
+        if buffer.is_null() && capacity != 0 {
+            return Err(invalid("`buffer` is NULL, but `capacity` is not 0"));
+        }
+        let record = log.get(position)?;
+        let (len, timestamp_ns) = (record.data.len(), record.timestamp_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP));
+        out.set(&firmlog_record_info { size: 0, len, arrival_ns: record.arrival_ns, timestamp_ns });
+        if len > capacity {
+            return Ok(remember_short_buffer(len, capacity));
+        }
+        // SAFETY: the caller vouches for `capacity` bytes, and the record's own are ours alone.
+        unsafe { ptr::copy_nonoverlapping(record.data.as_ptr(), buffer.cast(), len) };
+        Ok(FIRMLOG_OK)
+    })
+}

@@ -1,0 +1,196 @@
+// The log's handle, and the calls on an archive without its log. Include <firmlog.hpp>, and not this part of it.
+
+#ifndef FIRMLOG_LOG_HPP
+#define FIRMLOG_LOG_HPP
+
+#include "batch.hpp"
+#include "consumers.hpp"
+
+namespace firm {
+
+// Move-only. Threads may share one, but must be done with it before it is closed, moved or destroyed;
+// shutdown() ends their waits. The destructor closes, but only close() reports a failure. After a
+// move or a close, calls give FIRMLOG_INVALID_ARGUMENT.
+class log {
+    using position_result = result<std::uint64_t>;
+
+public:
+    static result<log> open(const std::string &dir, const firm::options &settings = {}) {
+        if (auto refusal = detail::refuse_nul("dir", dir)) return *refusal;
+        return detail::call<log, firmlog *>(firmlog_open, dir.c_str(), &settings);
+    }
+
+    // Takes over a handle from the C interface.
+    explicit log(firmlog *handle) noexcept : handle_(handle) {}
+    firmlog *native_handle() const noexcept { return handle_.get(); }
+
+    result<> close() { return detail::check(firmlog_close(handle_.release())); }
+    result<> shutdown() { return detail::check(firmlog_shutdown(native_handle())); }
+
+    position_result append(std::string_view data) { return number(firmlog_append, data.data(), data.size()); }
+    position_result submit(std::string_view data) { return number(firmlog_submit, data.data(), data.size()); }
+
+    // These three give the batch's first position.
+    position_result append_batch(const batch_view &records, const batch_options &settings = {}) {
+        return number(firmlog_append_batch, records.data(), records.size(), &settings);
+    }
+    position_result submit_batch(const batch_view &records, const batch_options &settings = {}) {
+        return number(firmlog_submit_batch, records.data(), records.size(), &settings);
+    }
+    position_result try_submit_batch(const batch_view &records, const batch_options &settings = {}) {
+        return number(firmlog_try_submit_batch, records.data(), records.size(), &settings);
+    }
+
+    result<> wait(std::uint64_t position, milliseconds timeout = forever) {
+        return detail::check(firmlog_wait(native_handle(), position, timeout.count()));
+    }
+    template <class Clock, class Duration>
+    result<> wait(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+        return wait(position, detail::until(deadline));
+    }
+    result<> sync() { return detail::check(firmlog_sync(native_handle())); }
+    result<int> fd() const { return detail::call<int>(firmlog_fd, native_handle()); }
+
+    result<std::optional<std::uint64_t>> mark(const std::string &source) const {
+        if (auto refusal = detail::refuse_nul("source", source)) return *refusal;
+        std::uint64_t value = 0;
+        bool found = false;
+        if (firmlog_status status = firmlog_mark(native_handle(), source.c_str(), &value, &found)) return error(status);
+        return found ? std::optional(value) : std::nullopt;
+    }
+    // The value, not the result itself, says whether there was such a mark.
+    result<bool> delete_mark(const std::string &source) {
+        if (auto refusal = detail::refuse_nul("source", source)) return *refusal;
+        return detail::call<bool>(firmlog_delete_mark, native_handle(), source.c_str());
+    }
+
+    position_result earliest_position() const { return number(firmlog_earliest_position); }
+    position_result next_position() const { return number(firmlog_next_position); }
+    position_result position_at(std::int64_t when_ns, std::uint32_t clock = FIRMLOG_CLOCK_ARRIVAL) const {
+        return number(firmlog_position_at, when_ns, clock);
+    }
+    position_result position_at_archived(std::int64_t when_ns, std::uint32_t clock = FIRMLOG_CLOCK_ARRIVAL) const {
+        return number(firmlog_position_at_archived, when_ns, clock);
+    }
+
+    // A record of more than 8 KiB takes a second C call, which the handle's cache answers if the record fits there.
+    result<owned_record> get(std::uint64_t position) const {
+        char small[8 << 10];
+        sized<firmlog_record_info> found;
+        owned_record owned;
+        firmlog_status status = firmlog_get(native_handle(), position, small, sizeof small, &found);
+        if (status == FIRMLOG_OK) owned.data.assign(small, found.len);
+        if (status == FIRMLOG_SHORT_BUFFER) {
+            owned.data.resize(found.len);
+            status = firmlog_get(native_handle(), position, owned.data.data(), owned.data.size(), &found);
+        }
+        if (status != FIRMLOG_OK) return error(status);
+        owned.position = position, owned.arrival_ns = found.arrival_ns;
+        if (found.timestamp_ns != FIRMLOG_NO_TIMESTAMP) owned.timestamp_ns = found.timestamp_ns;
+        return owned;
+    }
+
+    result<reader> read(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
+        return detail::call<reader, firmlog_reader *>(firmlog_read_range, native_handle(), position, end);
+    }
+    result<reader> read_archived(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
+        return detail::call<reader, firmlog_reader *>(firmlog_read_archived, native_handle(), position, end);
+    }
+
+    // Gives the new earliest position.
+    position_result trim(std::uint64_t before, std::uint32_t flags = 0) { return number(firmlog_trim, before, flags); }
+    result<trim_report> trim(const trim_options &settings) {
+        return detail::call<trim_report>(firmlog_trim_with, native_handle(), &settings);
+    }
+
+    result<> set_retention(const retention &policy) { return detail::check(firmlog_set_retention(native_handle(), &policy)); }
+    result<> clear_retention() { return detail::check(firmlog_clear_retention(native_handle())); }
+    result<trim_report> apply_retention(std::uint32_t flags = 0) {
+        return detail::call<trim_report>(firmlog_apply_retention, native_handle(), flags);
+    }
+
+    result<firm::consumer> consumer(const std::string &name, const consumer_options &settings = {}) {
+        if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
+        return detail::call<firm::consumer, firmlog_consumer *>(firmlog_consumer_open, native_handle(), name.c_str(), &settings);
+    }
+    result<firm::group> group(const std::string &name, const consumer_options &settings = {}) {
+        if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
+        return detail::call<firm::group, firmlog_group *>(firmlog_group_open, native_handle(), name.c_str(), &settings);
+    }
+    result<> delete_consumer(const std::string &name) {
+        if (auto refusal = detail::refuse_nul("name", name)) return *refusal;
+        return detail::check(firmlog_delete_consumer(native_handle(), name.c_str()));
+    }
+
+    result<check_report> check(const check_options &settings = {}) const {
+        return detail::call<check_report, firmlog_check_report *>(firmlog_check, native_handle(), &settings);
+    }
+    // This is firmlog_get_info: in C the name firmlog_status is taken.
+    result<firm::info> status() const { return detail::call<firm::info, firmlog_info *>(firmlog_get_info, native_handle()); }
+    // This is firmlog_get_stats.
+    result<firm::stats> stats() const { return detail::call<firm::stats>(firmlog_get_stats, native_handle()); }
+    result<scrub_report> scrub(const scrub_options &settings = {}) {
+        return detail::call<scrub_report, firmlog_scrub_report *>(firmlog_scrub, native_handle(), &settings);
+    }
+    result<repair_report> accept_loss(firmlog_range positions, std::uint32_t flags = 0) {
+        return detail::call<repair_report, firmlog_repair_report *>(firmlog_accept_loss, native_handle(),
+                                                                    positions.start, positions.end, flags);
+    }
+
+    // std::nullopt unsets it.
+    result<> set_archive(const std::optional<std::string> &url) {
+        if (auto refusal = detail::refuse_nul("url", url.value_or(""))) return *refusal;
+        return detail::check(firmlog_set_archive(native_handle(), url ? url->c_str() : nullptr));
+    }
+    // Gives the archived position.
+    position_result archive() { return number(firmlog_archive); }
+    result<> start_archiver(milliseconds interval = std::chrono::seconds(60)) {
+        return detail::check(firmlog_start_archiver(native_handle(), static_cast<std::uint64_t>(interval.count())));
+    }
+    position_result archived_position() const { return number(firmlog_archived_position); }
+    result<> wait_archived(std::uint64_t position, milliseconds timeout = forever) {
+        return detail::check(firmlog_wait_archived(native_handle(), position, timeout.count()));
+    }
+    template <class Clock, class Duration>
+    result<> wait_archived(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+        return wait_archived(position, detail::until(deadline));
+    }
+    result<int> archive_fd() const { return detail::call<int>(firmlog_archive_fd, native_handle()); }
+    result<archive_report> verify_archive(const progress_options &settings = {}) {
+        return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive, native_handle(), &settings);
+    }
+    result<prune_report> prune(milliseconds max_age, std::uint32_t flags = 0) {
+        return detail::call<prune_report>(firmlog_prune, native_handle(), static_cast<std::uint64_t>(max_age.count()), flags);
+    }
+    result<heal_report> repair_from_archive(std::uint32_t flags = 0, const progress_options &settings = {}) {
+        return detail::call<heal_report, firmlog_heal_report *>(firmlog_repair_from_archive, native_handle(), flags, &settings);
+    }
+
+private:
+    template <class Call, class... Inputs>
+    position_result number(Call function, Inputs... inputs) const {
+        return detail::call<std::uint64_t>(function, native_handle(), inputs...);
+    }
+
+    std::unique_ptr<firmlog, detail::deleter<firmlog_close>> handle_;
+};
+
+inline result<archive_report> verify_archive_at(const std::string &url, const progress_options &settings = {}) {
+    if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
+    return detail::call<archive_report, firmlog_archive_report *>(firmlog_verify_archive_at, url.c_str(), &settings);
+}
+
+inline result<prune_report> prune_archive(const std::string &url, milliseconds max_age, std::uint32_t flags = 0) {
+    if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
+    return detail::call<prune_report>(firmlog_prune_archive, url.c_str(), static_cast<std::uint64_t>(max_age.count()), flags);
+}
+
+inline result<restore_report> restore(const std::string &url, const std::string &dir, const restore_options &settings = {}) {
+    if (auto refusal = detail::refuse_nul("url", url)) return *refusal;
+    if (auto refusal = detail::refuse_nul("dir", dir)) return *refusal;
+    return detail::call<restore_report>(firmlog_restore, url.c_str(), dir.c_str(), &settings);
+}
+
+}  // namespace firm
+
+#endif  // FIRMLOG_LOG_HPP
