@@ -1,5 +1,6 @@
 /* Mistakes that programs make. Each gets a status and a message, and changes nothing. */
 #define _POSIX_C_SOURCE 200809L
+#include <glob.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -237,14 +238,32 @@ static void reader_outlives_log(const char *dir) {
     firmlog_reader_close(reader);
 }
 
+static bool other_threads_sleep(void) {
+    glob_t threads;
+    size_t awake = 0;
+    CHECK(glob("/proc/self/task/*/stat", 0, NULL, &threads) == 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        char state = 'S';
+        FILE *stat = fopen(threads.gl_pathv[i], "r");
+        if (!stat) continue;
+        awake += fscanf(stat, "%*d (%*[^)]) %c", &state) == 1 && state != 'S';
+        fclose(stat);
+    }
+    globfree(&threads);
+    return awake == 1;
+}
+
 static void after_fork(const char *dir) {
     firmlog *log = open_log(dir);
     fill(log, 10, 100);
     firmlog_reader *reader = read_from(log, 0);
     OK(firmlog_reader_fd(reader, &fd));
     OK(firmlog_reader_next(reader, 0, &record));
+    /* Unlike the C library's allocator, the sanitizer's stays locked in the child if a thread was inside it. */
+    for (int ms = 0; ms < PATIENCE_MS && !other_threads_sleep(); ms++) poll(NULL, 0, 1);
     pid_t child = fork();
     if (child == 0) {
+        alarm(PATIENCE_MS / 1000);
         check_log_refuses(log, FIRMLOG_FORKED, "fork");
         check_reader_refuses(reader, FIRMLOG_FORKED, "fork");
         GIVES(FIRMLOG_FORKED, firmlog_shutdown(log));
