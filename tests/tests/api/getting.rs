@@ -122,11 +122,19 @@ fn a_trim_that_has_returned_is_seen_by_a_handle_that_has_only_just_looked() {
     let site = Site { path: folder.path().join("log"), io: Io::Sync };
     fill(&site.writer(), 1, 100, 100);
     let (log, trimmer) = (site.open(Mode::Read), site.open(Mode::Maintain));
-    for position in 0..100 {
-        assert_gets(&log, position);
-        trimmer.trim(Trim::new().before(position + 1).exact(true)).unwrap();
-        assert_fails!(log.get(position), Error::Trimmed { .. });
-    }
+    thread::scope(|scope| {
+        let trims = scope.spawn(|| {
+            for position in 0..99 {
+                assert_gets(&log, position);
+                trimmer.trim(Trim::new().before(position + 1).exact(true)).unwrap();
+                assert_fails!(log.get(position), Error::Trimmed { .. });
+            }
+        });
+        // So the handle's last look may fall just before the trim shows.
+        while !trims.is_finished() {
+            assert_gets(&log, 99);
+        }
+    });
 }
 
 #[test]
