@@ -115,3 +115,24 @@ fn what_is_visible_after_a_failed_sync_and_a_reopen_survives_a_power_cut() {
         }
     }
 }
+
+#[test]
+fn get_gives_no_record_before_its_sync_or_after_that_has_failed() {
+    let (all, machine) = (records(0..2, 1000), Machine::new(1));
+    let log = open(&machine);
+    log.append(&all[0]).unwrap();
+    // From here on, the writer adds its commits to the cache.
+    assert_eq!(log.get(0).unwrap().data, all[0]);
+
+    let gate = Gate::before_next_sync(&machine);
+    thread::scope(|scope| {
+        let append = scope.spawn(|| log.append(&all[1]));
+        gate.wait_for_sync();
+        let during_sync = log.get(1);
+        machine.arm(0, Fault::FailedSync);
+        drop(gate);
+        assert!(matches!(during_sync, Err(Error::InvalidArgument(_))));
+        assert!(matches!(append.join().unwrap(), Err(Error::OutcomeUnknown { .. })));
+    });
+    assert!(matches!(log.get(1), Err(Error::InvalidArgument(_))));
+}
