@@ -7,7 +7,8 @@ ARCHIVE ?= yes
 
 .PHONY: test lint demo bench install header bench-c
 
-# Most tests wait for the drive, so Python's run beside Rust's, and print their report afterwards.
+# Most tests wait for the drive, so two run on each core. Python's run beside Rust's, and print their report afterwards.
+test: export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 test:
 	scripts/install-test-tools
 	cargo test --workspace --locked --no-run
@@ -84,13 +85,24 @@ test-upgrade:
 	scripts/build-0.1 "$(TARGET)/0.1"
 	cargo test --workspace --locked --features firmlog-tests/beside-0-1 --test upgrade
 
-# The long run: about a quarter of an hour. Its second half needs root.
-.PHONY: soak
+# The long run, two campaigns at a time. The emulated drive needs root.
+SOAKS := soak-simulation soak-drive soak-interleavings soak-stops
+.PHONY: soak $(SOAKS)
 soak:
 	scripts/install-test-tools
-	cargo run --release --locked -p firmlog-simulation --bin simulation-soak -- 1000000
-	cargo run --release --locked -p firmlog-simulation --bin interleaving-soak -- 50000
-	cargo run --release --locked -p firmlog-drive --bin drive-soak -- 5000
+	cargo build --release --locked -p firmlog-simulation -p firmlog-drive --bins
+	$(MAKE) -j2 --keep-going $(SOAKS)
+
+soak-simulation:
+	"$(TARGET)/release/simulation-soak" 1000000
+
+soak-drive:
+	"$(TARGET)/release/drive-soak" 5000
+
+soak-interleavings:
+	"$(TARGET)/release/interleaving-soak" 50000
+
+soak-stops:
 	FIRMLOG_TEST_STOPS=200 cargo test --locked --workspace --test process stopped_sides
 
 VENV := $(abspath $(TARGET))/python/venv/bin

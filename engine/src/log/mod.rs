@@ -331,7 +331,7 @@ impl Log {
         self.views.watcher.join();
         self.archiver.join();
         folder.frame_cache.clear();
-        folder.release();
+        folder.drop_user();
         closed
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use firmlog::{Error, Log, Mode, Retention};
+use firmlog::{Error, Log, Mode, Retention, Trim};
 use firmlog_tests::{PATIENCE, Site, assert_fails, assert_holds, each_backend, fill, payload, role};
 use nix::sys::resource::{Resource, setrlimit};
 
@@ -36,16 +36,20 @@ fn many_idle_logs_share_few_threads_and_still_follow_their_settings() {
     let site_of = |site: &Site, number: usize| site.beside(&format!("log-{number}"));
     let host = role("host", |site, parent| {
         let without_logs = descriptors_and_threads();
-        let logs: Vec<Log> = (0..LOGS).map(|number| site_of(site, number).writer()).collect();
+        let mut logs: Vec<Log> = (0..LOGS).map(|number| site_of(site, number).writer()).collect();
         logs.iter().for_each(|log| fill(log, 10, 1, 100));
         assert_settles_within((without_logs.0 + 4 * LOGS, without_logs.1 + 7));
         parent.say("idle");
+        parent.expect("look");
+        let harmed = logs.remove(LOGS - 2);
+        assert_fails!(harmed.earliest_position(), Error::Stopped { .. });
+        parent.say("stopped");
         parent.expect("append");
         for log in &logs {
             fill(log, 5, 1, 100);
             assert_holds(log, log.earliest_position().unwrap()..15);
         }
-        drop(logs);
+        drop((logs, harmed));
         assert_settles_within(without_logs);
     });
     each_backend(|site| {
@@ -70,6 +74,13 @@ fn many_idle_logs_share_few_threads_and_still_follow_their_settings() {
         assert_eq!(operator.earliest_position().unwrap(), 0);
         consumer.commit(7).unwrap();
         eventually("a trim", || operator.earliest_position().unwrap() == 7);
+
+        // A reader's call finds that another log's segment is gone. No thread of that log is there to hear of it.
+        let harmed = site_of(site, LOGS - 2);
+        fs::remove_file(harmed.path.join(format!("{:020}.flog", 0))).unwrap();
+        host.say("look");
+        host.expect("stopped");
+        harmed.options().lock_timeout(Some(PATIENCE / 6)).open(&harmed.path).unwrap();
         host.say("append");
         host.finish();
     });
@@ -121,4 +132,20 @@ fn without_a_free_descriptor_a_dozing_writer_refuses_the_append_and_goes_on_late
         assert_holds(&log, 0..11);
     });
     each_backend(|site| host.start(site).finish());
+}
+
+#[test]
+fn a_writer_closes_the_segments_that_get_has_opened_when_another_handle_trims_them() {
+    let has_removed_files = |site: &Site| {
+        let targets =
+            fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
+        targets.filter(|target| target.starts_with(&site.path)).any(|target| !target.exists())
+    };
+    each_backend(|site| {
+        let log = site.options().segment_bytes(64 << 10).cache_bytes(0).open(&site.path).unwrap();
+        fill(&log, 6, 1, 60_000);
+        (0..5).for_each(|position| assert_eq!(log.get(position).unwrap().position, position));
+        site.open(Mode::Maintain).trim(Trim::new().before(5)).unwrap();
+        eventually("closing the trimmed files", || !has_removed_files(site));
+    });
 }

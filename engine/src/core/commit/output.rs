@@ -107,7 +107,7 @@ impl Output {
     }
 
     /// Closes the ring until the next commit.
-    pub fn release(&mut self) {
+    pub fn close_ring(&mut self) {
         self.queue.release();
     }
 

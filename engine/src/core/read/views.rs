@@ -72,7 +72,7 @@ impl Views {
     }
 
     /// Closes the segment files that point reads have kept open. The next one opens what it needs again.
-    pub fn rest(&self) {
+    pub fn close_segments(&self) {
         self.points.close_segments();
     }
 

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::file::{LogFile, unless_missing};
@@ -15,6 +16,7 @@ use crate::format::root::Root;
 use crate::io::disk::{Access, Buffer, Caching, Disk, Holder, Lock};
 use crate::io::fork::Process;
 use crate::io::listeners::Signal;
+use crate::io::lock;
 use crate::{Error, Result};
 
 pub struct Folder {
@@ -34,6 +36,8 @@ pub struct Folder {
     is_format_2: AtomicBool,
     pub(super) presence: Presence,
     failure: OnceLock<Arc<Error>>,
+    /// To be called at a stop, for a thread that is not there to be roused.
+    pub stop_waker: Mutex<Option<Waker>>,
     closed: AtomicBool,
     sleepers: AtomicUsize,
     /// The calls that are changing something, and one more until the handle is closed.
@@ -53,6 +57,7 @@ impl Folder {
             acknowledged: AtomicU64::new(0),
             background_failures: AtomicU64::new(0),
             failure: OnceLock::new(),
+            stop_waker: Mutex::default(),
             closed: AtomicBool::new(false),
             sleepers: AtomicUsize::new(0),
             users: AtomicUsize::new(1),
@@ -201,6 +206,8 @@ impl Folder {
     pub fn stop(&self, cause: Error) -> Arc<Error> {
         let first = self.failure.get_or_init(|| Arc::new(cause)).clone();
         self.rouse_sleepers();
+        let waker = lock(&self.stop_waker).take();
+        waker.into_iter().for_each(Waker::wake);
         first
     }
 
@@ -220,7 +227,7 @@ impl Folder {
     }
 
     /// Gives back every descriptor of a closed handle, as soon as no call is changing anything. Called once.
-    pub fn release(&self) {
+    pub fn drop_user(&self) {
         if self.users.fetch_sub(1, SeqCst) == 1 {
             self.disk.close();
         }
@@ -233,7 +240,7 @@ impl Folder {
             fn drop(&mut self) {
                 // The host's code may have forked in the meantime.
                 if self.0.owner.is_current() {
-                    self.0.release();
+                    self.0.drop_user();
                 }
             }
         }

@@ -36,7 +36,7 @@ impl LinuxFile {
         self.descriptor.with(call)
     }
 
-    /// From now on every call fails with [`Error::Closed`].
+    /// From now on every call fails with [`crate::Error::Closed`].
     pub fn close(&self) {
         self.descriptor.if_open(|file| self.unlock(file));
         self.descriptor.close();

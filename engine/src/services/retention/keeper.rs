@@ -53,6 +53,7 @@ impl Keeper {
     pub fn start(views: &Arc<Views>, writer: &Arc<Writer>) -> Arc<Self> {
         let keeper = Arc::new(Self { views: views.clone(), writer: writer.clone(), duty: Mutex::default() });
         if views.folder.disk.allows_threads() {
+            *lock(&views.folder.stop_waker) = Some(keeper.clone().into());
             keeper.start_thread(&mut lock(&keeper.duty));
         }
         keeper
@@ -60,6 +61,7 @@ impl Keeper {
 
     /// Waits for the thread, which ends once the folder is closed.
     pub fn dismiss(&self) {
+        *lock(&self.views.folder.stop_waker) = None;
         let duty = std::mem::replace(&mut *lock(&self.duty), Duty { is_dismissed: true, ..Duty::default() });
         duty.thread.into_iter().for_each(thread::join);
     }
@@ -89,6 +91,7 @@ impl Keeper {
     fn doze(self: &Arc<Self>, since: Glance, timeout: Option<Duration>) -> Result<(), Option<Duration>> {
         let folder = &self.views.folder;
         self.writer.check_idle(IDLE_TIME).map_err(Some)?;
+        folder.check_running().or(Err(None))?;
         // Where the system refuses a watch, the log stays awake.
         let watch = self.watch(timeout).ok_or(None)?;
         // The watch sees only the changes that come after it.
@@ -109,7 +112,7 @@ impl Keeper {
     }
 }
 
-/// The sentry and the dozing writer call this.
+/// The sentry, the end of a doze and a stop call this.
 impl Wake for Keeper {
     fn wake(self: Arc<Self>) {
         let mut duty = lock(&self.duty);
@@ -141,6 +144,8 @@ impl Drop for Seat {
 
 /// Does what is due, and says how long nothing else will be.
 pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
+    // Another process may have trimmed them, and an open file keeps its space.
+    views.close_segments();
     let (view, now_ns) = (views.view()?, views.folder.disk.now_ns());
     if let Err(fenced) = view.settings().check_not_fenced() {
         views.folder.stop(fenced.clone());

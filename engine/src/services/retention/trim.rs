@@ -157,7 +157,7 @@ pub(super) fn carry_out(views: &Views, mut trimming: Trimming, view: &View, cut:
     // Removing files is slow, and others may be waiting for the locks.
     drop(trimming);
     // A file that is still open would keep its space.
-    views.rest();
+    views.close_segments();
     let segments = views.folder.list_segments(view.root())?;
     remove_leftovers(&views.folder, view.root(), &segments, cut.first_segment, view.writer.is_some())?;
     Ok(cut.report)

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
-use firmlog::{Log, Mode};
+use firmlog::{Batch, Log, Mode};
 use firmlog_drive::{FileSystem, Spec};
 use firmlog_tests::{Site, assert_holds, payload, role};
 use nix::sys::pthread::{pthread_kill, pthread_self};
@@ -18,6 +18,7 @@ use crate::each_backend_on;
 
 const RECORDS: u64 = 60;
 const USER: u32 = 61_017;
+const MOST_THREADS: u64 = 1000;
 
 /// Every third record is submitted, and a few are large enough to be streamed.
 fn put(log: &Log, position: u64) {
@@ -83,7 +84,7 @@ fn forbid_new_threads(site: &Site) {
     for path in site.files().iter().chain([&site.path]) {
         chown(path, Some(USER), Some(USER)).unwrap();
     }
-    setrlimit(Resource::RLIMIT_NPROC, 1, 1).unwrap();
+    setrlimit(Resource::RLIMIT_NPROC, 1, MOST_THREADS).unwrap();
     setgid(Gid::from_raw(USER)).and_then(|()| setuid(Uid::from_raw(USER))).unwrap();
     assert!(thread::Builder::new().spawn(|| ()).is_err(), "the limit does not hold");
 }
@@ -105,6 +106,31 @@ fn a_process_that_reaches_its_thread_limit_after_the_open_goes_on() {
         let log = site.rolling_writer();
         forbid_new_threads(site);
         (0..RECORDS).for_each(|position| put(&log, position));
+        log
+    });
+}
+
+#[test]
+fn a_writer_that_is_refused_threads_after_a_doze_gets_them_later() {
+    let has_committer = || {
+        let mut tasks = fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+        tasks.any(|task| fs::read_to_string(task.join("comm")).is_ok_and(|name| name == "firmlog-write\n"))
+    };
+    let wait_until = |holds: &dyn Fn() -> bool| {
+        assert!(
+            (0..1000).any(|_| (thread::sleep(Duration::from_millis(10)), holds()).1),
+            "it never happened"
+        );
+    };
+    every_record_survives(|site| {
+        let log = site.rolling_writer();
+        put(&log, 0);
+        wait_until(&|| log.doze().unwrap() && !has_committer());
+        forbid_new_threads(site);
+        (1..RECORDS).for_each(|position| put(&log, position));
+        assert!(!has_committer());
+        setrlimit(Resource::RLIMIT_NPROC, MOST_THREADS, MOST_THREADS).unwrap();
+        wait_until(&|| log.append_batch(Batch::<&[u8]>::new(&[])).is_ok() && has_committer());
         log
     });
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
-use super::state::{Change, Guard, Refusal, State, Threads, own_segment};
+use super::state::{Change, Guard, Refusal, State, own_segment};
 use super::{Ticket, Writer};
 use crate::core::commit::encode::encoder::{SHARED_BOUND, encoded_bound};
 use crate::core::commit::encode::shared::lone_record;
@@ -63,10 +63,9 @@ impl Writer {
             let mut state = self.lock();
             self.rouse(&mut state)?;
             // Without a committer, nobody would commit for a caller who has left.
-            let patience =
-                if state.threads == Threads::Unavailable { Patience::UntilDurable } else { patience };
+            let patience = if state.threads.are_unavailable() { Patience::UntilDurable } else { patience };
             let mut state = self.await_admission(state, batch, request, patience)?;
-            let has_threads = state.threads != Threads::Unavailable;
+            let has_threads = !state.threads.are_unavailable();
             let stays = patience == Patience::UntilDurable || !has_threads;
             let is_alone = state.machine.phase == Phase::Idle && state.machine.open_bytes == 0;
             let is_large = request.bytes >= if is_alone { STREAM_BYTES } else { limits::QUEUE_BYTES };
@@ -111,8 +110,11 @@ impl Writer {
                 Verdict::Hold => state.machine.admission(request),
                 Verdict::Undecided => Admission::AfterCommit,
             };
-            if let (Verdict::Hold, Admission::AfterCommit | Admission::AfterUpkeep, None) =
-                (verdict, admission, waiting_since)
+            if let (
+                Verdict::Hold,
+                Admission::AfterCommit | Admission::AfterZeros | Admission::AfterUpkeep,
+                None,
+            ) = (verdict, admission, waiting_since)
             {
                 (state.stats.waits_for_room, waiting_since) =
                     (state.stats.waits_for_room + 1, Some(Instant::now()));
@@ -124,8 +126,12 @@ impl Writer {
                 }
                 Admission::EndSegment => state.handle_space(SpaceEvent::EndWanted),
                 Admission::StartSegment => self.start_segment(&mut state)?,
-                Admission::AfterCommit if patience == Patience::None => return Err(Error::Again),
-                Admission::AfterCommit => state = self.hold_up(state, Self::lead_or_wait)?,
+                Admission::AfterCommit | Admission::AfterZeros if patience == Patience::None => {
+                    return Err(Error::Again);
+                }
+                Admission::AfterCommit | Admission::AfterZeros => {
+                    state = self.hold_up(state, Self::lead_or_wait)?
+                }
                 Admission::AfterUpkeep => state = self.await_upkeep(state, request, patience, first_job)?,
             }
         }

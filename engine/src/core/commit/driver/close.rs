@@ -40,7 +40,7 @@ impl Writer {
         let mut state = self.lock();
         let (threads, _waker) = (std::mem::take(&mut state.thread_handles), state.dozing_waker.take());
         drop(state);
-        threads.into_iter().for_each(sync::join);
+        threads.into_iter().flatten().for_each(sync::join);
         self.listeners.wake_all();
     }
 

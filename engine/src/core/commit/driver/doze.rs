@@ -10,12 +10,17 @@ use super::state::{State, Threads};
 use crate::Result;
 use crate::core::commit::machine::Life;
 use crate::format::names;
-use crate::io::sync::spawn;
+use crate::io::sync::{Instant, spawn};
+
+/// How long after the system has refused a thread it is asked again.
+const THREAD_RETRY: Duration = Duration::from_secs(1);
 
 impl Writer {
     /// Whether nothing is left to do, and the last commit is `idle_time` ago. If not, it says when to ask again.
     pub fn check_idle(&self, idle_time: Duration) -> Result<(), Duration> {
-        self.lock().check_idle(idle_time)
+        let mut state = self.lock();
+        self.ask_for_threads_again(&mut state);
+        state.check_idle(idle_time)
     }
 
     /// Dozes if [`Writer::check_idle`] allows it, and calls `waker` when that ends.
@@ -25,7 +30,7 @@ impl Writer {
         if state.threads != Threads::Dozing {
             // Both threads are asleep or about to be. They end when they see that their shift is over.
             (state.threads, state.shift) = (Threads::Dozing, state.shift + 1);
-            state.thread_handles.clear();
+            state.thread_handles = [None, None];
         }
         state.dozing_waker = Some(waker);
         self.release_descriptors(&mut state);
@@ -38,28 +43,38 @@ impl Writer {
     /// Ends a doze. It fails only if a file cannot be opened again, and then the writer dozes on.
     #[inline]
     pub(super) fn rouse(&self, state: &mut State) -> Result<()> {
+        self.ask_for_threads_again(state);
         if state.threads != Threads::Dozing || state.machine.life != Life::Running {
             return Ok(());
         }
         state.file.iter_mut().chain(&mut state.next).try_for_each(|file| file.lock_for_ring())?;
-        self.start_shift(state);
+        self.start_missing_threads(state);
         state.dozing_waker.take().into_iter().for_each(Waker::wake);
         Ok(())
     }
 
     /// Starts the committer and the upkeep. Where the system gives no thread, callers do that work.
     #[cold]
-    pub(super) fn start_shift(&self, state: &mut State) {
+    pub(super) fn start_missing_threads(&self, state: &mut State) {
         let shift = state.shift;
         let start = |name, work: fn(&Self, u64)| {
             let writer = self.this.upgrade()?;
             spawn(name, move || writer.guarded(|| work(&writer, shift))).ok()
         };
-        let started =
-            [start("firmlog-write", Self::run_committer), start("firmlog-upkeep", Self::run_upkeep)];
-        state.threads =
-            if started.iter().all(Option::is_some) { Threads::Running } else { Threads::Unavailable };
-        state.thread_handles.extend(started.into_iter().flatten());
+        let [committer, upkeep] = &mut state.thread_handles;
+        *committer = committer.take().or_else(|| start("firmlog-write", Self::run_committer));
+        *upkeep = upkeep.take().or_else(|| start("firmlog-upkeep", Self::run_upkeep));
+        let has_both = committer.is_some() && upkeep.is_some();
+        state.threads = if has_both { Threads::Running } else { Threads::Unavailable(Instant::now()) };
+    }
+
+    #[inline]
+    fn ask_for_threads_again(&self, state: &mut State) {
+        let is_due =
+            matches!(state.threads, Threads::Unavailable(refused) if refused.elapsed() >= THREAD_RETRY);
+        if is_due && state.machine.life == Life::Running {
+            self.start_missing_threads(state);
+        }
     }
 
     fn release_descriptors(&self, state: &mut State) {
@@ -68,7 +83,7 @@ impl Writer {
         }
         state.next.iter().for_each(|next| next.file.file.release(&names::prepared(next.nonce)));
         state.upkeep.iter().for_each(|upkeep| upkeep.state.file.file.release(names::CONTROL));
-        state.output.iter_mut().for_each(|output| output.release());
+        state.output.iter_mut().for_each(|output| output.close_ring());
         self.folder.control.file.release(names::CONTROL);
         self.folder.live.release();
     }

@@ -82,7 +82,7 @@ impl Writer {
     /// Starts the committer and the upkeep, unless a simulation does their work by hand.
     pub fn start_threads(&self) {
         if self.folder.disk.allows_threads() || is_scheduled() {
-            self.start_shift(&mut self.lock());
+            self.start_missing_threads(&mut self.lock());
         }
     }
 

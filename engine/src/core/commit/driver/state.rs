@@ -23,7 +23,7 @@ use crate::core::upkeep::prepare::SegmentFile;
 use crate::format::commit::{Commit, FRAMES_START, Identity};
 use crate::format::marks::Marks;
 use crate::format::{LogPoint, Offset};
-use crate::io::sync::{Bell, JoinHandle, MutexGuard};
+use crate::io::sync::{Bell, Instant, JoinHandle, MutexGuard};
 use crate::{Error, LogId, Result, Stats};
 
 pub struct State {
@@ -48,7 +48,8 @@ pub struct State {
     pub stats: Stats,
     pub crowd: Crowd,
     pub threads: Threads,
-    pub thread_handles: Vec<JoinHandle>,
+    /// Of the committer and of the upkeep.
+    pub thread_handles: [Option<JoinHandle>; 2],
     /// How often the writer has begun to doze. A thread works only during the shift that it was started in.
     pub shift: u64,
     /// To be called when a doze ends.
@@ -96,12 +97,18 @@ pub struct Refusal {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Threads {
     Running,
-    /// The system gave none, so every caller commits for itself and does the upkeep.
-    Unavailable,
+    /// The system refused one at this time, so every caller commits for itself and does the upkeep.
+    Unavailable(Instant),
     /// They have ended because the writer is idle, and the next call that needs them starts new ones.
     Dozing,
     /// They have not been started. A simulation does their work by hand.
     Manual,
+}
+
+impl Threads {
+    pub fn are_unavailable(self) -> bool {
+        matches!(self, Self::Unavailable(_))
+    }
 }
 
 impl State {
@@ -147,7 +154,7 @@ impl State {
             stats: Stats::default(),
             crowd: Crowd::new(sync_time),
             threads: Threads::Manual,
-            thread_handles: Vec::new(),
+            thread_handles: [None, None],
             shift: 0,
             dozing_waker: None,
             is_committer_asleep: false,
@@ -165,7 +172,7 @@ impl State {
     pub fn may_lead(&self, slice: Option<Duration>) -> bool {
         slice.is_none_or(|slice| match self.threads {
             Threads::Running => slice > 4 * self.crowd.commit_time,
-            Threads::Unavailable | Threads::Dozing | Threads::Manual => !slice.is_zero(),
+            Threads::Unavailable(_) | Threads::Dozing | Threads::Manual => !slice.is_zero(),
         })
     }
 

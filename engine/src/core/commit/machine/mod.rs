@@ -83,6 +83,8 @@ pub enum Admission {
     Granted,
     /// The commits that are due have to finish first.
     AfterCommit,
+    /// There is room, but zeros are on their way to it.
+    AfterZeros,
     /// The upkeep has to make room first.
     AfterUpkeep,
     /// The active segment is too full for it.

@@ -146,10 +146,13 @@ impl Spaces {
                 Admission::AfterUpkeep
             }
             Segment::Active(space) if !space.has_capacity_for(request.bytes) => Admission::EndSegment,
-            Segment::Active(space) if self.is_being_zeroed(space.used + request.bytes) => {
-                Admission::AfterUpkeep
+            Segment::Active(space) if space.has_room_for(request.bytes) => {
+                if self.is_being_zeroed(space.used + request.bytes) {
+                    Admission::AfterZeros
+                } else {
+                    Admission::Granted
+                }
             }
-            Segment::Active(space) if space.has_room_for(request.bytes) => Admission::Granted,
             Segment::Ending => Admission::AfterCommit,
             Segment::None if self.next.is_some_and(|next| next.has_room_for(request.bytes)) => {
                 Admission::StartSegment

@@ -137,7 +137,7 @@ fn no_batch_reaches_blocks_that_are_being_zeroed() {
     let [before, into] = [8092, 8093].map(|bytes| Request { bytes, mark_bytes: 0 });
     assert_eq!(
         (machine.admission(before), machine.admission(into)),
-        (Admission::Granted, Admission::AfterUpkeep)
+        (Admission::Granted, Admission::AfterZeros)
     );
     assert!(machine.handle(Event::Space(SpaceEvent::JobEnded(JobOutcome::default()))).announce);
     assert_eq!((machine.admission(into), machine.next_job()), (Admission::Granted, None));
