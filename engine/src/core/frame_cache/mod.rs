@@ -211,7 +211,7 @@ impl Contents {
         *known = (segment.salt, if known.0 == segment.salt { known.1.max(end) } else { end });
     }
 
-    /// A run that starts within another would hide the rest of that one, so the longer of the two stays.
+    /// Adds `run`, unless a kept one has all its records. Kept runs that start within it go, since it would hide them.
     fn insert(&mut self, run: Arc<Run>, pool: Pool) {
         let (salt, Range { start, end }) = (run.segment.salt, run.positions.clone());
         let covers = |kept: &Kept| kept.run.positions.end >= end && kept.pool as usize <= pool as usize;

@@ -20,7 +20,7 @@ use crate::format::frame::Header;
 use crate::io::lock;
 use crate::{Error, Mode, Options, OwnedRecord, Result};
 
-/// How many segments a writer's handle keeps open. Its threads close them when the log is idle.
+/// How many segments a writer's handle keeps open. Its keeper closes them whenever the control file changes.
 const WRITERS_OPEN_SEGMENTS: usize = 8;
 /// Loading the newest records goes back through no more segments than this, however small they are.
 const NEWEST_SEGMENTS: usize = 128;
