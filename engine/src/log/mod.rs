@@ -68,7 +68,7 @@ impl Log {
         if options.mode == Mode::Maintain {
             // A handle that may not write learns that now.
             folder.open_file(names::CONTROL, Access::Write)?;
-            folder.store_options(options)?;
+            folder.store_options(options, folder.read_control()?)?;
         }
         let writer =
             queue.map(|(queue, reason)| Writer::open(folder.clone(), queue, reason, options)).transpose()?;
@@ -86,9 +86,13 @@ impl Log {
             archiver,
             keeper: Mutex::new(None),
         };
-        log.id = log.views.view()?.settings().log_id;
+        log.id = match &log.writer {
+            Some(writer) => writer.log_id(),
+            // This recovers the log if that is due.
+            None => log.views.view()?.settings().log_id,
+        };
         if appends {
-            log.writing(|| consumers::opening::bring_into_line(&log.views, options.lock_timeout))?;
+            log.writing(|| consumers::opening::bring_into_line(&log.views, log.id, options.lock_timeout))?;
         }
         log.writer.iter().for_each(|writer| writer.start_threads());
         log.keeper = Mutex::new(log.writer.as_ref().map(|writer| Keeper::start(&log.views, writer)));

@@ -63,15 +63,16 @@ pub fn open(
     // Without a timeout of the caller's, a recovery or a change to the settings is waited for patiently.
     let deadline = Deadline::after(options.lock_timeout.filter(|&timeout| timeout != DEFAULT_LOCK_TIMEOUT));
     let mut lock = Held::take(folder, Lock::Writer, options.lock_timeout)?;
-    let state = folder.read_state()?;
-    state.settings.check_not_fenced()?;
+    let mut reading = folder.read_control()?;
+    reading.state.settings.check_not_fenced()?;
     if folder.format() == Format::One {
         upgrade_format_1(folder, options)?;
         lock.leave_control();
+        reading = folder.read_control()?;
     }
     // Whoever removes the lock file cannot take the log from its writer.
     folder.live.outwait(&*folder.disk, Lock::Live, options.lock_timeout)?;
-    within(deadline, folder, || folder.store_options(options))?;
+    within(deadline, folder, || folder.store_options(options, reading))?;
     // A restore that was killed at its very end must not be run again over this log.
     if folder.find_file(names::RESTORING, Access::Read)?.is_some() {
         folder.remove(names::RESTORING)?;

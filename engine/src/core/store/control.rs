@@ -57,20 +57,31 @@ impl Copies {
     }
 }
 
+/// What one look at the control file has shown.
+pub struct Reading {
+    /// The last state that is certainly durable.
+    pub state: State,
+    has_settled_settings: bool,
+}
+
 impl Folder {
     /// The last state that is certainly durable. Reading it takes no lock.
     pub fn read_state(&self) -> Result<State> {
-        let state = Copies::load(self, &self.control)?.decode(&self.control, [TwoCopyValue::durable; 2])?;
-        state.root.home.into_iter().for_each(|home| self.disk.note_home(home));
-        Ok(state)
+        self.read_control().map(|reading| reading.state)
     }
 
-    /// Stores the settings that `options` name. If they are stored already, it takes no lock.
-    pub fn store_options(self: &Arc<Self>, options: &Options) -> Result<()> {
+    pub fn read_control(&self) -> Result<Reading> {
         let copies = Copies::load(self, &self.control)?;
-        let mut settings = copies.decode(&self.control, [TwoCopyValue::durable; 2])?.settings;
+        let state = copies.decode(&self.control, [TwoCopyValue::durable; 2])?;
+        state.root.home.into_iter().for_each(|home| self.disk.note_home(home));
+        Ok(Reading { state, has_settled_settings: copies.settings.is_settled() })
+    }
+
+    /// Stores the settings that `options` name. If `reading` has them already, it takes no lock.
+    pub fn store_options(self: &Arc<Self>, options: &Options, reading: Reading) -> Result<()> {
+        let mut settings = reading.state.settings;
         // An update that was interrupted is finished now, unless it is still going on.
-        let is_unfinished = !copies.settings.is_settled() || self.is_changing_settings()?;
+        let is_unfinished = !reading.has_settled_settings || self.is_changing_settings()?;
         let is_interrupted = is_unfinished && Held::try_take(self, Lock::Change)?.is_ok();
         if settings.apply(options) || is_interrupted {
             let mut update = Update::of_settings(self)?;
@@ -149,14 +160,7 @@ impl Update {
     }
 
     fn begin_root(folder: &Arc<Folder>, format: Format, lock: Held) -> Result<Option<Self>> {
-        if format == Format::One {
-            return Self::begin(folder, Part::Settings, format, lock);
-        }
-        // Until an interrupted upgrade is finished, a power cut could still bring format 1 back.
-        if folder.read_state()?.format == Format::One {
-            Self::of_settings(folder)?;
-        }
-        Self::begin(folder, Part::Root, format, lock)
+        Self::begin(folder, if format == Format::One { Part::Settings } else { Part::Root }, format, lock)
     }
 
     /// Finishes an update that was interrupted, so that the state is durable. `None` if the log was
@@ -165,7 +169,12 @@ impl Update {
         // The holder before us may have been another thread of this handle, and may have failed.
         folder.check_running()?;
         let file = folder.open_file(names::CONTROL, Access::Write)?;
-        let copies = Copies::load(folder, &file)?;
+        let mut copies = Copies::load(folder, &file)?;
+        // Until an interrupted upgrade is finished, a power cut could still bring format 1 back.
+        if part == Part::Root && copies.settings.durable().format == Format::One {
+            Self::of_settings(folder)?;
+            copies = Copies::load(folder, &file)?;
+        }
         if copies.settings.newest().format != format {
             return Ok(None);
         }

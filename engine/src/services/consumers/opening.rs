@@ -13,22 +13,26 @@ use crate::format::bookmark::{Bookmark, Kind};
 use crate::format::envelope::Format;
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::services::consumers::dir::BookmarkDir;
-use crate::{Error, Result};
+use crate::{Error, LogId, Result};
 
 /// How long conversions wait, all together, for consumers that are in the middle of a change.
 const CONVERSION_PATIENCE: Duration = Duration::from_secs(1);
 
-pub fn bring_into_line(views: &Views, lock_timeout: Option<Duration>) -> Result<()> {
-    let view = views.view()?;
+pub fn bring_into_line(views: &Views, log_id: LogId, lock_timeout: Option<Duration>) -> Result<()> {
     // Damaged and unreadable bookmarks are reported elsewhere, and must not keep the log from opening.
-    let Ok(Some(dir)) = BookmarkDir::open(&views.folder, view.settings().log_id, false) else {
+    let Ok(Some(dir)) = BookmarkDir::open(&views.folder, log_id, false) else {
         return Ok(());
     };
     let deadline = Deadline::after(lock_timeout.into_iter().chain([CONVERSION_PATIENCE]).min());
-    for (name, kind) in &dir.list().unwrap_or_default() {
+    let names = dir.list().unwrap_or_default();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let end = views.view()?.next_position;
+    for (name, kind) in &names {
         let Ok(Some(copies)) = dir.read(name, *kind) else { continue };
-        if copies.iter().any(|copy| copy.position > view.next_position) {
-            move_back(&dir, name, *kind, view.next_position)?;
+        if copies.iter().any(|copy| copy.position > end) {
+            move_back(&dir, name, *kind, end)?;
         } else if copies.iter().any(|copy| copy.format == Format::One) {
             check_interrupt()?;
             convert(&dir, name, *kind, deadline)?;

@@ -1,6 +1,7 @@
 //! How many callers a leader waits for, and whether they sleep. With many threads on few cores,
 //! waking them costs more than a quick drive's commit.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use crate::io::sync::{Instant, cores};
@@ -16,7 +17,8 @@ pub const POLL_OVERRUN: Duration = Duration::from_millis(2);
 const POLL_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Crowd {
-    cores: usize,
+    /// Finding out takes as long as a commit, so it waits until there are several callers.
+    cores: OnceCell<usize>,
     /// How many callers were in `append` when the last commit ended, and so are likely to come back.
     callers: usize,
     pub commit_ended: Instant,
@@ -27,8 +29,8 @@ pub struct Crowd {
 
 impl Crowd {
     pub fn new(commit_time: Duration) -> Self {
-        let (cores, now) = (cores(), Instant::now());
-        Self { cores, callers: 0, commit_ended: now, commit_time, no_polling_until: now }
+        let now = Instant::now();
+        Self { cores: OnceCell::new(), callers: 0, commit_ended: now, commit_time, no_polling_until: now }
     }
 
     pub fn note_commit(&mut self, started: Instant, took: Duration, callers: usize) {
@@ -53,7 +55,8 @@ impl Crowd {
 
     /// Whether a caller should yield in a loop before it sleeps. With a core for each, waking is cheap.
     pub fn polls(&self) -> bool {
-        (2 * self.cores + 1..=MAX_POLLING_CALLERS).contains(&self.callers)
+        (3..=MAX_POLLING_CALLERS).contains(&self.callers)
+            && self.callers > 2 * self.cores.get_or_init(cores)
             && self.commit_time < POLL_LIMIT
             && self.commit_ended >= self.no_polling_until
     }

@@ -29,7 +29,7 @@ use crate::core::store::presence::CHECK_INTERVAL;
 use crate::io::disk::Queue;
 use crate::io::listeners::{Listeners, Signal};
 use crate::io::sync::{AtomicU64, AtomicUsize, Bell, Mutex, is_scheduled};
-use crate::{Error, Options, Result, Stats};
+use crate::{Error, LogId, Options, Result, Stats};
 
 pub struct Writer {
     /// For the threads that it starts.
@@ -91,6 +91,10 @@ impl Writer {
     pub fn step(&self) {
         drop(self.commit_if_due(self.lock(), true));
         drop(self.run_job(self.lock()));
+    }
+
+    pub fn log_id(&self) -> LogId {
+        self.lock().log_id
     }
 
     pub fn stats(&self) -> Stats {
