@@ -316,5 +316,7 @@ fn can_copy(found: &Found, next_file_bytes: u64, upkeep: &Upkeep) -> bool {
     let bytes = found.last.end_offset - found.last.proven_offset;
     let capacity_bytes = upkeep.state.root.next.map_or(0, |next| next.capacity_bytes);
     let room = next_file_bytes.saturating_sub(FRAMES_START.0).min(capacity_bytes) as usize;
-    bytes == 0 || found.before_last.is_some() && bytes <= MAX_COPY_BYTES && bytes + COPY_SLACK_BYTES <= room
+    let fits = bytes <= MAX_COPY_BYTES && bytes + COPY_SLACK_BYTES <= room;
+    // Until the background has sealed the segment, a scrub would take its torn slot for damage.
+    !found.lacks_slot && (bytes == 0 || found.before_last.is_some() && fits)
 }

@@ -49,6 +49,8 @@ pub struct Found {
     pub before_last: Option<Commit>,
     /// What `last` wrote is intact.
     pub is_whole: bool,
+    /// One of its two commit slots is torn or damaged.
+    pub lacks_slot: bool,
     /// False if damage hides the segment's real end, and `last` only bounds it.
     pub is_certain: bool,
 }
@@ -60,7 +62,7 @@ impl Found {
     }
 
     fn certain(entry: Active, file: Option<LogFile>, last: Commit) -> Self {
-        Self { entry, file, last, before_last: None, is_whole: true, is_certain: true }
+        Self { entry, file, last, before_last: None, is_whole: true, lacks_slot: false, is_certain: true }
     }
 
     fn salvaged(entry: Active, file: Option<LogFile>, end: LogPoint) -> Result<Self> {
@@ -140,6 +142,7 @@ fn examine_one(state: &State, active: Active, file: Option<LogFile>) -> Result<F
         return unknown_end(state, active, file);
     };
     let mut commits = last_commits(active, readable)?.into_iter();
+    let lacks_slot = commits.len() < 2;
     // A commit from before what the control file knows to be durable is not the last, whatever became of that one.
     // The next segment is different: what is known may be in the commit that it was copying.
     let is_recorded = state.root.active == Some(active);
@@ -163,7 +166,7 @@ fn examine_one(state: &State, active: Active, file: Option<LogFile>) -> Result<F
     match (judge(evidence), newest, predecessor) {
         (Verdict::Newest, Some(last), before_last) => {
             let before_last = before_last.filter(|_| !last.is_proven());
-            Ok(Found { before_last, is_whole, ..Found::certain(active, file, last) })
+            Ok(Found { before_last, is_whole, lacks_slot, ..Found::certain(active, file, last) })
         }
         (Verdict::Predecessor, _, Some(last)) => Ok(Found::certain(active, file, last.proven())),
         _ => unknown_end(state, active, file),

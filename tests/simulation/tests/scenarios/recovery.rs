@@ -117,6 +117,19 @@ fn a_guest_counts_the_records_that_an_interrupted_recovery_has_torn() {
 }
 
 #[test]
+fn a_scrub_right_after_opening_does_not_take_a_torn_slot_for_damage() {
+    let machine = Machine::new(1);
+    let log = open(&machine);
+    append_each(&log, &records(0..2, 100));
+    // This prepares the next segment, and stamps the last commit.
+    (0..4).for_each(|_| log.step_background().unwrap());
+    let crashed = before_last_sync(&machine, || append_each(&log, &records(2..3, 100)));
+    crashed.cut_power_losing(Loss::Noise);
+    let report = open(&crashed).scrub().unwrap();
+    assert!(report.findings.is_empty(), "{:?}", report.findings);
+}
+
+#[test]
 fn recovery_needs_no_space_after_a_power_cut_has_taken_back_a_files_growth() {
     let all = records(0..2, 10_000);
     let machine = Machine::new(1);
