@@ -124,9 +124,10 @@ fn a_scrub_right_after_opening_does_not_take_a_torn_slot_for_damage() {
     // This prepares the next segment, and stamps the last commit.
     (0..4).for_each(|_| log.step_background().unwrap());
     let crashed = before_last_sync(&machine, || append_each(&log, &records(2..3, 100)));
-    crashed.cut_power_losing(Loss::Noise);
-    let report = open(&crashed).scrub().unwrap();
-    assert!(report.findings.is_empty(), "{:?}", report.findings);
+    for (crashed, cut) in after_cuts(&crashed, 4) {
+        let report = crashed.spawn().open(&Options::new()).unwrap().scrub().unwrap();
+        assert!(report.findings.is_empty(), "{cut}: {:?}", report.findings);
+    }
 }
 
 #[test]
