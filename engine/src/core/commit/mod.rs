@@ -9,5 +9,6 @@ mod machine;
 mod marks;
 mod opening;
 mod output;
+mod zeroing;
 
 pub use self::driver::{Patience, Ticket, Writer, beside};

@@ -239,7 +239,7 @@ impl Opened {
 
         let folder = self.upkeep.state.folder.clone();
         let capacity_bytes = self.upkeep.state.root.next.expect("the root names the file").capacity_bytes;
-        let file = self.next.take().expect("it was adopted");
+        let mut file = self.next.take().expect("it was adopted");
         let mut encoder = start_segment(
             &folder,
             segment.commit.segment.log_id,
@@ -259,7 +259,7 @@ impl Opened {
         if !is_whole {
             return Err(segment.file.corrupt(0..0, "its last commit changed while it was being recovered"));
         }
-        let cut = self.output.cut(&mut encoder, &file, &mut backlog, bytes);
+        let cut = self.output.cut(&mut encoder, &mut file, &mut backlog, bytes);
         folder.vital(self.output.commit(&cut))?;
         self.marks.note_durable(0);
         (self.end, self.end_offset) = (encoder.end(), encoder.end_offset());

@@ -1,17 +1,19 @@
 //! The way to the drive. Whoever has the one [`Output`] is the only thread that writes records.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 
 use super::encode::encoder::Encoder;
 use super::encode::stage::{Backlog, Sink};
+use super::zeroing::{MOST_PIECE_BYTES, Zeroing};
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::Folder;
 use crate::core::store::live::LivePublisher;
 use crate::core::store::presence::CHECK_INTERVAL;
-use crate::core::upkeep::prepare::SegmentFile;
+use crate::core::upkeep::prepare::{MapLock, SegmentFile};
 use crate::format::commit::{Commit, SLOT_BYTES};
 use crate::format::{BLOCK_BYTES, LogPoint, Offset, names};
 use crate::io::disk::{Buffer, Lock, Queue, Write};
@@ -32,6 +34,8 @@ pub struct Output {
     image: Vec<u8>,
     writes: Vec<Write>,
     slot: Option<Buffer>,
+    zeroing: Zeroing,
+    zeros: Option<Buffer>,
     /// Chunks that have been written.
     pub spent: Vec<Buffer>,
     /// The first write that failed. The commit that it belongs to is never synced.
@@ -42,6 +46,8 @@ pub struct Output {
 pub struct Cut {
     target: Target,
     slot: Offset,
+    /// Blocks ahead of the frames, to be written with zeros.
+    zeros: Range<Offset>,
     pub bytes: usize,
     pub end: LogPoint,
     pub end_offset: Offset,
@@ -51,11 +57,16 @@ pub struct Cut {
 pub struct Target {
     file: LogFile,
     may_use_ring: bool,
+    map_lock: MapLock,
 }
 
 impl Target {
     pub fn of(segment: &SegmentFile) -> Self {
-        Self { file: segment.file.clone(), may_use_ring: segment.may_use_ring }
+        Self {
+            file: segment.file.clone(),
+            may_use_ring: segment.may_use_ring,
+            map_lock: segment.map_lock.clone(),
+        }
     }
 }
 
@@ -69,6 +80,9 @@ impl Output {
             image: Vec::new(),
             writes: Vec::new(),
             slot: Some(folder.buffer(SLOT_BYTES)?),
+            zeroing: Zeroing::default(),
+            // Never written to, so it takes no memory.
+            zeros: Some(folder.buffer(MOST_PIECE_BYTES)?),
             spent: Vec::new(),
             failure: None,
             folder,
@@ -115,27 +129,41 @@ impl Output {
     pub fn cut(
         &mut self,
         encoder: &mut Encoder,
-        file: &SegmentFile,
+        file: &mut SegmentFile,
         backlog: &mut Backlog,
         bytes: usize,
     ) -> Cut {
         let target = Target::of(file);
         let commit = encoder.cut(backlog, &mut self.image);
         self.writes.append(&mut backlog.full);
-        Cut { target, slot: commit.slot_offset(), bytes, end: commit.end, end_offset: commit.end_offset }
+        let zeros = self.zeroing.next_piece(file, commit.end_offset.block_start(), bytes);
+        Cut {
+            target,
+            slot: commit.slot_offset(),
+            zeros,
+            bytes,
+            end: commit.end,
+            end_offset: commit.end_offset,
+        }
     }
 
     /// Writes the commit's blocks and its slot in one submission, syncs, and tells the readers. Returns how long
     /// the sync took.
     pub fn commit(&mut self, cut: &Cut) -> Result<Duration> {
         let copy = self.folder.frame_cache.copy_commit(&self.image, &self.writes);
+        let zeros = self.zeros.take_if(|_| !cut.zeros.is_empty());
+        let zeros = zeros.map(|buffer| Write {
+            buffer,
+            len: cut.zeros.end - cut.zeros.start,
+            offset: cut.zeros.start.0,
+        });
         let mut slot = self.slot.take().expect("the last commit gave it back");
         let len = self.image.len().next_multiple_of(BLOCK_BYTES);
         slot[..self.image.len()].copy_from_slice(&self.image);
         slot[self.image.len()..len].fill(0);
 
         let mut writes = std::mem::take(&mut self.writes);
-        for write in writes.drain(..).chain([Write { buffer: slot, len, offset: cut.slot.0 }]) {
+        for write in writes.drain(..).chain(zeros).chain([Write { buffer: slot, len, offset: cut.slot.0 }]) {
             self.push(&cut.target, write);
         }
         // A sync covers only writes that have completed.
@@ -143,12 +171,15 @@ impl Output {
             self.spent.push(buffer);
         }
         (self.writes, self.slot) = (writes, self.spent.pop());
+        if !cut.zeros.is_empty() {
+            self.zeros = self.spent.pop();
+        }
 
         if let Some(error) = self.failure.take() {
             return Err(cut.target.file.failed("write to", error));
         }
         let started = Instant::now();
-        cut.target.file.sync()?;
+        cut.target.map_lock.hold(|| cut.target.file.sync())?;
         let sync_time = started.elapsed();
         // If another thread's sync has failed meanwhile, the drive may have dropped this commit's writes with it.
         self.folder.check_running()?;

@@ -2,17 +2,26 @@
 //!
 //! Space is reserved before a batch gets its positions, which is why "no space" can mean "not written".
 
+use std::sync::Arc;
+
 use super::Upkeep;
 use crate::core::segment::slots;
 use crate::core::store::file::LogFile;
+use crate::core::store::folder::Folder;
 use crate::format::commit::FRAMES_START;
 use crate::format::root::{MAX_UNNAMED, Prepared};
 use crate::format::{Offset, names};
 use crate::io::disk::{Access, Caching, Disk, Lock};
+use crate::io::sync::Mutex;
 use crate::{Error, LogId, Result};
 
-/// A quiet log reserves no more than this for a segment's frames. It is written with zeros when the file is made.
+/// A quiet log reserves no more than this for a segment's frames.
 pub const LEAST_RESERVED_BYTES: usize = 128 << 10;
+/// This much of a new file is written with zeros, so that no commit changes its map of blocks while the upkeep
+/// records the roll.
+const ZEROED_BYTES: usize = 1 << 20;
+/// Each piece of those zeros is synced by itself, since a commit's flush may have to wait for all that is unsynced.
+const ZEROS_PIECE_BYTES: usize = 256 << 10;
 
 /// A segment's file, open for commits.
 #[derive(Clone)]
@@ -22,10 +31,23 @@ pub struct SegmentFile {
     pub identity: u64,
     /// The file has space up to here.
     pub reserved: Offset,
-    /// When the file was made or opened, the blocks before this had been written at least once.
+    /// Blocks before this have been written at least once.
     pub written: Offset,
     /// Whether the file has the lock without which the ring may not write to it. A reader can be in the way.
     pub may_use_ring: bool,
+    /// Held while a commit syncs the file, and while it grows. On ext4 without a journal, a sync during a change to
+    /// the file's map of blocks can store half of that change, and a power cut then takes records or the whole file.
+    pub map_lock: MapLock,
+}
+
+#[derive(Clone)]
+pub struct MapLock(Arc<Mutex<()>>);
+
+impl MapLock {
+    pub fn hold<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _held = self.0.lock();
+        work()
+    }
 }
 
 /// How many bytes of frames to reserve: `needed` for certain, and up to `wanted` if that can be had.
@@ -39,7 +61,15 @@ impl SegmentFile {
     pub fn adopt(file: LogFile, nonce: u64) -> Result<Self> {
         let (metadata, may_use_ring) = (file.metadata()?, file.try_lock(Lock::InFlight)?);
         let reserved = Offset(metadata.bytes).block_start();
-        Ok(Self { file, nonce, identity: metadata.identity, reserved, written: FRAMES_START, may_use_ring })
+        Ok(Self {
+            file,
+            nonce,
+            identity: metadata.identity,
+            reserved,
+            written: FRAMES_START,
+            may_use_ring,
+            map_lock: MapLock(Arc::new(Mutex::new(()))),
+        })
     }
 
     /// Takes the ring's lock again, after the descriptor was released.
@@ -48,7 +78,18 @@ impl SegmentFile {
         Ok(())
     }
 
-    pub fn reserve(&mut self, Reservation { needed, wanted }: Reservation) -> Result<()> {
+    /// Reserves more space in a file that the root names, and syncs it, so that no other sync stores half of that.
+    pub fn grow(&mut self, folder: &Folder, reservation: Reservation) -> Result<()> {
+        if (FRAMES_START + reservation.wanted.max(reservation.needed)).block_end() <= self.reserved {
+            return Ok(());
+        }
+        self.map_lock.clone().hold(|| {
+            let reserved = self.reserve(reservation);
+            folder.vital(self.file.sync()).and(reserved)
+        })
+    }
+
+    fn reserve(&mut self, Reservation { needed, wanted }: Reservation) -> Result<()> {
         let mut extra = wanted.saturating_sub(needed);
         loop {
             let target = (FRAMES_START + needed + extra).block_end();
@@ -81,10 +122,15 @@ pub fn make_file(disk: &dyn Disk, log_id: LogId, reservation: Reservation) -> Re
             SegmentFile::adopt(LogFile::open(disk, &name, Access::Create, Caching::Direct)?, nonce)?;
         file.written = file.reserved.max(FRAMES_START);
         file.reserve(reservation)?;
-        let zeros_end =
-            file.reserved.min((FRAMES_START + LEAST_RESERVED_BYTES + 1).block_end()).max(file.written);
-        file.file.write_zeros(file.written.0..zeros_end.0)?;
-        file.written = zeros_end;
+        let zeros_end = file.reserved.min((FRAMES_START + ZEROED_BYTES + 1).block_end());
+        while file.written < zeros_end {
+            let start = file.written;
+            file.written = zeros_end.min(start + ZEROS_PIECE_BYTES);
+            file.file.write_zeros(start.0..file.written.0)?;
+            if file.written < zeros_end {
+                file.file.sync()?;
+            }
+        }
         Ok(file)
     };
     // On a full disk, whatever the file got of the space is needed elsewhere.
@@ -103,14 +149,14 @@ impl Upkeep {
     ) -> Result<()> {
         let folder = self.state.folder.clone();
         let file = match existing {
-            Some(file) => file.reserve(reservation).map(|()| file)?,
+            Some(file) => file.grow(&folder, reservation).map(|()| file)?,
             // A roll and a recovery may each add one more.
             None if self.state.root.unnamed.len() + 2 > MAX_UNNAMED => {
                 return Err(Error::NoSpace { path: folder.disk.path().to_owned() });
             }
             None => {
                 let file = match make_file(&*folder.disk, self.state.settings.log_id, reservation) {
-                    Err(error @ Error::Io { action: "write to", .. }) => folder.vital(Err(error)),
+                    Err(error @ Error::Io { action: "write to" | "sync", .. }) => folder.vital(Err(error)),
                     made => made,
                 }?;
                 folder.vital(file.file.sync())?;

@@ -110,11 +110,8 @@ impl Writer {
                 Verdict::Hold => state.machine.admission(request),
                 Verdict::Undecided => Admission::AfterCommit,
             };
-            if let (
-                Verdict::Hold,
-                Admission::AfterCommit | Admission::AfterZeros | Admission::AfterUpkeep,
-                None,
-            ) = (verdict, admission, waiting_since)
+            if let (Verdict::Hold, Admission::AfterCommit | Admission::AfterUpkeep, None) =
+                (verdict, admission, waiting_since)
             {
                 (state.stats.waits_for_room, waiting_since) =
                     (state.stats.waits_for_room + 1, Some(Instant::now()));
@@ -126,12 +123,10 @@ impl Writer {
                 }
                 Admission::EndSegment => state.handle_space(SpaceEvent::EndWanted),
                 Admission::StartSegment => self.start_segment(&mut state)?,
-                Admission::AfterCommit | Admission::AfterZeros if patience == Patience::None => {
+                Admission::AfterCommit if patience == Patience::None => {
                     return Err(Error::Again);
                 }
-                Admission::AfterCommit | Admission::AfterZeros => {
-                    state = self.hold_up(state, Self::lead_or_wait)?
-                }
+                Admission::AfterCommit => state = self.hold_up(state, Self::lead_or_wait)?,
                 Admission::AfterUpkeep => state = self.await_upkeep(state, request, patience, first_job)?,
             }
         }

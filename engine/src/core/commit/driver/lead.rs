@@ -185,7 +185,7 @@ impl Writer {
         let (number, bytes, callers) =
             (state.machine.open_commit, state.machine.open_bytes, state.machine.open_callers);
         let State { encoder, file, backlog, .. } = &mut *state;
-        let cut = encoder.as_mut().zip(file.as_ref()).filter(|_| self.folder.failure().is_none()).map(
+        let cut = encoder.as_mut().zip(file.as_mut()).filter(|_| self.folder.failure().is_none()).map(
             |(encoder, file)| {
                 encoder.close_shared(|| self.folder.disk.now_ns(), backlog);
                 (output.cut(encoder, file, backlog, bytes), encoder.used_bytes())

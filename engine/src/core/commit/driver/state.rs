@@ -196,7 +196,6 @@ pub fn unused_space(file: &SegmentFile, capacity_bytes: u64) -> Space {
     Space {
         used: 0,
         reserved: file.reserved.max(FRAMES_START) - FRAMES_START,
-        written: file.written.max(FRAMES_START) - FRAMES_START,
         capacity: capacity_bytes as usize,
     }
 }

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 struct Work {
     job: Job,
     changes: Vec<Change>,
-    /// The active segment's file for `Grow` and `Zero`, and the next one's for a `Record` that prepares.
+    /// The active segment's file for `Grow`, and the next one's for a `Record` that prepares.
     file: Option<SegmentFile>,
 }
 
@@ -96,7 +96,7 @@ impl Writer {
         let Some(job) = state.machine.next_job() else { return Some(state) };
         let (mut upkeep, number) = (state.upkeep.take().expect("no job is running"), state.jobs_begun);
         let mut work = match job {
-            Job::Grow(_) | Job::Zero(_) => Work { job, changes: Vec::new(), file: state.file.clone() },
+            Job::Grow(_) => Work { job, changes: Vec::new(), file: state.file.clone() },
             Job::Record { next } => Work {
                 job,
                 changes: std::mem::take(&mut state.changes),
@@ -134,9 +134,7 @@ impl Writer {
             }
             _ => {}
         }
-        if !matches!(job, Job::Zero(_)) {
-            state.refusal = refusal.and_then(|error| refusal_of(job, number, error));
-        }
+        state.refusal = refusal.and_then(|error| refusal_of(job, number, error));
         state.roots_recorded += u64::from(matches!(job, Job::Record { .. }));
         state.upkeep = Some(upkeep);
         if self.folder.failure().is_some() {
@@ -174,21 +172,14 @@ impl Work {
     /// An error that has not stopped the handle means that there is no room.
     fn run(&mut self, upkeep: &mut Upkeep, is_first: bool) -> Result<()> {
         let folder = upkeep.state.folder.clone();
-        if !matches!(self.job, Job::Zero(_)) {
-            folder.check_names()?;
-        }
+        folder.check_names()?;
         match self.job {
-            Job::Zero(piece) => {
-                let Some(SegmentFile { file, .. }) = &self.file else { return Ok(()) };
-                match file.write_zeros((FRAMES_START + piece.start).0..(FRAMES_START + piece.end).0) {
-                    Err(error @ Error::Io { action: "write to", .. }) => folder.vital(Err(error)),
-                    written => written,
-                }
-            }
             Job::Grow(reservation) => {
                 let Some(file) = &mut self.file else { return Ok(()) };
-                file.reserve(reservation)
-                    .or_else(|_| folder.remove(names::SPARE).and_then(|()| file.reserve(reservation)))
+                file.grow(&folder, reservation).or_else(|_| {
+                    folder.check_running().and_then(|()| folder.remove(names::SPARE))?;
+                    file.grow(&folder, reservation)
+                })
             }
             Job::ReserveForMarks => upkeep.reserve_marks_room(),
             Job::Record { next } => self.record(upkeep, next, is_first),

@@ -7,7 +7,6 @@
 mod space;
 #[cfg(test)]
 mod tests;
-mod zeroing;
 
 pub use self::space::{Job, JobOutcome, Request, Segment, Space, SpaceEvent, Spaces};
 use crate::limits;
@@ -83,8 +82,6 @@ pub enum Admission {
     Granted,
     /// The commits that are due have to finish first.
     AfterCommit,
-    /// There is room, but zeros are on their way to it.
-    AfterZeros,
     /// The upkeep has to make room first.
     AfterUpkeep,
     /// The active segment is too full for it.
@@ -204,9 +201,7 @@ impl Machine {
     }
 
     pub fn next_job(&self) -> Option<Job> {
-        // Nobody knows where a streamed batch ends until it has been written, and zeros must not land on it.
-        let may_run = |job: &Job| !(self.is_kept_for_stream && matches!(job, Job::Zero(_)));
-        self.spaces.next_job().filter(|job| self.life == Life::Running && may_run(job))
+        self.spaces.next_job().filter(|_| self.life == Life::Running)
     }
 
     /// The commit that has the admitted record at `position`, which is not durable yet.
@@ -225,7 +220,6 @@ impl Machine {
         self.is_kept_for_stream &= !was_streaming;
         let announce = was_streaming || self.open_bytes >= limits::QUEUE_BYTES;
         self.needs_stamp = self.open_bytes > 0;
-        self.spaces.zeroing.note_commit(self.open_bytes);
         (self.open_commit, self.open_start) = (self.open_commit + 1, self.next_position);
         (self.open_bytes, self.open_callers) = (0, 0);
         Actions { announce, ..Actions::default() }

@@ -1,7 +1,6 @@
 //! The part of the machine that decides about space: when a segment ends, and what the upkeep does next.
 
 use super::Admission;
-use super::zeroing::{Piece, Zeroing};
 use crate::core::upkeep::prepare::{LEAST_RESERVED_BYTES, Reservation};
 
 /// Once a log has outgrown its first reservation, each further one is at least this large.
@@ -13,8 +12,6 @@ pub struct Space {
     pub used: usize,
     /// What its file has room for.
     pub reserved: usize,
-    /// Up to here its blocks have been written before, with zeros or in an earlier life of the file.
-    pub written: usize,
     /// It ends rather than take more than this.
     pub capacity: usize,
 }
@@ -67,8 +64,6 @@ pub enum Job {
         next: Option<(Reservation, usize)>,
     },
     ReserveForMarks,
-    /// Write zeros ahead of the active segment's records.
-    Zero(Piece),
 }
 
 /// The space that there is after a job.
@@ -90,7 +85,6 @@ pub struct Spaces {
     pub segment: Segment,
     /// The prepared segment, once it is registered in the root and while no job has it in hand.
     pub next: Option<Space>,
-    pub(super) zeroing: Zeroing,
     segment_bytes: usize,
     /// The next segment's capacity is not what the settings now say.
     is_next_stale: bool,
@@ -111,7 +105,6 @@ impl Spaces {
         Self {
             segment,
             next,
-            zeroing: Zeroing::default(),
             segment_bytes,
             is_next_stale: next.is_some_and(|next| next.capacity != segment_bytes),
             ended_bytes: 0,
@@ -146,13 +139,7 @@ impl Spaces {
                 Admission::AfterUpkeep
             }
             Segment::Active(space) if !space.has_capacity_for(request.bytes) => Admission::EndSegment,
-            Segment::Active(space) if space.has_room_for(request.bytes) => {
-                if self.is_being_zeroed(space.used + request.bytes) {
-                    Admission::AfterZeros
-                } else {
-                    Admission::Granted
-                }
-            }
+            Segment::Active(space) if space.has_room_for(request.bytes) => Admission::Granted,
             Segment::Ending => Admission::AfterCommit,
             Segment::None if self.next.is_some_and(|next| next.has_room_for(request.bytes)) => {
                 Admission::StartSegment
@@ -222,7 +209,6 @@ impl Spaces {
             (None, Segment::Active(space)) if !self.was_refused_space && self.is_running_out(space) => {
                 Some(Job::Grow(self.reservation(space, space.free() + 1)))
             }
-            (None, Segment::Active(space)) => self.zeroing.next_piece(space).map(Job::Zero),
             _ => None,
         }
     }
@@ -258,14 +244,11 @@ impl Spaces {
         let (job, is_current) = self.running.take().expect("a job is running");
         (self.marks_room_bytes, self.mark_bytes) = (outcome.marks_room_bytes, outcome.mark_bytes);
         self.next = self.next.or(outcome.next);
-        if !matches!(job, Job::Record { next: None } | Job::Zero(_)) {
+        if job != (Job::Record { next: None }) {
             self.was_refused_space = outcome.is_refused;
         }
         // Whoever still needs room asks again.
         let wanted = self.wanted.take();
-        if let (Job::Zero(piece), true, Segment::Active(space)) = (job, is_current, &mut self.segment) {
-            space.written = piece.end;
-        }
         if let (Job::Grow(reservation), true, Segment::Active(space)) = (job, is_current, &mut self.segment) {
             space.reserved = outcome.reserved.unwrap_or(space.reserved);
             // On a full disk the segment ends early, or no trim could ever free its space.
@@ -276,12 +259,6 @@ impl Spaces {
                 self.want_end();
             }
         }
-    }
-
-    /// Whether zeros that are on their way could land on frames that reach to `end`.
-    #[inline]
-    fn is_being_zeroed(&self, end: usize) -> bool {
-        matches!(self.running, Some((Job::Zero(piece), true)) if end > piece.start)
     }
 
     fn needs_larger_next(&self, request: Request) -> bool {
@@ -297,7 +274,7 @@ impl Spaces {
     fn record(&self, size: Option<(usize, usize)>) -> Job {
         let next = size.map(|(bytes, slack_bytes)| {
             let capacity = if bytes > self.segment_bytes { bytes + slack_bytes } else { self.segment_bytes };
-            (self.reservation(Space { used: 0, reserved: 0, written: 0, capacity }, bytes), capacity)
+            (self.reservation(Space { used: 0, reserved: 0, capacity }, bytes), capacity)
         });
         Job::Record { next }
     }

@@ -1,8 +1,7 @@
 use super::*;
 
 const SEGMENT_BYTES: usize = 1 << 20;
-const READY: Space =
-    Space { used: 0, reserved: SEGMENT_BYTES, written: SEGMENT_BYTES, capacity: SEGMENT_BYTES };
+const READY: Space = Space { used: 0, reserved: SEGMENT_BYTES, capacity: SEGMENT_BYTES };
 const SMALL: Request = Request { bytes: 100, mark_bytes: 0 };
 
 fn machine(used: usize) -> Machine {
@@ -115,40 +114,4 @@ fn a_batch_that_waits_for_a_larger_segment_hears_of_a_new_segment_size() {
     assert_eq!(machine.admission(large), Admission::AfterUpkeep);
     assert!(machine.handle(Event::Space(SpaceEvent::SegmentBytesChanged(4 * SEGMENT_BYTES))).announce);
     assert_eq!(machine.admission(large), Admission::EndSegment);
-}
-
-/// A machine whose segment is written up to `written`, after one small commit.
-fn machine_with_zeros_up_to(written: usize) -> Machine {
-    let active = Segment::Active(Space { used: 100, written, ..READY });
-    let mut machine = Machine::new(0, false, Spaces::new(active, Some(READY), SEGMENT_BYTES, 0));
-    assert_eq!(machine.next_job(), None);
-    queue(&mut machine, true);
-    machine.handle(Event::CommitBegan);
-    machine.handle(Event::CommitEnded { is_durable: true });
-    machine
-}
-
-#[test]
-fn no_batch_reaches_blocks_that_are_being_zeroed() {
-    let mut machine = machine_with_zeros_up_to(8192);
-    let Some(job @ Job::Zero(piece)) = machine.next_job() else { panic!("no zeros are due") };
-    assert_eq!(piece.start, 8192);
-    machine.handle(Event::Space(SpaceEvent::JobBegan(job)));
-    let [before, into] = [8092, 8093].map(|bytes| Request { bytes, mark_bytes: 0 });
-    assert_eq!(
-        (machine.admission(before), machine.admission(into)),
-        (Admission::Granted, Admission::AfterZeros)
-    );
-    assert!(machine.handle(Event::Space(SpaceEvent::JobEnded(JobOutcome::default()))).announce);
-    assert_eq!((machine.admission(into), machine.next_job()), (Admission::Granted, None));
-}
-
-#[test]
-fn zeros_start_behind_all_that_was_admitted() {
-    let mut machine = machine_with_zeros_up_to(8192);
-    machine.handle(Event::StreamWanted);
-    assert_eq!(machine.next_job(), None);
-    machine.handle(Event::StreamAbandoned);
-    machine.handle(Event::Space(SpaceEvent::Used { bytes: 50_000, mark_bytes: 0 }));
-    assert!(matches!(machine.next_job(), Some(Job::Zero(piece)) if piece.start == 12 * 4096));
 }
