@@ -44,6 +44,8 @@ pub struct Tally {
     pub failed_flushes: u64,
     /// Records that were acknowledged or seen.
     pub records: u64,
+    /// Logs without a record whose interrupted creation had left a name with an entry of the wrong type.
+    pub spoiled_creations: u64,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -52,16 +54,17 @@ impl std::ops::AddAssign for Tally {
         self.cuts_in_recovery += other.cuts_in_recovery;
         self.failed_flushes += other.failed_flushes;
         self.records += other.records;
+        self.spoiled_creations += other.spoiled_creations;
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cuts, cuts_in_recovery, failed_flushes, records } = self;
+        let Self { cuts, cuts_in_recovery, failed_flushes, records, spoiled_creations } = self;
         write!(
             f,
             "{cuts} power cuts ({cuts_in_recovery} during recovery), {failed_flushes} failed flushes, \
-             {records} records acknowledged or seen"
+             {records} records acknowledged or seen, {spoiled_creations} spoiled creations"
         )
     }
 }
@@ -233,9 +236,25 @@ impl Run {
         if mode == Mode::Append {
             options = options.segment_bytes([64 << 10, 64 << 10, 256 << 10, 4 << 20][self.rng.usize(..4)]);
         }
-        let log = options.open(self.path())?;
+        let log = match options.open(self.path()) {
+            Err(error) if self.is_spoiled_creation(&error) => {
+                self.story.push("new log after a spoiled creation");
+                self.tally.spoiled_creations += 1;
+                (self.logs, self.ledger) = (self.logs + 1, Mutex::default());
+                options.create(true).open(self.path())?
+            }
+            opened => opened?,
+        };
         self.ledger().check(&log)?;
         Ok(log)
+    }
+
+    /// Without a journal, a new name can reach the drive before its inode does, and then shows what that inode was
+    /// before. No order of syncs prevents that, and docs/durability.md tells users to start again.
+    fn is_spoiled_creation(&mut self, error: &Error) -> bool {
+        !self.file_system.has_journal()
+            && matches!(error.errno(), Some(libc::ENOTDIR | libc::EISDIR))
+            && self.ledger().promised_end == 0
     }
 
     fn open_unless_cut(&mut self, mode: Mode) -> Checked<Option<Log>> {
