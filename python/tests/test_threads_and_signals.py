@@ -126,6 +126,11 @@ def test_a_forgotten_handle_reports_that_its_close_failed(log, drive):
     sys.unraisablehook = reports.append
     log.close()
     forgotten = firmlog.open(log.path)
+    # After its first append, the idle log's sync and a trim, the handle syncs nothing by itself.
+    forgotten.append(b"kept")
+    while forgotten.stats().syncs < 2:
+        time.sleep(0.01)
+    forgotten.trim(before=0, dry_run=True)
     drive.failing.value = True
     forgotten.submit(b"lost")
     del forgotten

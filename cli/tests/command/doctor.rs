@@ -1,7 +1,8 @@
 //! `firmlog doctor`, on file systems that the tests mount.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::common::{FIRMLOG, Scratch, run};
 use firmlog_drive::{Drive, FileSystem, Mount, Spec, missing_for_mounts};
@@ -108,9 +109,13 @@ fn a_live_writer_is_undisturbed_and_nothing_is_left_behind() {
     assert_eq!(writer.line(), "0");
     let names =
         || Vec::from_iter(fs::read_dir(scratch.path("log")).unwrap().map(|entry| entry.unwrap().path()));
-    // Once `status` has answered, the writer has named its segment and prepared the next.
+    // Once `status` has answered, the next segment is prepared, and the first is about to get its name.
     scratch.status();
-    let before = names();
+    let is_named = |names: &Vec<PathBuf>| {
+        names.iter().filter(|name| name.to_str().unwrap().contains(".next.")).count() == 1
+    };
+    let look = |_| (std::thread::sleep(Duration::from_millis(10)), names()).1;
+    let before = (0..3000).map(look).find(is_named).expect("the segment never got its name");
     let report = scratch.run("doctor log --json").json();
     assert!(report["flush"]["median_us"].as_f64().unwrap() > 0.0);
     assert_eq!(report["io"]["backend"], scratch.status()["io"]["backend"]);

@@ -7,11 +7,18 @@
 
 static void recovers(const char *dir) {
     firmlog *log = open_log(dir);
-    fill(log, 50, 100);
+    fill(log, 49, 100);
     OK(firmlog_close(log));
-    /* A trim waits until the next segment is prepared. After that the handle flushes nothing by
+    /* The first append waits until the segment has grown, the second sync is the idle log's, and a
+     * trim waits until the next segment is prepared. After that the handle flushes nothing by
      * itself, so the failure meets the append. */
     log = open_log(dir);
+    fill(log, 1, 100);
+    firmlog_stats stats = {.size = sizeof stats};
+    for (int waited_ms = 0; stats.syncs < 2; waited_ms += 10) {
+        CHECK(waited_ms < PATIENCE_MS && poll(NULL, 0, 10) <= 0);
+        OK(firmlog_get_stats(log, &stats));
+    }
     OK(firmlog_trim(log, 1, FIRMLOG_TRIM_DRY_RUN, NULL));
     int fd;
     OK(firmlog_fd(log, &fd));

@@ -1,5 +1,6 @@
 //! An idle writer in a process with many logs gives up its threads and descriptors, and is the same writer afterwards.
 
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -137,9 +138,11 @@ fn without_a_free_descriptor_a_dozing_writer_refuses_the_append_and_goes_on_late
 #[test]
 fn a_writer_closes_the_segments_that_get_has_opened_when_another_handle_trims_them() {
     let has_removed_files = |site: &Site| {
-        let targets =
-            fs::read_dir("/proc/self/fd").unwrap().filter_map(|fd| fs::read_link(fd.ok()?.path()).ok());
-        targets.filter(|target| target.starts_with(&site.path)).any(|target| !target.exists())
+        let mut descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten().map(|entry| entry.path());
+        descriptors.any(|fd| {
+            fs::read_link(&fd).is_ok_and(|target| target.starts_with(&site.path))
+                && fs::metadata(&fd).is_ok_and(|file| file.nlink() == 0)
+        })
     };
     each_backend(|site| {
         let log = site.options().segment_bytes(64 << 10).cache_bytes(0).open(&site.path).unwrap();

@@ -93,10 +93,14 @@ fn one_failed_sync_under_concurrent_appenders_leaves_the_whole_group_in_doubt() 
 fn what_is_visible_after_a_failed_sync_and_a_reopen_survives_a_power_cut() {
     // In the slot alone, in home blocks too, and in several patches.
     for bytes in [100, 10_000, 700_000] {
-        let all = [records(0..2, 1000), records(2..3, bytes), records(3..4, 1000)].concat();
+        let all =
+            [records(0..1, 70_000), records(1..2, 1000), records(2..3, bytes), records(3..4, 1000)].concat();
         let machine = Machine::new(1);
         let log = machine.spawn().open(&small_segments().segment_bytes(1 << 20)).unwrap();
-        append_each(&log, &all[..2]);
+        append_each(&log, &all[..1]);
+        // The segment grows to its full size now, so that the next sync is the commit's.
+        log.step_background().unwrap();
+        append_each(&log, &all[1..2]);
         machine.arm(0, Fault::FailedSync);
         assert!(matches!(log.append(&all[2]), Err(Error::OutcomeUnknown { .. })));
 
