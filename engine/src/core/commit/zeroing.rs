@@ -12,7 +12,7 @@ use crate::core::upkeep::prepare::SegmentFile;
 use crate::format::Offset;
 
 /// For larger commits, writing every block twice costs about as much as their metadata, and makes some of them slow.
-const LARGEST_COMMIT_BYTES: usize = 64 << 10;
+const LARGEST_COMMIT_BYTES: usize = 80 << 10;
 /// Larger pieces would cost less in all, and hold up the commit that writes them for longer.
 const COMMITS_PER_PIECE: usize = 64;
 const LEAST_PIECE_BYTES: usize = 128 << 10;

@@ -10,6 +10,8 @@ use crate::io::sync::{Instant, cores};
 pub const GATHER_PATIENCE: Duration = Duration::from_micros(100);
 /// Nobody polls for a commit that takes longer, so a slow drive burns no core.
 pub const POLL_LIMIT: Duration = Duration::from_millis(1);
+/// A commit that is this short can hide behind the waking of half a large crowd.
+const QUICK_COMMIT: Duration = Duration::from_micros(300);
 /// Beyond this many, one round of polling outlasts the commit.
 const MAX_POLLING_CALLERS: usize = 128;
 /// Yielding to other work costs a whole time slice, which shows as a round trip this long.
@@ -48,7 +50,7 @@ impl Crowd {
     pub fn callers_to_gather(&self) -> usize {
         match self.callers {
             callers if callers <= 1 || self.commit_ended.elapsed() > 2 * GATHER_PATIENCE => 0,
-            callers if callers > MAX_POLLING_CALLERS && self.commit_time < POLL_LIMIT => callers / 2,
+            callers if callers > MAX_POLLING_CALLERS && self.commit_time < QUICK_COMMIT => callers / 2,
             callers => callers,
         }
     }
