@@ -1,5 +1,7 @@
 //! Records on their way in and out.
 
+use std::sync::atomic::AtomicBool;
+
 use crate::{Error, Result, limits};
 
 /// In [`Batch::timestamps`]: this record has no timestamp.
@@ -18,6 +20,10 @@ pub struct Record<'a> {
     pub arrival_ns: i64,
     /// The writer's own timestamp, if it gave one.
     pub timestamp_ns: Option<i64>,
+    /// Its key, if it was given one.
+    pub key: Option<&'a [u8]>,
+    /// Whether it is the last record of its atomic batch. A record that was appended alone is.
+    pub ends_batch: bool,
 }
 
 /// One record that owns its bytes, from [`Log::get`](crate::Log::get). The fields are those of [`Record`].
@@ -32,21 +38,32 @@ pub struct OwnedRecord {
     pub arrival_ns: i64,
     /// The writer's own timestamp, if it gave one.
     pub timestamp_ns: Option<i64>,
+    /// Its key, if it was given one.
+    pub key: Option<Vec<u8>>,
+    /// Whether it is the last record of its atomic batch.
+    pub ends_batch: bool,
 }
 
 impl OwnedRecord {
     /// The same record as a reader would give it.
     pub fn as_record(&self) -> Record<'_> {
-        let Self { position, ref data, arrival_ns, timestamp_ns } = *self;
-        Record { position, data, arrival_ns, timestamp_ns }
+        let Self { position, ref data, arrival_ns, timestamp_ns, ref key, ends_batch } = *self;
+        Record { position, data, arrival_ns, timestamp_ns, key: key.as_deref(), ends_batch }
     }
 
     /// `None` if there is no memory for the bytes.
     pub(crate) fn copy_of(record: Record<'_>) -> Option<Self> {
-        let (Record { position, arrival_ns, timestamp_ns, .. }, mut data) = (record, Vec::new());
+        let (Record { position, arrival_ns, timestamp_ns, ends_batch, .. }, mut data) = (record, Vec::new());
         data.try_reserve_exact(record.data.len()).ok()?;
         data.extend_from_slice(record.data);
-        Some(Self { position, data, arrival_ns, timestamp_ns })
+        Some(Self {
+            position,
+            data,
+            arrival_ns,
+            timestamp_ns,
+            key: record.key.map(<[u8]>::to_vec),
+            ends_batch,
+        })
     }
 }
 
@@ -56,6 +73,9 @@ impl OwnedRecord {
 pub struct Batch<'a, R> {
     pub(crate) records: &'a [R],
     pub(crate) timestamps: Option<&'a [i64]>,
+    pub(crate) keys: Option<&'a [Option<&'a [u8]>]>,
+    pub(crate) id: Option<&'a [u8]>,
+    pub(crate) repeat_flag: Option<&'a AtomicBool>,
     /// Without a value, the batch deletes the mark.
     pub(crate) mark: Option<(&'a str, Option<u64>)>,
     pub(crate) expect_mark: Option<(&'a str, Option<u64>)>,
@@ -74,12 +94,40 @@ impl<R> Clone for Batch<'_, R> {
 impl<'a, R: AsRef<[u8]>> Batch<'a, R> {
     /// A batch of these records. It may be empty, for instance to move a mark alone.
     pub fn new(records: &'a [R]) -> Self {
-        Self { records, timestamps: None, mark: None, expect_mark: None, expect_position: None }
+        Self {
+            records,
+            timestamps: None,
+            keys: None,
+            id: None,
+            repeat_flag: None,
+            mark: None,
+            expect_mark: None,
+            expect_position: None,
+        }
     }
 
     /// Gives each record a timestamp in nanoseconds since the Unix epoch, or [`NO_TIMESTAMP`].
     pub fn timestamps(self, timestamps_ns: &'a [i64]) -> Self {
         Self { timestamps: Some(timestamps_ns), ..self }
+    }
+
+    /// Gives each record a key, or none. Readers can filter by it. An empty key is not the same as none.
+    pub fn keys(self, keys: &'a [Option<&'a [u8]>]) -> Self {
+        Self { keys: Some(keys), ..self }
+    }
+
+    /// Names the batch, so that it can be retried safely. If the log has seen this id within its
+    /// [`id_window`](crate::Options::id_window), the batch is a *repeat*: nothing is written, no condition is
+    /// checked, and the call gives the positions of the original. The records are not compared.
+    ///
+    /// The id is stored with the records, so a batch without any leaves no id behind.
+    pub fn id(self, id: &'a [u8]) -> Self {
+        Self { id: Some(id), ..self }
+    }
+
+    /// Sets `is_repeat` if the log takes the batch for a repeat, and otherwise leaves it alone.
+    pub fn flag_repeat(self, is_repeat: &'a AtomicBool) -> Self {
+        Self { repeat_flag: Some(is_repeat), ..self }
     }
 
     /// Commits "`source` is applied up to `value`" with the records. It is a conflict unless `value`
@@ -98,7 +146,7 @@ impl<'a, R: AsRef<[u8]>> Batch<'a, R> {
         Self { expect_position: Some(position), ..self }
     }
 
-    /// Checks the batch against the limits, and returns the sum of its records' lengths.
+    /// Checks the batch against the limits, and returns the sum of the lengths of its records and keys.
     #[inline]
     pub(crate) fn measure(&self) -> Result<usize> {
         let count = self.records.len();
@@ -110,13 +158,16 @@ impl<'a, R: AsRef<[u8]>> Batch<'a, R> {
             longest = longest.max(len);
         }
         Error::check_limit("the record's size in bytes", longest, limits::RECORD_BYTES)?;
-        Error::check_limit("the batch's size in bytes", bytes, limits::BATCH_BYTES)?;
-        if let Some(timestamps) = self.timestamps.filter(|timestamps| timestamps.len() != count) {
-            return Err(Error::InvalidArgument(format!(
-                "there are {} timestamps for {count} records; give one for each",
-                timestamps.len()
-            )));
+        if let Some(keys) = self.keys {
+            check_one_each("keys", keys.len(), count)?;
+            for key in keys.iter().flatten() {
+                check_key(key)?;
+                bytes = bytes.saturating_add(key.len());
+            }
         }
+        Error::check_limit("the batch's size in bytes", bytes, limits::BATCH_BYTES)?;
+        self.timestamps.map_or(Ok(()), |timestamps| check_one_each("timestamps", timestamps.len(), count))?;
+        self.id.map_or(Ok(()), check_id)?;
         self.sources().try_for_each(check_source)?;
         Ok(bytes)
     }
@@ -132,4 +183,24 @@ pub(crate) fn check_source(source: &str) -> Result<()> {
         return Err(Error::InvalidArgument("a mark needs the name of its source".to_owned()));
     }
     Error::check_limit("the length of the mark's name in bytes", source.len(), limits::MARK_NAME_BYTES)
+}
+
+pub(crate) fn check_key(key: &[u8]) -> Result<()> {
+    Error::check_limit("the key's size in bytes", key.len(), limits::KEY_BYTES)
+}
+
+pub(crate) fn check_id(id: &[u8]) -> Result<()> {
+    if id.is_empty() {
+        return Err(Error::InvalidArgument(
+            "the id is empty; give one of 1 to 255 bytes, or none".to_owned(),
+        ));
+    }
+    Error::check_limit("the id's size in bytes", id.len(), limits::ID_BYTES)
+}
+
+fn check_one_each(what: &str, given: usize, records: usize) -> Result<()> {
+    if given == records {
+        return Ok(());
+    }
+    Err(Error::InvalidArgument(format!("there are {given} {what} for {records} records; give one for each")))
 }

@@ -49,7 +49,7 @@ pub use io::{disk, scheduled};
 pub use log::Log;
 pub use log::queue::{AppendQueue, AsBatch};
 pub use log::ticket::Ticket;
-pub use options::{Clock, Io, Mode, Options};
+pub use options::{Clock, Compression, Io, Mode, Options};
 pub use policy::Retention;
 pub use progress::Progress;
 pub use services::archive::heal::HealReport;

@@ -2,10 +2,14 @@
 
 /// The largest record.
 pub const RECORD_BYTES: usize = 64 << 20;
-/// The largest batch, counting the records' own bytes.
+/// The largest batch, counting the records' own bytes and their keys.
 pub const BATCH_BYTES: usize = 256 << 20;
 /// The most records in one batch.
 pub const BATCH_RECORDS: usize = 1 << 24;
+/// The longest key of a record.
+pub const KEY_BYTES: usize = 64 << 10;
+/// The longest id of a batch. An id is never empty.
+pub const ID_BYTES: usize = 255;
 /// The longest name of a mark's source, in bytes of UTF-8.
 pub const MARK_NAME_BYTES: usize = 255;
 /// The room for all of a log's marks. Each takes the length of its name plus 17 bytes, so this
@@ -32,7 +36,7 @@ pub const WORKER_NAME_BYTES: usize = 80;
 pub const PENDING_RECORDS: usize = 10_000;
 /// A claim takes no further record once it has this many bytes.
 pub const CLAIM_BYTES: usize = 64 << 20;
-/// The shortest retention or archiver interval, segment age and lease.
+/// The shortest retention or archiver interval, segment age, lease and id window.
 pub const MIN_PERIOD: std::time::Duration = std::time::Duration::from_millis(1);
 /// The longest stored duration: 200 years.
 pub const MAX_DURATION: std::time::Duration = std::time::Duration::from_secs(200 * 366 * 86_400);

@@ -73,6 +73,18 @@ pub enum Clock {
 }
 words!(Clock, "a clock", Arrival = "arrival", Writer = "writer");
 
+/// How sealed segments and archive objects are stored. Commits are never compressed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    /// As they were written.
+    #[default]
+    None,
+    /// Compressed with Zstandard.
+    Zstd,
+}
+words!(Compression, "a compression", None = "none", Zstd = "zstd");
+
 type Connect = dyn Fn(&str, bool) -> Result<Box<dyn Store>> + Send + Sync;
 
 /// Makes the client for an archive's address.
@@ -98,6 +110,8 @@ pub struct Options {
     pub(crate) create: bool,
     pub(crate) segment_bytes: Option<u64>,
     pub(crate) segment_age: Option<Duration>,
+    pub(crate) id_window: Option<Duration>,
+    pub(crate) compression: Option<Compression>,
     pub(crate) io: Io,
     pub(crate) read_unproven: bool,
     pub(crate) lock_timeout: Option<Duration>,
@@ -112,6 +126,8 @@ impl Default for Options {
             create: true,
             segment_bytes: None,
             segment_age: None,
+            id_window: None,
+            compression: None,
             io: Io::Auto,
             read_unproven: false,
             lock_timeout: Some(DEFAULT_LOCK_TIMEOUT),
@@ -148,6 +164,17 @@ impl Options {
         Self { segment_age: Some(age), ..self }
     }
 
+    /// Sets how long the log remembers a batch's [`id`](crate::Batch::id), and stores that in the log. A new log
+    /// has 24 hours.
+    pub fn id_window(self, window: Duration) -> Self {
+        Self { id_window: Some(window), ..self }
+    }
+
+    /// Sets how sealed segments and archive objects are stored, and stores that in the log. A new log has none.
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { compression: Some(compression), ..self }
+    }
+
     /// How long [`Mode::Append`] waits for another writer to leave before it gives [`Error::Locked`].
     /// `None` waits for ever. The default is 0.3 seconds.
     pub fn lock_timeout(self, lock_timeout: Option<Duration>) -> Self {
@@ -180,14 +207,24 @@ impl Options {
         Self { connector: Some(Connector(Arc::new(connect))), ..self }
     }
 
+    /// Whether they name a setting that format 1 has no place for.
+    pub(crate) fn needs_format_2(&self) -> bool {
+        self.id_window.is_some() || self.compression.is_some()
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         check_duration("segment_age", self.segment_age.filter(|age| !age.is_zero()), limits::MIN_PERIOD)?;
+        check_duration("id_window", self.id_window, limits::MIN_PERIOD)?;
         let complaint = match self.segment_bytes {
             Some(bytes) if !(limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(&bytes) => {
                 format!("segment_bytes is {bytes}; it must lie between 64 KiB and 2 GiB")
             }
             bytes if self.mode == Mode::Read && (bytes.is_some() || self.segment_age.is_some()) => {
                 "segment_bytes and segment_age are stored in the log, so setting them needs mode a or r+"
+                    .to_owned()
+            }
+            _ if self.mode == Mode::Read && self.needs_format_2() => {
+                "id_window and compression are stored in the log, so setting them needs mode a or r+"
                     .to_owned()
             }
             _ if self.cache_bytes > limits::MAX_CACHE_BYTES => {

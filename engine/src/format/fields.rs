@@ -43,6 +43,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A time that may be absent.
+    #[inline]
     pub fn time(&mut self) -> Option<Option<i64>> {
         Some(Some(self.i64()?).filter(|&time_ns| time_ns != crate::NO_TIMESTAMP))
     }

@@ -6,10 +6,10 @@ use std::ops::Range;
 use crc32c::crc32c;
 
 use super::commit::Identity;
-use super::fields::{Fields, narrow, varint};
+use super::fields::{Fields, narrow, varint, varint_bytes};
 use super::marks::{self, Mark};
 use super::{LogPoint, Offset};
-use crate::NO_TIMESTAMP;
+use crate::{NO_TIMESTAMP, Record};
 
 pub const HEADER_BYTES: usize = 24;
 pub const TRAILER_BYTES: usize = 4;
@@ -20,6 +20,8 @@ pub const MAX_BODY_BYTES: usize = 128 << 20;
 const TIMESTAMPS: u8 = 1;
 const CONTINUES: u8 = 2;
 const SEPARATE: u8 = 4;
+const KEYS: u8 = 8;
+const ID: u8 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -34,6 +36,10 @@ pub struct Header {
     pub kind: Kind,
     /// Every record in the body starts with a timestamp.
     pub timestamps: bool,
+    /// Every record in the body has a field for its key.
+    pub keys: bool,
+    /// The body starts with the id of the batch that ends here.
+    pub has_id: bool,
     /// The batch goes on in a later frame.
     pub continues: bool,
     /// Each record is a batch of its own.
@@ -94,7 +100,9 @@ impl Header {
         fields[0] = self.kind as u8;
         fields[1] = (u8::from(self.timestamps) * TIMESTAMPS)
             | (u8::from(self.continues) * CONTINUES)
-            | (u8::from(self.separate) * SEPARATE);
+            | (u8::from(self.separate) * SEPARATE)
+            | (u8::from(self.keys) * KEYS)
+            | (u8::from(self.has_id) * ID);
         fields[2..4].copy_from_slice(&self.records.to_le_bytes());
         fields[4..8].copy_from_slice(&narrow(self.body_bytes as u64));
         fields[8..12].copy_from_slice(&narrow(self.position - segment.start.position));
@@ -141,10 +149,13 @@ impl Header {
             b'M' => Kind::Marks,
             _ => return None,
         };
-        let flags = fields.u8().filter(|flags| flags & !(TIMESTAMPS | CONTINUES | SEPARATE) == 0)?;
+        let flags =
+            fields.u8().filter(|flags| flags & !(TIMESTAMPS | CONTINUES | SEPARATE | KEYS | ID) == 0)?;
         Some(Self {
             kind,
             timestamps: flags & TIMESTAMPS != 0,
+            keys: flags & KEYS != 0,
+            has_id: flags & ID != 0,
             continues: flags & CONTINUES != 0,
             separate: flags & SEPARATE != 0,
             records: fields.u16().filter(|&records| (records > 0) == (kind == Kind::Records))?,
@@ -161,6 +172,8 @@ impl Header {
         Self {
             kind,
             timestamps: false,
+            keys: false,
+            has_id: false,
             continues,
             separate: false,
             records: 0,
@@ -194,11 +207,20 @@ impl<'a> Frame<'a> {
         marks::decode_entry(&mut Fields(entries))
     }
 
-    /// Each record and its timestamp. It ends early if the lengths do not add up.
+    /// The id of the batch that ends in this frame, and that batch's positions.
     #[inline]
-    pub fn records(&self) -> impl Iterator<Item = (&'a [u8], Option<i64>)> + use<'a> {
-        let (mut body, Header { records, timestamps, .. }) = (Fields(self.body), self.header);
-        (0..records).map_while(move |number| take_record(&mut body, timestamps, number + 1 == records))
+    pub fn id(&self) -> Option<(&'a [u8], Range<u64>)> {
+        let (id, records) = self.header.has_id.then(|| take_id(&mut Fields(self.body)))??;
+        let end = self.header.next_position();
+        Some((id, end.checked_sub(records as u64)?..end))
+    }
+
+    /// It ends early if the lengths do not add up.
+    #[inline]
+    pub fn records(&self) -> impl Iterator<Item = Record<'a>> + use<'a> {
+        let (mut body, header) = (Fields(self.body), self.header);
+        (header.position..header.next_position())
+            .map_while(move |position| take_record(&mut body, &header, position))
     }
 
     #[inline]
@@ -212,12 +234,13 @@ impl<'a> Frame<'a> {
         LogPoint {
             position: self.header.next_position(),
             record_bytes: before.record_bytes
-                + self.records().map(|(data, _)| data.len() as u64).sum::<u64>(),
+                + self.records().map(|record| record.data.len() as u64).sum::<u64>(),
             arrival_ns: before.arrival_ns.max(self.header.arrival_ns),
         }
     }
 
     /// The part with the records in `positions`, of which it has some. A new body goes into `body`.
+    /// A batch that loses its last record loses its id.
     #[inline]
     pub fn within<'b>(
         self,
@@ -234,18 +257,19 @@ impl<'a> Frame<'a> {
         }
         body.clear();
         body.try_reserve_exact(self.body.len())?;
-        let records = (whole.position..).zip(self.records());
-        for (position, (data, timestamp_ns)) in records.filter(|(position, _)| kept.contains(position)) {
-            if whole.timestamps {
-                body.extend(timestamp_ns.unwrap_or(NO_TIMESTAMP).to_le_bytes());
-            }
-            if position + 1 < kept.end {
-                let (length, len) = varint(data.len());
-                body.extend_from_slice(&length[..len]);
-            }
-            body.extend_from_slice(data);
+        let id = self.id().filter(|_| kept.end == whole.next_position());
+        if let Some((id, positions)) = &id {
+            put_id(id, (positions.end - positions.start) as usize, |bytes| body.extend_from_slice(bytes));
+        }
+        for record in self.records().filter(|record| kept.contains(&record.position)) {
+            let (timestamp_ns, is_last) =
+                (record.timestamp_ns.unwrap_or(NO_TIMESTAMP), record.position + 1 == kept.end);
+            put_record(&whole, timestamp_ns, record.key, record.data, is_last, |bytes| {
+                body.extend_from_slice(bytes)
+            });
         }
         let header = Header {
+            has_id: id.is_some(),
             continues: whole.continues || kept.end < whole.next_position() && !whole.separate,
             records: (kept.end - kept.start) as u16,
             body_bytes: body.len(),
@@ -256,16 +280,85 @@ impl<'a> Frame<'a> {
     }
 }
 
-/// Takes one record and its timestamp off a frame's body. The last has no length: it takes the rest.
+/// Takes the record at `position` off what is left of its frame's body. The last has no length: it takes the rest.
+#[inline(always)]
+pub fn take_record<'a>(body: &mut Fields<'a>, header: &Header, position: u64) -> Option<Record<'a>> {
+    if header.has_id && position == header.position {
+        take_id(body)?;
+    }
+    let timestamp_ns = if header.timestamps { body.time()? } else { None };
+    let key = match if header.keys { body.varint()? } else { 0 } {
+        0 => None,
+        length => Some(body.bytes(length - 1)?),
+    };
+    let is_last = position + 1 == header.next_position();
+    let len = if is_last { body.0.len() } else { body.varint()? };
+    let ends_batch = header.separate || is_last && !header.continues;
+    Some(Record {
+        position,
+        data: body.bytes(len)?,
+        arrival_ns: header.arrival_ns,
+        timestamp_ns,
+        key,
+        ends_batch,
+    })
+}
+
+/// Hands `put` the bytes of one record, with the fields that `header` calls for.
+#[inline(always)]
+pub fn put_record(
+    header: &Header,
+    timestamp_ns: i64,
+    key: Option<&[u8]>,
+    data: &[u8],
+    is_last: bool,
+    mut put: impl FnMut(&[u8]),
+) {
+    if header.timestamps {
+        put(&timestamp_ns.to_le_bytes());
+    }
+    if header.keys {
+        put_varint(key.map_or(0, |key| key.len() + 1), &mut put);
+        put(key.unwrap_or_default());
+    }
+    if !is_last {
+        put_varint(data.len(), &mut put);
+    }
+    put(data);
+}
+
+/// How many bytes a record's field for its key takes.
 #[inline]
-pub fn take_record<'a>(
-    body: &mut Fields<'a>,
-    timestamps: bool,
-    last: bool,
-) -> Option<(&'a [u8], Option<i64>)> {
-    let timestamp_ns = if timestamps { body.i64()? } else { NO_TIMESTAMP };
-    let len = if last { body.0.len() } else { body.varint()? };
-    Some((body.bytes(len)?, (timestamp_ns != NO_TIMESTAMP).then_some(timestamp_ns)))
+pub fn key_field_bytes(key: Option<&[u8]>) -> usize {
+    key.map_or(1, |key| varint_bytes(key.len() + 1) + key.len())
+}
+
+/// Hands `put` the bytes that give `id` to a batch of this many records.
+#[inline]
+pub fn put_id(id: &[u8], records: usize, mut put: impl FnMut(&[u8])) {
+    put(&[u8::try_from(id.len()).expect("ids are checked on the way in")]);
+    put(id);
+    put_varint(records, &mut put);
+}
+
+#[inline]
+pub fn id_field_bytes(id: &[u8], records: usize) -> usize {
+    1 + id.len() + varint_bytes(records)
+}
+
+#[inline]
+fn take_id<'a>(body: &mut Fields<'a>) -> Option<(&'a [u8], usize)> {
+    let len = body.u8()?;
+    Some((body.bytes(len.into())?, body.varint().filter(|&records| records > 0)?))
+}
+
+#[inline(always)]
+fn put_varint(value: usize, put: &mut impl FnMut(&[u8])) {
+    // A copy of one byte is known to be that when it is compiled.
+    match varint(value) {
+        ([byte, ..], 1) => put(&[byte]),
+        (bytes, len) => put(&bytes[..len]),
+    }
 }
 
 #[cfg(test)]
@@ -284,6 +377,8 @@ mod tests {
         let header = Header {
             kind: Kind::Records,
             timestamps: false,
+            keys: false,
+            has_id: false,
             continues: false,
             separate: false,
             records: 1,

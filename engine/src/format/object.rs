@@ -4,13 +4,15 @@ use std::collections::TryReserveError;
 use std::time::Duration;
 
 use super::commit::Identity;
-use super::envelope::{self, Format, Magic, Unreadable};
+use super::envelope::{self, Envelope, Format, Magic, Unreadable};
 use super::fields::Fields;
 use super::frame::{self, Frame, Header, Kind};
 use super::marks::{self, Marks};
 use super::policy;
+use super::sections::{self, Sections};
+use super::settings::{self, DEFAULT_ID_WINDOW, Settings};
 use super::{COUNT_LIMIT, LogPoint, Offset};
-use crate::{LogId, NO_TIMESTAMP, Retention, limits};
+use crate::{Compression, LogId, NO_TIMESTAMP, Retention, limits};
 
 const LABEL_MAGIC: &Magic = b"firmlogA";
 const PREAMBLE_MAGIC: &Magic = b"firmlogP";
@@ -24,7 +26,7 @@ pub const TARGET_BYTES: usize = 8 << 20;
 /// No object is larger: the marks, the target, and then the largest batch of the smallest records.
 pub const MAX_BYTES: usize = 640 << 20;
 const _: () = assert!(
-    limits::MARKS_BYTES + TARGET_BYTES + limits::BATCH_BYTES + 14 * limits::BATCH_RECORDS <= MAX_BYTES
+    limits::MARKS_BYTES + TARGET_BYTES + limits::BATCH_BYTES + 17 * limits::BATCH_RECORDS <= MAX_BYTES
 );
 
 /// As `marks_known_from`: the log had lost its marks.
@@ -59,11 +61,45 @@ pub struct Extent {
 /// What a restore that starts or ends in this object needs besides its frames.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Preamble {
+    pub settings: ArchivedSettings,
+    /// As of the object's start.
+    pub marks: Marks,
+}
+
+/// The settings that a restore takes from the last object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ArchivedSettings {
     pub segment_bytes: u64,
     pub segment_age: Option<Duration>,
     pub retention: Option<Retention>,
-    /// As of the object's start.
-    pub marks: Marks,
+    pub id_window: Duration,
+    pub compression: Compression,
+}
+
+impl ArchivedSettings {
+    pub fn of(settings: &Settings) -> Self {
+        let Settings { segment_bytes, segment_age, id_window, compression, .. } = *settings;
+        let retention = settings.retention.as_ref().map(|stored| stored.policy);
+        Self { segment_bytes, segment_age, retention, id_window, compression }
+    }
+
+    /// The fields that both formats have.
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.segment_bytes.to_le_bytes());
+        policy::encode_duration(self.segment_age, out);
+        out.push(self.retention.is_some().into());
+        self.retention.iter().for_each(|retention| policy::encode_retention(retention, out));
+    }
+
+    fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        Some(Self {
+            segment_bytes: settings::segment_bytes(fields)?,
+            segment_age: policy::decode_duration(fields)?,
+            retention: fields.optional(policy::decode_retention)?,
+            id_window: DEFAULT_ID_WINDOW,
+            compression: Compression::None,
+        })
+    }
 }
 
 impl Label {
@@ -112,23 +148,26 @@ impl Extent {
 impl Preamble {
     fn encode(&self, format: Format, out: &mut Vec<u8>) {
         envelope::wrap(PREAMBLE_MAGIC, format, out, |out| {
-            out.extend(self.segment_bytes.to_le_bytes());
-            policy::encode_duration(self.segment_age, out);
-            out.push(self.retention.is_some().into());
-            self.retention.iter().for_each(|retention| policy::encode_retention(retention, out));
-            marks::encode_entries(self.marks.iter(), out);
+            self.settings.encode(out);
+            if format == Format::One {
+                return marks::encode_entries(self.marks.iter(), out);
+            }
+            settings::put_id_window(self.settings.id_window, out);
+            settings::put_compression(self.settings.compression, out);
+            sections::put(out, b'M', |out| marks::encode_entries(self.marks.iter(), out));
         });
     }
 
-    fn decode(body: &[u8]) -> Option<Self> {
+    fn decode(format: Format, body: &[u8]) -> Option<Self> {
         let fields = &mut Fields(body);
-        let mut preamble = Self {
-            segment_bytes: super::settings::segment_bytes(fields)?,
-            segment_age: policy::decode_duration(fields)?,
-            retention: fields.optional(policy::decode_retention)?,
-            marks: Marks::default(),
-        };
-        preamble.marks.apply_encoded(fields.0).map(|()| preamble)
+        let mut settings = ArchivedSettings::decode(fields)?;
+        if format == Format::One {
+            return Some(Self { settings, marks: Marks::decode(fields.0)? });
+        }
+        let sections = Sections::parse(fields.0)?;
+        settings.id_window = settings::id_window(&sections)?;
+        settings.compression = settings::compression(&sections)?;
+        Some(Self { settings, marks: sections.required(b'M', |fields| Marks::decode(fields.0))? })
     }
 }
 
@@ -232,9 +271,9 @@ impl Object {
     /// `label` is the one at the start of `bytes`.
     pub fn decode(label: Label, bytes: Vec<u8>) -> Option<Self> {
         let extent = label.extent.filter(|extent| extent.bytes == bytes.len() as u64)?;
-        let body = envelope::unwrap(PREAMBLE_MAGIC, &bytes[LABEL_BYTES..]).ok()?.body;
+        let Envelope { format, body, .. } = envelope::unwrap(PREAMBLE_MAGIC, &bytes[LABEL_BYTES..]).ok()?;
         let (preamble, frames_at) =
-            (Preamble::decode(body)?, LABEL_BYTES + envelope::HEADER_BYTES + body.len());
+            (Preamble::decode(format, body)?, LABEL_BYTES + envelope::HEADER_BYTES + body.len());
         let identity = identity(label.sequence, label.log_id, extent.start);
         let (mut at, mut position, mut marks) = (frames_at, extent.start.position, preamble.marks.clone());
         while at < bytes.len() {

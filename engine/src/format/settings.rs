@@ -9,9 +9,10 @@ use super::policy::{self, StoredPolicy};
 use super::ranges::Ranges;
 use super::sections::{self, Sections};
 use super::{BLOCK_BYTES, control};
-use crate::{LogId, Options, limits};
+use crate::{Compression, LogId, Options, limits};
 
 const DEFAULT_SEGMENT_BYTES: u64 = 64 << 20;
+pub const DEFAULT_ID_WINDOW: Duration = Duration::from_secs(24 * 3600);
 /// The room for marks that a repair has taken from the archive.
 pub const HEALED_MARKS_BYTES: usize = 128 << 10;
 
@@ -25,6 +26,8 @@ pub struct Settings {
     pub log_id: LogId,
     pub segment_bytes: u64,
     pub segment_age: Option<Duration>,
+    pub id_window: Duration,
+    pub compression: Compression,
     pub earliest_position: u64,
     /// The first position of the oldest segment that must exist. Older files are leftovers.
     pub first_segment: u64,
@@ -49,6 +52,8 @@ impl Settings {
             log_id,
             segment_bytes: DEFAULT_SEGMENT_BYTES,
             segment_age: None,
+            id_window: DEFAULT_ID_WINDOW,
+            compression: Compression::None,
             earliest_position: 0,
             first_segment: 0,
             gaps: Ranges::default(),
@@ -64,10 +69,12 @@ impl Settings {
 
     /// Changes the settings that `options` name. True if that made a difference.
     pub fn apply(&mut self, options: &Options) -> bool {
-        let before = (self.segment_bytes, self.segment_age);
+        let before = (self.segment_bytes, self.segment_age, self.id_window, self.compression);
         self.segment_bytes = options.segment_bytes.unwrap_or(self.segment_bytes);
         self.segment_age = options.segment_age.or(self.segment_age).filter(|age| !age.is_zero());
-        before != (self.segment_bytes, self.segment_age)
+        self.id_window = options.id_window.unwrap_or(self.id_window);
+        self.compression = options.compression.unwrap_or(self.compression);
+        before != (self.segment_bytes, self.segment_age, self.id_window, self.compression)
     }
 
     /// Refuses to go on with a log whose archive has been taken over.
@@ -96,6 +103,8 @@ impl Settings {
             out.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
             policy::encode_duration(self.segment_age, out);
         });
+        put_id_window(self.id_window, out);
+        put_compression(self.compression, out);
         sections::put(out, b'G', |out| self.gaps.encode(out));
         sections::put(out, b'D', |out| self.known_damage.encode(out));
         sections::put_u64(out, b'S', self.last_scrub_ns.map(i64::cast_unsigned));
@@ -119,6 +128,8 @@ impl Settings {
                 earliest_position: fields.count()?,
                 first_segment: fields.count()?,
                 segment_age: policy::decode_duration(fields)?,
+                id_window: id_window(&sections)?,
+                compression: compression(&sections)?,
                 gaps: sections.required(b'G', Ranges::decode)?,
                 known_damage: sections.required(b'D', Ranges::decode)?,
                 last_scrub_ns: sections.optional(b'S', Fields::i64)?,
@@ -136,4 +147,22 @@ impl Settings {
 
 pub fn segment_bytes(fields: &mut Fields<'_>) -> Option<u64> {
     fields.u64().filter(|bytes| (limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(bytes))
+}
+
+/// Archive objects have this section and the next too.
+pub fn put_id_window(window: Duration, out: &mut Vec<u8>) {
+    sections::put(out, b'I', |out| policy::encode_duration(Some(window), out));
+}
+
+pub fn put_compression(compression: Compression, out: &mut Vec<u8>) {
+    sections::put(out, b'Z', |out| out.push((compression == Compression::Zstd).into()));
+}
+
+pub fn id_window(sections: &Sections<'_>) -> Option<Duration> {
+    Some(sections.optional(b'I', |fields| policy::decode_duration(fields)?)?.unwrap_or(DEFAULT_ID_WINDOW))
+}
+
+pub fn compression(sections: &Sections<'_>) -> Option<Compression> {
+    let is_zstd = sections.optional(b'Z', Fields::flag)? == Some(true);
+    Some(if is_zstd { Compression::Zstd } else { Compression::None })
 }

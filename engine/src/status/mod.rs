@@ -62,6 +62,8 @@ pub struct Status {
     pub now_ns: i64,
     /// How old a segment's first record gets before the segment is sealed, if there is such a limit.
     pub segment_age: Option<std::time::Duration>,
+    /// How long the log remembers a batch's id.
+    pub id_window: Duration,
     /// The retention policy and what it means for the oldest records. Without one, all are kept.
     pub retention: Option<crate::RetentionStatus>,
     /// Every consumer and group that can be read, sorted by name. Others show under `damage`.

@@ -70,9 +70,9 @@ impl Run {
             let header = self.header_at(frame_at).expect("a run has whole frames");
             let mut body = Fields(&self.bytes[at..frame_at + frame::HEADER_BYTES + header.body_bytes]);
             while next < header.next_position() {
-                let (data, timestamp_ns) = take(&mut body, &header, next);
+                let record = take(&mut body, &header, next);
                 if next == position {
-                    return Record { position, data, arrival_ns: header.arrival_ns, timestamp_ns };
+                    return record;
                 }
                 next += 1;
             }
@@ -109,7 +109,6 @@ impl Run {
 }
 
 #[inline]
-fn take<'a>(body: &mut Fields<'a>, header: &Header, position: u64) -> (&'a [u8], Option<i64>) {
-    frame::take_record(body, header.timestamps, position + 1 == header.next_position())
-        .expect("the lengths add up")
+fn take<'a>(body: &mut Fields<'a>, header: &Header, position: u64) -> Record<'a> {
+    frame::take_record(body, header, position).expect("the lengths add up")
 }

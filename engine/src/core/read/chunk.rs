@@ -139,6 +139,8 @@ impl Chunk {
             data: &self.data[self.data_range(row..row + 1)],
             arrival_ns,
             timestamp_ns: Some(self.timestamps_ns[row]).filter(|&ns| ns != NO_TIMESTAMP),
+            key: None,
+            ends_batch: true,
         })
     }
 

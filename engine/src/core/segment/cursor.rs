@@ -105,7 +105,7 @@ impl Cursor {
         let (position, header) = (self.position, open.header);
         let last = position + 1 == header.next_position();
         let mut body = Fields(self.window.held(open.at, open.body_end));
-        let Some((data, timestamp_ns)) = frame::take_record(&mut body, header.timestamps, last) else {
+        let Some(record) = frame::take_record(&mut body, &header, position) else {
             let cause = "a frame's lengths do not add up";
             return Err(self.segment.file.corrupt(position..header.next_position(), cause));
         };
@@ -114,7 +114,7 @@ impl Cursor {
         if last {
             self.open = None;
         }
-        Ok(Record { position, data, arrival_ns: header.arrival_ns, timestamp_ns })
+        Ok(record)
     }
 
     #[inline]

@@ -18,7 +18,7 @@ use crate::format::root::Root;
 use crate::format::settings::Settings;
 use crate::format::{control_v1, names};
 use crate::io::disk::{Access, Lock};
-use crate::{LogId, Options, Result};
+use crate::{Error, LogId, Options, Result};
 
 /// A change to the settings shows in the live state for this long before it is made. So a cached `get` can rely
 /// on a look at the live state for as long, and needs no system call of its own.
@@ -79,6 +79,10 @@ impl Folder {
 
     /// Stores the settings that `options` name. If `reading` has them already, it takes no lock.
     pub fn store_options(self: &Arc<Self>, options: &Options, reading: Reading) -> Result<()> {
+        if reading.state.format == Format::One && options.needs_format_2() {
+            let complaint = "a log of format 1 cannot store id_window or compression; open it in mode a, which upgrades it";
+            return Err(Error::InvalidArgument(complaint.to_owned()));
+        }
         let mut settings = reading.state.settings;
         // An update that was interrupted is finished now, unless it is still going on.
         let is_unfinished = !reading.has_settled_settings || self.is_changing_settings()?;

@@ -66,7 +66,8 @@ fn check_same_records(link: &Arc<Link>, chain: &Chain, object: &Object) -> Resul
     let view = link.views.view()?;
     let mut reader = None;
     for frame in object.frames() {
-        for (position, (data, timestamp_ns)) in (frame.header.position..).zip(frame.records()) {
+        for archived in frame.records() {
+            let position = archived.position;
             if position >= view.next_position {
                 return Err(differs(view.next_position));
             }
@@ -80,8 +81,7 @@ fn check_same_records(link: &Arc<Link>, chain: &Chain, object: &Object) -> Resul
                     Some(reader) => reader,
                     none => none.insert(Reader::new(link.views.clone(), Some(position))?),
                 };
-                let own = reader.next_record()?.map(|own| (own.data, own.arrival_ns, own.timestamp_ns));
-                Ok(own == Some((data, frame.header.arrival_ns, timestamp_ns)))
+                Ok(reader.next_record()? == Some(archived))
             };
             match compare() {
                 Ok(true) | Err(Error::Trimmed { .. }) => {}

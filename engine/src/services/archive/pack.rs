@@ -1,7 +1,5 @@
 //! Turning the log's frames into objects.
 
-use std::time::Duration;
-
 use crate::core::read::view::View;
 use crate::core::read::walk::Step;
 use crate::format::LogPoint;
@@ -9,12 +7,9 @@ use crate::format::control_v1;
 use crate::format::envelope::Format;
 use crate::format::frame::{Frame, Kind};
 use crate::format::marks::{Mark, Marks};
-use crate::format::object::{Draft, Extent, MARKS_UNKNOWN, Object, Preamble};
+use crate::format::object::{ArchivedSettings, Draft, Extent, MARKS_UNKNOWN, Object, Preamble};
 use crate::services::archive::link::Link;
-use crate::{Error, Result, Retention, limits};
-
-/// The segment size, the segment age and the retention policy, which a restore takes from the last object.
-type Settings = (u64, Option<Duration>, Option<Retention>);
+use crate::{Error, Result, limits};
 
 /// How a chain ends: all that the next object has to follow.
 pub struct Tip {
@@ -24,7 +19,7 @@ pub struct Tip {
     marks: Marks,
     marks_known_from: u64,
     /// `None` before the first object.
-    settings: Option<Settings>,
+    settings: Option<ArchivedSettings>,
 }
 
 impl Tip {
@@ -37,8 +32,7 @@ impl Tip {
     /// Only fences lie between `object` and `sequence`.
     pub fn after(object: &Object, sequence: u64) -> Self {
         let Extent { end, marks_known_from, .. } = object.extent;
-        let Preamble { segment_bytes, segment_age, retention, .. } = object.preamble;
-        let settings = Some((segment_bytes, segment_age, retention));
+        let settings = Some(object.preamble.settings);
         Self { sequence, end, marks: object.marks_as_of(end.position), marks_known_from, settings }
     }
 }
@@ -129,13 +123,8 @@ impl<'a> Packer<'a> {
         Ok(self.tip)
     }
 
-    fn settings(&self) -> Settings {
-        let settings = self.view.settings();
-        (
-            settings.segment_bytes,
-            settings.segment_age,
-            settings.retention.as_ref().map(|stored| stored.policy),
-        )
+    fn settings(&self) -> ArchivedSettings {
+        ArchivedSettings::of(self.view.settings())
     }
 
     fn end(&self) -> LogPoint {
@@ -211,9 +200,9 @@ impl<'a> Packer<'a> {
     }
 
     fn draft(&mut self) -> &mut Draft {
-        let (segment_bytes, segment_age, retention) = self.settings();
+        let settings = self.settings();
         self.draft.get_or_insert_with(|| {
-            let preamble = Preamble { segment_bytes, segment_age, retention, marks: self.tip.marks.clone() };
+            let preamble = Preamble { settings, marks: self.tip.marks.clone() };
             let log_id = self.view.settings().log_id;
             let expected_bytes = self.view.end().record_bytes.saturating_sub(self.start.record_bytes);
             Draft::new(

@@ -106,14 +106,9 @@ impl Past {
             if object.extent.from >= end {
                 break;
             }
-            let found = object.frames().find_map(|frame| {
-                let arrival_ns = frame.header.arrival_ns;
-                let mut records = (frame.header.position..).zip(frame.records());
-                records.find_map(|(position, (data, timestamp_ns))| {
-                    goal.is_met(&Record { position, data, arrival_ns, timestamp_ns }, 0).then_some(position)
-                })
-            });
-            if let Some(found) = found {
+            let found =
+                object.frames().flat_map(|frame| frame.records()).find(|record| goal.is_met(record, 0));
+            if let Some(Record { position: found, .. }) = found {
                 let found = if found == object.extent.start.position { object.extent.from } else { found };
                 return Ok(Some(found.max(self.positions.start)).filter(|&found| found < end));
             }
@@ -278,10 +273,9 @@ impl PastCursor {
             self.next_frame += header.frame_bytes();
         };
         let (position, mut body) = (self.position, Fields(&self.object.bytes[rest.clone()]));
-        let is_last = position + 1 == header.next_position();
-        let (data, timestamp_ns) = frame::take_record(&mut body, header.timestamps, is_last).expect(VERIFIED);
+        let record = frame::take_record(&mut body, header, position).expect(VERIFIED);
         rest.start = rest.end - body.0.len();
         self.position += 1;
-        Record { position, data, arrival_ns: header.arrival_ns, timestamp_ns }
+        record
     }
 }

@@ -202,7 +202,7 @@ impl Restore<'_> {
             Error::check_limit("the number of gaps", self.settings.gaps.as_slice().len(), limits::GAPS)?;
             self.builder.skip_to(LogPoint { position, ..extent.start })?;
         }
-        self.builder.segment_bytes = object.preamble.segment_bytes;
+        self.builder.segment_bytes = object.preamble.settings.segment_bytes;
         let mut part = Vec::new();
         for frame in object.frames().take_while(|frame| frame.header.position < end) {
             let frame = frame
@@ -211,10 +211,11 @@ impl Restore<'_> {
             self.builder.push(frame)?;
         }
 
-        let (settings, preamble) = (&mut self.settings, &object.preamble);
-        (settings.segment_bytes, settings.segment_age) = (preamble.segment_bytes, preamble.segment_age);
+        let (settings, archived) = (&mut self.settings, object.preamble.settings);
+        (settings.segment_bytes, settings.segment_age) = (archived.segment_bytes, archived.segment_age);
+        (settings.id_window, settings.compression) = (archived.id_window, archived.compression);
         settings.retention =
-            preamble.retention.map(|policy| StoredPolicy { paused: true, ..StoredPolicy::new(policy, 0) });
+            archived.retention.map(|policy| StoredPolicy { paused: true, ..StoredPolicy::new(policy, 0) });
         // If the cut comes before this object's gap, the object before has said all about the marks.
         if end > extent.from || extent.from == extent.start.position || !self.has_records {
             (self.marks, self.marks_lost) = (object.marks_as_of(end), end < extent.marks_known_from);

@@ -106,6 +106,7 @@ impl Views {
                 + u64::from(view.active.is_some())
                 + u64::from(view.has_unrecorded_roll() && view.root().active.is_some()),
             segment_bytes: settings.segment_bytes,
+            id_window: settings.id_window,
             oldest_arrival_ns: start.filter(|_| has_records).map(|start| start.arrival_ns),
             newest_arrival_ns: has_records.then_some(view.end().arrival_ns),
             marks: marks

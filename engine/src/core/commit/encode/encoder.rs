@@ -3,7 +3,7 @@
 use super::shared::{self, SharedFrame};
 use super::stage::{Sink, Stage};
 use crate::format::commit::{Commit, FRAMES_START, Identity};
-use crate::format::fields::{varint, varint_bytes};
+use crate::format::fields::varint_bytes;
 use crate::format::frame::{self, Binding, Frame, Header, Kind};
 use crate::format::index::{self, Entry};
 use crate::format::marks::{self, Mark, Marks};
@@ -18,7 +18,8 @@ pub const FRAME_BYTES: usize = 4096;
 const LARGE_BATCH_RECORDS: usize = 100;
 const DENSE_FRAME_RECORDS: usize = 8;
 const DENSE_FRAME_BYTES: usize = 32 << 20;
-const _: () = assert!(DENSE_FRAME_BYTES + limits::RECORD_BYTES + 16 <= frame::MAX_BODY_BYTES);
+const _: () =
+    assert!(DENSE_FRAME_BYTES + limits::RECORD_BYTES + 2 * limits::KEY_BYTES <= frame::MAX_BODY_BYTES);
 
 const MIN_STRIDE_BYTES: usize = 16 << 10;
 /// Fewer frames could not pay for an index entry within the same overhead.
@@ -42,19 +43,22 @@ pub struct Encoder {
     last_mark: (String, Option<Offset>),
 }
 
-/// At most how many bytes the batch takes, if its records add up to `record_bytes`.
+/// At most how many bytes the batch takes, if its records and keys add up to `record_bytes`.
 #[inline]
 pub fn encoded_bound<R>(batch: &Batch<'_, R>, record_bytes: usize) -> usize {
     let count = batch.records.len();
     if count == 0 && batch.mark.is_none() {
         return 0;
     }
-    let bodies = record_bytes + count * (varint_bytes(record_bytes) + batch.timestamps.map_or(0, |_| 8));
+    let fields = varint_bytes(record_bytes)
+        + batch.timestamps.map_or(0, |_| 8)
+        + batch.keys.map_or(0, |_| varint_bytes(limits::KEY_BYTES + 1));
+    let bodies = record_bytes + count * fields;
     let frames = count.min(bodies / FRAME_BYTES + 1) * frame::OVERHEAD_BYTES;
     let mark = batch
         .mark
         .map_or(0, |(source, _)| frame::OVERHEAD_BYTES + marks::LINK_BYTES + Marks::entry_bytes(source));
-    let bytes = bodies + frames + mark;
+    let bytes = bodies + frames + mark + batch.id.map_or(0, |id| frame::id_field_bytes(id, count));
     bytes + (bytes / (index::FANOUT * MIN_STRIDE_BYTES) + 2) * INDEX_FRAME_BYTES
 }
 
@@ -116,8 +120,7 @@ impl Encoder {
         while next < count {
             self.keep_index(MIN_STRIDE_FRAMES * frame_records, sink);
             self.commit.end.arrival_ns = arrival_ns;
-            let timestamps = batch.timestamps.map(|timestamps| &timestamps[next..]);
-            next += self.push_records(&batch.records[next..], timestamps, frame_records, sink);
+            next += self.push_records(batch, next, frame_records, sink);
         }
         assert!(self.end_offset() - started <= bound, "a batch outgrew the space reserved for it");
     }
@@ -137,10 +140,9 @@ impl Encoder {
         let binding = self.open_frame(&header, sink);
         self.stage.put(frame.body, sink);
         self.close_frame(binding, sink);
-        let (record_bytes, latest_ns) =
-            frame.records().fold((0, i64::MIN), |(bytes, latest), (data, time)| {
-                (bytes + data.len(), latest.max(time.unwrap_or(header.arrival_ns)))
-            });
+        let (record_bytes, latest_ns) = frame.records().fold((0, i64::MIN), |(bytes, latest), record| {
+            (bytes + record.data.len(), latest.max(record.timestamp_ns.unwrap_or(header.arrival_ns)))
+        });
         self.commit.end.arrival_ns = self.commit.end.arrival_ns.max(header.arrival_ns);
         self.count(header.records.into(), record_bytes, latest_ns);
     }
@@ -200,45 +202,51 @@ impl Encoder {
         &self.commit
     }
 
-    /// Encodes one frame from the front of `records`, and says how many it took.
+    /// Encodes one frame from the batch's record number `first` on, and says how many records it took.
     #[inline]
     fn push_records<R: AsRef<[u8]>>(
         &mut self,
-        records: &[R],
-        timestamps: Option<&[i64]>,
+        batch: &Batch<'_, R>,
+        first: usize,
         min_records: usize,
         sink: &mut dyn Sink,
     ) -> usize {
+        let records = &batch.records[first..];
+        let (timestamps, keys) =
+            (batch.timestamps.map(|all| &all[first..]), batch.keys.map(|all| &all[first..]));
         let (mut count, mut record_bytes, mut body_bytes) = (0, 0, 0);
         for record in records {
             let len = record.as_ref().len();
+            body_bytes += len
+                + timestamps.map_or(0, |_| 8)
+                + keys.map_or(0, |keys| frame::key_field_bytes(keys[count]));
             (count, record_bytes) = (count + 1, record_bytes + len);
-            body_bytes += len + timestamps.map_or(0, |_| 8);
             let limit = if count >= min_records { FRAME_BYTES } else { DENSE_FRAME_BYTES };
             if body_bytes >= limit || count == records.len() {
                 break;
             }
             body_bytes += varint_bytes(len);
         }
+        let id = batch.id.filter(|_| count == records.len());
+        body_bytes += id.map_or(0, |id| frame::id_field_bytes(id, batch.records.len()));
         let header = Header {
             timestamps: timestamps.is_some(),
+            keys: keys.is_some(),
+            has_id: id.is_some(),
             records: count as u16,
             ..self.header(Kind::Records, body_bytes, count < records.len())
         };
         let binding = self.open_frame(&header, sink);
         let body_end = self.end_offset() + body_bytes;
+        if let Some(id) = id {
+            frame::put_id(id, batch.records.len(), |bytes| self.stage.put(bytes, sink));
+        }
         for (number, record) in records[..count].iter().enumerate() {
-            let record = record.as_ref();
-            if let Some(timestamps) = timestamps {
-                self.stage.put(&timestamps[number].to_le_bytes(), sink);
-            }
-            if number + 1 < count {
-                match varint(record.len()) {
-                    ([byte, ..], 1) => self.stage.put(&[byte], sink),
-                    (bytes, len) => self.stage.put(&bytes[..len], sink),
-                }
-            }
-            self.stage.put(record, sink);
+            let (timestamp_ns, key) =
+                (timestamps.map_or(NO_TIMESTAMP, |all| all[number]), keys.and_then(|all| all[number]));
+            frame::put_record(&header, timestamp_ns, key, record.as_ref(), number + 1 == count, |bytes| {
+                self.stage.put(bytes, sink)
+            });
         }
         assert_eq!(self.end_offset(), body_end, "a record changed its length while it was being appended");
         self.close_frame(binding, sink);

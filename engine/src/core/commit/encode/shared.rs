@@ -26,6 +26,9 @@ pub fn lone_record<'a, R: AsRef<[u8]>>(batch: &Batch<'a, R>) -> Option<&'a [u8]>
         Batch {
             records: [record],
             timestamps: None,
+            keys: None,
+            id: None,
+            repeat_flag: _,
             mark: None,
             expect_mark: None,
             expect_position: None,
