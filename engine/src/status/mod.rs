@@ -64,6 +64,14 @@ pub struct Status {
     pub segment_age: Option<std::time::Duration>,
     /// How long the log remembers a batch's id.
     pub id_window: Duration,
+    /// Whether sealed segments and archive objects get compressed.
+    pub compression: crate::Compression,
+    /// How many segments are compressed. They stay so when compression is switched off.
+    pub compressed_segments: u64,
+    /// The size of those segments' files.
+    pub compressed_bytes: u64,
+    /// The size that those files had before they were compressed.
+    pub uncompressed_bytes: u64,
     /// The retention policy and what it means for the oldest records. Without one, all are kept.
     pub retention: Option<crate::RetentionStatus>,
     /// Every consumer and group that can be read, sorted by name. Others show under `damage`.
@@ -80,6 +88,13 @@ pub struct Status {
     pub commits: u64,
     /// Why this handle has stopped, if it has.
     pub stopped: Option<String>,
+}
+
+impl Status {
+    /// How many times smaller the compressed segments have become, if there are any.
+    pub fn compression_ratio(&self) -> Option<f64> {
+        (self.compressed_bytes > 0).then(|| self.uncompressed_bytes as f64 / self.compressed_bytes as f64)
+    }
 }
 
 /// One consumer or group.

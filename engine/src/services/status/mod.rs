@@ -107,6 +107,10 @@ impl Views {
                 + u64::from(view.has_unrecorded_roll() && view.root().active.is_some()),
             segment_bytes: settings.segment_bytes,
             id_window: settings.id_window,
+            compression: settings.compression,
+            compressed_segments: 0,
+            compressed_bytes: 0,
+            uncompressed_bytes: 0,
             oldest_arrival_ns: start.filter(|_| has_records).map(|start| start.arrival_ns),
             newest_arrival_ns: has_records.then_some(view.end().arrival_ns),
             marks: marks
