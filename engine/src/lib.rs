@@ -26,6 +26,7 @@ pub mod objects;
 mod options;
 mod policy;
 mod progress;
+mod read_options;
 mod stats;
 mod status;
 
@@ -40,7 +41,8 @@ mod services;
 mod log;
 
 pub use batch::{Batch, NO_TIMESTAMP, OwnedRecord, Record};
-pub use core::read::chunk::{Chunk, ChunkEnd};
+pub use core::read::chunk::Chunk;
+pub use core::read::fill::ChunkEnd;
 pub use core::read::reader::Reader;
 pub use error::{Error, Result};
 pub use io::wait::interruptible;
@@ -52,6 +54,7 @@ pub use log::ticket::Ticket;
 pub use options::{Clock, Compression, Io, Mode, Options};
 pub use policy::Retention;
 pub use progress::Progress;
+pub use read_options::{Moment, ReadOptions};
 pub use services::archive::heal::HealReport;
 pub use services::archive::prune::{Prune, PruneLimit, PruneReport};
 pub use services::archive::restore::{RestoreReport, RestoreTo};

@@ -2,6 +2,7 @@
 
 mod archiving;
 pub mod queue;
+mod reading;
 pub mod ticket;
 
 use std::fmt;
@@ -13,9 +14,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::core::commit::{self, Patience, Writer};
-use crate::core::read::load::Abandoned;
 use crate::core::read::views::Views;
-use crate::core::segment::search::Goal;
 use crate::core::store::folder::Folder;
 use crate::core::upkeep::create::open_control;
 use crate::format::bookmark::Kind;
@@ -31,8 +30,8 @@ use crate::services::retention::keeper::Keeper;
 use crate::services::retention::{pass, trim};
 use crate::services::scrub;
 use crate::{
-    Batch, Clock, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, OwnedRecord, Progress,
-    Reader, RepairReport, Result, Retention, ScrubReport, Stats, Status, Trim, TrimReport, batch,
+    Batch, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Progress, RepairReport, Result,
+    Retention, ScrubReport, Stats, Status, Trim, TrimReport, batch,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -187,50 +186,9 @@ impl Log {
         }
     }
 
-    /// A reader that starts at `position`, or at the earliest record.
-    pub fn read(&self, position: Option<u64>) -> Result<Reader> {
-        Reader::new(self.views.clone(), position)
-    }
-
-    /// The durable record at `position`, from the handle's cache or else from the drive. See [`Options::cache_bytes`].
-    ///
-    /// The errors are those of a reader: [`Error::Trimmed`], [`Error::Gap`] and [`Error::Corrupt`]. From the
-    /// next position on, it is [`Error::InvalidArgument`].
-    pub fn get(&self, position: u64) -> Result<OwnedRecord> {
-        self.views.get(position)
-    }
-
-    /// The first position that has not been trimmed.
-    pub fn earliest_position(&self) -> Result<u64> {
-        Ok(self.views.view()?.earliest_position())
-    }
-
-    /// One past the last durable record. It is cheap enough to poll, and never writes or waits for a lock.
-    pub fn next_position(&self) -> Result<u64> {
-        self.views.folder.check_open()?;
-        match self.writer.as_ref().map_or(Ok(None), |writer| writer.durable_end())? {
-            Some(end) => Ok(end),
-            None => Ok(self.views.view_with(Abandoned::Poll)?.next_position),
-        }
-    }
-
-    /// How many records after the next position a crashed writer left, and this handle may not recover.
-    pub fn unproven_records(&self) -> Result<u64> {
-        Ok(self.views.view()?.unproven_records)
-    }
-
     /// How many bytes of frames a segment takes before the next one starts.
     pub fn segment_bytes(&self) -> Result<u64> {
         Ok(self.views.view()?.settings().segment_bytes)
-    }
-
-    /// The first record whose time by `clock` is at or after `when_ns`, or else the next position.
-    pub fn position_at(&self, when_ns: i64, clock: Clock) -> Result<u64> {
-        let goal = match clock {
-            Clock::Arrival => Goal::ArrivedFrom(when_ns),
-            Clock::Writer => Goal::WrittenFrom(when_ns),
-        };
-        self.views.with_view(|view| view.find(view.earliest_position(), goal))
     }
 
     /// Removes the oldest records. The new earliest position is durable when this returns.

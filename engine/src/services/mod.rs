@@ -5,5 +5,6 @@ pub mod consumers;
 pub mod pace;
 pub mod retention;
 pub mod scrub;
+pub mod selection;
 mod spread;
 pub mod status;

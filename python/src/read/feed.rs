@@ -97,7 +97,7 @@ impl Feed {
         let timeout = self.extent.timeout;
         let left = match reader.read_chunk(&mut self.chunk, demand.records, demand.bytes)? {
             // These records exist, so a slow archive must not look like the log's end.
-            ChunkEnd::Downloading => Duration::MAX,
+            ChunkEnd::Downloading | ChunkEnd::Searching => Duration::MAX,
             ChunkEnd::CaughtUp if self.chunk.is_empty() => timeout.saturating_sub(waited),
             ChunkEnd::CaughtUp => demand.max_wait.min(timeout).saturating_sub(self.held_since.elapsed()),
             ChunkEnd::Full | ChunkEnd::BeforeError | ChunkEnd::Finished => Duration::ZERO,

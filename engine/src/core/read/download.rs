@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::task::Waker;
 
-use super::reader::TrimmedRecords;
+use super::source::TrimmedRecords;
 use super::view::View;
 use crate::Result;
 use crate::io::futex::Bell;

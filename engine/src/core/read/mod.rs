@@ -1,15 +1,21 @@
 //! Reading a whole log, from any process, whether or not a writer is alive.
 
+mod alarm;
+mod backward;
 pub mod chunk;
-pub mod follow;
-pub mod reader;
-pub mod views;
-
 mod download;
+pub mod fill;
+pub mod filter;
+pub mod follow;
 pub mod load;
 mod marks;
+pub mod pick;
 mod point;
+pub mod reader;
 mod seek;
 mod segments;
+pub mod source;
 pub mod view;
+pub mod views;
+mod waiting;
 pub mod walk;

@@ -70,6 +70,24 @@ impl View {
         Ok(LogPoint { position, ..point })
     }
 
+    /// A time after which no trimmed record arrived.
+    pub fn last_trimmed_arrival_ns(&self) -> Result<i64> {
+        let earliest_position = self.earliest_position();
+        if earliest_position >= self.end().position {
+            return Ok(self.end().arrival_ns);
+        }
+        let found =
+            self.segment_at(earliest_position).and_then(|segment| match segment.commit.segment.start {
+                start if start.position == earliest_position => Ok(start),
+                // An exact trim leaves the records' bytes in the segment.
+                _ => self.point_at(earliest_position - 1),
+            });
+        match found {
+            Err(Error::Corrupt { .. }) => Ok(self.end().arrival_ns),
+            found => Ok(found?.arrival_ns),
+        }
+    }
+
     /// Like `point_at`, but where a gap hides the figures it takes them from just before that.
     pub fn point_near(&self, position: u64) -> Result<LogPoint> {
         let error = match self.point_at(position) {

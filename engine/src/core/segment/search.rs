@@ -5,7 +5,7 @@ use super::window::Window;
 use crate::format::frame::Kind;
 use crate::format::index::{self, Entry};
 use crate::format::{LogPoint, Offset};
-use crate::{Record, Result};
+use crate::{Clock, Record, Result};
 
 /// What the record that is looked for must satisfy.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,13 @@ pub enum Goal {
 }
 
 impl Goal {
+    pub fn from_time(when_ns: i64, clock: Clock) -> Self {
+        match clock {
+            Clock::Arrival => Self::ArrivedFrom(when_ns),
+            Clock::Writer => Self::WrittenFrom(when_ns),
+        }
+    }
+
     pub fn is_met(self, record: &Record<'_>, bytes_before: u64) -> bool {
         match self {
             Self::Any => true,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::link::Link;
-use crate::core::read::reader::TrimmedRecords;
+use crate::core::read::source::{Opener, Piece, TrimmedRecords};
 use crate::core::read::view::View;
 use crate::core::segment::search::Goal;
 use crate::format::fields::Fields;
@@ -18,10 +18,7 @@ use crate::{Clock, Error, LogId, Reader, Record, Result};
 /// The first record in the archive or the log whose time by `clock` is at or after `when_ns`, or else
 /// the next position.
 pub fn position_at(link: &Link, when_ns: i64, clock: Clock) -> Result<u64> {
-    let goal = match clock {
-        Clock::Arrival => Goal::ArrivedFrom(when_ns),
-        Clock::Writer => Goal::WrittenFrom(when_ns),
-    };
+    let goal = Goal::from_time(when_ns, clock);
     let (trimmed_end, in_log) = link
         .views
         .with_view(|view| Ok((view.earliest_position(), view.find(view.earliest_position(), goal)?)))?;
@@ -42,6 +39,8 @@ pub struct Past {
     /// Objects before this are from the logs that this one took over from.
     inherited_end: u64,
     pub positions: Range<u64>,
+    /// No record before `positions` arrived later.
+    earlier_arrival_ns: i64,
     /// If the oldest objects are gone without a prune: the first of their numbers, and what follows them.
     expired: Option<(u64, Extent)>,
 }
@@ -73,7 +72,16 @@ impl Past {
             first.filter(|extent| extent.from > positions.start).map(|extent| (sequences.start, extent));
         let (expired, inherited_end) =
             (expired.filter(|_| listing.has_expired()), inherited_end.unwrap_or(0));
-        Ok(Some(Self { chain, log_id, sequences: present, inherited_end, positions, expired }))
+        let earlier_arrival_ns = first.map_or(i64::MAX, |extent| extent.start.arrival_ns);
+        Ok(Some(Self {
+            chain,
+            log_id,
+            sequences: present,
+            inherited_end,
+            positions,
+            earlier_arrival_ns,
+            expired,
+        }))
     }
 
     /// The objects from the one that has `position` on.
@@ -86,10 +94,20 @@ impl Past {
         }
         let found = self.chain.bisect(self.sequences.clone(), |extent| extent.end.position <= position)?;
         let holder = found.label.filter(|(_, extent)| extent.from <= position);
-        let first = holder.map_or(found.sequence, |(sequence, _)| sequence);
-        let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
+        Ok(self.fetch_from(holder.map_or(found.sequence, |(sequence, _)| sequence), position))
+    }
+
+    fn fetch_from(&self, sequence: u64, position: u64) -> Fetcher {
+        let mut fetcher = Fetcher::new(self.chain.clone(), sequence..self.sequences.end);
         fetcher.wanted = Some(position);
-        Ok(fetcher)
+        fetcher
+    }
+
+    /// The object before the one with this number, if that one has `position`. It saves a reader in reverse a search.
+    fn holder_before(&self, sequence: u64, position: u64) -> Option<u64> {
+        let before = sequence.checked_sub(1).filter(|before| self.sequences.contains(before))?;
+        let (_, extent) = self.chain.first_extent(before..sequence).ok()??;
+        (extent.from..extent.end.position).contains(&position).then_some(before)
     }
 
     /// The first record before `end` that meets `goal`. Where that record may have been in a gap, it
@@ -157,11 +175,11 @@ impl Past {
 pub fn read(link: &Arc<Link>, position: Option<u64>) -> Result<Reader> {
     let view = link.views.view()?;
     let earliest_position = view.earliest_position();
-    let past = match position {
+    let archived = match position {
         Some(position) if position >= earliest_position => None,
-        _ => Past::open(link, &view)?,
+        _ => start(link, &view)?,
     };
-    let first = past.map_or(earliest_position, |past| past.positions.start.min(earliest_position));
+    let first = archived.map_or(earliest_position, |(position, _)| position);
     match position.unwrap_or(first) {
         position if position < first => Err(Error::Trimmed { position, earliest_position: first }),
         position => read_lazily(link, position),
@@ -170,8 +188,18 @@ pub fn read(link: &Arc<Link>, position: Option<u64>) -> Result<Reader> {
 
 /// Like [`read`], but the archive is first asked when the reader needs a record from it.
 pub fn read_lazily(link: &Arc<Link>, position: u64) -> Result<Reader> {
-    let archived = ArchivedRecords { link: link.clone(), cursor: None };
-    Reader::with_trimmed(link.views.clone(), position, Box::new(archived))
+    Reader::resume(link.views.clone(), position, Some(opener(link)))
+}
+
+/// The archive's first position, if that lies before the log's, and a time after which no earlier record arrived.
+pub fn start(link: &Link, view: &View) -> Result<Option<(u64, i64)>> {
+    let past = Past::open(link, view)?.filter(|past| past.positions.start < view.earliest_position());
+    Ok(past.map(|past| (past.positions.start, past.earlier_arrival_ns)))
+}
+
+pub fn opener(link: &Arc<Link>) -> Opener {
+    let link = link.clone();
+    Arc::new(move || Box::new(ArchivedRecords { link: link.clone(), cursor: None }))
 }
 
 struct ArchivedRecords {
@@ -184,9 +212,18 @@ impl TrimmedRecords for ArchivedRecords {
         self.cursor.as_ref().is_some_and(|cursor| cursor.holds(position))
     }
 
+    fn piece_at(&self, position: u64) -> Piece {
+        let Extent { from, start, .. } = self.cursor.as_ref().expect("the record is at hand").object.extent;
+        if position < start.position {
+            Piece::Gap(from..start.position)
+        } else {
+            Piece::RecordsFrom(start.position)
+        }
+    }
+
     fn fetch(&mut self, view: &View, position: u64) -> Result<bool> {
         if let Some(mut cursor) = self.cursor.take()
-            && cursor.advance(position)?
+            && cursor.move_to(position)?
         {
             self.cursor = Some(cursor);
             return Ok(true);
@@ -230,13 +267,21 @@ impl PastCursor {
 
     /// Whether the object at hand has that record, or says that it is in a gap.
     pub fn holds(&self, position: u64) -> bool {
-        position < self.object.extent.end.position
+        (self.object.extent.from.max(self.past.positions.start)..self.object.extent.end.position)
+            .contains(&position)
     }
 
-    /// Moves on to the next object. False at the watermark that this cursor knows of.
-    pub fn advance(&mut self, position: u64) -> Result<bool> {
-        if position >= self.past.positions.end {
+    /// Moves to the object that has `position`. False if the archive did not have it when this cursor was made.
+    pub fn move_to(&mut self, position: u64) -> Result<bool> {
+        if !self.past.positions.contains(&position) {
             return Ok(false);
+        }
+        if position < self.object.extent.from
+            && let Some(sequence) = self.past.holder_before(self.object.sequence, position)
+        {
+            self.fetcher = self.past.fetch_from(sequence, position);
+        } else if position != self.object.extent.end.position {
+            self.fetcher = self.past.fetch(position)?;
         }
         self.object = self.past.next(&mut self.fetcher, position)?;
         self.rewind();
@@ -245,8 +290,12 @@ impl PastCursor {
 
     /// Takes the record at `position`, which the cursor holds, and moves that past it or past a gap.
     pub fn take(&mut self, position: &mut u64) -> Result<Record<'_>> {
+        let start = self.object.extent.start.position;
+        if *position < start {
+            return Err(Error::Gap { positions: std::mem::replace(position, start)..start });
+        }
         if *position < self.position {
-            return Err(Error::Gap { positions: std::mem::replace(position, self.position)..self.position });
+            self.rewind();
         }
         while self.position < *position {
             self.step();

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::BookmarkHandle;
 use crate::services::archive::link::Link;
 use crate::services::archive::past;
-use crate::{Error, Lag, Reader, Result};
+use crate::services::selection;
+use crate::{Error, Lag, ReadOptions, Reader, Result};
 
 /// A named, durable bookmark: the next position to read. It moves only when told to, so commit
 /// after the work is done. It never expires.
@@ -32,7 +33,13 @@ impl Consumer {
     /// A reader from the bookmark on. If a trim has passed it, this is [`Error::Trimmed`] with the
     /// exact loss, until [`Consumer::seek`] accepts that.
     pub fn read(&self) -> Result<Reader> {
-        Reader::resume(self.0.views.clone(), self.position()?)
+        Reader::resume(self.0.views.clone(), self.position()?, None)
+    }
+
+    /// Like [`Consumer::read`], with options. The bookmark says where to start, so `position`, `since`, `last`
+    /// and `reverse` are refused. With a key, commit [`Reader::position`] to get past the other records too.
+    pub fn read_with(&self, options: &ReadOptions) -> Result<Reader> {
+        selection::resume(&self.1, self.position()?, options)
     }
 
     /// Like [`Consumer::read`], but records that were trimmed come from the archive.

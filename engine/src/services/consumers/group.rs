@@ -9,7 +9,7 @@ use crate::core::store::live::Word;
 use crate::format::bookmark::{Bookmark, Lease};
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::policy::{between, check_duration, nanoseconds};
-use crate::{Error, Lag, Reader, Result, error, limits};
+use crate::{Error, Lag, OwnedRecord, Reader, Result, error, limits};
 
 /// Whoever changes a group may lack the right to change the word that its workers sleep on, so its
 /// wake-up misses one that is just falling asleep. That one looks again after this long.
@@ -35,6 +35,10 @@ pub struct Claim {
     pub arrival_ns: i64,
     /// The writer's own timestamp, if it gave one.
     pub timestamp_ns: Option<i64>,
+    /// The key that it was appended with, if any.
+    pub key: Option<Vec<u8>>,
+    /// Whether it is the last record of its atomic batch.
+    pub ends_batch: bool,
     /// How often it has been handed out, this time included.
     pub deliveries: u32,
 }
@@ -237,7 +241,8 @@ impl Group {
             bookmark.pending.insert(position, Lease { worker: worker.to_owned(), expires_ns, deliveries });
             bookmark.last_grant_ns = Some(now_ns);
             bookmark.position = bookmark.position.max(position + 1);
-            bytes += claims.last().map_or(0, |claim| claim.data.len());
+            bytes +=
+                claims.last().map_or(0, |claim| claim.data.len() + claim.key.as_ref().map_or(0, Vec::len));
             if bytes >= limits::CLAIM_BYTES {
                 break;
             }
@@ -253,12 +258,10 @@ impl Group {
             _ => reader.insert(Reader::new(self.0.views.clone(), Some(position))?),
         };
         let record = reader.next_record()?.ok_or_else(|| Error::beyond_end(position, position))?;
-        let (arrival_ns, timestamp_ns) = (record.arrival_ns, record.timestamp_ns);
-        let mut data = Vec::new();
-        data.try_reserve_exact(record.data.len())
-            .map_err(|_| Error::out_of_memory(self.0.views.folder.disk.path()))?;
-        data.extend_from_slice(record.data);
-        Ok(Claim { position, data, arrival_ns, timestamp_ns, deliveries })
+        let OwnedRecord { data, arrival_ns, timestamp_ns, key, ends_batch, .. } =
+            OwnedRecord::copy_of(record)
+                .ok_or_else(|| Error::out_of_memory(self.0.views.folder.disk.path()))?;
+        Ok(Claim { position, data, arrival_ns, timestamp_ns, key, ends_batch, deliveries })
     }
 }
 

@@ -1,0 +1,308 @@
+//! Every record from a position on, from the log's segments or from the place that has its trimmed records.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::download::Download;
+use super::load::Abandoned;
+use super::view::View;
+use super::views::Views;
+use crate::core::segment::cursor::Cursor;
+use crate::core::segment::search::Goal;
+use crate::io::wait::Deadline;
+use crate::{Error, Record, Result};
+
+/// Another place that has the records which the log has trimmed.
+pub trait TrimmedRecords: Send {
+    /// Whether the record at `position` is at hand.
+    fn holds(&self, position: u64) -> bool;
+    /// The piece that `position`, which is at hand, lies in.
+    fn piece_at(&self, position: u64) -> Piece;
+    /// Brings the record at `position` to hand. False if this place does not have it.
+    fn fetch(&mut self, view: &View, position: u64) -> Result<bool>;
+    /// Takes the record at `position`, which is at hand, and moves `position` past it or past a gap.
+    fn take(&mut self, position: &mut u64) -> Result<Record<'_>>;
+    /// Gives up what is at hand, because the reader has reached the log.
+    fn release(&mut self);
+}
+
+/// Makes a [`TrimmedRecords`] with nothing at hand. It does no I/O.
+pub type Opener = Arc<dyn Fn() -> Box<dyn TrimmedRecords> + Send + Sync>;
+
+/// A stretch of positions that are all stored in one file, or all lost.
+pub enum Piece {
+    RecordsFrom(u64),
+    Gap(Range<u64>),
+}
+
+/// What a call does when the next record must first be fetched from [`TrimmedRecords`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fetch {
+    /// It fetches the record, or waits for the download that is under way.
+    Blocking,
+    /// It starts a [`Download`], and finds no record until that has ended.
+    OnThread,
+    /// It finds no record.
+    Never,
+}
+
+pub struct Source {
+    pub(super) views: Arc<Views>,
+    pub view: Arc<View>,
+    cursor: Option<Box<Cursor>>,
+    opener: Option<Opener>,
+    /// Absent while `download` has it.
+    trimmed: Option<Box<dyn TrimmedRecords>>,
+    pub(super) download: Option<Download>,
+    pub(super) abandoned: Abandoned,
+    pub(super) position: u64,
+    /// Where the view ends or has its next gap. Up to there, nothing needs a new view.
+    limit: u64,
+    /// The cursor's count of reads when the view was last checked for a trim by another handle.
+    checked_fills: u64,
+}
+
+impl Source {
+    /// A source at the log's earliest record.
+    pub fn new(views: Arc<Views>, opener: Option<Opener>) -> Result<Self> {
+        let view = views.view()?;
+        Ok(Self {
+            position: view.earliest_position(),
+            views,
+            view,
+            cursor: None,
+            trimmed: opener.as_ref().map(|open| open()),
+            opener,
+            download: None,
+            abandoned: Abandoned::Recover,
+            limit: 0,
+            checked_fills: 0,
+        })
+    }
+
+    /// Another source at the same position.
+    pub(super) fn try_clone(&self) -> Result<Self> {
+        let mut clone = Self::new(self.views.clone(), self.opener.clone())?;
+        clone.position = self.position;
+        Ok(clone)
+    }
+
+    /// Refuses a position that this source cannot start at. It does not ask the place of the trimmed records.
+    pub fn check(&self, position: u64) -> Result<()> {
+        match self.view.check(position) {
+            Err(Error::Trimmed { .. }) if self.opener.is_some() => Ok(()),
+            checked => checked,
+        }
+    }
+
+    /// Like `check`, for a bookmark. That may lie among records that were acknowledged before a crash
+    /// and that only recovery can vouch for now, and the reader waits for it.
+    pub fn check_bookmark(&self, position: u64) -> Result<()> {
+        let unproven = self.view.next_position..=self.view.next_position + self.view.unproven_records;
+        if unproven.contains(&position) { Ok(()) } else { self.check(position) }
+    }
+
+    pub fn seek(&mut self, position: u64) {
+        if position == self.position {
+            return;
+        }
+        (self.position, self.limit) = (position, 0);
+        if self.download.take().is_some() {
+            self.trimmed = self.opener.as_ref().map(|open| open());
+        }
+    }
+
+    /// Takes a new view.
+    pub(super) fn refresh(&mut self) -> Result<()> {
+        (self.view, self.limit) = (self.views.view()?, 0);
+        Ok(())
+    }
+
+    /// Whether this handle knows that the record at `position` can no longer be read.
+    #[inline]
+    pub(super) fn has_lost(&self, position: u64) -> bool {
+        position < self.views.earliest_position.load(Relaxed) && self.opener.is_none()
+    }
+
+    /// Moves to `position`, and returns the gap that it lies in. Errors are left for the read that meets them.
+    pub fn gap_at(&mut self, position: u64) -> Option<Range<u64>> {
+        self.seek(position);
+        match self.advance(Fetch::Blocking).ok()?.then(|| self.piece())? {
+            Piece::Gap(gap) => Some(gap),
+            Piece::RecordsFrom(_) => None,
+        }
+    }
+
+    /// The piece of what `advance` has made ready.
+    pub(super) fn piece(&self) -> Piece {
+        if let Some(trimmed) = self.trimmed.as_ref().filter(|trimmed| trimmed.holds(self.position)) {
+            return trimmed.piece_at(self.position);
+        }
+        let gaps = self.view.settings().gaps.as_slice();
+        match gaps.iter().rfind(|gap| gap.start <= self.position) {
+            Some(gap) if self.position < gap.end => Piece::Gap(gap.clone()),
+            gap => {
+                let segment = &self.cursor.as_ref().expect("a record is ready").segment.commit.segment;
+                let floor = gap.map_or(0, |gap| gap.end).max(self.view.earliest_position());
+                Piece::RecordsFrom(segment.start.position.max(floor))
+            }
+        }
+    }
+
+    pub(super) fn has_failed_download(&self) -> bool {
+        self.views.folder.owner.is_current() && self.download.as_ref().is_some_and(Download::has_failed)
+    }
+
+    /// Takes the record that `advance` has made ready. At a gap, the reader moves only if it `passes_gap`.
+    #[inline(always)]
+    pub(super) fn take(&mut self, passes_gap: bool) -> Result<Record<'_>> {
+        if self.position >= self.limit {
+            // The cold call gets a result of its own, so that the usual one can stay in registers.
+            let record = self.take_trimmed_or_gap(passes_gap)?;
+            return Ok(record);
+        }
+        let record = self.cursor.as_mut().expect("a record is ready").take()?;
+        self.position += 1;
+        Ok(record)
+    }
+
+    #[cold]
+    fn take_trimmed_or_gap(&mut self, passes_gap: bool) -> Result<Record<'_>> {
+        let mut position = self.position;
+        let taken = match self.trimmed.as_mut().filter(|trimmed| trimmed.holds(position)) {
+            Some(trimmed) => trimmed.take(&mut position),
+            None => {
+                let gap = self.view.settings().gaps.next_from(position).expect("the limit is a gap");
+                (position, self.cursor) = (gap.end.min(self.view.next_position), None);
+                Err(Error::Gap { positions: self.position..position })
+            }
+        };
+        if passes_gap || taken.is_ok() {
+            self.position = position;
+        }
+        taken
+    }
+
+    /// Makes the next record ready. True if there is one, or a gap to report.
+    #[inline(always)]
+    pub(super) fn advance(&mut self, fetch: Fetch) -> Result<bool> {
+        self.views.folder.check_open()?;
+        if (self.views.earliest_position.load(Relaxed)..self.limit).contains(&self.position)
+            && let Some(cursor) = &mut self.cursor
+            && (cursor.has_record() || opens_frame_at_hand(cursor, self.checked_fills))
+        {
+            return Ok(true);
+        }
+        self.advance_with_new_view(fetch)
+    }
+
+    #[cold]
+    fn advance_with_new_view(&mut self, fetch: Fetch) -> Result<bool> {
+        if self.download.is_some() {
+            return self.finish_download(fetch);
+        }
+        if self.trimmed.as_ref().is_some_and(|trimmed| trimmed.holds(self.position)) {
+            return Ok(true);
+        }
+        // The file may have been trimmed and recycled, or replaced by a repair, since the cursor opened it.
+        let advanced = self.advance_in_log().or_else(|error| match error {
+            Error::Corrupt { .. } | Error::Io { .. } => self.advance_in_log(),
+            error => Err(error),
+        });
+        let Some(trimmed) = &mut self.trimmed else { return advanced };
+        if !matches!(advanced, Err(Error::Trimmed { .. })) {
+            trimmed.release();
+            return advanced;
+        }
+        (self.cursor, self.limit) = (None, 0);
+        let disk = &self.views.folder.disk;
+        match fetch {
+            Fetch::Never => Ok(false),
+            Fetch::OnThread if disk.allows_threads() => {
+                let started = Download::start(&mut self.trimmed, self.view.clone(), self.position);
+                let refused = |error| Error::io("start a thread to read the archive of", disk.path(), error);
+                self.download = Some(started.map_err(refused)?);
+                Ok(false)
+            }
+            _ if trimmed.fetch(&self.view, self.position)? => Ok(true),
+            _ => advanced,
+        }
+    }
+
+    /// Takes over what the download has brought. False if it is still under way.
+    fn finish_download(&mut self, fetch: Fetch) -> Result<bool> {
+        while let Some(download) = self.download.as_ref().filter(|_| fetch == Fetch::Blocking)
+            && !download.has_ended()
+        {
+            download.sleep(Deadline::NEVER)?;
+            self.views.folder.check_open()?;
+        }
+        let ended = self.download.take_if(|download| fetch != Fetch::Never && download.has_ended());
+        let Some((trimmed, found)) = ended.map(Download::into_fetched) else { return Ok(false) };
+        self.trimmed = Some(trimmed);
+        // Without the record, the error is that of the view in which it was found to be trimmed.
+        if found? { Ok(true) } else { self.view.check(self.position).map(|()| false) }
+    }
+
+    fn advance_in_log(&mut self) -> Result<bool> {
+        self.view = self.views.view_with(self.abandoned)?;
+        let gap = self.view.settings().gaps.next_from(self.position);
+        self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view.next_position);
+        if self.position >= self.view.next_position {
+            return Ok(false);
+        }
+        self.view.check(self.position)?;
+        if self.position >= self.limit {
+            return Ok(true);
+        }
+        self.load().inspect_err(|_| self.cursor = None).map(|()| true)
+    }
+
+    fn load(&mut self) -> Result<()> {
+        if let Some(cursor) = &mut self.cursor {
+            if let Some(last) = &self.view.last_commit {
+                cursor.extend(last);
+            }
+            let commit = &cursor.segment.commit;
+            let is_here = (commit.segment.start.position..commit.end.position).contains(&self.position);
+            if is_here && cursor.position != self.position {
+                cursor.position = self.position;
+                cursor.seek(self.position, Goal::Any)?;
+            }
+            if is_here && cursor.advance()? {
+                self.checked_fills = cursor.window.fills;
+                return Ok(());
+            }
+        }
+        let segment = self.view.segment_at(self.position)?;
+        let window = self.cursor.take().map_or_else(|| self.view.window(), |cursor| cursor.window);
+        let cursor = self.cursor.insert(Box::new(Cursor::new(segment, window)));
+        cursor.position = self.position;
+        cursor.seek(self.position, Goal::Any)?;
+        assert!(cursor.advance()?, "the segment holds this position");
+        self.checked_fills = cursor.window.fills;
+        Ok(())
+    }
+}
+
+/// Whether the next frame is there without a trip to the drive. It stays out of the way of each record.
+#[inline(never)]
+fn opens_frame_at_hand(cursor: &mut Cursor, checked_fills: u64) -> bool {
+    matches!(cursor.advance(), Ok(true)) && cursor.window.fills == checked_fills
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        if !self.views.folder.owner.is_current() {
+            // In a forked child the threads behind these are gone, and their locks may be held.
+            std::mem::forget((
+                self.cursor.take(),
+                self.trimmed.take(),
+                self.opener.take(),
+                self.download.take(),
+                self.views.clone(),
+            ));
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Turning [`ReadOptions`] into a reader: times become positions, wherever the clock allows that.
+
+use std::sync::Arc;
+
+use super::archive::link::Link;
+use super::archive::past;
+use crate::core::read::filter::Filter;
+use crate::core::read::pick::Picker;
+use crate::core::read::source::Source;
+use crate::core::read::view::View;
+use crate::core::segment::search::Goal;
+use crate::{Clock, Error, ReadOptions, Reader, Result};
+
+pub fn read(link: &Arc<Link>, options: &ReadOptions) -> Result<Reader> {
+    let selection = Selection::new(link, options)?;
+    if let Some(position) = options.position {
+        selection.source.check(position)?;
+    }
+    selection.into_reader()
+}
+
+/// Like [`read`], from a consumer's bookmark.
+pub fn resume(link: &Arc<Link>, bookmark: u64, options: &ReadOptions) -> Result<Reader> {
+    let starts = [
+        ("position", options.position.is_some()),
+        ("since", options.since.is_some()),
+        ("last", options.last.is_some()),
+        ("reverse", options.reverse),
+    ];
+    if let Some((name, _)) = starts.into_iter().find(|&(_, is_given)| is_given) {
+        return Err(Error::InvalidArgument(format!(
+            "a consumer reads on from its bookmark, so it takes no {name}; seek it, or read the log itself"
+        )));
+    }
+    let mut selection = Selection::new(link, options)?;
+    selection.source.check_bookmark(bookmark)?;
+    selection.position = Some(bookmark);
+    selection.into_reader()
+}
+
+struct Selection<'a> {
+    link: &'a Link,
+    options: &'a ReadOptions,
+    source: Source,
+    /// As of the call, so its next position is where a reader that does not follow stops.
+    view: Arc<View>,
+    position: Option<u64>,
+    since_ns: Option<i64>,
+    until_ns: Option<i64>,
+}
+
+impl<'a> Selection<'a> {
+    fn new(link: &'a Arc<Link>, options: &'a ReadOptions) -> Result<Self> {
+        let now_ns = link.views.folder.disk.now_ns();
+        options.check(now_ns)?;
+        let source = Source::new(link.views.clone(), options.archive.then(|| past::opener(link)))?;
+        let [since_ns, until_ns] = [options.since, options.until].map(|moment| Some(moment?.as_ns(now_ns)));
+        let view = source.view.clone();
+        Ok(Self { link, options, source, view, position: options.position, since_ns, until_ns })
+    }
+
+    fn into_reader(mut self) -> Result<Reader> {
+        let options = self.options;
+        let (end, stops_at_until) = self.end()?;
+        let by_writer = options.clock == Clock::Writer;
+        let filter = Filter {
+            key: options.key.clone(),
+            clock: options.clock,
+            since_ns: self.since_ns.filter(|_| by_writer),
+            until_ns: self.until_ns.filter(|_| by_writer || options.follow && !stops_at_until),
+        };
+        let upper = end.min(self.view.next_position);
+        let (positions, count) = match options.last {
+            Some(count) if options.key.is_some() || by_writer && !filter.is_empty() => {
+                (self.start(0)?..upper, Some(count))
+            }
+            Some(count) => {
+                let start = self.start(upper.saturating_sub(count))?;
+                self.source.check(start.min(upper))?;
+                (start..upper, None)
+            }
+            None => (self.start(0)?..upper, None),
+        };
+        self.source.seek(positions.start);
+        let picker = Picker::new(filter, positions, options.reverse, count);
+        Ok(Reader::picking(self.source, picker, end))
+    }
+
+    /// One past the highest position to read, and whether a record at or after `until` is known to exist.
+    fn end(&mut self) -> Result<(u64, bool)> {
+        let (options, next_position) = (self.options, self.view.next_position);
+        let end = match options.end {
+            Some(end) if end > next_position && !options.follow => {
+                return Err(Error::beyond_end(end, next_position));
+            }
+            _ if options.reverse => self.position.map_or(next_position, |at| next_position.min(at + 1)),
+            Some(end) => end,
+            None if options.follow => u64::MAX,
+            None => next_position,
+        };
+        let Some(until_ns) = self.until_ns.filter(|_| options.clock == Clock::Arrival) else {
+            return Ok((end, false));
+        };
+        let found = self.position_at(until_ns)?;
+        if found >= next_position {
+            return Ok((end, false));
+        }
+        // The lost records of a gap there may have been early enough, so the reader has to report it.
+        Ok((end.min(self.source.gap_at(found).map_or(found, |gap| gap.end)), true))
+    }
+
+    /// The lowest position to read, which is no lower than `floor`.
+    fn start(&self, floor: u64) -> Result<u64> {
+        let options = self.options;
+        let given = if options.reverse { options.end.map(|end| end + 1) } else { self.position };
+        let floor = floor.max(given.unwrap_or(0));
+        let Some(since_ns) = self.since_ns else {
+            return Ok(if given.is_some() { floor } else { floor.max(self.first_from(floor)?.0) });
+        };
+        let found = self.position_at(since_ns)?;
+        // Arrivals never decrease, so one record that is too early rules out all before it.
+        let by_arrival = options.clock == Clock::Arrival;
+        let lowest = if by_arrival { floor.max(found.saturating_sub(1)) } else { floor };
+        let (first, trimmed_ns) = self.first_from(lowest)?;
+        let may_miss = lowest < first && (!by_arrival || trimmed_ns()? >= since_ns);
+        match may_miss {
+            false => Ok(found.max(floor)),
+            // Only a count that gets this far meets the trimmed record.
+            true if options.last.is_some() && (options.key.is_some() || options.clock == Clock::Writer) => {
+                Ok(first - 1)
+            }
+            true => Err(Error::Trimmed { position: first - 1, earliest_position: first }),
+        }
+    }
+
+    fn position_at(&self, when_ns: i64) -> Result<u64> {
+        if self.options.archive {
+            return past::position_at(self.link, when_ns, self.options.clock);
+        }
+        let goal = Goal::from_time(when_ns, self.options.clock);
+        self.link.views.with_view(|view| view.find(view.earliest_position(), goal))
+    }
+
+    /// The first position that the reader can get, and a way to learn when the record before it arrived. The
+    /// archive is asked only if `floor` lies before the log's earliest position.
+    fn first_from(&self, floor: u64) -> Result<(u64, impl Fn() -> Result<i64>)> {
+        let view = self.link.views.view()?;
+        let asks_archive = self.options.archive && floor < view.earliest_position();
+        let archived = if asks_archive { past::start(self.link, &view)? } else { None };
+        let first = archived.map_or(view.earliest_position(), |(position, _)| position);
+        Ok((first, move || {
+            archived.map_or_else(|| view.last_trimmed_arrival_ns(), |(_, time_ns)| Ok(time_ns))
+        }))
+    }
+}
