@@ -72,6 +72,14 @@ bench-emulated:
 bench-retention:
 	cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-retention-bench -- $(ARGS)
 
+# Runs each binary of benches/records, or those that BINS names. ARGS goes to each.
+BINS ?= $(basename $(notdir $(wildcard benches/records/src/bin/*)))
+.PHONY: bench-records
+bench-records:
+	for bin in $(BINS); do \
+		cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-records-bench --bin $$bin -- $(ARGS) || exit; \
+	done
+
 # Folding, restoring and waiting beside plain transfers. It needs about 5 GiB.
 .PHONY: bench-archive
 bench-archive:
