@@ -51,10 +51,11 @@ pub enum Error {
         pid: Option<u32>,
     },
 
-    /// A write or sync failed while these records were on their way. Do not retry blindly.
+    /// A write or sync failed while these records were on their way. Open the log again, and retry the batch
+    /// under its [`id`](crate::Batch::id). Without one, a retry may store it twice.
     #[error(
         "positions {positions:?} may or may not be in the log: {cause}; \
-         open the log again and look at its next position before retrying"
+         open the log again and look at its next position before retrying, or retry under the same id"
     )]
     OutcomeUnknown {
         /// The records in doubt.
@@ -229,12 +230,29 @@ impl Error {
         Self::Corrupt { path: folder.to_owned(), positions: 0..0, cause: cause.to_owned() }
     }
 
+    pub(crate) fn ids_lost(folder: &Path, positions: &Range<u64>) -> Self {
+        let cause = format!(
+            "the ids of positions {positions:?} were lost to damage, so a new id cannot be told from a repeat; \
+             the writer goes on once those records are repaired, the loss is accepted, or the id window has passed"
+        );
+        Self::Corrupt { path: folder.to_owned(), positions: 0..0, cause }
+    }
+
+    /// Whether a write or a sync has failed, for a reason other than a full disk that was foreseen.
+    pub(crate) fn is_failed_write(&self) -> bool {
+        matches!(self, Self::Io { action: WRITING | SYNCING, .. })
+    }
+
     pub(crate) fn beyond_end(position: u64, next_position: u64) -> Self {
         Self::InvalidArgument(format!(
             "position {position} is out of range: the log's next position is {next_position}"
         ))
     }
 }
+
+/// The actions of an [`Error::Io`] after which the kernel may show bytes that the drive does not have.
+pub(crate) const WRITING: &str = "write to";
+pub(crate) const SYNCING: &str = "sync";
 
 /// The limits whose refusal needs other advice than that of an append.
 pub(crate) const PENDING_RECORDS: &str = "the number of pending records";

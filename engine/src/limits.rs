@@ -10,6 +10,9 @@ pub const BATCH_RECORDS: usize = 1 << 24;
 pub const KEY_BYTES: usize = 64 << 10;
 /// The longest id of a batch. An id is never empty.
 pub const ID_BYTES: usize = 255;
+/// The most memory that a writer uses to tell new ids without reading the drive. It lasts for 85 million ids in the
+/// window. Beyond that, a new id costs a read for each table of ids that it does not cover.
+pub const ID_FILTER_BYTES: usize = 256 << 20;
 /// The longest name of a mark's source, in bytes of UTF-8.
 pub const MARK_NAME_BYTES: usize = 255;
 /// The room for all of a log's marks. Each takes the length of its name plus 17 bytes, so this

@@ -112,6 +112,8 @@ pub struct Options {
     pub(crate) segment_age: Option<Duration>,
     pub(crate) id_window: Option<Duration>,
     pub(crate) compression: Option<Compression>,
+    /// How many pages the list of ids starts with.
+    pub(crate) id_list_pages: u32,
     pub(crate) io: Io,
     pub(crate) read_unproven: bool,
     pub(crate) lock_timeout: Option<Duration>,
@@ -128,6 +130,7 @@ impl Default for Options {
             segment_age: None,
             id_window: None,
             compression: None,
+            id_list_pages: 128,
             io: Io::Auto,
             read_unproven: false,
             lock_timeout: Some(DEFAULT_LOCK_TIMEOUT),
@@ -205,6 +208,12 @@ impl Options {
         connect: impl Fn(&str, bool) -> Result<Box<dyn Store>> + Send + Sync + 'static,
     ) -> Self {
         Self { connector: Some(Connector(Arc::new(connect))), ..self }
+    }
+
+    /// Starts the list of ids so small that a short test fills it many times.
+    #[cfg(feature = "simulation")]
+    pub fn tiny_id_list(self) -> Self {
+        Self { id_list_pages: 5, ..self }
     }
 
     /// Whether they name a setting that format 1 has no place for.

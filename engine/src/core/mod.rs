@@ -2,6 +2,7 @@
 
 pub mod commit;
 pub mod frame_cache;
+pub mod ids;
 pub mod read;
 pub mod recovery;
 pub mod segment;

@@ -33,6 +33,7 @@ impl<'a> Fields<'a> {
         self.array().map(u32::from_le_bytes)
     }
 
+    #[inline]
     pub fn u64(&mut self) -> Option<u64> {
         self.array().map(u64::from_le_bytes)
     }
@@ -49,6 +50,7 @@ impl<'a> Fields<'a> {
     }
 
     /// A position, a byte count or a sequence number.
+    #[inline]
     pub fn count(&mut self) -> Option<u64> {
         self.u64().filter(|&count| count < super::COUNT_LIMIT)
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::control::FIXED_BYTES;
-use super::envelope::{self, Format, Magic};
+use super::envelope::Magic;
 use super::fields::{Fields, narrow};
-use super::{BLOCK_BYTES, COUNT_LIMIT, Offset};
+use super::{BLOCK_BYTES, COUNT_LIMIT, Offset, page};
 use crate::limits;
 
 /// In a stored position: the entry deletes its source.
@@ -142,9 +142,8 @@ pub fn split_link(body: &[u8]) -> Option<(Option<Offset>, &[u8])> {
 }
 
 const PAGE_MAGIC: &Magic = b"firmlogM";
-const PAGE_ENTRIES_BYTES: usize = BLOCK_BYTES - envelope::HEADER_BYTES - 12;
 /// A page that is not the last of its write has at least this many bytes of entries.
-pub const FULL_PAGE_BYTES: usize = PAGE_ENTRIES_BYTES - (limits::MARK_NAME_BYTES + 17);
+pub const FULL_PAGE_BYTES: usize = page::CONTENTS_BYTES - (limits::MARK_NAME_BYTES + 17);
 /// The two copies of a page lie this many pages apart, so that one stray write rarely hits both.
 pub const STRIPE_PAGES: u32 = 64;
 /// Several times what the largest table takes.
@@ -172,19 +171,12 @@ impl PageRun {
 
     /// Appends the page with this number to `out`, padded to a block.
     pub fn encode_page(&self, number: u32, entries: &[u8], out: &mut Vec<u8>) {
-        let end = out.len() + BLOCK_BYTES;
-        envelope::wrap(PAGE_MAGIC, Format::Two, out, |body| {
-            body.extend(self.salt.to_le_bytes());
-            body.extend(number.to_le_bytes());
-            body.extend_from_slice(entries);
-        });
-        out.resize(end, 0);
+        page::encode(PAGE_MAGIC, self.salt, number, entries, out);
     }
 
     /// The entries in `block`, if it is this run's page with this number.
     pub fn decode_page<'a>(&self, number: u32, block: &'a [u8]) -> Option<&'a [u8]> {
-        let mut fields = Fields(envelope::unwrap(PAGE_MAGIC, block).ok()?.body);
-        ((fields.u64()?, fields.u32()?) == (self.salt, number)).then_some(fields.0)
+        page::decode(PAGE_MAGIC, self.salt, number, block)
     }
 }
 
@@ -192,7 +184,7 @@ impl PageRun {
 pub fn paginate(marks: &Marks) -> Vec<Vec<u8>> {
     let mut pages: Vec<Vec<u8>> = Vec::new();
     for (source, mark) in marks.iter() {
-        if pages.last().is_none_or(|page| page.len() + Marks::entry_bytes(source) > PAGE_ENTRIES_BYTES) {
+        if pages.last().is_none_or(|page| page.len() + Marks::entry_bytes(source) > page::CONTENTS_BYTES) {
             pages.push(Vec::new());
         }
         encode_entries([(source, mark)], pages.last_mut().expect("there is a page"));

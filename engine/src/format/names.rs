@@ -12,6 +12,16 @@ pub const LIVE: &str = "firmlog.live";
 pub const LOCK: &str = "firmlog.lock";
 /// A trimmed segment that waits to be used again.
 pub const SPARE: &str = "firmlog.spare";
+/// The list of ids.
+pub const ID_LIST: &str = "firmlog.ids";
+
+pub fn id_table(salt: u64) -> String {
+    format!("{ID_LIST}.{salt:016x}")
+}
+
+pub fn parse_id_table(name: &str) -> Option<u64> {
+    u64::from_str_radix(name.rsplit_once('.')?.1, 16).ok().filter(|&salt| id_table(salt) == name)
+}
 
 pub fn segment(first_position: u64) -> String {
     format!("{first_position:020}.flog")

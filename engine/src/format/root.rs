@@ -4,6 +4,7 @@
 use super::commit::{FRAMES_START, Identity};
 use super::envelope::Format;
 use super::fields::{Fields, narrow};
+use super::ids::{self, StoredIds};
 use super::marks::{Marks, PageRun};
 use super::sections::{self, Sections};
 use super::settings::segment_bytes;
@@ -11,7 +12,9 @@ use super::{BLOCK_BYTES, LogPoint, Offset, control};
 use crate::LogId;
 
 /// Renaming fails only on a full disk, where few more segments can be made.
-pub const MAX_UNNAMED: usize = 128;
+pub const MAX_UNNAMED: usize = 64;
+/// All other sections take less than 512 bytes.
+const _: () = assert!(512 + 16 * MAX_UNNAMED + ids::MAX_STORED_BYTES <= control::ROOT.bytes);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Root {
@@ -31,6 +34,7 @@ pub struct Root {
     pub mark_losses: u64,
     /// How many of those losses were resolved when `marks` took in the healed marks of the settings.
     pub absorbed_mark_losses: u64,
+    pub ids: Option<StoredIds>,
     /// Where the log was when the folders above it were synced.
     pub home: Option<Home>,
 }
@@ -153,6 +157,7 @@ impl Root {
             pages.encode(out);
             out.extend([self.mark_losses, self.absorbed_mark_losses].into_iter().flat_map(u64::to_le_bytes));
         });
+        sections::put_some(out, b'I', self.ids.as_ref(), StoredIds::encode);
         sections::put_some(out, b'H', self.home, |home, out| {
             out.extend([home.folder, home.path].into_iter().flat_map(u64::to_le_bytes));
         });
@@ -185,6 +190,7 @@ impl Root {
             marks: StoredMarks::Paged(pages),
             mark_losses,
             absorbed_mark_losses,
+            ids: sections.optional(b'I', StoredIds::decode)?,
             home: sections
                 .optional(b'H', |fields| Some(Home { folder: fields.u64()?, path: fields.u64()? }))?,
         };

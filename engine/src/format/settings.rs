@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::archiving::{self, Archiving};
 use super::fields::Fields;
+use super::ids::IdRepairs;
 use super::marks::{self, Marks};
 use super::policy::{self, StoredPolicy};
 use super::ranges::Ranges;
@@ -44,6 +45,7 @@ pub struct Settings {
     pub resolved_mark_losses: u64,
     /// Marks that a repair has taken from the archive, and that the root may not have yet.
     pub healed_marks: Marks,
+    pub id_repairs: IdRepairs,
 }
 
 impl Settings {
@@ -64,6 +66,7 @@ impl Settings {
             seal_wanted: None,
             resolved_mark_losses: 0,
             healed_marks: Marks::default(),
+            id_repairs: IdRepairs::default(),
         }
     }
 
@@ -111,6 +114,7 @@ impl Settings {
         sections::put_some(out, b'R', self.retention.as_ref(), StoredPolicy::encode);
         sections::put(out, b'A', |out| self.archiving.encode(out));
         sections::put_u64(out, b'W', self.seal_wanted);
+        sections::put(out, b'J', |out| self.id_repairs.encode(out));
         sections::put(out, b'M', |out| {
             out.extend(self.resolved_mark_losses.to_le_bytes());
             marks::encode_entries(self.healed_marks.iter(), out);
@@ -138,6 +142,7 @@ impl Settings {
                 seal_wanted: sections.optional(b'W', Fields::u64)?,
                 resolved_mark_losses,
                 healed_marks,
+                id_repairs: sections.optional(b'J', IdRepairs::decode)?.unwrap_or_default(),
             })
         })?;
         let fits = settings.healed_marks.encoded_bytes() <= HEALED_MARKS_BYTES;

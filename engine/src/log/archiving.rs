@@ -95,7 +95,7 @@ impl Log {
     }
 
     /// Removes the archive's oldest objects. Unless it is forced, it keeps every record that the log
-    /// still has or that a consumer holds. The last object always stays, and what remains still restores.
+    /// still has, that a consumer holds, or that is within the id window of a log with ids. The last object always stays, and what remains still restores.
     /// Forcing needs mode `a` or `r+`, because the log stores that the loss was accepted.
     pub fn prune_archive(&self, prune: Prune) -> Result<PruneReport> {
         let record = !prune.dry_run && (prune.force || self.mode != Mode::Read);

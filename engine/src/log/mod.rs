@@ -171,6 +171,21 @@ impl Log {
         self.writer()?.fd()
     }
 
+    /// The first position of the durable batch that was appended under this [`id`](Batch::id), even if it has been
+    /// trimmed since. `None` if the log has not seen the id within its [`id_window`](Options::id_window).
+    pub fn position_of(&self, id: &[u8]) -> Result<Option<u64>> {
+        batch::check_id(id)?;
+        let known = match self.writer.as_ref().filter(|_| self.views.folder.check_running().is_ok()) {
+            Some(writer) => writer.position_of(id)?,
+            None => None,
+        };
+        match known.map_or_else(|| self.views.with_view(|view| view.position_of(id)), Ok)? {
+            // Only a recovery can tell what became of the batches that were in flight.
+            None => self.views.folder.check_running().map(|()| None),
+            found => Ok(found),
+        }
+    }
+
     /// The durable mark of `source`, if it has one.
     pub fn mark(&self, source: &str) -> Result<Option<u64>> {
         batch::check_source(source)?;

@@ -5,6 +5,7 @@
 
 mod driver;
 pub mod encode;
+mod ids;
 mod machine;
 mod marks;
 mod opening;

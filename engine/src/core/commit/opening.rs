@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::driver::Change;
 use super::encode::encoder::Encoder;
 use super::encode::stage::{Backlog, QUIET_CHUNK_BYTES};
+use super::ids::KnownIds;
 use super::marks::MarkTable;
 use super::output::Output;
 use crate::core::recovery;
@@ -22,6 +23,7 @@ use crate::core::upkeep::prepare::SegmentFile;
 use crate::core::upkeep::{Upkeep, upgrade};
 use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START, Identity, Roll};
 use crate::format::envelope::Format;
+use crate::format::ids::IdEntry;
 use crate::format::marks::Marks;
 use crate::format::root::Active;
 use crate::format::{LogPoint, Offset, names};
@@ -50,6 +52,7 @@ pub struct Opened {
     /// What the upkeep still has to record.
     pub changes: Vec<Change>,
     pub marks: MarkTable,
+    pub ids: KnownIds,
     /// How long a sync took, as a first guess at the time of a commit.
     pub sync_time: Duration,
 }
@@ -83,6 +86,7 @@ pub fn open(
     let sync_time = anchor(&mut upkeep, &tail)?;
     let io = IoStatus { backend: queue.backend(), reason, direct: folder.is_direct()? };
     let mut opened = Opened {
+        ids: KnownIds::new(upkeep.state.settings.id_window, &[]),
         output: Output::new(folder.clone(), queue, io)?,
         end: upkeep.state.root.end,
         end_offset: FRAMES_START,
@@ -94,7 +98,9 @@ pub fn open(
         marks: MarkTable::default(),
         sync_time,
     };
-    opened.go_on_from(tail)?;
+    let unstored_ids = opened.go_on_from(tail)?;
+    opened.ids = KnownIds::new(opened.ids.window, opened.upkeep.load_ids(options.id_list_pages)?);
+    unstored_ids.into_iter().for_each(|entry| opened.ids.queue(entry));
     opened.check_no_later_segment()?;
     for end in [&folder.synced, &folder.acknowledged] {
         end.store(opened.end.position, Release);
@@ -151,8 +157,8 @@ fn anchor(upkeep: &mut Upkeep, tail: &Tail) -> Result<Duration> {
 }
 
 impl Opened {
-    /// Takes the quickest of four ways that applies.
-    fn go_on_from(&mut self, tail: Tail) -> Result<()> {
+    /// Takes the quickest of four ways that applies. Returns the ids that only the segments have.
+    fn go_on_from(&mut self, tail: Tail) -> Result<Vec<IdEntry>> {
         let root = &self.upkeep.state.root;
         let (has_no_patch, known_end) = (
             root.patch.is_none(),
@@ -176,14 +182,15 @@ impl Opened {
                     && can_copy(&found, file.metadata()?.bytes, &self.upkeep) =>
             {
                 self.adopt_next(file)?;
-                return self.copy_forward(found);
+                let ids = recovery::ids::unstored_ids(&mut self.upkeep, &found)?;
+                return self.copy_forward(found).map(|()| ids);
             }
             tail => {
                 recovery::seal_all(&mut self.upkeep, tail)?;
                 self.end = self.upkeep.state.root.end;
             }
         }
-        self.load_marks()
+        self.load_marks().map(|()| Vec::new())
     }
 
     fn load_marks(&mut self) -> Result<()> {

@@ -7,6 +7,7 @@ mod download;
 pub mod fill;
 pub mod filter;
 pub mod follow;
+mod ids;
 pub mod load;
 mod marks;
 pub mod pick;

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::ids::IdCache;
 use super::marks::MarksCache;
 use super::segments::SegmentCache;
 use crate::core::store::file::{LogFile, Overlay};
@@ -21,6 +22,7 @@ use crate::{Error, Result};
 pub struct Caches {
     pub(super) segments: SegmentCache,
     pub(super) marks: MarksCache,
+    pub(super) ids: IdCache,
 }
 
 /// The control file's contents, and the segment files that went with them.

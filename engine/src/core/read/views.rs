@@ -101,7 +101,7 @@ impl Views {
             let before = std::mem::replace(&mut view, self.view()?);
             let is_repeated = std::mem::replace(&mut last_damage, damage) == last_damage
                 && before.earliest_position() == view.earliest_position()
-                && before.root().marks == view.root().marks;
+                && (&before.root().marks, &before.root().ids) == (&view.root().marks, &view.root().ids);
             if is_repeated || !before.may_have_lost_files(&view) {
                 return result;
             }

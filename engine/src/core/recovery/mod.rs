@@ -6,6 +6,7 @@
 //! commit in place and seals its segment. That needs no free space, and a crash only makes it start over.
 
 pub mod examine;
+pub mod ids;
 pub mod rewrite;
 mod verdict;
 
@@ -105,6 +106,8 @@ pub fn seal_all(upkeep: &mut Upkeep, tail: Tail) -> Result<()> {
 
 fn seal(upkeep: &mut Upkeep, found: Found, changes: &mut Marks) -> Result<()> {
     changes_to_marks(upkeep, &found)?.iter().for_each(|(source, change)| changes.note(source, change));
+    let ids = ids::unstored_ids(upkeep, &found)?;
+    upkeep.store_ids(&ids, found.last.end.position)?;
     upkeep.seal(found.file, &found.last)
 }
 

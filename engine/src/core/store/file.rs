@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::error::{SYNCING, WRITING};
 use crate::format::BLOCK_BYTES;
 use crate::format::envelope::LaterFormat;
 use crate::io::disk::{Access, Buffer, Caching, Disk, File, Holder, Lock, Metadata};
@@ -92,18 +93,16 @@ impl LogFile {
     }
 
     pub fn write(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        self.file.write_all_at(bytes, offset).map_err(|error| self.failed("write to", error))
+        self.file.write_all_at(bytes, offset).map_err(|error| self.failed(WRITING, error))
     }
 
     /// For a file that holds nothing yet, where a full disk harms nothing.
     pub fn write_new(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        self.file
-            .write_all_at(bytes, offset)
-            .map_err(|error| Error::allocating("write to", &self.path, error))
+        self.file.write_all_at(bytes, offset).map_err(|error| Error::allocating(WRITING, &self.path, error))
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.file.sync().map_err(|error| self.failed("sync", error))
+        self.file.sync().map_err(|error| self.failed(SYNCING, error))
     }
 
     pub fn allocate(&self, bytes: u64) -> Result<()> {

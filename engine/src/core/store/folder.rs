@@ -202,6 +202,11 @@ impl Folder {
         })
     }
 
+    /// Like [`Folder::vital`], for work whose other failures harm nothing, such as a lack of space or descriptors.
+    pub fn vital_if_written<T>(&self, result: Result<T>) -> Result<T> {
+        if result.as_ref().is_err_and(Error::is_failed_write) { self.vital(result) } else { result }
+    }
+
     /// Returns the first failure, which is this one unless the handle had stopped before.
     pub fn stop(&self, cause: Error) -> Arc<Error> {
         let first = self.failure.get_or_init(|| Arc::new(cause)).clone();

@@ -1,13 +1,15 @@
-//! Everything that changes the root: recording a roll, sealing, storing marks, preparing the next segment.
+//! Everything that changes the root: recording a roll, sealing, storing marks and ids, preparing the next segment.
 //!
 //! A writer does this on a thread of its own, so that no append waits for it. Recovery does it in one go.
 //! The methods change the root in memory, and [`Upkeep::record`] makes all of that durable at once.
 
 pub mod create;
+mod ids;
 mod marks;
 pub mod prepare;
 pub mod upgrade;
 
+use self::ids::IdStore;
 pub use self::marks::MARKS_ROOM_BYTES;
 use self::marks::MarkStore;
 use crate::core::segment::slots;
@@ -27,9 +29,10 @@ pub struct Upkeep {
     /// The root as it is on the drive.
     recorded: Root,
     marks: MarkStore,
+    ids: Option<IdStore>,
     /// Files whose space can be given back once the root no longer needs them as they are.
     retired: Vec<Retired>,
-    /// A file has been prepared since the folder was last synced.
+    /// A file has been made since the folder was last synced.
     has_new_name: bool,
 }
 
@@ -43,7 +46,7 @@ impl Upkeep {
     pub fn new(mut state: Update) -> Result<Self> {
         let recorded = state.root.clone();
         let marks = MarkStore::load(&mut state)?;
-        Ok(Self { state, recorded, marks, retired: Vec::new(), has_new_name: false })
+        Ok(Self { state, recorded, marks, ids: None, retired: Vec::new(), has_new_name: false })
     }
 
     /// The marks as of the last changes that were stored.
@@ -154,8 +157,11 @@ impl Upkeep {
             root.next.is_some_and(|next| next.nonce == nonce)
                 || root.unnamed.iter().any(|entry| entry.nonce == nonce)
         };
-        let mut strays =
-            names.iter().filter(|name| names::parse_prepared(name).is_some_and(|nonce| !is_needed(nonce)));
+        let is_table = |salt| root.ids.iter().flat_map(|ids| &ids.tables).any(|table| table.salt == salt);
+        let mut strays = names.iter().filter(|name| {
+            names::parse_prepared(name).is_some_and(|nonce| !is_needed(nonce))
+                || names::parse_id_table(name).is_some_and(|salt| !is_table(salt))
+        });
         strays.try_for_each(|name| folder.remove(name))?;
         // A trim that is not finished could still be undone by a power cut.
         if folder.is_changing_settings()? {

@@ -155,10 +155,11 @@ impl Upkeep {
                 return Err(Error::NoSpace { path: folder.disk.path().to_owned() });
             }
             None => {
-                let file = match make_file(&*folder.disk, self.state.settings.log_id, reservation) {
-                    Err(error @ Error::Io { action: "write to" | "sync", .. }) => folder.vital(Err(error)),
-                    made => made,
-                }?;
+                let file = folder.vital_if_written(make_file(
+                    &*folder.disk,
+                    self.state.settings.log_id,
+                    reservation,
+                ))?;
                 folder.vital(file.file.sync())?;
                 self.has_new_name = true;
                 existing.insert(file)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{change_stored, check_home, check_same_records, start, stored};
+use crate::core::ids::window_start_ns;
 use crate::core::read::view::View;
 use crate::format::names;
 use crate::format::object::{self, Extent};
@@ -33,7 +34,7 @@ impl Prune {
         Self { max_age, force: false, dry_run: false }
     }
 
-    /// Also removes records that the log still has or that a consumer holds. A later trim then removes
+    /// Also removes records that the log still has, that a consumer holds, or whose ids the log remembers. A later trim then removes
     /// their only copy. This also accepts what an earlier prune by address has removed.
     pub fn force(self, force: bool) -> Self {
         Self { force, ..self }
@@ -65,12 +66,15 @@ pub enum PruneLimit {
     Log,
     /// This consumer or group holds their records.
     Consumer(String),
+    /// Their records are within the id window. A restore takes the ids from them.
+    Ids,
 }
 
 impl fmt::Display for PruneLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Log => f.pad("log"),
+            Self::Ids => f.pad("ids"),
             Self::Consumer(name) => write!(f, "consumer:{name}"),
         }
     }
@@ -85,7 +89,7 @@ pub fn prune_own(link: &Arc<Link>, request: Prune, record: bool) -> Result<Prune
         check_home(link, stored)?;
     }
     let chain = link.chain(&stored.url)?;
-    let kept = (!request.force).then(|| first_kept(&view)).transpose()?;
+    let kept = (!request.force).then(|| Kept::of(&view)).transpose()?;
     let report = chain.with_listing(|listing| {
         if let Some(&fence) = listing.fences.iter().find(|&&fence| fence >= stored.sequence) {
             return Err(Error::Fenced { by: chain.label(fence)?.log_id });
@@ -125,23 +129,40 @@ fn check_own(link: &Arc<Link>, chain: &Chain, listing: &Listing, force: bool) ->
     }
 }
 
-/// The first record that has to stay in the archive, and for whom.
-fn first_kept(view: &View) -> Result<(u64, PruneLimit)> {
-    Ok(match Floors::of_consumers(view)?.held {
-        Some((held, LimitedBy::Consumer(name))) if held <= view.earliest_position() => {
-            (held, PruneLimit::Consumer(name))
-        }
-        _ => (view.earliest_position(), PruneLimit::Log),
-    })
+/// What has to stay in the archive.
+#[derive(Clone)]
+pub struct Kept {
+    /// The first record that must, and for whom.
+    position: u64,
+    limit: PruneLimit,
+    /// The start of the id window, if the log has had ids.
+    ids_since_ns: Option<i64>,
 }
 
-/// Drops the objects that are old enough and end by `kept`, but never the last one or a fence.
+impl Kept {
+    fn of(view: &View) -> Result<Self> {
+        let (position, limit) = match Floors::of_consumers(view)?.held {
+            Some((held, LimitedBy::Consumer(name))) if held <= view.earliest_position() => {
+                (held, PruneLimit::Consumer(name))
+            }
+            _ => (view.earliest_position(), PruneLimit::Log),
+        };
+        let ids_since_ns = view
+            .root()
+            .ids
+            .as_ref()
+            .map(|_| window_start_ns(view.folder.disk.now_ns(), view.settings().id_window));
+        Ok(Self { position, limit, ids_since_ns })
+    }
+}
+
+/// Drops the objects that are old enough and not `kept`, but never the last one or a fence.
 pub fn prune(
     chain: &Chain,
     listing: &Listing,
     request: Prune,
     now_ns: i64,
-    kept: Option<(u64, PruneLimit)>,
+    kept: Option<Kept>,
 ) -> Result<PruneReport> {
     let oldest_ns = now_ns.saturating_sub(nanoseconds(request.max_age));
     // A listing can miss a fence that appears while it runs, and show a later object. A second one cannot.
@@ -155,17 +176,25 @@ pub fn prune(
     if listing.has_expired() {
         let may_go = |(_, next): (u64, Extent)| {
             let is_old = old_end > first || next.start.arrival_ns < oldest_ns;
-            is_old && kept.as_ref().is_none_or(|(kept, _)| next.from <= *kept)
+            is_old && kept.as_ref().is_none_or(|kept| next.from <= kept.position)
         };
         if !chain.first_extent(first..first + 1)?.is_some_and(may_go) {
             return Err(chain.expired(listing.sequences.start, 0..0));
         }
     }
     let (start, limited_by) = match kept {
-        Some((kept, limit)) => {
+        Some(Kept { position, limit, ids_since_ns }) => {
             let start =
-                object_from(chain.bisect(first..old_end, |extent| extent.end.position <= kept)?.sequence);
-            (start, (start < old_end).then_some(limit))
+                object_from(chain.bisect(first..old_end, |extent| extent.end.position <= position)?.sequence);
+            match ids_since_ns
+                .filter(|&since_ns| since_ns < oldest_ns)
+                .map(|since_ns| chain.old_end(first..last, since_ns, now_ns))
+                .transpose()?
+                .map(object_from)
+            {
+                Some(ids_start) if ids_start < start => (ids_start, Some(PruneLimit::Ids)),
+                _ => (start, (start < old_end).then_some(limit)),
+            }
         }
         None => (old_end, None),
     };

@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use super::target::Target;
 use crate::core::commit::encode::builder::Builder;
+use crate::core::ids::sorter::{Sorter, TableMaker};
+use crate::core::ids::window_start_ns;
 use crate::core::upkeep::create::NewLog;
 use crate::format::LogPoint;
 use crate::format::archiving::StoredArchive;
+use crate::format::ids::{Secret, StoredIds};
 use crate::format::marks::Marks;
 use crate::format::object::Object;
 use crate::format::policy::StoredPolicy;
@@ -86,6 +89,8 @@ fn restore_from(
         sequences_end: sequences.end,
         now_ns: disk.now_ns(),
         builder,
+        ids: Sorter::new(TableMaker { disk, window_start_ns: i64::MIN, go_on: &|| Ok(()) }),
+        id_secret: Secret([disk.random(), disk.random()]),
         marks: Marks::default(),
         marks_lost: false,
         settings,
@@ -118,7 +123,7 @@ fn restore_from(
         restore.check_reach(end.position, restore.complete_ns)?;
     }
 
-    let Restore { mut builder, mut settings, origin_id, marks, marks_lost, .. } = restore;
+    let Restore { mut builder, mut settings, origin_id, mut ids, id_secret, marks, marks_lost, .. } = restore;
     let origin_id = origin_id.ok_or_else(|| chain.missing(sequences.start))?;
     settings.first_segment = settings.earliest_position;
     settings.archiving.origin =
@@ -134,7 +139,13 @@ fn restore_from(
     let positions = report.earliest_position..report.next_position;
     let built = builder.finish()?;
     let sealed_bytes = builder.sealed_bytes.unwrap_or(0);
-    let root = Root { end, sealed_bytes, mark_losses: marks_lost.into(), ..Root::default() };
+    // Only the last object says how long the window is.
+    ids.maker.window_start_ns = window_start_ns(disk.now_ns(), settings.id_window);
+    let ids = ids.finish(None)?.map(|table| StoredIds {
+        tables: vec![table],
+        ..StoredIds::new(id_secret, disk.random(), end.position)
+    });
+    let root = Root { end, sealed_bytes, ids, mark_losses: marks_lost.into(), ..Root::default() };
     target.finish(&built, |home| {
         let archive = || StoredArchive::new(chain.url(), home, positions, fetcher.sequences.end + 1);
         settings.archiving.current = (to == RestoreTo::TakeOver).then(archive);
@@ -150,6 +161,8 @@ struct Restore<'a> {
     now_ns: i64,
     builder: Builder<'a>,
     settings: Settings,
+    ids: Sorter<'a>,
+    id_secret: Secret,
     marks: Marks,
     marks_lost: bool,
     origin_id: Option<LogId>,
@@ -208,6 +221,7 @@ impl Restore<'_> {
             let frame = frame
                 .within(0..end, &mut part)
                 .map_err(|_| Error::out_of_memory(self.chain.url().as_ref()))?;
+            self.id_secret.entry_in(&frame).map_or(Ok(()), |entry| self.ids.push(entry))?;
             self.builder.push(frame)?;
         }
 

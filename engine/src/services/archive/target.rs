@@ -95,6 +95,7 @@ impl Target {
         let is_log = self.destination.is_none() && names.iter().any(|name| name == names::CONTROL);
         for name in &names {
             let is_of_log = names::parse_segment(name).is_some()
+                || names::parse_id_table(name).is_some()
                 || [names::CONTROL, names::NEW_CONTROL, names::LIVE, names::LOCK].contains(&name.as_str());
             if names::parse_new_segment(name).is_some() || is_of_log && !is_log {
                 let _ = self.disk.remove(name);

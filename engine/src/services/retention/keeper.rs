@@ -1,4 +1,4 @@
-//! The thread `firmlog-keep`: it runs the stored policy on its cadence, seals an old active segment, and
+//! The thread `firmlog-keep`: it runs the stored policy on its cadence, seals an old active segment, lets ids expire, and
 //! stops a fenced log. It sleeps on the live state, so what another process stores takes effect at once.
 //!
 //! In a process with many logs it also lets an idle writer doze. Then it ends too, and leaves the waiting to the sentry.
@@ -153,6 +153,7 @@ pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
         return Err(fenced);
     }
     writer.set_segment_bytes(view.settings().segment_bytes)?;
+    let ids_ns = writer.tend_ids(view.settings())?;
     let pass_ns = view.settings().retention.as_ref().and_then(|stored| stored.next_pass_ns(now_ns));
     let roll_ns = pass::roll_time(&view)?.map(|(_, due_ns)| due_ns);
     let is_due = |stored: &StoredPolicy| {
@@ -162,7 +163,14 @@ pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
     let done = match (pass_ns, roll_ns) {
         (Some(due_ns), _) if due_ns <= now_ns => pass::apply_if(views, Some(writer), is_due).map(drop),
         (_, Some(due_ns)) if due_ns <= now_ns => pass::roll_if_old(views, Some(writer)),
-        _ => return Ok(pass_ns.into_iter().chain(roll_ns).min().map(|due_ns| between(now_ns, due_ns))),
+        _ => {
+            return Ok(pass_ns
+                .into_iter()
+                .chain(roll_ns)
+                .chain(ids_ns)
+                .min()
+                .map(|due_ns| between(now_ns, due_ns)));
+        }
     };
     writer.let_go_if_stopped();
     done.inspect_err(|error| views.folder.note_background_failure(error)).map(|()| Some(Duration::ZERO))

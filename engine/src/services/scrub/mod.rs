@@ -1,5 +1,6 @@
 //! Finding damage before a reader does, and accepting what cannot be undone.
 
+mod ids;
 pub mod inspect;
 pub mod repair;
 
@@ -26,10 +27,12 @@ pub struct ScrubReport {
     pub damaged: Vec<Range<u64>>,
     /// An [`Error::Corrupt`] for each damaged place, up to [`limits::GAPS`](crate::limits::GAPS) of them.
     /// Damaged frames that follow one another are one place.
-    /// One without positions cost no record: it hit a second copy, or the index.
+    /// One without positions cost no record: it hit a second copy, or an index.
     pub findings: Vec<Error>,
     /// How much was checked.
     pub progress: Progress,
+    /// The salts of the damaged files of the index of ids.
+    damaged_ids: Vec<u64>,
 }
 
 impl ScrubReport {
@@ -59,10 +62,12 @@ pub(crate) fn scrub(
     inspection.check_bare_active()?;
     inspection.check_control()?;
     inspection.check_bookmarks()?;
+    let (id_findings, damaged_ids) = ids::inspect(views)?;
     Ok(ScrubReport {
         damaged: inspection.damaged.as_slice().to_vec(),
         progress: inspection.progress,
-        findings: inspection.findings.into_iter().map(|finding| finding.error).collect(),
+        findings: inspection.findings.into_iter().map(|finding| finding.error).chain(id_findings).collect(),
+        damaged_ids,
     })
 }
 
@@ -102,6 +107,7 @@ pub(crate) fn record(views: &Views, report: &ScrubReport) -> Result<()> {
     let mut update = Update::of_settings(&views.folder)?;
     let settings = &mut update.settings;
     settings.last_scrub_ns = Some(views.folder.disk.now_ns());
+    settings.id_repairs.damaged = report.damaged_ids.clone();
     settings.known_damage = Default::default();
     report.damaged.iter().for_each(|positions| settings.known_damage.insert(positions.clone()));
     settings.tidy_ranges();

@@ -29,6 +29,8 @@ pub struct RepairReport {
     pub kept: Vec<PathBuf>,
     /// Changes to marks had been lost too, and the older values now count.
     pub accepted_older_marks: bool,
+    /// Ids had been lost too, and a retry under one of those now counts as new.
+    pub accepted_lost_ids: bool,
 }
 
 pub(crate) fn accept_loss(views: &Views, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
@@ -45,9 +47,13 @@ pub(crate) fn accept_loss(views: &Views, positions: Range<u64>, dry_run: bool) -
     damaged.remove(&(0..positions.start));
     damaged.remove(&(positions.end..u64::MAX));
     let gaps = damaged.as_slice().to_vec();
-    let mut report =
-        RepairReport { gaps, kept: Vec::new(), accepted_older_marks: view.state().has_lost_marks() };
-    if report.gaps.is_empty() && !report.accepted_older_marks {
+    let mut report = RepairReport {
+        gaps,
+        kept: Vec::new(),
+        accepted_older_marks: view.state().has_lost_marks(),
+        accepted_lost_ids: view.missing_ids().is_some(),
+    };
+    if report.gaps.is_empty() && !report.accepted_older_marks && !report.accepted_lost_ids {
         // Marks that a live writer still has are not lost, and this error says how to get them back.
         views.with_view(|view| view.marks().map(drop))?;
         return Err(Error::InvalidArgument(format!(
@@ -72,6 +78,9 @@ pub(crate) fn accept_loss(views: &Views, positions: Range<u64>, dry_run: bool) -
     settings.gaps = with_gaps(settings.gaps.clone(), &report.gaps)?;
     if report.accepted_older_marks {
         settings.resolved_mark_losses = mark_losses;
+    }
+    if let Some(ids) = view.root().ids.as_ref().filter(|_| report.accepted_lost_ids) {
+        settings.id_repairs.accepted_losses = ids.losses;
     }
     settings.tidy_ranges();
     update.store()?;

@@ -72,6 +72,7 @@ impl Views {
         let start = note_damage(start, view, &mut damage)?;
         let end = note_damage(end, view, &mut damage)?;
         let marks = note_damage(marks, view, &mut damage)?;
+        note_damage(view.check_no_id_is_missing(), view, &mut damage)?;
         let scrubbed = settings.known_damage.as_slice().iter().take(MAX_DAMAGE_LINES);
         damage.extend(
             scrubbed.map(|positions| format!("the last scrub could not read positions {positions:?}")),
@@ -158,7 +159,15 @@ impl Views {
     fn other_file_bytes(&self, view: &View) -> Result<u64> {
         let next =
             view.root().next.filter(|_| !view.has_unrecorded_roll()).map(|next| names::prepared(next.nonce));
-        let names = [names::CONTROL, names::LIVE, names::SPARE].into_iter().chain(next.as_deref());
+        let tables =
+            view.root().ids.iter().flat_map(|ids| &ids.tables).map(|table| names::id_table(table.salt));
+        let others: Vec<_> = next
+            .into_iter()
+            .chain(view.root().ids.iter().map(|_| names::ID_LIST.to_owned()))
+            .chain(tables)
+            .collect();
+        let names =
+            [names::CONTROL, names::LIVE, names::SPARE].into_iter().chain(others.iter().map(String::as_str));
         names.map(|name| Ok(self.folder.length(name)?.unwrap_or(0))).sum()
     }
 

@@ -1,15 +1,18 @@
 //! Letting a batch into the open commit: its conditions, back-pressure, and room in the active segment.
 
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
+use super::ids::IdCheck;
 use super::state::{Change, Guard, Refusal, State, own_segment};
 use super::{Ticket, Writer};
 use crate::core::commit::encode::encoder::{SHARED_BOUND, encoded_bound};
 use crate::core::commit::encode::shared::lone_record;
-use crate::core::commit::machine::{Admission, Event, Life, Phase, Request, SpaceEvent};
+use crate::core::commit::ids::Search;
+use crate::core::commit::machine::{Admission, Event, Extras, Life, Phase, Request, SpaceEvent};
 use crate::core::commit::marks::Verdict;
 use crate::core::commit::opening::start_segment;
+use crate::format::ids::{IdEntry, IdHash};
 use crate::format::marks::{Mark, Marks};
 use crate::io::sync::Instant;
 use crate::io::wait::{Deadline, check_interrupt};
@@ -57,25 +60,34 @@ impl Writer {
         let record_bytes = batch.measure()?;
         let request = Request {
             bytes: if lone.is_some() { SHARED_BOUND } else { encoded_bound(batch, record_bytes) },
-            mark_bytes: batch.mark.map_or(0, |(source, _)| Marks::entry_bytes(source)),
+            extras: Extras {
+                mark_bytes: batch.mark.map_or(0, |(source, _)| Marks::entry_bytes(source)),
+                ids: usize::from(batch.id.is_some() && !batch.records.is_empty()),
+            },
         };
+        let mut search = batch.id.map(|id| self.search(id)).transpose()?;
         self.guarded(|| {
             let mut state = self.lock();
             self.rouse(&mut state)?;
             // Without a committer, nobody would commit for a caller who has left.
             let patience = if state.threads.are_unavailable() { Patience::UntilDurable } else { patience };
-            let mut state = self.await_admission(state, batch, request, patience)?;
+            let (mut state, original) =
+                self.await_admission(state, batch, search.as_mut(), request, patience)?;
+            let id = search.filter(|_| request.extras.ids > 0).map(|search| search.hash);
             let has_threads = !state.threads.are_unavailable();
             let stays = patience == Patience::UntilDurable || !has_threads;
             let is_alone = state.machine.phase == Phase::Idle && state.machine.open_bytes == 0;
             let is_large = request.bytes >= if is_alone { STREAM_BYTES } else { limits::QUEUE_BYTES };
-            let ticket = if request.bytes == 0 {
+            let ticket = if let Some(original) = original {
+                batch.repeat_flag.into_iter().for_each(|flag| flag.store(true, Relaxed));
+                original
+            } else if request.bytes == 0 {
                 let end = state.machine.next_position;
                 Ticket { positions: end..end, commit: state.machine.last_batchs_commit }
             } else if stays && is_large && state.may_lead(Deadline::NEVER.slice()) {
-                return self.stream(state, batch, request.bytes);
+                return self.stream(state, batch, request.bytes, id);
             } else {
-                self.enqueue(&mut state, batch, lone, request.bytes, stays)?
+                self.enqueue(&mut state, batch, lone, request.bytes, id, stays)?
             };
             if stays {
                 let leave = |_: &Error| self.lock().handle(Event::CallerLeft { commit: ticket.commit });
@@ -83,21 +95,23 @@ impl Writer {
             }
             if !has_threads {
                 drop(self.run_job(self.lock()));
+                drop(self.run_id_task(self.lock()));
             }
             Ok(ticket)
         })
     }
 
-    /// Returns once the batch may join the open commit.
+    /// Returns once the batch may join the open commit, or with the ticket of the original if it is a repeat.
     #[inline]
     fn await_admission<'a, R: AsRef<[u8]>>(
         &'a self,
         mut state: Guard<'a>,
         batch: &Batch<'_, R>,
+        mut search: Option<&mut Search>,
         request: Request,
         patience: Patience,
-    ) -> Result<Guard<'a>> {
-        let (first_job, mut waiting_since) = (state.jobs_begun, None);
+    ) -> Result<(Guard<'a>, Option<Ticket>)> {
+        let (first_job, first_task, mut waiting_since) = (state.jobs_begun, state.ids.tasks_begun, None);
         loop {
             self.folder.check_running()?;
             if state.machine.life != Life::Running {
@@ -105,8 +119,23 @@ impl Writer {
             }
             // A batch that has waited without the mutex may find the writer dozing again.
             self.rouse(&mut state)?;
+            if let Some(search) = &mut search {
+                match self.check_id(state, search, patience, first_task)? {
+                    IdCheck::New(same) => state = same,
+                    IdCheck::Repeat(state, original) => return Ok((state, Some(original))),
+                    IdCheck::Again(again) => {
+                        state = again;
+                        continue;
+                    }
+                }
+            }
             let verdict = self.check_conditions(&mut state, batch)?;
             let admission = match verdict {
+                Verdict::Hold
+                    if request.extras.ids > 0 && state.ids.is_full_until_commit(state.end.position) =>
+                {
+                    Admission::AfterCommit
+                }
                 Verdict::Hold => state.machine.admission(request),
                 Verdict::Undecided => Admission::AfterCommit,
             };
@@ -119,7 +148,7 @@ impl Writer {
             match admission {
                 Admission::Granted => {
                     waiting_since.into_iter().for_each(|since| state.stats.wait_time.record(since.elapsed()));
-                    return Ok(state);
+                    return Ok((state, None));
                 }
                 Admission::EndSegment => state.handle_space(SpaceEvent::EndWanted),
                 Admission::StartSegment => self.start_segment(&mut state)?,
@@ -194,7 +223,7 @@ impl Writer {
     ) -> Result<Guard<'a>> {
         let applies = |refusal: &mut Refusal| {
             let is_as_large =
-                if refusal.is_for_marks { request.mark_bytes > 0 } else { request.bytes >= refusal.bytes };
+                refusal.extra.map_or(request.bytes >= refusal.bytes, |extra| request.extras.has(extra));
             is_as_large && (refusal.job >= first_job || patience == Patience::None)
         };
         if let Some(refusal) = state.refusal.take_if(applies) {
@@ -202,15 +231,18 @@ impl Writer {
         }
         let has_rivals = patience == Patience::None || state.jobs_begun > first_job + 1;
         let slack_bytes = if has_rivals { request.bytes } else { request.bytes / 2 }.min(limits::QUEUE_BYTES);
-        if request.mark_bytes > 0 && state.marks.handed_over_bytes == 0 {
+        if request.extras.mark_bytes > 0 && state.marks.handed_over_bytes == 0 {
             self.store_marks(&mut state);
+        }
+        if request.extras.ids > 0 && state.ids.is_short_of_room() {
+            self.store_ids(&mut state);
         }
         state.handle_space(SpaceEvent::Wanted { request, slack_bytes });
         if patience == Patience::None {
             return Err(Error::Again);
         }
         // Changes to marks can be stored, and their room used again, only once they are durable.
-        let is_behind_marks = request.mark_bytes > 0 && state.machine.can_commit();
+        let is_behind_marks = request.extras.mark_bytes > 0 && state.machine.can_commit();
         self.hold_up(state, if is_behind_marks { Self::lead_or_wait } else { Self::run_job_or_wait })
     }
 
@@ -237,37 +269,43 @@ impl Writer {
         batch: &Batch<'_, R>,
         lone: Option<&[u8]>,
         bound: usize,
+        id: Option<IdHash>,
         stays: bool,
     ) -> Result<Ticket> {
         let State { encoder, backlog, .. } = &mut **state;
         backlog.reserve(&self.folder, bound + SHARED_BOUND)?;
         let encoder = encoder.as_mut().expect("there is room, so there is a segment");
         let (started, now_ns) = (encoder.end_offset(), || self.folder.disk.now_ns());
-        let bytes = if let Some(record) = lone {
+        let (bytes, id) = if let Some(record) = lone {
             encoder.start_shared(record, now_ns, backlog);
-            record.len() + 1
+            (record.len() + 1, None)
         } else {
-            encoder.push(batch, bound, now_ns(), backlog);
-            encoder.end_offset() - started
+            let now_ns = now_ns();
+            encoder.push(batch, bound, now_ns, backlog);
+            (encoder.end_offset() - started, id.map(|hash| (hash, now_ns)))
         };
-        Ok(note_encoded(state, batch, bytes, stays))
+        Ok(note_encoded(state, batch, bytes, id, stays))
     }
 }
 
-/// Tells the machine of a batch that the encoder has just taken.
+/// Tells the machine of a batch that the encoder has just taken. `id` is the hash of its id, and the time.
 #[inline]
 pub(super) fn note_encoded<R>(
     state: &mut Guard<'_>,
     batch: &Batch<'_, R>,
     bytes: usize,
+    id: Option<(IdHash, i64)>,
     stays: bool,
 ) -> Ticket {
     let ticket = note_queued(state, batch.records.len() as u64, bytes, stays);
     if let Some((source, value)) = batch.mark {
         state.marks.queue(ticket.commit, source, Mark { value, position: ticket.positions.end });
     }
+    if let Some((hash, now_ns)) = id {
+        state.ids.queue(IdEntry::new(hash, ticket.positions.clone(), now_ns));
+    }
     let bytes = state.encoder.as_ref().expect("the batch is in it").used_bytes();
-    state.handle_space(SpaceEvent::Used { bytes, mark_bytes: state.marks.unstored_bytes() });
+    state.handle_space(SpaceEvent::Used { bytes, unstored: state.unstored() });
     ticket
 }
 

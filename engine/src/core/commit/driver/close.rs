@@ -6,13 +6,14 @@ use super::Writer;
 use super::state::Change;
 use super::upkeep::apply;
 use crate::core::commit::encode::encoder::Encoder;
+use crate::core::commit::ids::KnownIds;
 use crate::core::commit::machine::{Event, Life};
 use crate::core::upkeep::Upkeep;
 use crate::core::upkeep::prepare::SegmentFile;
 use crate::format::names;
 use crate::format::root::Active;
-use crate::io::sync;
 use crate::io::wait::uninterrupted;
+use crate::io::{lock, sync};
 use crate::{Error, Result};
 
 impl Writer {
@@ -39,8 +40,12 @@ impl Writer {
     pub fn dismiss(&self) {
         let mut state = self.lock();
         let (threads, _waker) = (std::mem::take(&mut state.thread_handles), state.dozing_waker.take());
+        let merge_thread = state.merge_thread.take();
+        // The tables' filters and the recent ids are the largest things that a writer has.
+        *lock(&self.id_tables) = Default::default();
+        state.ids = KnownIds::new(state.ids.window, &[]);
         drop(state);
-        threads.into_iter().flatten().for_each(sync::join);
+        threads.into_iter().chain([merge_thread]).flatten().for_each(sync::join);
         self.listeners.wake_all();
     }
 
@@ -53,7 +58,7 @@ impl Writer {
             if state.machine.can_commit() || state.machine.can_stamp() {
                 self.commit(state);
                 state = self.lock();
-            } else if state.machine.is_drained() && !state.machine.spaces.is_job_running() {
+            } else if state.machine.is_drained() && !state.machine.has_background_work() {
                 break;
             } else {
                 state = state.wait_for_change(None);
@@ -61,6 +66,7 @@ impl Writer {
         }
         assert_eq!(state.machine.life, Life::Closing);
         self.store_marks(&mut state);
+        self.store_ids(&mut state);
         // They stay out of the state, so that a stop on another thread cannot release the locks under this work.
         let (output, mut upkeep, lock) =
             (state.output.take(), state.upkeep.take().expect("no job is running"), state.lock.take());

@@ -92,7 +92,7 @@ impl Writer {
 impl State {
     fn check_idle(&self, idle_time: Duration) -> Result<(), Duration> {
         let machine = &self.machine;
-        let has_jobs = machine.spaces.is_job_running() || machine.next_job().is_some();
+        let has_jobs = machine.has_background_work() || machine.next_job().is_some();
         let has_work = has_jobs || !machine.is_drained() || machine.needs_stamp || self.has_news;
         let left = idle_time.saturating_sub(self.crowd.commit_ended.elapsed());
         match self.threads {

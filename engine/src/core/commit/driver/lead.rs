@@ -10,6 +10,7 @@ use super::{Ticket, Writer};
 use crate::core::commit::machine::{Event, Phase, SpaceEvent};
 use crate::core::commit::output::{Cut, Output, Stream, Target};
 use crate::core::store::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED};
+use crate::format::ids::IdHash;
 use crate::io::sync::{Bell, Instant, yield_now};
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::{Batch, Error, Result};
@@ -132,6 +133,7 @@ impl Writer {
         mut state: Guard<'a>,
         batch: &Batch<'_, R>,
         bound: usize,
+        id: Option<IdHash>,
     ) -> Result<Ticket> {
         state.handle(Event::StreamWanted);
         while state.machine.phase != Phase::Idle && self.folder.failure().is_none() {
@@ -151,12 +153,13 @@ impl Writer {
 
         let started = encoder.end_offset();
         let mut sink = Stream { output: &mut output, target, spare: &mut spare };
-        encoder.push(batch, bound, self.folder.disk.now_ns(), &mut sink);
+        let now_ns = self.folder.disk.now_ns();
+        encoder.push(batch, bound, now_ns, &mut sink);
         let bytes = encoder.end_offset() - started;
 
         let mut state = self.lock();
         (state.encoder, state.backlog.spare) = (Some(encoder), spare);
-        let ticket = note_encoded(&mut state, batch, bytes, true);
+        let ticket = note_encoded(&mut state, batch, bytes, id.map(|hash| (hash, now_ns)), true);
         self.commit_with(state, output);
         self.outcome(&ticket).expect("its commit has ended").map(|()| ticket)
     }
@@ -192,7 +195,7 @@ impl Writer {
             },
         );
         if let Some((_, bytes)) = cut {
-            state.handle_space(SpaceEvent::Used { bytes, mark_bytes: state.marks.unstored_bytes() });
+            state.handle_space(SpaceEvent::Used { bytes, unstored: state.unstored() });
         }
         state.handle(Event::CommitBegan);
         drop(state);
@@ -216,6 +219,9 @@ impl Writer {
             state.marks.note_durable(number);
             if state.marks.is_due_for_storing() {
                 self.store_marks(&mut state);
+            }
+            if state.ids.note_commit(cut.bytes) {
+                self.store_ids(&mut state);
             }
         }
         state.output = Some(output);

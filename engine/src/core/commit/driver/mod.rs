@@ -10,6 +10,7 @@ mod close;
 mod committer;
 mod crowd;
 mod doze;
+mod ids;
 mod lead;
 mod state;
 mod upkeep;
@@ -22,10 +23,12 @@ use std::sync::{Arc, OnceLock, Weak};
 pub use self::admit::Patience;
 pub use self::state::Change;
 use self::state::{Guard, State};
+use super::ids::{Tables, secret_of};
 use super::machine::Event;
 use super::opening;
 use crate::core::store::folder::Folder;
 use crate::core::store::presence::CHECK_INTERVAL;
+use crate::format::ids::Secret;
 use crate::io::disk::Queue;
 use crate::io::listeners::{Listeners, Signal};
 use crate::io::sync::{AtomicU64, AtomicUsize, Bell, Mutex, is_scheduled};
@@ -36,6 +39,9 @@ pub struct Writer {
     this: Weak<Self>,
     folder: Arc<Folder>,
     state: Mutex<State>,
+    id_secret: Secret,
+    /// A copy of the state's tables of ids, for callers who search them without the mutex.
+    id_tables: std::sync::Mutex<Tables>,
     /// Copies of the machine's numbers, for threads that wait without the mutex.
     durable_commit: AtomicU64,
     open_callers: AtomicUsize,
@@ -63,10 +69,14 @@ impl Writer {
         reason: String,
         options: &Options,
     ) -> Result<Arc<Self>> {
-        let state = State::new(opening::open(&folder, queue, reason, options)?)?;
+        let opened = opening::open(&folder, queue, reason, options)?;
+        let id_secret = secret_of(opened.upkeep.state.root.ids.as_ref(), || folder.disk.random());
+        let state = State::new(opened)?;
         Ok(Arc::new_cyclic(|this| Self {
             this: this.clone(),
             folder,
+            id_secret,
+            id_tables: state.ids.tables.clone().into(),
             state: Mutex::new(state),
             durable_commit: AtomicU64::new(0),
             open_callers: AtomicUsize::new(0),
@@ -91,6 +101,7 @@ impl Writer {
     pub fn step(&self) {
         drop(self.commit_if_due(self.lock(), true));
         drop(self.run_job(self.lock()));
+        drop(self.run_id_task(self.lock()));
     }
 
     pub fn log_id(&self) -> LogId {

@@ -9,18 +9,21 @@ use super::Writer;
 use super::crowd::Crowd;
 use crate::core::commit::encode::encoder::Encoder;
 use crate::core::commit::encode::stage::Backlog;
+use crate::core::commit::ids::KnownIds;
 use crate::core::commit::machine::{
-    Actions, Event, Life, Machine, Phase, Segment, Space, SpaceEvent, Spaces,
+    Actions, Event, Extra, Extras, Life, Machine, Phase, Segment, Space, SpaceEvent, Spaces,
 };
 use crate::core::commit::marks::MarkTable;
 use crate::core::commit::opening::Opened;
 use crate::core::commit::output::Output;
+use crate::core::ids::task::Replacement;
 use crate::core::store::file::LogFile;
 use crate::core::store::locks::Held;
 use crate::core::store::presence::OwnSegment;
 use crate::core::upkeep::Upkeep;
 use crate::core::upkeep::prepare::SegmentFile;
 use crate::format::commit::{Commit, FRAMES_START, Identity};
+use crate::format::ids::IdEntry;
 use crate::format::marks::Marks;
 use crate::format::{LogPoint, Offset};
 use crate::io::sync::{Bell, Instant, JoinHandle, MutexGuard};
@@ -40,6 +43,7 @@ pub struct State {
     pub end_offset: Offset,
     pub backlog: Backlog,
     pub marks: MarkTable,
+    pub ids: KnownIds,
     /// What the root is yet to learn, oldest first.
     pub changes: Vec<Change>,
     pub refusal: Option<Refusal>,
@@ -50,6 +54,8 @@ pub struct State {
     pub threads: Threads,
     /// Of the committer and of the upkeep.
     pub thread_handles: [Option<JoinHandle>; 2],
+    /// Of the last task on the tables of ids.
+    pub merge_thread: Option<JoinHandle>,
     /// How often the writer has begun to doze. A thread works only during the shift that it was started in.
     pub shift: u64,
     /// To be called when a doze ends.
@@ -83,6 +89,12 @@ pub enum Change {
         end_offset: Offset,
         marks: Marks,
     },
+    /// The ids that are not stored, up to the position at which a durable commit ends.
+    Ids {
+        entries: Vec<IdEntry>,
+        end: u64,
+    },
+    IdTables(Replacement),
 }
 
 /// Why a job could not make room, for a batch that needs at least as much.
@@ -90,7 +102,7 @@ pub struct Refusal {
     /// How many jobs had begun before that one.
     pub job: u64,
     pub bytes: usize,
-    pub is_for_marks: bool,
+    pub extra: Option<Extra>,
     pub error: Error,
 }
 
@@ -113,8 +125,19 @@ impl Threads {
 
 impl State {
     pub fn new(opened: Opened) -> Result<Self> {
-        let Opened { output, upkeep, lock, end, end_offset, active, next, changes, marks, sync_time } =
-            opened;
+        let Opened {
+            output,
+            upkeep,
+            lock,
+            end,
+            end_offset,
+            active,
+            next,
+            changes,
+            marks,
+            mut ids,
+            sync_time,
+        } = opened;
         let segment = active.as_ref().map_or(Segment::None, |(encoder, file)| {
             Segment::Active(Space {
                 used: encoder.used_bytes(),
@@ -129,15 +152,16 @@ impl State {
             segment,
             next_space,
             upkeep.state.settings.segment_bytes as usize,
-            upkeep.marks_room_bytes()?,
+            Extras { mark_bytes: upkeep.marks_room_bytes()?, ids: upkeep.id_room() },
         );
+        ids.adopt(upkeep.state.root.ids.as_ref(), upkeep.id_tables(), upkeep.id_room());
         let has_copied = matches!(changes.last(), Some(Change::Started(_)));
         let mut machine = Machine::new(end.position, has_copied, spaces);
         // The first job also removes what the last writer has left behind.
         machine.handle(Event::Space(SpaceEvent::RootChanged));
         upkeep.state.folder.expect_segment(active.as_ref().map(|(encoder, file)| own_segment(encoder, file)));
         let (encoder, file) = active.unzip();
-        Ok(Self {
+        let mut state = Self {
             machine,
             log_id: upkeep.state.settings.log_id,
             file,
@@ -147,6 +171,7 @@ impl State {
             end_offset,
             backlog: Backlog::default(),
             marks,
+            ids,
             changes,
             refusal: None,
             jobs_begun: 0,
@@ -155,6 +180,7 @@ impl State {
             crowd: Crowd::new(sync_time),
             threads: Threads::Manual,
             thread_handles: [None, None],
+            merge_thread: None,
             shift: 0,
             dozing_waker: None,
             is_committer_asleep: false,
@@ -165,7 +191,30 @@ impl State {
             output: Some(output.into()),
             upkeep: Some(upkeep.into()),
             lock: Some(lock),
-        })
+        };
+        // Recovery has found these. They are stored in the same job as the end of their segment.
+        if state.ids.has_unstored()
+            || !state.changes.is_empty()
+            || state.upkeep.as_ref().is_some_and(|upkeep| upkeep.has_damaged_id_list())
+        {
+            state.hand_over_ids();
+        }
+        let (bytes, unstored) =
+            (state.encoder.as_ref().map_or(0, |encoder| encoder.used_bytes()), state.unstored());
+        state.machine.handle(Event::Space(SpaceEvent::Used { bytes, unstored }));
+        Ok(state)
+    }
+
+    /// What still has to be stored outside the segments, at most.
+    #[inline]
+    pub fn unstored(&self) -> Extras {
+        Extras { mark_bytes: self.marks.unstored_bytes(), ids: self.ids.unstored() }
+    }
+
+    /// Queues the durable ids for the upkeep. False if the log has no index of ids.
+    pub fn hand_over_ids(&mut self) -> bool {
+        let end = self.end.position;
+        self.ids.hand_over(end).map(|entries| self.changes.push(Change::Ids { entries, end })).is_some()
     }
 
     /// A commit cannot be interrupted, so a thread that must be back within `slice` leads only a quick one.
@@ -178,7 +227,7 @@ impl State {
 
     /// Whether a thread is still writing, to the segment or to the root.
     pub fn is_in_flight(&self) -> bool {
-        (self.machine.phase != Phase::Idle || self.machine.spaces.is_job_running()) && !self.has_panicked
+        (self.machine.phase != Phase::Idle || self.machine.has_background_work()) && !self.has_panicked
     }
 }
 
@@ -262,6 +311,7 @@ impl<'a> Guard<'a> {
             writer.folder.expect_segment(None);
             let last = Box::new(encoder.last_commit().clone());
             state.changes.push(Change::Ended { file: file.file, last, marks: state.marks.hand_over() });
+            state.hand_over_ids();
         }
         if state.machine.life == Life::Stopped {
             self.wake.everyone = true;

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::Writer;
 use super::state::{Change, Guard, Refusal, Threads, unused_space};
-use crate::core::commit::machine::{Event, Job, JobOutcome, Life, SpaceEvent};
+use crate::core::commit::machine::{Event, Extra, Extras, Job, JobOutcome, Life, SpaceEvent};
 use crate::core::upkeep::Upkeep;
 use crate::core::upkeep::prepare::{Reservation, SegmentFile};
 use crate::format::commit::{FRAMES_START, Identity};
+use crate::format::ids::Secret;
 use crate::format::marks::Marks;
 use crate::format::names;
 use crate::io::sync::Instant;
@@ -19,6 +20,8 @@ struct Work {
     changes: Vec<Change>,
     /// The active segment's file for `Grow`, and the next one's for a `Record` that prepares.
     file: Option<SegmentFile>,
+    /// What an index of ids would start with: the secret, and the log's durable end.
+    new_index: (Secret, u64),
 }
 
 impl Writer {
@@ -95,33 +98,37 @@ impl Writer {
         }
         let Some(job) = state.machine.next_job() else { return Some(state) };
         let (mut upkeep, number) = (state.upkeep.take().expect("no job is running"), state.jobs_begun);
-        let mut work = match job {
-            Job::Grow(_) => Work { job, changes: Vec::new(), file: state.file.clone() },
-            Job::Record { next } => Work {
-                job,
-                changes: std::mem::take(&mut state.changes),
-                file: state.next.take_if(|_| next.is_some()),
-            },
-            Job::ReserveForMarks => Work { job, changes: Vec::new(), file: None },
+        let (changes, file) = match job {
+            Job::Grow(_) => (Vec::new(), state.file.clone()),
+            Job::Record { next } => {
+                (std::mem::take(&mut state.changes), state.next.take_if(|_| next.is_some()))
+            }
+            Job::MakeRoom(_) => (Vec::new(), None),
         };
+        let mut work = Work { job, changes, file, new_index: (self.id_secret, state.end.position) };
         state.jobs_begun += 1;
         state.handle_space(SpaceEvent::JobBegan(job));
         drop(state);
 
         let stored_bytes = work.changes.iter().map(Change::mark_bytes).sum::<usize>();
+        let stored_ids = work.changes.iter().filter_map(Change::ids).reduce(|sum, count| sum + count);
+        let has_tables = work.changes.iter().any(|change| matches!(change, Change::IdTables(_)));
         let has_roll = work.changes.iter().any(|change| matches!(change, Change::Started(_)));
         let started = Instant::now();
         let refusal = work.run(&mut upkeep, number == 0).err();
         refusal.iter().for_each(|error| self.folder.note_background_failure(error));
-        let marks_room_bytes = upkeep.marks_room_bytes().unwrap_or(0);
+        let room = Extras { mark_bytes: upkeep.marks_room_bytes().unwrap_or(0), ids: upkeep.id_room() };
 
         let mut state = self.lock();
         if has_roll {
             state.stats.roll_time.record(started.elapsed());
         }
         state.marks.handed_over_bytes -= stored_bytes;
-        let (mark_bytes, is_refused) = (state.marks.unstored_bytes(), refusal.is_some());
-        let mut outcome = JobOutcome { marks_room_bytes, mark_bytes, is_refused, ..JobOutcome::default() };
+        stored_ids.into_iter().for_each(|count| state.ids.note_stored(count));
+        state.ids.awaits_replacement &= !has_tables;
+        self.adopt_ids(&mut state, &upkeep);
+        let (unstored, is_refused) = (state.unstored(), refusal.is_some());
+        let mut outcome = JobOutcome { room, unstored, is_refused, ..JobOutcome::default() };
         match (job, work.file, upkeep.state.root.next) {
             (Job::Grow(_), Some(grown), _) => {
                 if let Some(file) = state.file.as_mut().filter(|file| file.nonce == grown.nonce) {
@@ -141,6 +148,8 @@ impl Writer {
             state.handle(Event::Stopped);
         }
         state.handle_space(SpaceEvent::JobEnded(outcome));
+        // The writer does not doze, so this cannot fail.
+        let _ = self.start_id_task(&mut state);
         None
     }
 
@@ -165,7 +174,8 @@ fn refusal_of(job: Job, number: u64, error: Error) -> Option<Refusal> {
         Job::Record { next: Some((reservation, _)) } => reservation.needed,
         _ => 0,
     };
-    Some(Refusal { job: number, bytes, is_for_marks: job == Job::ReserveForMarks, error })
+    let extra = if let Job::MakeRoom(extra) = job { Some(extra) } else { None };
+    Some(Refusal { job: number, bytes, extra, error })
 }
 
 impl Work {
@@ -181,7 +191,8 @@ impl Work {
                     file.grow(&folder, reservation)
                 })
             }
-            Job::ReserveForMarks => upkeep.reserve_marks_room(),
+            Job::MakeRoom(Extra::Marks) => upkeep.reserve_marks_room(),
+            Job::MakeRoom(Extra::Ids) => upkeep.make_room_for_ids(self.new_index.0, self.new_index.1),
             Job::Record { next } => self.record(upkeep, next, is_first),
         }
     }
@@ -211,18 +222,29 @@ impl Work {
             prepared = prepare(upkeep);
             folder.check_running().and_then(|()| folder.vital(upkeep.record()))?;
         }
+        // A list that stays small only makes more tables.
+        let _ = upkeep.grow_id_list();
         prepared
     }
 }
 
-/// Seals the segments that have ended, stores their marks, and notes those that have started.
+/// Seals the segments that have ended, stores their marks and ids, and notes those that have started.
 pub(super) fn apply(upkeep: &mut Upkeep, changes: Vec<Change>) -> Result<()> {
     upkeep.state.refresh_settings()?;
-    let mut changed_marks = Marks::default();
+    let (mut changed_marks, mut ids, mut ids_end) = (Marks::default(), Vec::new(), None);
     for change in changes {
         let marks = match change {
             Change::Started(segment) => {
                 upkeep.note_start(segment);
+                continue;
+            }
+            Change::Ids { mut entries, end } => {
+                ids.append(&mut entries);
+                ids_end = Some(end);
+                continue;
+            }
+            Change::IdTables(replacement) => {
+                upkeep.replace_id_tables(replacement);
                 continue;
             }
             Change::Ended { file, last, marks } => upkeep.seal(Some(file), &last).map(|()| marks)?,
@@ -235,13 +257,18 @@ pub(super) fn apply(upkeep: &mut Upkeep, changes: Vec<Change>) -> Result<()> {
         };
         marks.iter().for_each(|(source, change)| changed_marks.note(source, change));
     }
+    ids_end.map_or(Ok(()), |end| upkeep.store_ids(&ids, end))?;
     upkeep.store_marks(&changed_marks)
 }
 
 impl Change {
+    fn ids(&self) -> Option<usize> {
+        if let Self::Ids { entries, .. } = self { Some(entries.len()) } else { None }
+    }
+
     fn mark_bytes(&self) -> usize {
         match self {
-            Self::Started(_) => 0,
+            Self::Started(_) | Self::Ids { .. } | Self::IdTables(_) => 0,
             Self::Ended { marks, .. } | Self::Marks { marks, .. } => marks.encoded_bytes(),
         }
     }

@@ -8,7 +8,7 @@ mod space;
 #[cfg(test)]
 mod tests;
 
-pub use self::space::{Job, JobOutcome, Request, Segment, Space, SpaceEvent, Spaces};
+pub use self::space::{Extra, Extras, Job, JobOutcome, Request, Segment, Space, SpaceEvent, Spaces};
 use crate::limits;
 
 /// What the drive is being used for. In every phase but `Idle`, one thread has the output to itself.
@@ -56,6 +56,9 @@ pub enum Event {
         is_durable: bool,
     },
     Space(SpaceEvent),
+    /// A task on the tables of ids runs beside commits and jobs.
+    MergeBegan,
+    MergeEnded,
     CloseBegan,
     Stopped,
 }
@@ -108,6 +111,7 @@ pub struct Machine {
     pub open_callers: usize,
     /// No later commit vouches for the last one, so damage to it would pass for a torn write.
     pub needs_stamp: bool,
+    pub is_merging: bool,
     is_kept_for_stream: bool,
 }
 
@@ -125,6 +129,7 @@ impl Machine {
             open_bytes: 0,
             open_callers: 0,
             needs_stamp,
+            is_merging: false,
             is_kept_for_stream: false,
         }
     }
@@ -155,6 +160,8 @@ impl Machine {
             Event::CommitBegan => actions = self.begin_commit(),
             Event::CommitEnded { is_durable } => actions = self.end_commit(is_durable),
             Event::Space(event) => actions.announce = self.spaces.handle(event),
+            Event::MergeBegan => assert!(!std::mem::replace(&mut self.is_merging, true)),
+            Event::MergeEnded => (self.is_merging, actions.announce) = (false, true),
             Event::CloseBegan if self.life == Life::Running => {
                 (self.life, actions.announce) = (Life::Closing, true)
             }
@@ -198,6 +205,11 @@ impl Machine {
     /// Whether all that was admitted is durable, and nobody is about to write more.
     pub fn is_drained(&self) -> bool {
         self.phase == Phase::Idle && self.open_bytes == 0 && !self.is_kept_for_stream
+    }
+
+    /// Whether a job or a task is running.
+    pub fn has_background_work(&self) -> bool {
+        self.spaces.is_job_running() || self.is_merging
     }
 
     pub fn next_job(&self) -> Option<Job> {

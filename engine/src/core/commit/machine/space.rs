@@ -24,20 +24,33 @@ pub enum Segment {
     Ending,
 }
 
+/// What must be stored outside a segment before that can be sealed. Its room is reserved like that of the frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extra {
+    Marks,
+    Ids,
+}
+
+/// An amount of each [`Extra`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Extras {
+    pub mark_bytes: usize,
+    pub ids: usize,
+}
+
 /// What a batch needs, at most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Request {
     pub bytes: usize,
-    /// Room for its change to the marks, once that is stored in the control file.
-    pub mark_bytes: usize,
+    pub extras: Extras,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SpaceEvent {
-    /// The frames of the active segment now reach this far, and this many bytes of changes to marks are not stored.
+    /// The frames of the active segment now reach this far, and this much else is not stored.
     Used {
         bytes: usize,
-        mark_bytes: usize,
+        unstored: Extras,
     },
     /// A batch waits for this. A segment that is made for it gets `slack_bytes` on top, for batches that get in first.
     Wanted {
@@ -47,7 +60,7 @@ pub enum SpaceEvent {
     EndWanted,
     /// The prepared segment becomes the active one.
     Started,
-    /// There is something for the root: changes to marks, or what opening the log has found.
+    /// There is something for the root: changes to marks, ids, or what opening the log has found.
     RootChanged,
     SegmentBytesChanged(usize),
     JobBegan(Job),
@@ -63,7 +76,7 @@ pub enum Job {
     Record {
         next: Option<(Reservation, usize)>,
     },
-    ReserveForMarks,
+    MakeRoom(Extra),
 }
 
 /// The space that there is after a job.
@@ -73,9 +86,8 @@ pub struct JobOutcome {
     pub reserved: Option<usize>,
     /// The next segment, if the job had it in hand and the root now names it.
     pub next: Option<Space>,
-    pub marks_room_bytes: usize,
-    /// How many bytes of changes to marks are still not stored.
-    pub mark_bytes: usize,
+    pub room: Extras,
+    pub unstored: Extras,
     /// The job could not get the space that it was to get.
     pub is_refused: bool,
 }
@@ -90,8 +102,8 @@ pub struct Spaces {
     is_next_stale: bool,
     /// How much this writer has put in ended segments. Reservations grow with it, so a quiet log stays small.
     ended_bytes: usize,
-    marks_room_bytes: usize,
-    mark_bytes: usize,
+    room: Extras,
+    unstored: Extras,
     wanted: Option<(Request, usize)>,
     is_root_behind: bool,
     /// The job that is running, and whether it still concerns the active segment.
@@ -101,15 +113,15 @@ pub struct Spaces {
 }
 
 impl Spaces {
-    pub fn new(segment: Segment, next: Option<Space>, segment_bytes: usize, marks_room_bytes: usize) -> Self {
+    pub fn new(segment: Segment, next: Option<Space>, segment_bytes: usize, room: Extras) -> Self {
         Self {
             segment,
             next,
             segment_bytes,
             is_next_stale: next.is_some_and(|next| next.capacity != segment_bytes),
             ended_bytes: 0,
-            marks_room_bytes,
-            mark_bytes: 0,
+            room,
+            unstored: Extras::default(),
             wanted: None,
             is_root_behind: false,
             running: None,
@@ -131,7 +143,7 @@ impl Spaces {
     pub(super) fn admission(&self, request: Request) -> Admission {
         match self.segment {
             _ if request.bytes == 0 => Admission::Granted,
-            _ if !self.has_room_for_mark(request) => Admission::AfterUpkeep,
+            _ if self.lacking(request).is_some() => Admission::AfterUpkeep,
             // Small batches would start the ordinary next segment meanwhile, only to see it ended too.
             Segment::Active(space)
                 if !space.has_capacity_for(request.bytes) && self.needs_larger_next(request) =>
@@ -152,17 +164,22 @@ impl Spaces {
     #[inline]
     pub(super) fn handle(&mut self, event: SpaceEvent) -> bool {
         match event {
-            SpaceEvent::Used { bytes, mark_bytes } => {
-                self.mark_bytes = mark_bytes;
+            SpaceEvent::Used { bytes, unstored } => {
+                self.unstored = unstored;
                 if let Segment::Active(space) = &mut self.segment {
                     space.used = bytes;
                 }
             }
             SpaceEvent::Wanted { request, slack_bytes } => {
                 let (other, other_slack_bytes) = self.still_wanted().unwrap_or_default();
-                let (bytes, mark_bytes) =
-                    (request.bytes.max(other.bytes), request.mark_bytes.max(other.mark_bytes));
-                self.wanted = Some((Request { bytes, mark_bytes }, slack_bytes.max(other_slack_bytes)));
+                let extras = Extras {
+                    mark_bytes: request.extras.mark_bytes.max(other.extras.mark_bytes),
+                    ids: request.extras.ids.max(other.extras.ids),
+                };
+                self.wanted = Some((
+                    Request { bytes: request.bytes.max(other.bytes), extras },
+                    slack_bytes.max(other_slack_bytes),
+                ));
             }
             SpaceEvent::EndWanted => self.want_end(),
             SpaceEvent::Started => {
@@ -196,11 +213,14 @@ impl Spaces {
         }
         let wanted = self.still_wanted();
         let lacks_next = (self.next.is_none() || self.is_next_stale) && !self.was_refused_space;
+        if let Some(extra) = wanted.and_then(|(request, _)| self.lacking(request)) {
+            return Some(if self.is_root_behind {
+                self.record(lacks_next.then_some((1, 0)))
+            } else {
+                Job::MakeRoom(extra)
+            });
+        }
         match (wanted, self.segment) {
-            (Some((request, _)), _) if !self.has_room_for_mark(request) => match self.is_root_behind {
-                true => Some(self.record(lacks_next.then_some((1, 0)))),
-                false => Some(Job::ReserveForMarks),
-            },
             (Some((request, _)), Segment::Active(space)) if space.has_capacity_for(request.bytes) => {
                 Some(Job::Grow(self.reservation(space, request.bytes)))
             }
@@ -242,7 +262,7 @@ impl Spaces {
 
     fn end_job(&mut self, outcome: JobOutcome) {
         let (job, is_current) = self.running.take().expect("a job is running");
-        (self.marks_room_bytes, self.mark_bytes) = (outcome.marks_room_bytes, outcome.mark_bytes);
+        (self.room, self.unstored) = (outcome.room, outcome.unstored);
         self.next = self.next.or(outcome.next);
         if job != (Job::Record { next: None }) {
             self.was_refused_space = outcome.is_refused;
@@ -265,9 +285,14 @@ impl Spaces {
         request.bytes > self.segment_bytes && !self.next.is_some_and(|next| next.has_room_for(request.bytes))
     }
 
+    /// What there is not enough room for.
     #[inline]
-    fn has_room_for_mark(&self, request: Request) -> bool {
-        request.mark_bytes == 0 || self.mark_bytes + request.mark_bytes <= self.marks_room_bytes
+    fn lacking(&self, Request { extras, .. }: Request) -> Option<Extra> {
+        let lacks = |wanted, unstored, room| wanted > 0 && unstored + wanted > room;
+        match lacks(extras.mark_bytes, self.unstored.mark_bytes, self.room.mark_bytes) {
+            true => Some(Extra::Marks),
+            false => lacks(extras.ids, self.unstored.ids, self.room.ids).then_some(Extra::Ids),
+        }
     }
 
     /// `size` is what a batch needs of the next segment, and the slack on top.
@@ -294,6 +319,15 @@ impl Spaces {
         match self.ended_bytes.saturating_add(space.used) {
             appended if appended < LEAST_RESERVED_BYTES / 2 => LEAST_RESERVED_BYTES,
             appended => appended.clamp(LEAST_STEP_BYTES, space.capacity.max(LEAST_STEP_BYTES)),
+        }
+    }
+}
+
+impl Extras {
+    pub fn has(self, extra: Extra) -> bool {
+        match extra {
+            Extra::Marks => self.mark_bytes > 0,
+            Extra::Ids => self.ids > 0,
         }
     }
 }

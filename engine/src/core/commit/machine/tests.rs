@@ -2,13 +2,14 @@ use super::*;
 
 const SEGMENT_BYTES: usize = 1 << 20;
 const READY: Space = Space { used: 0, reserved: SEGMENT_BYTES, capacity: SEGMENT_BYTES };
-const SMALL: Request = Request { bytes: 100, mark_bytes: 0 };
+const NONE: Extras = Extras { mark_bytes: 0, ids: 0 };
+const SMALL: Request = Request { bytes: 100, extras: NONE };
 
 fn machine(used: usize) -> Machine {
     Machine::new(
         0,
         false,
-        Spaces::new(Segment::Active(Space { used, ..READY }), Some(READY), SEGMENT_BYTES, 0),
+        Spaces::new(Segment::Active(Space { used, ..READY }), Some(READY), SEGMENT_BYTES, NONE),
     )
 }
 
@@ -52,7 +53,7 @@ fn a_roll_into_a_prepared_segment_waits_only_for_what_is_queued() {
 
 #[test]
 fn no_segment_starts_in_a_file_that_the_root_does_not_name_yet() {
-    let mut machine = Machine::new(0, false, Spaces::new(Segment::None, None, SEGMENT_BYTES, 0));
+    let mut machine = Machine::new(0, false, Spaces::new(Segment::None, None, SEGMENT_BYTES, NONE));
     let job = machine.next_job().unwrap();
     machine.handle(Event::Space(SpaceEvent::JobBegan(job)));
     assert_eq!((machine.admission(SMALL), machine.next_job()), (Admission::AfterUpkeep, None));
@@ -65,7 +66,7 @@ fn no_segment_starts_in_a_file_that_the_root_does_not_name_yet() {
 
 #[test]
 fn a_full_disk_is_asked_again_only_for_a_batch() {
-    let mut machine = Machine::new(0, false, Spaces::new(Segment::None, None, SEGMENT_BYTES, 0));
+    let mut machine = Machine::new(0, false, Spaces::new(Segment::None, None, SEGMENT_BYTES, NONE));
     machine.handle(Event::Space(SpaceEvent::JobBegan(machine.next_job().unwrap())));
     machine
         .handle(Event::Space(SpaceEvent::JobEnded(JobOutcome { is_refused: true, ..JobOutcome::default() })));
@@ -91,15 +92,15 @@ fn after_a_failed_commit_nothing_is_written() {
 fn a_request_whose_caller_has_left_does_not_hide_the_next_one() {
     let half = SEGMENT_BYTES / 2;
     let active = Segment::Active(Space { reserved: half, ..READY });
-    let mut machine = Machine::new(0, false, Spaces::new(active, Some(READY), SEGMENT_BYTES, 0));
+    let mut machine = Machine::new(0, false, Spaces::new(active, Some(READY), SEGMENT_BYTES, NONE));
     let want = |request| Event::Space(SpaceEvent::Wanted { request, slack_bytes: 0 });
     // After a refusal, no job starts unless a batch asks for it.
-    machine.handle(Event::Space(SpaceEvent::JobBegan(Job::ReserveForMarks)));
+    machine.handle(Event::Space(SpaceEvent::JobBegan(Job::MakeRoom(Extra::Marks))));
     machine
         .handle(Event::Space(SpaceEvent::JobEnded(JobOutcome { is_refused: true, ..JobOutcome::default() })));
-    let large = Request { bytes: half + 1, mark_bytes: 0 };
+    let large = Request { bytes: half + 1, extras: NONE };
     machine.handle(want(large));
-    machine.handle(Event::Space(SpaceEvent::Used { bytes: half, mark_bytes: 0 }));
+    machine.handle(Event::Space(SpaceEvent::Used { bytes: half, unstored: NONE }));
     assert_eq!(
         (machine.admission(large), machine.admission(SMALL)),
         (Admission::EndSegment, Admission::AfterUpkeep)
@@ -110,7 +111,7 @@ fn a_request_whose_caller_has_left_does_not_hide_the_next_one() {
 #[test]
 fn a_batch_that_waits_for_a_larger_segment_hears_of_a_new_segment_size() {
     let mut machine = machine(0);
-    let large = Request { bytes: 2 * SEGMENT_BYTES, mark_bytes: 0 };
+    let large = Request { bytes: 2 * SEGMENT_BYTES, extras: NONE };
     assert_eq!(machine.admission(large), Admission::AfterUpkeep);
     assert!(machine.handle(Event::Space(SpaceEvent::SegmentBytesChanged(4 * SEGMENT_BYTES))).announce);
     assert_eq!(machine.admission(large), Admission::EndSegment);

@@ -1,0 +1,304 @@
+//! The writer's ids: those that no table has yet, and what is to be done about the tables. It does no I/O.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::core::ids::plan::{self, CROWDED_TABLES};
+use crate::core::ids::table::{Lookup, Table};
+use crate::core::ids::task::Task;
+use crate::core::ids::{IdMap, window_start_ns};
+use crate::format::ids::{IdEntry, IdHash, IdRepairs, MAX_TABLES, Missing, Secret, StoredIds};
+use crate::format::ranges::Ranges;
+use crate::format::settings::Settings;
+use crate::policy::nanoseconds;
+use crate::{Error, limits};
+
+/// Recovery reads the frames whose ids are not stored, so they are stored after this many bytes.
+const UNSTORED_FRAME_BYTES: usize = 16 << 20;
+/// Fewer ids are not worth a page, unless their segment ends.
+const LEAST_STORED_IDS: usize = 64;
+
+/// The tables at one moment. A caller searches them before it takes the writer's mutex.
+pub type Tables = Arc<[Arc<Table>]>;
+
+/// One id, and what the tables say about it.
+pub struct Search {
+    pub hash: IdHash,
+    pub tables: Tables,
+    pub lookup: Lookup,
+}
+
+/// What the writer knows about an id.
+pub enum Knowledge {
+    /// It is that of the batch at these positions, which may not be durable yet.
+    Repeat(Range<u64>),
+    New,
+    /// The tables have changed since the search.
+    Stale,
+    /// A task has to run before anything can be said.
+    NeedsTask,
+}
+
+pub struct KnownIds {
+    pub window: Duration,
+    /// The root has an index. Until then this costs the log nothing.
+    is_in_use: bool,
+    /// The entries that no table has.
+    recent: IdMap,
+    /// Those of them that have not been handed to the upkeep, oldest first. The last may not be durable.
+    unstored: VecDeque<IdEntry>,
+    unstored_frame_bytes: usize,
+    /// How many the upkeep has and has not stored, unless it has none to store.
+    handed_over: Option<usize>,
+    room: usize,
+    pub tables: Tables,
+    list_from: u64,
+    /// What the root says is missing, and after how many losses.
+    missing: Option<(Missing, u64)>,
+    /// The salts of tables in which damage was found.
+    damaged: Vec<u64>,
+    /// What the settings said about damage and repairs at the last look.
+    health: (IdRepairs, Ranges, Ranges, Option<i64>),
+    /// A batch with an id has come, so the filters are worth their memory.
+    wants_filters: bool,
+    wants_missing: bool,
+    /// A task's replacement is on its way into the root, and the next task has to see that.
+    pub awaits_replacement: bool,
+    /// The last task failed. The next starts when a batch needs it, or the tables have changed.
+    pub is_discouraged: bool,
+    pub tasks_begun: u64,
+    /// Why the last task failed, and how many had begun before it.
+    pub failure: Option<(u64, Error)>,
+}
+
+impl KnownIds {
+    pub fn new(window: Duration, listed: &[IdEntry]) -> Self {
+        let mut recent = IdMap::with_capacity_and_hasher(listed.len(), Default::default());
+        recent.extend(listed.iter().map(|entry| (entry.hash, *entry)));
+        Self {
+            window,
+            is_in_use: false,
+            recent,
+            unstored: VecDeque::new(),
+            unstored_frame_bytes: 0,
+            handed_over: None,
+            room: 0,
+            tables: Tables::default(),
+            list_from: 0,
+            missing: None,
+            damaged: Vec::new(),
+            health: Default::default(),
+            wants_filters: false,
+            wants_missing: true,
+            awaits_replacement: false,
+            is_discouraged: false,
+            tasks_begun: 0,
+            failure: None,
+        }
+    }
+
+    #[inline]
+    pub fn judge(&mut self, search: &Search, now_ns: impl Fn() -> i64) -> Knowledge {
+        let is_within_window = |time_ns| time_ns >= window_start_ns(now_ns(), self.window);
+        let lookup = match self.recent.get(&search.hash) {
+            Some(&entry) => Lookup::Found(entry),
+            None if Arc::ptr_eq(&search.tables, &self.tables) => search.lookup,
+            None => return Knowledge::Stale,
+        };
+        match lookup {
+            Lookup::Found(entry) if is_within_window(entry.time_ns) => {
+                return Knowledge::Repeat(entry.positions());
+            }
+            Lookup::Damaged(salt) => self.note_damage(&[salt]),
+            _ if self.missing.as_ref().is_some_and(|(missing, _)| is_within_window(missing.newest_ns)) => {
+                self.wants_missing = true
+            }
+            _ => return Knowledge::New,
+        }
+        Knowledge::NeedsTask
+    }
+
+    /// Whether a new id has to wait for a merge.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.tables.len() >= CROWDED_TABLES
+    }
+
+    /// Notes that a batch has come with an id. True for the first.
+    #[inline]
+    pub fn want_filters(&mut self) -> bool {
+        !std::mem::replace(&mut self.wants_filters, true)
+    }
+
+    /// Adds the entry of a batch that has joined the open commit. If that commit fails, the writer stops, and so
+    /// nobody is told of the entry.
+    #[inline]
+    pub fn queue(&mut self, entry: IdEntry) {
+        self.recent.insert(entry.hash, entry);
+        self.unstored.push_back(entry);
+    }
+
+    /// How many entries the list still has to take.
+    #[inline]
+    pub fn unstored(&self) -> usize {
+        self.unstored.len() + self.handed_over.unwrap_or(0)
+    }
+
+    /// Whether the room for one more id is taken, and partly by ids from `durable_end` on. Those can be stored, and
+    /// their room used again, only after their commit.
+    #[inline]
+    pub fn is_full_until_commit(&self, durable_end: u64) -> bool {
+        self.unstored() >= self.room
+            && self.unstored.back().is_some_and(|entry| entry.first_position >= durable_end)
+    }
+
+    /// Notes a durable commit of `bytes`. True if the ids should be stored now, and not only when their segment ends.
+    #[inline]
+    pub fn note_commit(&mut self, bytes: usize) -> bool {
+        self.unstored_frame_bytes += bytes;
+        let has_many = self.unstored.len() >= (self.room / 2).max(LEAST_STORED_IDS);
+        self.is_in_use
+            && self.handed_over.is_none()
+            && (has_many || self.unstored_frame_bytes >= UNSTORED_FRAME_BYTES)
+    }
+
+    /// Whether storing the durable ids could make room for another.
+    pub fn is_short_of_room(&self) -> bool {
+        self.has_unstored() && self.unstored() >= self.room
+    }
+
+    pub fn has_unstored(&self) -> bool {
+        !self.unstored.is_empty()
+    }
+
+    /// Takes the entries before the position `durable_end`, for the upkeep to store. `None` if the log has no index.
+    pub fn hand_over(&mut self, durable_end: u64) -> Option<Vec<IdEntry>> {
+        self.unstored_frame_bytes = 0;
+        let count = self
+            .is_in_use
+            .then(|| self.unstored.partition_point(|entry| entry.first_position < durable_end))?;
+        *self.handed_over.get_or_insert(0) += count;
+        Some(self.unstored.drain(..count).collect())
+    }
+
+    /// Notes that the upkeep has stored this many of the entries that it was handed.
+    pub fn note_stored(&mut self, count: usize) {
+        self.handed_over = self.handed_over.map(|handed_over| handed_over - count).filter(|&left| left > 0);
+    }
+
+    /// Takes in the index as the root has it now. True if the tables have changed.
+    pub fn adopt(&mut self, stored: Option<&StoredIds>, tables: Tables, room: usize) -> bool {
+        let Some(stored) = stored else { return false };
+        (self.is_in_use, self.room) = (true, room);
+        self.missing = stored.missing.clone().map(|missing| (missing, stored.losses));
+        if Arc::ptr_eq(&self.tables, &tables) {
+            return false;
+        }
+        if std::mem::replace(&mut self.list_from, stored.list.from) != stored.list.from {
+            self.recent.retain(|_, entry| entry.first_position >= stored.list.from);
+        }
+        self.damaged.retain(|&salt| tables.iter().any(|table| table.info.salt == salt));
+        (self.tables, self.is_discouraged) = (tables, false);
+        true
+    }
+
+    pub fn note_damage(&mut self, salts: &[u64]) {
+        for salt in self.tables.iter().map(|table| table.info.salt).filter(|salt| salts.contains(salt)) {
+            if !self.damaged.contains(&salt) {
+                self.damaged.push(salt);
+            }
+        }
+    }
+
+    pub fn note_failure(&mut self, error: Error) {
+        (self.failure, self.is_discouraged) = (Some((self.tasks_begun - 1, error)), true);
+    }
+
+    /// Takes in the settings. True if a scrub or a repair has run since the last time, and may have found or healed damage.
+    pub fn apply_settings(&mut self, settings: &Settings) -> bool {
+        self.window = settings.id_window;
+        let health = (
+            settings.id_repairs.clone(),
+            settings.gaps.clone(),
+            settings.known_damage.clone(),
+            settings.last_scrub_ns,
+        );
+        if !self.is_in_use || self.health == health {
+            return false;
+        }
+        self.note_damage(&settings.id_repairs.damaged);
+        (self.health, self.wants_missing, self.is_discouraged) = (health, true, false);
+        true
+    }
+
+    /// When the next table has left the window, or the ids that are missing have.
+    pub fn next_expiry_ns(&self) -> Option<i64> {
+        let missing = self.missing.iter().map(|(missing, _)| missing.newest_ns);
+        let newest_ns = self.tables.iter().map(|table| table.info.newest_ns).chain(missing).min()?;
+        Some(newest_ns.saturating_add(nanoseconds(self.window)).saturating_add(1))
+    }
+
+    /// How much memory is left for filters.
+    pub fn filter_room_bytes(&self) -> usize {
+        let loaded = self.tables.iter().filter(|table| table.has_filter());
+        let room =
+            limits::ID_FILTER_BYTES.saturating_sub(loaded.map(|table| table.info.filter_bytes()).sum());
+        if self.wants_filters { room } else { 0 }
+    }
+
+    /// What is most urgent: giving space back, then what holds batches up, then what makes them slower.
+    pub fn next_task(&self, now_ns: i64) -> Option<Task> {
+        if !self.is_in_use || self.awaits_replacement {
+            return None;
+        }
+        let (infos, start_ns): (Vec<_>, _) =
+            (self.tables.iter().map(|table| &table.info).collect(), window_start_ns(now_ns, self.window));
+        let expired: Vec<_> =
+            infos.iter().filter(|info| info.newest_ns < start_ns).map(|info| info.salt).collect();
+        if !expired.is_empty() {
+            return Some(Task::Expire(expired));
+        }
+        let missing = self.missing.clone().filter(|(missing, _)| {
+            missing.newest_ns < start_ns
+                || self.wants_missing && !self.is_discouraged && infos.len() < MAX_TABLES - 2
+        });
+        let find_missing = || missing.clone().map(|(missing, losses)| Task::FindMissing(missing, losses));
+        if self.is_discouraged {
+            return find_missing();
+        }
+        let damaged = infos.iter().find(|info| self.damaged.contains(&info.salt));
+        let merge = || {
+            plan::next_merge(&infos, self.window)
+                .map(|group| Task::Merge(infos[group].iter().map(|&info| info.clone()).collect()))
+        };
+        damaged
+            .map(|&info| Task::Rebuild(info.clone()))
+            .or_else(find_missing)
+            .or_else(|| self.filters_to_load())
+            .or_else(merge)
+    }
+
+    /// Notes that `task` starts.
+    pub fn begin(&mut self, task: &Task) {
+        self.wants_missing &= !matches!(task, Task::FindMissing(..));
+        self.tasks_begun += 1;
+    }
+
+    /// The newest tables come first, because they are the smallest.
+    fn filters_to_load(&self) -> Option<Task> {
+        let mut room = self.filter_room_bytes();
+        let fits = |table: &&Arc<Table>| {
+            room.checked_sub(table.info.filter_bytes()).map(|left| room = left).is_some()
+        };
+        let tables: Vec<_> =
+            self.tables.iter().rev().filter(|table| !table.has_filter()).filter(fits).cloned().collect();
+        (!tables.is_empty()).then_some(Task::LoadFilters(tables))
+    }
+}
+
+/// The secret of a log's index. For a log without one, it is the secret that its first id will bring.
+pub fn secret_of(stored: Option<&StoredIds>, random: impl Fn() -> u64) -> Secret {
+    stored.map_or_else(|| Secret([random(), random()]), |stored| stored.secret)
+}

@@ -1,0 +1,183 @@
+//! Reading a table of ids: one entry by its hash, its filter, or all entries in order.
+
+use std::sync::OnceLock;
+
+use super::pages::{GoOn, PIECE_PAGES, PageReader, offset_of};
+use crate::core::store::file::{LogFile, unless_missing};
+use crate::format::ids::table::TableInfo;
+use crate::format::ids::{self, IdEntry, IdHash, PAGE_ENTRIES};
+use crate::format::{BLOCK_BYTES, names};
+use crate::io::disk::{Access, Buffer, Caching, Disk};
+use crate::{Error, Result};
+
+/// It keeps no descriptor, because a lookup seldom gets past the filter.
+pub struct Table {
+    pub info: TableInfo,
+    filter: OnceLock<Buffer>,
+}
+
+/// What a lookup has found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    Found(IdEntry),
+    Absent,
+    /// The table with this salt may have had the id.
+    Damaged(u64),
+}
+
+/// On the stack, because mapping memory would cost a lookup a quarter as much again.
+#[repr(align(4096))]
+struct Block([u8; BLOCK_BYTES]);
+
+/// The newest entry for `hash` among `tables`, which are in the root's order.
+#[inline]
+pub fn find<T: AsRef<Table>>(disk: &dyn Disk, tables: &[T], hash: IdHash) -> Result<Lookup> {
+    let mut lookup = Lookup::Absent;
+    for table in tables.iter().rev().map(T::as_ref).filter(|table| table.may_have(hash)) {
+        match table.read_entry(disk, hash)? {
+            found @ Lookup::Found(_) => return Ok(found),
+            damaged @ Lookup::Damaged(_) => lookup = damaged,
+            Lookup::Absent => {}
+        }
+    }
+    Ok(lookup)
+}
+
+impl Table {
+    pub fn new(info: TableInfo) -> Self {
+        Self { info, filter: OnceLock::new() }
+    }
+
+    pub fn has_filter(&self) -> bool {
+        self.filter.get().is_some()
+    }
+
+    /// Brings the filter into memory. False if it is damaged.
+    pub fn load_filter(&self, disk: &dyn Disk, go_on: GoOn<'_>) -> Result<bool> {
+        let mut pages = open_pages(disk, &self.info)?;
+        if pages.file_pages()? < self.info.filter_pages().into() {
+            return Ok(false);
+        }
+        let mut filter =
+            Buffer::new(self.info.filter_bytes()).map_err(|_| Error::out_of_memory(disk.path()))?;
+        for (block, number) in filter.chunks_mut(BLOCK_BYTES).zip(0..) {
+            at_each_piece(number, go_on)?;
+            let Some(page) = pages.read_filter(number)? else { return Ok(false) };
+            block.copy_from_slice(page);
+        }
+        self.filter.get_or_init(|| filter);
+        Ok(true)
+    }
+
+    #[inline]
+    fn may_have(&self, hash: IdHash) -> bool {
+        self.filter.get().is_none_or(|filter| self.info.filter_bits(hash).are_set_in(filter))
+    }
+
+    #[cold]
+    fn read_entry(&self, disk: &dyn Disk, hash: IdHash) -> Result<Lookup> {
+        let (salt, Block(block), mut entries) = (self.info.salt, &mut Block([0; BLOCK_BYTES]), Vec::new());
+        let file =
+            unless_missing(LogFile::open(disk, &names::id_table(salt), Access::Read, Caching::Direct))?;
+        let Some(file) = file else { return Ok(Lookup::Damaged(salt)) };
+        for number in self.info.bucket_of(hash).. {
+            file.read_what_remains(block, offset_of(number))?;
+            if ids::decode_page(salt, number, block, &mut entries).is_none() {
+                break;
+            }
+            match entries.binary_search_by_key(&hash, |entry| entry.hash) {
+                Ok(at) => return Ok(Lookup::Found(entries[at])),
+                Err(PAGE_ENTRIES) => {}
+                Err(_) => return Ok(Lookup::Absent),
+            }
+        }
+        Ok(Lookup::Damaged(salt))
+    }
+}
+
+impl AsRef<Self> for Table {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+/// Whether every page of a table verifies.
+pub fn is_intact(disk: &dyn Disk, info: &TableInfo, go_on: GoOn<'_>) -> Result<bool> {
+    let mut entries = Entries::open(disk, info, go_on)?;
+    for number in 0..info.filter_pages() {
+        at_each_piece(number, go_on)?;
+        if entries.pages.read_filter(number)?.is_none() {
+            return Ok(false);
+        }
+    }
+    while entries.is_whole && entries.next()?.is_some() {}
+    Ok(entries.is_whole)
+}
+
+/// A table's entries in order, without those of damaged pages.
+pub struct Entries<'a> {
+    pages: PageReader,
+    go_on: GoOn<'a>,
+    /// The number of the next page, and of the first that the table does not have as far as is known.
+    number: u32,
+    end: u32,
+    page: Vec<IdEntry>,
+    taken: usize,
+    last: Option<IdHash>,
+    /// No damage has been met so far.
+    pub is_whole: bool,
+}
+
+impl<'a> Entries<'a> {
+    pub fn open(disk: &dyn Disk, info: &TableInfo, go_on: GoOn<'a>) -> Result<Self> {
+        let (pages, buckets) = (open_pages(disk, info)?, info.buckets());
+        let end = u64::from(buckets.end).min(pages.file_pages()?) as u32;
+        let is_whole = end == buckets.end;
+        Ok(Self {
+            pages,
+            go_on,
+            number: buckets.start,
+            end,
+            page: Vec::new(),
+            taken: 0,
+            last: None,
+            is_whole,
+        })
+    }
+
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<IdEntry>> {
+        while self.taken == self.page.len() {
+            if self.number >= self.end {
+                return Ok(None);
+            }
+            self.read_page()?;
+        }
+        self.taken += 1;
+        Ok(Some(self.page[self.taken - 1]))
+    }
+
+    fn read_page(&mut self) -> Result<()> {
+        at_each_piece(self.number, self.go_on)?;
+        self.is_whole &= self.pages.read_entries(self.number, &mut self.page)?;
+        let hashes = self.last.into_iter().chain(self.page.iter().map(|entry| entry.hash));
+        if !hashes.is_sorted_by(|before, after| before < after) {
+            self.page.clear();
+            self.is_whole = false;
+        }
+        self.last = self.page.last().map(|entry| entry.hash).or(self.last);
+        (self.number, self.taken) = (self.number + 1, 0);
+        if self.page.len() == PAGE_ENTRIES {
+            self.end = self.end.max(self.number + 1);
+        }
+        Ok(())
+    }
+}
+
+fn open_pages(disk: &dyn Disk, info: &TableInfo) -> Result<PageReader> {
+    PageReader::open(disk, &names::id_table(info.salt), info.salt, info.buckets().end as usize)
+}
+
+fn at_each_piece(page_number: u32, go_on: GoOn<'_>) -> Result<()> {
+    if (page_number as usize).is_multiple_of(PIECE_PAGES) { go_on() } else { Ok(()) }
+}

@@ -1,0 +1,234 @@
+//! The index of ids: its entries, its pages, and what the root says about it.
+//!
+//! An id itself lies in its batch's last frame. The index has a hash of it, so that it can be found quickly
+//! and outlives a trim. New entries go to the *list*, which is not sorted, and from there to *tables*, which are.
+
+pub mod table;
+
+use std::ops::Range;
+
+use siphasher::sip128::SipHasher13;
+
+use self::table::TableInfo;
+use super::envelope::Magic;
+use super::fields::Fields;
+use super::frame::Frame;
+use super::page;
+
+pub const PAGE_MAGIC: &Magic = b"firmlogI";
+pub const ENTRY_BYTES: usize = 36;
+pub const PAGE_ENTRIES: usize = page::CONTENTS_BYTES / ENTRY_BYTES;
+/// The root has room for this many.
+pub const MAX_TABLES: usize = 40;
+/// The writer keeps all of the list in memory, and reads it when it opens the log.
+pub const MAX_LIST_PAGES: u32 = 1024;
+/// The most that the root's section takes.
+pub const MAX_STORED_BYTES: usize = 96 + MAX_TABLES * TableInfo::BYTES;
+
+/// What ids are hashed under. Ids often come from outside, and without it nobody can choose two that collide.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Secret(pub [u64; 2]);
+
+/// Stands for an id. Both halves are evenly spread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct IdHash(pub u64, pub u64);
+
+/// Where the batch with one id lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IdEntry {
+    pub hash: IdHash,
+    pub first_position: u64,
+    pub records: u32,
+    /// When its window began.
+    pub time_ns: i64,
+}
+
+/// The root's part of the index. A log that never had an id has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StoredIds {
+    pub secret: Secret,
+    /// The index has the ids of all sealed segments, and of all batches before this position.
+    pub stored_before: u64,
+    pub list: List,
+    /// Oldest first.
+    pub tables: Vec<TableInfo>,
+    pub missing: Option<Missing>,
+    /// How often damage has added to `missing`.
+    pub losses: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct List {
+    /// Random each time that the list is emptied, so that an older page does not pass.
+    pub salt: u64,
+    /// The ids before this position are in tables.
+    pub from: u64,
+    pub used_pages: u32,
+    /// How many pages the file has durable space for.
+    pub reserved_pages: u32,
+}
+
+/// A stretch of the log whose ids damage has taken from the index.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Missing {
+    pub positions: Range<u64>,
+    /// None of those ids is younger.
+    pub newest_ns: i64,
+}
+
+/// The settings' part of the index: what scrubs and operators have to tell the writer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct IdRepairs {
+    /// How many of the losses that the root counts have been accepted.
+    pub accepted_losses: u64,
+    /// The salts of the tables, and of the list, in which the last scrub found damage.
+    pub damaged: Vec<u64>,
+}
+
+impl Secret {
+    #[inline]
+    pub fn hash(self, id: &[u8]) -> IdHash {
+        let hash = SipHasher13::new_with_keys(self.0[0], self.0[1]).hash(id);
+        IdHash(hash.h1, hash.h2)
+    }
+
+    /// The entry for the id that `frame` has. Its time is the arrival even if that lies in the future, because the
+    /// clock may be wrong just after a boot, when these ids are needed most.
+    pub fn entry_in(self, frame: &Frame<'_>) -> Option<IdEntry> {
+        let (id, positions) = frame.id()?;
+        Some(IdEntry::new(self.hash(id), positions, frame.header.arrival_ns))
+    }
+}
+
+impl std::hash::Hash for IdHash {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.1);
+    }
+}
+
+impl IdEntry {
+    #[inline]
+    pub fn new(hash: IdHash, positions: Range<u64>, time_ns: i64) -> Self {
+        Self {
+            hash,
+            first_position: positions.start,
+            records: (positions.end - positions.start) as u32,
+            time_ns,
+        }
+    }
+
+    pub fn positions(&self) -> Range<u64> {
+        self.first_position..self.first_position + u64::from(self.records)
+    }
+
+    #[inline]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let mut bytes = [0; ENTRY_BYTES];
+        bytes[..8].copy_from_slice(&self.hash.0.to_le_bytes());
+        bytes[8..16].copy_from_slice(&self.hash.1.to_le_bytes());
+        bytes[16..24].copy_from_slice(&self.first_position.to_le_bytes());
+        bytes[24..28].copy_from_slice(&self.records.to_le_bytes());
+        bytes[28..].copy_from_slice(&self.time_ns.to_le_bytes());
+        out.extend_from_slice(&bytes);
+    }
+
+    #[inline]
+    fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        Some(Self {
+            hash: IdHash(fields.u64()?, fields.u64()?),
+            first_position: fields.count()?,
+            records: fields.u32().filter(|&records| records > 0)?,
+            time_ns: fields.i64()?,
+        })
+    }
+}
+
+/// Replaces `entries` by those of the page at the start of `bytes`. `None` if that page is damaged.
+pub fn decode_page(salt: u64, number: u32, bytes: &[u8], entries: &mut Vec<IdEntry>) -> Option<()> {
+    entries.clear();
+    let mut fields = Fields(page::decode(PAGE_MAGIC, salt, number, bytes)?);
+    while !fields.0.is_empty() {
+        entries.push(IdEntry::decode(&mut fields)?);
+    }
+    Some(())
+}
+
+impl StoredIds {
+    /// An index without entries, for a log that has no id before `position`.
+    pub fn new(secret: Secret, list_salt: u64, position: u64) -> Self {
+        let list = List { salt: list_salt, from: position, ..List::default() };
+        Self { secret, stored_before: position, list, ..Self::default() }
+    }
+
+    /// Notes that the index lacks the ids of `more`.
+    pub fn note_loss(&mut self, more: Missing) {
+        self.missing = Some(more.and(self.missing.take()));
+        self.losses += 1;
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        let List { salt, from, used_pages, reserved_pages } = self.list;
+        let numbers = [self.secret.0[0], self.secret.0[1], self.stored_before, self.losses, salt, from];
+        out.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
+        out.extend([used_pages, reserved_pages].into_iter().flat_map(u32::to_le_bytes));
+        out.push(self.missing.is_some().into());
+        if let Some(Missing { positions, newest_ns }) = &self.missing {
+            out.extend(
+                [positions.start, positions.end, newest_ns.cast_unsigned()]
+                    .into_iter()
+                    .flat_map(u64::to_le_bytes),
+            );
+        }
+        out.push(self.tables.len() as u8);
+        self.tables.iter().for_each(|table| table.encode(out));
+    }
+
+    pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        let (secret, stored_before, losses) =
+            (Secret([fields.u64()?, fields.u64()?]), fields.count()?, fields.count()?);
+        let list = List {
+            salt: fields.u64()?,
+            from: fields.count()?,
+            used_pages: fields.u32()?,
+            reserved_pages: fields.u32()?,
+        };
+        let missing = fields
+            .optional(|fields| Some(Missing { positions: positions(fields)?, newest_ns: fields.i64()? }))?;
+        let count = Some(usize::from(fields.u8()?)).filter(|&count| count <= MAX_TABLES)?;
+        let tables = (0..count).map(|_| TableInfo::decode(fields)).collect::<Option<_>>()?;
+        let is_sound = list.used_pages <= list.reserved_pages
+            && list.reserved_pages <= MAX_LIST_PAGES
+            && list.from <= stored_before;
+        is_sound.then_some(Self { secret, stored_before, list, tables, missing, losses })
+    }
+}
+
+impl Missing {
+    /// The smallest stretch that covers both.
+    pub fn and(self, other: Option<Self>) -> Self {
+        let Some(other) = other else { return self };
+        Self {
+            positions: self.positions.start.min(other.positions.start)
+                ..self.positions.end.max(other.positions.end),
+            newest_ns: self.newest_ns.max(other.newest_ns),
+        }
+    }
+}
+
+impl IdRepairs {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.accepted_losses.to_le_bytes());
+        out.push(self.damaged.len() as u8);
+        out.extend(self.damaged.iter().copied().flat_map(u64::to_le_bytes));
+    }
+
+    pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        let (accepted_losses, count) = (fields.count()?, fields.u8()?);
+        Some(Self { accepted_losses, damaged: (0..count).map(|_| fields.u64()).collect::<Option<_>>()? })
+    }
+}
+
+fn positions(fields: &mut Fields<'_>) -> Option<Range<u64>> {
+    Some(fields.count()?..fields.count()?).filter(|positions| positions.start <= positions.end)
+}

@@ -1,0 +1,135 @@
+//! The layout of a table of ids: the pages of its filter, and then those of its entries, sorted by hash.
+//!
+//! A hash says where its entry lies, so a lookup is one read and a table needs no index. The filter is a Bloom
+//! filter in blocks of 256 bits. It tells of nearly every new id, in one look at memory, that the table lacks it.
+
+use std::ops::Range;
+
+use super::{IdHash, PAGE_ENTRIES};
+use crate::format::fields::Fields;
+use crate::format::{BLOCK_BYTES, page};
+
+/// A bucket is one page. It is meant to have this many entries, and what does not fit goes on in the next.
+const BUCKET_ENTRIES: u64 = 100;
+const _: () = assert!((BUCKET_ENTRIES as usize) < PAGE_ENTRIES);
+const FILTER_BLOCK_BYTES: usize = 32;
+/// The blocks lie at the end of their page, so that none crosses a line of the processor's cache.
+const PAGE_FILTER_BLOCKS: usize = page::CONTENTS_BYTES / FILTER_BLOCK_BYTES;
+/// With this many, about one new id in 6,000 gets past a table's filter.
+const FILTER_BITS_PER_ENTRY: u64 = 24;
+const FILTER_PAGE_ENTRIES: u64 = (PAGE_FILTER_BLOCKS * FILTER_BLOCK_BYTES * 8) as u64 / FILTER_BITS_PER_ENTRY;
+/// The numbers of a table's pages then stay within 32 bits.
+const MAX_ENTRIES: u64 = 1 << 38;
+
+/// What the root says about a table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableInfo {
+    /// Random. It is in the file's name and in each page.
+    pub salt: u64,
+    /// How many entries the table was laid out for, and how many it got.
+    pub planned_entries: u64,
+    pub entries: u64,
+    /// The stretch of the log that they come from.
+    pub positions: Range<u64>,
+    pub oldest_ns: i64,
+    pub newest_ns: i64,
+}
+
+/// The bits of a table's filter that stand for one hash: one in each 4 bytes of a block.
+pub struct FilterBits {
+    pub page: u32,
+    /// Where the block lies in the page's contents.
+    at: usize,
+    choices: u64,
+}
+
+impl TableInfo {
+    pub(super) const BYTES: usize = 56;
+
+    #[inline]
+    pub fn filter_pages(&self) -> u32 {
+        self.planned_entries.div_ceil(FILTER_PAGE_ENTRIES) as u32
+    }
+
+    pub fn filter_bytes(&self) -> usize {
+        self.filter_pages() as usize * BLOCK_BYTES
+    }
+
+    /// The numbers of the pages that are buckets. While the last page is full, one more follows.
+    pub fn buckets(&self) -> Range<u32> {
+        self.filter_pages()..self.filter_pages() + self.planned_entries.div_ceil(BUCKET_ENTRIES) as u32
+    }
+
+    /// The first page that can have `hash`.
+    #[inline]
+    pub fn bucket_of(&self, hash: IdHash) -> u32 {
+        self.buckets().start + share_of(hash, self.buckets().len() as u64) as u32
+    }
+
+    /// A larger hash never has an earlier page, so a filter can be written along with the entries.
+    #[inline]
+    pub fn filter_bits(&self, hash: IdHash) -> FilterBits {
+        let block = share_of(hash, u64::from(self.filter_pages()) * PAGE_FILTER_BLOCKS as u64) as usize;
+        let at =
+            page::CONTENTS_BYTES - (PAGE_FILTER_BLOCKS - block % PAGE_FILTER_BLOCKS) * FILTER_BLOCK_BYTES;
+        FilterBits { page: (block / PAGE_FILTER_BLOCKS) as u32, at, choices: hash.1 }
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        let Self { salt, planned_entries, entries, ref positions, oldest_ns, newest_ns } = *self;
+        out.extend(
+            [salt, planned_entries, entries, positions.start, positions.end]
+                .into_iter()
+                .flat_map(u64::to_le_bytes),
+        );
+        out.extend([oldest_ns, newest_ns].into_iter().flat_map(i64::to_le_bytes));
+    }
+
+    pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+        let info = Self {
+            salt: fields.u64()?,
+            planned_entries: fields.u64()?,
+            entries: fields.u64()?,
+            positions: super::positions(fields)?,
+            oldest_ns: fields.i64()?,
+            newest_ns: fields.i64()?,
+        };
+        ((1..=info.planned_entries).contains(&info.entries) && info.planned_entries <= MAX_ENTRIES)
+            .then_some(info)
+    }
+}
+
+impl FilterBits {
+    #[inline]
+    pub fn set_in(&self, page_contents: &mut [u8]) {
+        let (words, _) = page_contents[self.at..][..FILTER_BLOCK_BYTES].as_chunks_mut();
+        words
+            .iter_mut()
+            .zip(self.masks())
+            .for_each(|(word, mask)| *word = (u32::from_le_bytes(*word) | mask).to_le_bytes());
+    }
+
+    /// `filter` is all of the filter's pages, as they are stored.
+    #[inline]
+    pub fn are_set_in(&self, filter: &[u8]) -> bool {
+        let at = self.page as usize * BLOCK_BYTES + page::CONTENTS_AT + self.at;
+        let (words, _) = filter[at..][..FILTER_BLOCK_BYTES].as_chunks();
+        // Without an early exit, the looks at several filters overlap.
+        words
+            .iter()
+            .zip(self.masks())
+            .fold(0, |unset, (word, mask)| unset | mask & !u32::from_le_bytes(*word))
+            == 0
+    }
+
+    #[inline]
+    fn masks(&self) -> [u32; FILTER_BLOCK_BYTES / 4] {
+        std::array::from_fn(|word| 1 << (self.choices >> (5 * word) & 31))
+    }
+}
+
+/// Which of `shares` equal parts of all hashes this one lies in.
+#[inline]
+fn share_of(hash: IdHash, shares: u64) -> u64 {
+    ((u128::from(hash.0) * u128::from(shares)) >> 64) as u64
+}
