@@ -1,5 +1,6 @@
 //! What firmlog's black-box tests share.
 
+pub mod producer;
 mod records;
 mod report;
 mod role;
@@ -16,7 +17,7 @@ pub use s3::S3Server;
 pub use scratch::scratch;
 pub use seccomp::{refuse_io_uring, without_io_uring};
 pub use site::{Site, each_backend};
-pub use waiting::{PATIENCE, block_on, let_others_block, now_ns, readable};
+pub use waiting::{PATIENCE, block_on, eventually, let_others_block, now_ns, readable};
 
 /// Asserts that a call fails with an error that matches a pattern, and returns the error's message.
 #[macro_export]

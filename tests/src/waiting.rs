@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{process, thread};
 
 use firmlog::Io;
@@ -19,6 +19,16 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Gives other threads time to reach their waits. A test must pass even if they do not get there.
 pub fn let_others_block() {
     thread::sleep(Duration::from_millis(50));
+}
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn eventually(mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < PATIENCE);
+        thread::sleep(Duration::from_millis(2));
+    }
 }
 
 /// The wall clock, as the log reads it.

@@ -1,10 +1,13 @@
 //! Power cuts and failed flushes under real file systems.
 
 use std::fs::{self, File};
+use std::sync::Mutex;
 use std::thread;
+use std::time::Duration;
 
 use firmlog::{ConsumerOptions, Io, Log, Options};
 use firmlog_drive::{Campaign, Drive, FileSystem, Spec, Tally};
+use firmlog_tests::producer::{Answers, Lane, restless};
 use firmlog_tests::{figure, fill, skip};
 
 const CUTS_PER_BACK_END: u64 = 60;
@@ -57,4 +60,41 @@ fn a_new_log_never_comes_back_with_the_bookmarks_of_a_removed_one() {
         fs::remove_dir_all(&path).unwrap();
         sync();
     }
+}
+
+#[test]
+fn a_producer_that_retries_under_ids_stores_each_record_once_through_102_power_cuts() {
+    const LANES: u64 = 3;
+    let cut_34_times = |file_system, io| {
+        let Some(drive) = Drive::or_skip(Spec::new(file_system)) else { return };
+        let (path, options) = (drive.path().join("log"), restless(Options::new().io(io)));
+        let (answers, mut random) = (Mutex::new(Answers::default()), fastrand::Rng::with_seed(15));
+        drop(options.open(&path).unwrap());
+        drive.delay_writes(Duration::from_millis(1));
+        for cut in 0..34 {
+            drive.cut_after(random.u32(..[20, 200, 400][cut % 3]));
+            let starts: Vec<_> = (0..LANES).map(|lane| answers.lock().unwrap().restart(lane)).collect();
+            let check = |error: firmlog::Error| assert!(!drive.has_power(), "before cut {cut}: {error}");
+            match &options.open(&path) {
+                Ok(log) => thread::scope(|scope| {
+                    for (lane, start) in (0..).zip(starts) {
+                        let tell = |answer| answers.lock().unwrap().note(answer);
+                        scope.spawn(move || {
+                            check(Lane(lane).send(log, start..u64::MAX / 2, tell).unwrap_err())
+                        });
+                    }
+                }),
+                Err(error) => check(error.clone()),
+            }
+            drive.power_on().unwrap();
+        }
+        let (log, mut answers) = (options.open(&path).unwrap(), answers.into_inner().unwrap());
+        let (records, saved) = (answers.finish(&log, LANES), answers.saved_from_doubling);
+        figure(&format!(
+            "{file_system:?}: 34 cuts, {records} records each stored once, {saved} batches in doubt were repeats"
+        ));
+    };
+    cut_34_times(FileSystem::Ext4, Io::Uring);
+    cut_34_times(FileSystem::Xfs, Io::Sync);
+    cut_34_times(FileSystem::Ext4WithoutJournal, Io::Uring);
 }

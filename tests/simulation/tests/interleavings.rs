@@ -8,9 +8,17 @@ fn every_call_returns_and_no_acknowledged_record_is_lost_in_any_order_of_the_thr
     let mut counts = Counts::default();
     (0..500).for_each(|seed| run(seed, &mut counts));
     figure(&counts.to_string());
-    let Counts { rolls, calls_stopped, calls_without_space, calls_after_close, interrupts, dozes, .. } =
-        counts;
-    let cases = [rolls, calls_stopped, calls_without_space, calls_after_close, interrupts, dozes];
+    let Counts {
+        rolls,
+        calls_stopped,
+        calls_without_space,
+        calls_after_close,
+        interrupts,
+        dozes,
+        repeats,
+        ..
+    } = counts;
+    let cases = [rolls, calls_stopped, calls_without_space, calls_after_close, interrupts, dozes, repeats];
     assert!(!cases.contains(&0), "some case never comes up: {counts:?}");
 }
 

@@ -6,6 +6,7 @@ mod closing;
 mod following;
 mod futures;
 mod getting;
+mod ids;
 mod keys;
 mod layers;
 mod limits;

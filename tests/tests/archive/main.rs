@@ -7,6 +7,7 @@ mod conflicts;
 mod folding;
 mod healed_marks;
 mod healing;
+mod ids;
 mod kills;
 #[allow(dead_code)]
 #[path = "../damage/layout.rs"]

@@ -4,11 +4,12 @@ use std::fs;
 use std::ops::{ControlFlow, Range};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use firmlog::objects::Store;
 use firmlog::{Archive, Log, Mode, Options, Progress, RestoreTo, Trim, limits};
-use firmlog_tests::{Line, PATIENCE, S3Server, Site, each_backend, fill, payload, tag_of};
+use firmlog_tests::{Line, S3Server, Site, each_backend, fill, payload, tag_of};
+
+pub use firmlog_tests::eventually;
 
 #[derive(Clone)]
 pub struct Place {
@@ -153,16 +154,6 @@ pub fn fold_tens(log: &Log, objects: u64) {
     for _ in 0..objects {
         fill(log, 1, 10, 100);
         log.archive().unwrap();
-    }
-}
-
-/// Waits until `condition` holds.
-#[track_caller]
-pub fn eventually(mut condition: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !condition() {
-        assert!(started.elapsed() < PATIENCE);
-        std::thread::sleep(Duration::from_millis(2));
     }
 }
 

@@ -11,6 +11,7 @@ mod tour;
 mod accepting_loss;
 mod flipped_bits;
 mod frames;
+mod ids;
 mod kept_aside;
 mod later_formats;
 mod lengths;

@@ -2,6 +2,7 @@
 
 mod group_commit;
 mod kills;
+mod retries;
 mod space;
 
 use std::sync::{PoisonError, RwLock};

@@ -50,6 +50,8 @@ struct Entry {
     digest: u64,
     ends_batch: bool,
     mark: Option<(&'static str, u64)>,
+    /// Of the batch that starts here.
+    id: Option<[u8; 8]>,
 }
 
 fn digest(data: &[u8]) -> u64 {
@@ -59,10 +61,21 @@ fn digest(data: &[u8]) -> u64 {
 }
 
 impl Ledger {
-    pub fn placed(&mut self, first: u64, batch: &[Vec<u8>], mark: Option<(&'static str, u64)>) {
+    pub fn placed(
+        &mut self,
+        first: u64,
+        batch: &[Vec<u8>],
+        mark: Option<(&'static str, u64)>,
+        id: Option<[u8; 8]>,
+    ) {
         let last = first + batch.len() as u64 - 1;
         for (position, data) in (first..).zip(batch) {
-            let entry = Entry { digest: digest(data), ends_batch: position == last, mark };
+            let entry = Entry {
+                digest: digest(data),
+                ends_batch: position == last,
+                mark,
+                id: id.filter(|_| position == first),
+            };
             if self.records.insert(position, entry).is_some() {
                 self.given_out_twice = Some(position);
             }
@@ -94,8 +107,19 @@ impl Ledger {
         ensure!(allowed.contains(&earliest), "the log starts at {earliest}, outside {allowed:?}");
         let whole = next == 0 || self.records.get(&(next - 1)).is_some_and(|last| last.ends_batch);
         ensure!(whole, "the log ends at {next}, where no batch did");
-        self.records.split_off(&next);
         (self.promised_end, self.trimmed_to) = (next, earliest);
+        let lost = self.records.split_off(&next);
+        // The newest ids are the ones at risk. Older ones lie in tables, of which a sample is enough.
+        let with_ids =
+            || self.records.iter().rev().filter_map(|(&position, entry)| Some((entry.id?, Some(position))));
+        let ids = with_ids()
+            .take(50)
+            .chain(with_ids().step_by(40))
+            .chain(lost.values().filter_map(|entry| Some((entry.id?, None))));
+        for (id, expected) in ids {
+            let found = log.position_of(&id)?;
+            ensure!(found == expected, "the id of the batch at {expected:?} leads to {found:?}");
+        }
 
         let mut reader = log.read(None)?;
         for position in earliest..next {

@@ -234,7 +234,9 @@ impl Run {
     fn open(&mut self, mode: Mode) -> Checked<Log> {
         let mut options = Options::new().mode(mode).io(self.io).create(self.ledger().id.is_none());
         if mode == Mode::Append {
-            options = options.segment_bytes([64 << 10, 64 << 10, 256 << 10, 4 << 20][self.rng.usize(..4)]);
+            options = options
+                .tiny_id_list()
+                .segment_bytes([64 << 10, 64 << 10, 256 << 10, 4 << 20][self.rng.usize(..4)]);
         }
         let log = match options.open(self.path()) {
             Err(error) if self.is_spoiled_creation(&error) => {

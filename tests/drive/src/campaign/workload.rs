@@ -63,16 +63,19 @@ impl Workload<'_> {
     }
 
     fn append(&self, source: &'static str, rng: &mut Rng) -> Result<()> {
+        // Storing ids flushes the whole drive now and then, which could hide a sync that the writer forgot.
+        let has_ids = self.log.id().0[0].is_multiple_of(2);
         for _ in 0..self.batches {
             let count = if rng.bool() { 1 } else { rng.usize(2..12) };
             let records: Vec<_> = (0..count).map(|_| record(rng)).collect();
             let mark = rng.bool().then(|| (source, NEXT_MARK.fetch_add(1, Relaxed)));
-            let plain = Batch::new(&records);
+            let id = (has_ids && rng.bool()).then(|| rng.u64(..).to_le_bytes());
+            let plain = id.as_ref().map_or(Batch::new(&records), |id| Batch::new(&records).id(id));
             let batch = mark.map_or(plain, |(source, value)| plain.mark(source, value));
             let queued = rng.u8(..3) == 0;
             let outcome = if queued { self.log.submit_batch(batch) } else { self.log.append_batch(batch) };
             if let Ok(positions) | Err(Error::OutcomeUnknown { positions, .. }) = &outcome {
-                self.ledger().placed(positions.start, &records, mark);
+                self.ledger().placed(positions.start, &records, mark, id);
             }
             let end = outcome?.end;
             match (queued, rng.u8(..4)) {

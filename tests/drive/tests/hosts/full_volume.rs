@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use firmlog::{Check, ConsumerOptions, Error, Log, Mode, Retention, Trim};
+use firmlog::{Batch, Check, ConsumerOptions, Error, Log, Mode, Retention, Trim};
 use firmlog_drive::{Drive, FileSystem, Spec};
 use firmlog_tests::{Site, assert_fails, assert_holds, fill, payload, role};
 
@@ -216,5 +216,31 @@ fn opening_reading_and_trimming_need_no_space_after_a_kill() {
     every_mode_works_after(|_, site| {
         writer.start(site).expect("written");
         30
+    });
+}
+
+#[test]
+fn ids_survive_a_crash_and_a_trim_on_a_full_volume() {
+    on_ext4_and_xfs(|drive, site| {
+        let send = |log: &Log, number: u64| {
+            log.append_batch(Batch::new(&[payload(number, 2000)]).id(&number.to_le_bytes()))
+        };
+        let log = site.rolling_writer();
+        (0..100).for_each(|number| drop(send(&log, number).unwrap()));
+        fill_up(drive);
+        let end = (100..).find(|&number| send(&log, number).is_err()).unwrap();
+        assert_fails!(send(&log, end), Error::NoSpace { .. });
+        assert_eq!(send(&log, 3).unwrap(), 3..4);
+        drive.power_on().unwrap();
+        drop(log);
+        fill_up(drive);
+        assert_eq!(
+            site.open(Mode::Maintain).trim(Trim::new().max_records(0)).unwrap().earliest_position,
+            end
+        );
+        await_freed_space(drive);
+        let log = site.writer();
+        (0..=end).for_each(|number| assert_eq!(send(&log, number).unwrap(), number..number + 1));
+        assert_eq!(log.next_position().unwrap(), end + 1);
     });
 }

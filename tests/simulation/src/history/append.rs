@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use firmlog::{Error, Log, Result};
@@ -84,7 +85,8 @@ impl World {
 
     fn offer(&mut self, way: Way) {
         let Some(writer) = self.writer() else { return };
-        let batch = Arc::new(self.workload.batch(&self.model, self.machine.now_ns(), &mut self.rng));
+        let batch = self.workload.batch(&self.model, self.machine.now_ns(), &mut self.rng);
+        let batch = Arc::new(Batch { id: self.choose_id().filter(|_| !batch.records.is_empty()), ..batch });
         let conditions = self.choose_conditions();
         let conflict = self.conflict(&batch, conditions);
         let bytes: usize = batch.records.iter().map(|record| record.len()).sum();
@@ -184,6 +186,10 @@ fn send(log: &Log, way: Way, batch: &Batch, conditions: Conditions) -> Result<Ra
     if let Some(timestamps) = &batch.timestamps {
         request = request.timestamps(timestamps);
     }
+    let is_repeat = AtomicBool::new(false);
+    if let Some(id) = &batch.id {
+        request = request.id(&id.bytes).flag_repeat(&is_repeat);
+    }
     if let Some((source, value)) = batch.mark {
         request = request.mark(source, value);
     }
@@ -193,9 +199,11 @@ fn send(log: &Log, way: Way, batch: &Batch, conditions: Conditions) -> Result<Ra
     if let Some(position) = conditions.position {
         request = request.expect_position(position);
     }
-    match way {
+    let answer = match way {
         Way::Append => log.append_batch(request),
         Way::Submit => log.submit_batch(request),
         Way::TrySubmit => log.try_submit_batch(request),
-    }
+    };
+    assert!(!is_repeat.into_inner(), "a new id was taken for a repeat");
+    answer
 }

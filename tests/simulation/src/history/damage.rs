@@ -38,6 +38,9 @@ impl World {
         assert_eq!(gaps, [], "there are gaps that nobody accepted");
         assert_eq!(log.scrub().expect("scrub runs").damaged, damaged, "scrub and a reader disagree");
         assert_eq!(log.append(b"after the damage").expect("appends go on"), end);
+        if is_closed {
+            self.retry_after_damage(&log);
+        }
         if !damaged.is_empty() {
             self.counts.losses += 1;
             self.accept_loss(log, end, &damaged);

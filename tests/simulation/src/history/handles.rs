@@ -11,6 +11,7 @@ use super::get::CACHE_BYTES;
 use super::world::{Ending, World};
 use crate::Process;
 use crate::model::SOURCES;
+use crate::model::ids::ID_WINDOW;
 
 /// About as many steps as a recovery takes.
 pub const RECOVERY_STEPS: u64 = 40;
@@ -73,6 +74,7 @@ impl World {
         self.model.settle_earliest(log.earliest_position().expect("the log has a start"));
         self.writer = Some(writer.clone());
         self.settle_policy(&writer);
+        self.check_ids(&writer);
         self.read_through(&writer);
     }
 
@@ -109,6 +111,10 @@ impl World {
         let cache_bytes = CACHE_BYTES[self.rng.usize(..CACHE_BYTES.len())];
         let mut options = Options::new().mode(mode).io(io).cache_bytes(cache_bytes);
         if mode == Mode::Append {
+            options = options.id_window(ID_WINDOW);
+            if self.rng.u8(..8) > 0 {
+                options = options.tiny_id_list();
+            }
             // The largest grows, and has zeros written ahead of its records.
             options =
                 options.segment_bytes(MIN_SEGMENT_BYTES << [0, 0, 0, 0, 0, 0, 1, 3][self.rng.usize(..8)]);

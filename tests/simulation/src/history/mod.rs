@@ -8,6 +8,7 @@ mod crash;
 mod damage;
 mod get;
 mod handles;
+mod ids;
 mod read;
 mod retention;
 mod trim;
@@ -54,6 +55,13 @@ const KEEPING: &[Operation] = &[
     (2, "delete a bookmark", World::delete_bookmark),
 ];
 
+/// So do half of all histories with these.
+const IDS: &[Operation] = &[
+    (8, "retry", World::retry),
+    (6, "look up an id", World::look_up_id),
+    (6, "background step", World::step_background),
+];
+
 /// What a seed does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -81,6 +89,8 @@ pub struct Counts {
     pub failures: u64,
     /// Appends that were refused for lack of space.
     pub refusals: u64,
+    /// Batches that were sent again under their ids.
+    pub repeats: u64,
     /// Flipped bits and misdirected writes.
     pub damages: u64,
     /// Those of them that cost records.
@@ -100,6 +110,7 @@ impl AddAssign for Counts {
         self.kills += other.kills;
         self.failures += other.failures;
         self.refusals += other.refusals;
+        self.repeats += other.repeats;
         self.damages += other.damages;
         self.losses += other.losses;
     }
@@ -107,11 +118,11 @@ impl AddAssign for Counts {
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { histories, power_cuts, kills, failures, refusals, damages, losses } = self;
+        let Self { histories, power_cuts, kills, failures, refusals, repeats, damages, losses } = self;
         write!(
             f,
             "{} crashes ({power_cuts} power cuts, {kills} kills) in {histories} histories, with {failures} failed \
-             writes and syncs, {refusals} appends on a full disk, and {damages} damages of which {losses} cost records",
+             writes and syncs, {refusals} appends on a full disk, {repeats} repeats, and {damages} damages of which {losses} cost records",
             self.crashes()
         )
     }
@@ -149,7 +160,10 @@ pub fn run(seed: u64) -> (Counts, Machine) {
 
 impl World {
     fn operate(&mut self, operations: usize) {
-        let choice = OPERATIONS.iter().chain(if self.has_keeping { KEEPING } else { &[] });
+        let choice = OPERATIONS
+            .iter()
+            .chain(if self.has_keeping { KEEPING } else { &[] })
+            .chain(if self.has_ids { IDS } else { &[] });
         let total: u32 = choice.clone().map(|operation| operation.0).sum();
         for _ in 0..operations {
             let mut lot = self.rng.u32(..total);
@@ -171,9 +185,10 @@ impl World {
 
     /// A small submitted record arrives at some time between its call and its commit. With the clock
     /// standing still meanwhile, the model knows every arrival exactly.
-    fn move_clock(&self, by_ns: i64) {
+    fn move_clock(&mut self, by_ns: i64) {
         if !self.model.ends_with_queued_lone_record() {
             self.machine.step_clock(by_ns);
+            self.latest_ns = self.latest_ns.max(self.machine.now_ns());
         }
     }
 

@@ -67,6 +67,7 @@ impl Workload {
             records,
             timestamps,
             mark,
+            id: None,
             arrival_ns: model.arrival_at(now_ns),
         }
     }

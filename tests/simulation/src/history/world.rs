@@ -30,6 +30,9 @@ pub struct World {
     pub has_been_full: bool,
     /// Whether the history has policies and bookmarks.
     pub has_keeping: bool,
+    pub has_ids: bool,
+    /// The furthest that the clock has been.
+    pub latest_ns: i64,
     pub counts: Counts,
     /// Whether another user looks at the log between any two steps of a call.
     has_onlooker: bool,
@@ -64,6 +67,7 @@ impl World {
         let mut world = Self::on(machine, Model::default(), workload, rng, seed);
         world.has_onlooker = world.rng.u8(..3) == 0;
         world.has_keeping = world.rng.bool();
+        world.has_ids = !matches!(workload, Workload::Fixed(_)) && world.rng.bool();
         world.note(format!("{workload:?}"));
         world
     }
@@ -71,6 +75,8 @@ impl World {
     fn on(machine: Machine, model: Model, workload: Workload, rng: Rng, seed: u64) -> Self {
         Self {
             has_been_full: !machine.has_plenty_of_space(),
+            latest_ns: machine.now_ns(),
+            has_ids: false,
             machine,
             model,
             rng,
@@ -190,6 +196,7 @@ impl World {
         }
         if let Some(machine) = moment.copy {
             let mut copy = Self::on(machine, self.model.clone(), self.workload, self.rng.fork(), self.seed);
+            (copy.has_ids, copy.latest_ns) = (self.has_ids, self.latest_ns);
             copy.note(format!(
                 "a copy of the history below, before step {} ({:?})",
                 copy.machine.steps(),

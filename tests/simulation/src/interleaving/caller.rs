@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -36,7 +37,7 @@ impl Caller<'_> {
     pub fn run(&mut self) {
         // A program with one habit leaves a task asleep that another kind of call would have woken.
         let habit = self.rng.bool().then(|| self.way());
-        for _ in 0..self.rng.usize(1..=8) {
+        for _ in 0..self.rng.usize(1..=if self.world.plan.has_ids { 16 } else { 8 }) {
             let way = habit.unwrap_or_else(|| self.way());
             self.send(way);
             match self.rng.u8(..8) {
@@ -72,16 +73,31 @@ impl Caller<'_> {
 
     fn send(&mut self, way: Way) {
         let (World { log, ledger, .. }, source) = (self.world, source(self.number));
-        let (record_bytes, has_mark) = (self.record_bytes(), self.rng.u8(..3) == 0);
+        let (record_bytes, has_id) = (self.record_bytes(), self.world.plan.has_ids && self.rng.u8(..8) > 0);
+        let has_mark = !has_id && self.rng.u8(..3) == 0;
         let (number, records, end) = {
             let mut ledger = lock(ledger);
-            let number = ledger.entries.len();
-            let caller = self.number;
-            ledger.entries.push(Entry { caller, record_bytes, has_mark, positions: None, is_refused: false });
+            // The original may be anywhere on its way, or may have been refused.
+            let originals = (0..ledger.entries.len()).filter(|&batch| has_id && ledger.entries[batch].has_id);
+            let original =
+                if self.rng.bool() { originals.last() } else { self.rng.choice(Vec::from_iter(originals)) };
+            let number = original.filter(|_| self.rng.u8(..3) == 0).unwrap_or_else(|| {
+                let caller = self.number;
+                ledger.entries.push(Entry {
+                    caller,
+                    record_bytes,
+                    has_mark,
+                    has_id,
+                    positions: None,
+                    is_refused: false,
+                });
+                ledger.entries.len() - 1
+            });
             (number, ledger.records(number), ledger.end())
         };
-        let expected = (self.rng.u8(..8) == 0).then_some(end);
-        let batch = Batch::new(&records);
+        let expected = (!has_id && self.rng.u8(..8) == 0).then_some(end);
+        let (batch, id, is_repeat) = (Batch::new(&records), number.to_le_bytes(), AtomicBool::new(false));
+        let batch = if has_id { batch.id(&id).flag_repeat(&is_repeat) } else { batch };
         let batch = if has_mark { batch.mark(&source, number as u64) } else { batch };
         let batch = if let Some(position) = expected { batch.expect_position(position) } else { batch };
         let answer = match way {
@@ -97,7 +113,9 @@ impl Caller<'_> {
                     expected.is_none_or(|expected| expected == positions.start),
                     "a condition was ignored"
                 );
-                lock(ledger).entries[number].positions = Some(positions);
+                let told = lock(ledger).entries[number].positions.replace(positions.clone());
+                assert!(told.is_none_or(|told| told == positions), "one id was given two places");
+                lock(&self.world.counts).repeats += u64::from(is_repeat.into_inner());
                 if !matches!(way, Way::Submit | Way::TrySubmit) {
                     self.world.acknowledge(&[number]);
                 }
@@ -105,7 +123,7 @@ impl Caller<'_> {
             (Err(Error::Interrupted), Way::AppendInterrupted) => lock(&self.world.counts).interrupts += 1,
             (Err(error @ Error::OutcomeUnknown { .. }), _) => self.world.expect_cause_for(&error),
             (Err(error), _) => {
-                lock(ledger).entries[number].is_refused = true;
+                lock(ledger).entries[number].is_refused = !has_id;
                 match (error, way) {
                     (Error::Again, Way::TrySubmit) => {}
                     (Error::Conflict { .. }, _) if expected.is_some() => {}

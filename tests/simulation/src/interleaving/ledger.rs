@@ -14,6 +14,8 @@ pub struct Entry {
     pub record_bytes: Vec<usize>,
     /// Whether it moves its caller's mark, to the batch's number.
     pub has_mark: bool,
+    /// Whether its number is its id. Then any caller may send it again.
+    pub has_id: bool,
     pub positions: Option<Range<u64>>,
     pub is_refused: bool,
 }
@@ -74,6 +76,13 @@ impl Ledger {
         for batch in &self.acknowledged[..acknowledgements] {
             let entry = &self.entries[*batch];
             assert!(found.contains_key(batch), "batch {batch} was acknowledged, and is lost: {entry:?}");
+        }
+        for (batch, _) in self.entries.iter().enumerate().filter(|(_, entry)| entry.has_id) {
+            assert_eq!(
+                log.position_of(&batch.to_le_bytes()).unwrap(),
+                found.get(&batch).copied(),
+                "the id of batch {batch}"
+            );
         }
         for Entry { caller, .. } in self.entries.iter().filter(|entry| entry.has_mark) {
             let mark = log.mark(&source(*caller)).unwrap();

@@ -36,6 +36,7 @@ pub struct Counts {
     pub calls_after_close: u64,
     pub interrupts: u64,
     pub dozes: u64,
+    pub repeats: u64,
 }
 
 impl fmt::Display for Counts {
@@ -84,6 +85,7 @@ fn kill_a_writer(machine: &Machine, plan: &Plan) -> Ledger {
         caller: 0,
         record_bytes: vec![5_000],
         has_mark: true,
+        has_id: false,
         positions: Some(0..1),
         is_refused: false,
     };
@@ -98,7 +100,8 @@ fn kill_a_writer(machine: &Machine, plan: &Plan) -> Ledger {
 #[derive(Clone, Copy, Debug)]
 struct Plan {
     callers: usize,
-    /// How many threads the system gives to the writer, which wants two, and two more after each doze.
+    /// How many threads the system gives to the writer, which wants two, two more after each doze, and one
+    /// for each task on the tables of ids.
     threads: usize,
     io: Io,
     /// How long a step of the disk takes. That decides whether callers poll, and who may lead.
@@ -107,6 +110,7 @@ struct Plan {
     most_record_bytes: usize,
     /// Whether the log starts as a crashed writer has left it.
     has_crashed: bool,
+    has_ids: bool,
     /// A fault, and the steps of the disk before it.
     fault: Option<(u64, Fault)>,
     free_bytes: Option<usize>,
@@ -139,6 +143,7 @@ impl Plan {
             segment_bytes,
             most_record_bytes,
             has_crashed: rng.u8(..4) == 0,
+            has_ids: rng.u8(..3) == 0,
             fault: (rng.u8(..3) == 0).then(|| (rng.u64(..100), fault)),
             free_bytes: (rng.u8(..4) == 0).then(|| rng.usize(..16 * most_record_bytes)),
             close_after: (rng.u8(..3) == 0).then(|| rng.u32(..300)),
@@ -147,7 +152,7 @@ impl Plan {
     }
 
     fn options(&self) -> Options {
-        Options::new().segment_bytes(self.segment_bytes).io(self.io)
+        Options::new().segment_bytes(self.segment_bytes).io(self.io).tiny_id_list()
     }
 }
 

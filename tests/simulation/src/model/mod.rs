@@ -3,6 +3,7 @@
 //! A call is entered here before it is made, since a crash may or may not let it take effect. What
 //! the log then acknowledges or shows narrows the doubt, and must never contradict it.
 
+pub mod ids;
 pub mod keeping;
 
 use std::collections::BTreeSet;
@@ -21,6 +22,7 @@ pub struct Batch {
     pub records: Vec<&'static [u8]>,
     pub timestamps: Option<Vec<i64>>,
     pub mark: Option<(&'static str, u64)>,
+    pub id: Option<ids::Id>,
     pub arrival_ns: i64,
 }
 
