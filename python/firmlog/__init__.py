@@ -30,7 +30,8 @@ from ._errors import (
     TrimmedError,
 )
 from ._firmlog import Batch, Record
-from ._log import Log, open
+from ._log import Log
+from ._opening import open
 from ._reader import Batches, Reader
 from ._reports import (
     ArchiveReport,

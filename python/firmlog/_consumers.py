@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NoReturn
 
-from ._firmlog import ConsumerHandle, GroupHandle, Handle, Record
+from ._firmlog import ConsumerHandle, GroupHandle, Handle, Record, Selection
 from ._reader import Reader
 from ._reports import Lag, Pending
-from ._types import Duration
+from ._types import Columns, Duration, Label, Moment
 
 
 class _Bookmark:
@@ -56,14 +56,29 @@ class Consumer(_Bookmark):
 
     _native: ConsumerHandle
 
-    def read(self, follow: bool = False, timeout: Duration | None = None, *, archive: bool = False) -> Reader:
+    def read(
+        self,
+        follow: bool = False,
+        timeout: Duration | None = None,
+        *,
+        archive: bool = False,
+        until: Moment | None = None,
+        key: Label | None = None,
+        columns: Columns | None = None,
+        text: bool = False,
+    ) -> Reader:
         """A reader from the bookmark on, like that of `Log.read`. Reading does not move the bookmark.
+
+        With a `key`, commit the reader's `position` to get past the records with other keys too.
 
         Raises:
             TrimmedError: A trim has passed the bookmark. `archive=True` catches up without loss, and
                 only `seek` accepts the loss.
         """
-        return Reader(self._handle, self._native, None, follow, timeout, archive)
+        selection = Selection(
+            until=until, key=key, follow=follow, timeout=timeout, archive=archive, columns=columns, text=text
+        )
+        return Reader(self._handle, self._native, selection)
 
     def commit(self, next_position: int) -> None:
         """Says, durably, that every record before `next_position` is finished: `record.position + 1`.

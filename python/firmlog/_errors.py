@@ -38,8 +38,9 @@ class LockedError(Error):
 class OutcomeUnknownError(Error):
     """A write or sync failed while `positions` were on their way, and the handle has stopped.
 
-    This is no `OSError`, because it must not be retried blindly: open the log again, and look at
-    its next position or its marks.
+    This is no `OSError`, because it must not be retried blindly. Give each append an `id`: then open
+    the log again and repeat the call, which writes only if the first one did not. Without an id, look at
+    the log's next position or its marks first.
     """
 
     positions: range

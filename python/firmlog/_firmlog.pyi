@@ -16,7 +16,20 @@ from ._reports import (
     Status,
     TrimReport,
 )
-from ._types import BytesLike, Duration, ExpectedMark, Instant, Mark, OnProgress, Records, Timestamps
+from ._types import (
+    BytesLike,
+    Columns,
+    Duration,
+    ExpectedMark,
+    Instant,
+    Keys,
+    Label,
+    Mark,
+    Moment,
+    OnProgress,
+    Records,
+    Timestamps,
+)
 
 __all__ = [
     "DEBUG_BUILD",
@@ -27,8 +40,10 @@ __all__ = [
     "Demand",
     "GroupHandle",
     "Handle",
+    "Maintenance",
     "Record",
     "Request",
+    "Selection",
     "Ticket",
     "prune_archive",
     "restore",
@@ -64,6 +79,8 @@ class Record:
         arrival_ns: int,
         timestamp_ns: int | None = None,
         deliveries: int | None = None,
+        key: bytes | None = None,
+        ends_batch: bool = True,
     ) -> Self: ...
     @property
     def position(self) -> int:
@@ -80,16 +97,25 @@ class Record:
     @property
     def deliveries(self) -> int | None:
         """How often a group has handed it out, this time included; None from a reader. `==` ignores it."""
+    @property
+    def key(self) -> bytes | None:
+        """The key that it was appended with, if any."""
+    @property
+    def ends_batch(self) -> bool:
+        """Whether it is the last record of its atomic batch. A record that was appended alone is.
+
+        `==` ignores it.
+        """
     def __eq__(self, other: object, /) -> bool: ...
     def __hash__(self) -> int: ...
 
 @final
 class Batch:
-    """Consecutive records from `Reader.batches`: a sequence of `Record`, and a table for Arrow."""
+    """Records from `Reader.batches`: a sequence of `Record`, and a table for Arrow."""
 
     @property
     def positions(self) -> range:
-        """The records' positions."""
+        """The positions from its first record to its last. With a key, some of them are left out."""
     def __len__(self) -> int: ...
     @overload
     def __getitem__(self, index: SupportsIndex, /) -> Record: ...
@@ -101,22 +127,38 @@ class Batch:
 
 @final
 class Demand:
-    def __new__(cls, max_records: int | None, max_bytes: int | None, max_wait: Duration | None) -> Self: ...
+    def __new__(
+        cls, max_records: int | None, max_bytes: int | None, max_wait: Duration | None, whole: bool
+    ) -> Self: ...
 
-@disjoint_base
-class Cursor:
+@final
+class Selection:
     def __new__(
         cls,
-        handle: Handle,
-        start: int | ConsumerHandle | None,
-        end: int | None,
+        *,
+        position: int | None = None,
+        end: int | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        clock: str | None = None,
+        last: int | None = None,
+        reverse: bool = False,
+        key: Label | None = None,
         follow: bool,
         timeout: Duration | None,
         archive: bool,
+        columns: Columns | None,
+        text: bool,
     ) -> Self: ...
     @property
+    def follow(self) -> bool: ...
+
+@disjoint_base
+class Cursor:
+    def __new__(cls, handle: Handle, consumer: ConsumerHandle | None, selection: Selection) -> Self: ...
+    @property
     def position(self) -> int:
-        """The position of the next record that this reader will give."""
+        """Where reading goes on. Without a key, that is the position of the next record that it will give."""
     @property
     def closed(self) -> bool:
         """Whether `close` was called on this reader."""
@@ -127,16 +169,19 @@ class Cursor:
     def _poll(self, demand: Demand | None, waited: float) -> Record | Batch | float | None: ...
     def _open_fd(self) -> int | None: ...
     def _stream(self, demand: Demand | None) -> object: ...
+    def _seek(self, position: int) -> None: ...
     def _close(self) -> None: ...
 
 @final
 class Request:
     @staticmethod
-    def one(data: BytesLike, timestamp: Instant | None) -> Request: ...
+    def one(data: BytesLike, timestamp: Instant | None, key: Label | None, id: Label | None) -> Request: ...
     @staticmethod
     def many(
         records: Records,
         timestamps: Timestamps | None,
+        keys: Keys | None,
+        id: Label | None,
         mark: Mark | None,
         expect_mark: ExpectedMark | None,
         expect_position: int | None,
@@ -150,18 +195,7 @@ class Ticket:
 
 @final
 class Handle:
-    def __new__(
-        cls,
-        path: str,
-        mode: str,
-        create: bool,
-        segment_bytes: int | None,
-        segment_age: Duration | None,
-        io: str,
-        read_unproven: bool,
-        lock_timeout: Duration | None,
-        cache_bytes: int | None,
-    ) -> Self: ...
+    def __new__(cls, path: str, mode: str, options: dict[str, object]) -> Self: ...
     @property
     def id(self) -> str: ...
     @property
@@ -178,10 +212,20 @@ class Handle:
     def fd(self) -> int: ...
     def mark(self, source: str) -> int | None: ...
     def delete_mark(self, source: str) -> bool: ...
+    def position_of(self, id: Label) -> int | None: ...
     def get(self, position: int) -> Record: ...
     def earliest_position(self) -> int: ...
     def next_position(self) -> int: ...
     def position_at(self, when: Instant, clock: str, archive: bool) -> int: ...
+    def delete_consumer(self, name: str) -> None: ...
+    def wait_archived(self, position: int, timeout: Duration | None) -> None: ...
+    def is_archived(self, position: int) -> bool: ...
+    def archive_fd(self) -> int: ...
+    def close(self) -> None: ...
+
+@final
+class Maintenance:
+    def __new__(cls, handle: Handle) -> Self: ...
     def trim(
         self,
         before: int | None,
@@ -203,14 +247,10 @@ class Handle:
     ) -> None: ...
     def apply_retention(self, dry_run: bool) -> TrimReport: ...
     def clear_retention(self) -> None: ...
-    def delete_consumer(self, name: str) -> None: ...
     def set_archive(self, url: str | None) -> None: ...
     def archive(self, progress: OnProgress | None) -> int: ...
     def start_archiver(self, interval: Duration) -> None: ...
     def archived_position(self) -> int: ...
-    def wait_archived(self, position: int, timeout: Duration | None) -> None: ...
-    def is_archived(self, position: int) -> bool: ...
-    def archive_fd(self) -> int: ...
     def prune_archive(self, max_age: Duration, force: bool, dry_run: bool) -> PruneReport: ...
     def verify_archive(self, progress: OnProgress | None) -> ArchiveReport: ...
     def repair_from_archive(self, dry_run: bool, progress: OnProgress | None) -> HealReport: ...
@@ -225,7 +265,6 @@ class Handle:
         max_scrub_age: Duration | None,
         max_archive_lag: Duration | None,
     ) -> list[str]: ...
-    def close(self) -> None: ...
 
 @final
 class ConsumerHandle:

@@ -1,85 +1,33 @@
-"""Opening a log, and the handle that programs hold."""
+"""The handle that programs hold."""
 
-import os
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, NoReturn, Self
+from typing import Any, NoReturn, Self
 
-from ._archive_waits import ArchiveWaits
 from ._async_appends import AsyncAppends
 from ._consumers import Consumer, Group
 from ._errors import Error, ForkedError
-from ._firmlog import ConsumerHandle, GroupHandle, Handle, Record, Request
+from ._firmlog import ConsumerHandle, GroupHandle, Handle, Record, Request, Selection
+from ._maintenance import MaintenanceCalls
 from ._reader import Reader
-from ._reports import (
-    ArchiveReport,
-    HealReport,
-    PruneReport,
-    RepairReport,
-    ScrubReport,
-    Stats,
-    Status,
-    TrimReport,
-)
 from ._types import (
     BytesLike,
+    Clock,
+    Columns,
     Duration,
     ExpectedMark,
     Instant,
+    Keys,
+    Label,
     Mark,
-    OnProgress,
-    PathLike,
+    Moment,
     Records,
     Timestamps,
-    folder_name,
 )
 
 
-def open(
-    path: PathLike,
-    mode: Literal["a", "r+", "r"] = "a",
-    *,
-    create: bool = True,
-    segment_bytes: int | None = None,
-    segment_age: Duration | None = None,
-    io: Literal["auto", "uring", "sync"] = "auto",
-    read_unproven: bool = False,
-    lock_timeout: Duration | None = 0.3,
-    cache_bytes: int | None = None,
-) -> "Log":
-    """Opens the log in the folder `path`, and recovers it if its last writer did not close it.
-
-    Args:
-        path: The log's folder.
-        mode: "a" appends, and takes the writer's lock. "r+" does everything but append, beside a
-            live writer. "r" reads and follows, and needs no write access.
-        create: Whether mode "a" creates a missing log. The other modes never do.
-        segment_bytes: The size of segments from now on, from 64 KiB to 2 GiB. It is stored in the
-            log, and a new one has 64 MiB.
-        segment_age: Seals a segment when its first record is this old. It is stored in the log. 0 goes
-            back to the default: a tenth of the retention's `max_age`, and without one never.
-        io: "auto" takes what FIRMLOG_IO says, else io_uring where the system allows it.
-        read_unproven: Lets a handle without write access read the last commit of a crashed writer.
-            After a power cut those positions may go to other records.
-        lock_timeout: How long mode "a" waits for another writer to leave. None waits for ever, and
-            Ctrl-C ends the wait.
-        cache_bytes: How much memory `get` may keep records in, up to 1 TiB. None is 16 MiB, and 0 turns
-            the cache off. No memory is used before the first `get`.
-
-    Raises:
-        FileNotFoundError: There is no log, and none was to be created.
-        LockedError: Another handle still has the log open in mode "a" after `lock_timeout`.
-        FencedError: Another log has taken over its archive, so only mode "r" opens it.
-    """
-    folder = folder_name(path)
-    handle = Handle(
-        folder, mode, create, segment_bytes, segment_age, io, read_unproven, lock_timeout, cache_bytes
-    )
-    return Log(handle, Path(folder))
-
-
-class Log:
+class Log(MaintenanceCalls):
     """An open log, from `firmlog.open`. Share it between threads and tasks: their appends share syncs.
 
     Any write or sync error stops the handle for good. Appends in flight then raise
@@ -89,10 +37,9 @@ class Log:
     def __init__(self, handle: Handle, path: Path) -> None:
         if not isinstance(handle, Handle):
             raise TypeError("a Log comes from firmlog.open(path)")
-        self._handle = handle
+        super().__init__(handle)
         self._path = path
         self._async_appends = AsyncAppends(handle)
-        self._archive_waits = ArchiveWaits(handle)
 
     @property
     def id(self) -> str:
@@ -114,19 +61,35 @@ class Log:
         """Whether this handle has been closed."""
         return self._handle.closed
 
-    def append(self, data: BytesLike, *, timestamp: Instant | None = None) -> int:
+    def append(
+        self,
+        data: BytesLike,
+        *,
+        timestamp: Instant | None = None,
+        key: Label | None = None,
+        id: Label | None = None,
+    ) -> int:
         """Appends one record and returns its position. The record is durable when this returns.
 
-        `timestamp` is an aware datetime or integer nanoseconds. Ctrl-C ends the wait, but does not
-        withdraw a record that has been queued: call `sync`, and then look at `next_position`.
+        Ctrl-C ends the wait, but does not withdraw a record that has been queued. With an `id`, simply
+        repeat the call. Otherwise call `sync`, and then look at `next_position`.
+
+        Args:
+            data: Any bytes-like object, of up to 64 MiB.
+            timestamp: An aware datetime or integer nanoseconds.
+            key: Bytes or str (as UTF-8) of up to 64 KiB, which `read` can filter by.
+            id: Bytes or str of 1 to 255 bytes. If the log has seen it within its `id_window`, the call writes
+                nothing and returns the original position, once that is durable. The data is not compared.
         """
-        return self._handle.append(Request.one(data, timestamp)).start
+        return self._handle.append(Request.one(data, timestamp, key, id)).start
 
     def append_batch(
         self,
         records: Records,
         *,
         timestamps: Timestamps | None = None,
+        keys: Keys | None = None,
+        id: Label | None = None,
         mark: Mark | None = None,
         expect_mark: ExpectedMark | None = None,
         expect_position: int | None = None,
@@ -136,6 +99,9 @@ class Log:
         Args:
             records: Bytes-like objects, or an Arrow binary or string column. There may be none.
             timestamps: An instant or None for each record, or an Arrow column of them.
+            keys: A key or None for each record, or an Arrow binary or string column.
+            id: One id for the whole batch, as in `append`. A repeat returns the original range, and its
+                conditions are not checked. A batch without records leaves no id behind.
             mark: `("orders", 812)` commits "orders is applied up to 812" with the records. The value
                 must be above the stored one, so a retried batch is never applied twice.
             expect_mark: What the stored mark must be: a value for the source that `mark` names, or
@@ -145,26 +111,37 @@ class Log:
         Raises:
             ConflictError: A condition does not hold. Nothing was written.
         """
-        return self._handle.append(Request.many(records, timestamps, mark, expect_mark, expect_position))
+        request = Request.many(records, timestamps, keys, id, mark, expect_mark, expect_position)
+        return self._handle.append(request)
 
-    def submit(self, data: BytesLike, *, timestamp: Instant | None = None) -> int:
+    def submit(
+        self,
+        data: BytesLike,
+        *,
+        timestamp: Instant | None = None,
+        key: Label | None = None,
+        id: Label | None = None,
+    ) -> int:
         """Queues one record, which the log's own thread commits at once. Blocks while the queue is full.
 
         The position is provisional until `wait` or `sync` returns.
         """
-        return self._handle.submit(Request.one(data, timestamp)).start
+        return self._handle.submit(Request.one(data, timestamp, key, id)).start
 
     def submit_batch(
         self,
         records: Records,
         *,
         timestamps: Timestamps | None = None,
+        keys: Keys | None = None,
+        id: Label | None = None,
         mark: Mark | None = None,
         expect_mark: ExpectedMark | None = None,
         expect_position: int | None = None,
     ) -> range:
         """Like `submit`, with the arguments of `append_batch`."""
-        return self._handle.submit(Request.many(records, timestamps, mark, expect_mark, expect_position))
+        request = Request.many(records, timestamps, keys, id, mark, expect_mark, expect_position)
+        return self._handle.submit(request)
 
     def wait(self, position: int, timeout: Duration | None = None) -> None:
         """Waits until the submitted record at `position` is durable, or raises `TimeoutError`.
@@ -181,25 +158,40 @@ class Log:
         self._handle.sync()
         self._async_appends.refusals.raise_untold(closing=False)
 
-    def append_async(self, data: BytesLike, *, timestamp: Instant | None = None) -> Coroutine[Any, Any, int]:
+    def append_async(
+        self,
+        data: BytesLike,
+        *,
+        timestamp: Instant | None = None,
+        key: Label | None = None,
+        id: Label | None = None,
+    ) -> Coroutine[Any, Any, int]:
         """Like `append`, without blocking the loop. The call takes the record, and the coroutine only waits.
 
         So records go in in the order of the calls, and cancelling never withdraws one.
         """
-        return self._async_appends.start(Request.one(data, timestamp), lambda positions: positions.start)
+        return self._async_appends.start(
+            Request.one(data, timestamp, key, id), lambda positions: positions.start
+        )
 
     def append_batch_async(
         self,
         records: Records,
         *,
         timestamps: Timestamps | None = None,
+        keys: Keys | None = None,
+        id: Label | None = None,
         mark: Mark | None = None,
         expect_mark: ExpectedMark | None = None,
         expect_position: int | None = None,
     ) -> Coroutine[Any, Any, range]:
         """Like `append_async`, with the arguments of `append_batch`."""
-        request = Request.many(records, timestamps, mark, expect_mark, expect_position)
+        request = Request.many(records, timestamps, keys, id, mark, expect_mark, expect_position)
         return self._async_appends.start(request, lambda positions: positions)
+
+    def position_of(self, id: Label) -> int | None:
+        """The first position that was appended under `id` within the `id_window`, if there is one."""
+        return self._handle.position_of(id)
 
     def mark(self, source: str) -> int | None:
         """The durable mark of `source`, if it has one."""
@@ -218,24 +210,64 @@ class Log:
         position: int | None = None,
         *,
         end: int | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        clock: Clock = "arrival",
+        last: int | None = None,
+        reverse: bool = False,
+        key: Label | None = None,
         follow: bool = False,
         timeout: Duration | None = None,
         archive: bool = False,
+        columns: Columns | None = None,
+        text: bool = False,
     ) -> Reader:
         """A reader of durable records, which may come from another process.
 
+        The positions, the times and the key each narrow the records down. `last` then keeps the newest of
+        those that remain, and `reverse` gives them newest first.
+
         Args:
-            position: Where to start. None is the earliest record.
-            end: The position to stop before. Only a follower's may lie in the future.
+            position: Where to start. None is the earliest record, or in reverse the newest.
+            end: The position to stop just short of, so in reverse it lies below `position`. Only a
+                follower's may lie in the future.
+            since: Only records from this instant on. A timedelta counts back from now.
+            until: Only records from before this instant or timedelta. A follower ends once it has passed.
+            clock: The clock of `since` and `until`. With "writer" each record's timestamp is tested.
+            last: Only the newest this many. With `follow`, later records come after those, as in `tail -f`.
+            reverse: Newest first.
+            key: Only records with this key. Keys have no index, so the other records are still read.
             follow: Waits for new records. Otherwise reading ends at the next position as of this call.
-            timeout: A follower's iteration ends after this long without a record.
-            archive: Takes trimmed records from the archive. Without a position, this call asks the
-                archive for its first record and starts there.
+            timeout: A follower's iteration ends after this long without a record, also in the middle of a
+                search for `key`. Iterating again goes on from there.
+            archive: Takes trimmed records from the archive. This call asks the archive only to look up
+                a time there, or its first record.
+            columns: The columns of Arrow exports, in order. By default "position", "arrival", "timestamp"
+                and "data". There are also "key" and "ends_batch".
+            text: Arrow exports give "data" as strings. A record that is not UTF-8 fails the export.
 
         Raises:
-            TrimmedError: `position` lies below the earliest one. With `archive`, iterating raises it.
+            TrimmedError: `position` lies below the earliest one; with `archive`, iterating raises that. Or a
+                trimmed record that the reader cannot get may be as recent as `since`. By the clock "writer"
+                any of them may be, so give a `position` too.
+            ValueError: The arguments contradict each other, such as `reverse` and `follow`.
         """
-        return Reader(self._handle, position, end, follow, timeout, archive)
+        selection = Selection(
+            position=position,
+            end=end,
+            since=since,
+            until=until,
+            clock=clock,
+            last=last,
+            reverse=reverse,
+            key=key,
+            follow=follow,
+            timeout=timeout,
+            archive=archive,
+            columns=columns,
+            text=text,
+        )
+        return Reader(self._handle, None, selection)
 
     def get(self, position: int) -> Record:
         """The durable record at `position`, from the handle's cache or else from the drive.
@@ -256,9 +288,7 @@ class Log:
         """One past the last durable record."""
         return self._handle.next_position()
 
-    def position_at(
-        self, when: Instant, *, clock: Literal["arrival", "writer"] = "arrival", archive: bool = False
-    ) -> int:
+    def position_at(self, when: Instant, *, clock: Clock = "arrival", archive: bool = False) -> int:
         """The first record whose time is at or after `when`, or else the next position.
 
         The clock "writer" is a record's timestamp, or its arrival where it has none.
@@ -267,56 +297,6 @@ class Log:
         waits for downloads, and by the clock "writer" it reads the archive from its start.
         """
         return self._handle.position_at(when, clock, archive)
-
-    def trim(
-        self,
-        *,
-        before: int | None = None,
-        max_records: int | None = None,
-        max_bytes: int | None = None,
-        max_age: Duration | None = None,
-        exact: bool = False,
-        dry_run: bool = False,
-    ) -> TrimReport:
-        """Removes the oldest records, durably. Going past any one bound makes a record eligible.
-
-        Only whole segments go, unless `exact`, and nothing that a consumer holds or the archive lacks.
-        With `dry_run` it only reports.
-        """
-        return self._handle.trim(before, max_records, max_bytes, max_age, exact, dry_run)
-
-    def set_retention(
-        self,
-        *,
-        interval: Duration | None,
-        max_age: Duration | None = None,
-        max_bytes: int | None = None,
-        max_records: int | None = None,
-        consumed: bool = False,
-        clock: Literal["arrival", "writer"] = "arrival",
-        exact: bool = False,
-    ) -> None:
-        """Stores a policy in the log, in place of any other. Past any one bound, a record is eligible.
-
-        Args:
-            interval: How often the writer, in whichever process, removes what is eligible. With None,
-                only `apply_retention` does.
-            max_age: Older records are eligible.
-            max_bytes: All but the newest records whose own bytes fit in this are eligible.
-            max_records: All but this many of the newest records are eligible.
-            consumed: What every consumer and group has finished is eligible. With none, nothing is.
-            clock: What an age counts from. "writer" is a record's timestamp, capped at its arrival.
-            exact: Removes every eligible record, not just whole segments of them.
-        """
-        self._handle.set_retention(interval, max_age, max_bytes, max_records, consumed, clock, exact)
-
-    def apply_retention(self, *, dry_run: bool = False) -> TrimReport:
-        """Runs one pass of the stored policy now. With `dry_run` it only reports."""
-        return self._handle.apply_retention(dry_run)
-
-    def clear_retention(self) -> None:
-        """Removes the stored policy. From then on only `trim` removes records."""
-        self._handle.clear_retention()
 
     def consumer(
         self, name: str, *, create: bool = True, hold: bool | None = None, start: int | None = None
@@ -340,124 +320,6 @@ class Log:
     def delete_consumer(self, name: str) -> None:
         """Removes the consumer or group of this name, even one that is too damaged to open."""
         self._handle.delete_consumer(name)
-
-    def set_archive(self, url: PathLike | None) -> None:
-        """Stores the archive's address. From then on no trim, by anyone, passes what has been archived.
-
-        `url` is a directory, which is made if missing, or "s3://bucket/prefix", which the `AWS_*`
-        variables configure. None unsets it. Setting the same one again changes nothing.
-
-        Raises:
-            ArchiveError: It cannot be reached, lacks conditional PUT, or belongs to another log.
-        """
-        self._handle.set_archive(None if url is None else os.fsdecode(url))
-
-    def archive(self, *, progress: OnProgress | None = None) -> int:
-        """Folds everything that is durable now into the archive, and returns the archived position.
-
-        `progress` is called for each object. An exception from it ends the fold.
-        """
-        return self._handle.archive(progress)
-
-    def start_archiver(self, interval: Duration = 60) -> None:
-        """Folds now and then every `interval`, on a thread of this process, until `close`.
-
-        Failures are retried, and show in `status`. Closing does not fold: call `archive` for that.
-        """
-        self._handle.start_archiver(interval)
-
-    def archived_position(self) -> int:
-        """One past the last record that is in the archive. Without an archive it is 0."""
-        return self._handle.archived_position()
-
-    def wait_archived(self, position: int, timeout: Duration | None = None) -> None:
-        """Waits until the record at `position`, which may be only submitted, is in the archive.
-
-        It is folded at once, with or without an archiver, and waiters share uploads.
-
-        Raises:
-            TimeoutError: `timeout` has passed, as in an outage; `status().archive.last_error` says why.
-            FencedError: Another log has taken over, and this record was not confirmed before that.
-        """
-        self._handle.wait_archived(position, timeout)
-
-    async def wait_archived_async(self, position: int, timeout: Duration | None = None) -> None:
-        """Like `wait_archived`, without blocking the loop. Cancelling does not stop the fold."""
-        await self._archive_waits.wait(position, timeout)
-
-    def verify_archive(self, *, progress: OnProgress | None = None) -> ArchiveReport:
-        """Reads and checks every object of the log's archive.
-
-        In modes "a" and "r+" damage is put on record, and holds every trim until a later call finds none.
-        """
-        return self._handle.verify_archive(progress)
-
-    def prune_archive(self, *, max_age: Duration, force: bool = False, dry_run: bool = False) -> PruneReport:
-        """Drops the archive's objects whose records all arrived more than `max_age` ago.
-
-        It keeps every record that the log still has or that a consumer holds, and the report's `limited_by`
-        then says which. `force` drops those too, and needs mode "a" or "r+". The last object always stays,
-        and what remains still restores. With `dry_run` it only reports.
-        """
-        return self._handle.prune_archive(max_age, force, dry_run)
-
-    def repair_from_archive(self, *, dry_run: bool = False, progress: OnProgress | None = None) -> HealReport:
-        """Scrubs the log, and takes what is damaged or in gaps from the archive, also beside a live writer.
-
-        `progress` is that of the scrub. With `dry_run` it only reports.
-        """
-        return self._handle.repair_from_archive(dry_run, progress)
-
-    def scrub(
-        self,
-        *,
-        max_bytes_per_second: int | None = None,
-        progress: OnProgress | None = None,
-    ) -> ScrubReport:
-        """Verifies every stored byte from the drive, also beside a live writer.
-
-        `progress` is called about every 256 KiB. An exception from it ends the scrub.
-        """
-        return self._handle.scrub(max_bytes_per_second, progress)
-
-    def accept_loss(self, positions: range, *, dry_run: bool = False) -> RepairReport:
-        """Gives up those records within `positions` that cannot be read, and no others.
-
-        They become a gap: readers raise `GapError` once and go on, and trims pass. Positions do not
-        shift, and the damaged bytes are copied aside. With `dry_run` it only reports.
-        """
-        if not isinstance(positions, range):
-            raise TypeError(f"positions must be a range, not {type(positions).__name__}")
-        if positions.step != 1 or positions.start > positions.stop:
-            raise ValueError(f"positions must count upwards in steps of 1, and {positions} does not")
-        return self._handle.accept_loss(positions.start, positions.stop, dry_run)
-
-    def status(self) -> Status:
-        """What the log holds and why, who writes to it and how, and how far behind its consumers are."""
-        return self._handle.status()
-
-    def stats(self) -> Stats:
-        """This handle's counters and latencies. It does no I/O, and works after `close`."""
-        return self._handle.stats()
-
-    def problems(
-        self,
-        *,
-        max_lag: Duration | None = None,
-        max_lag_share: float | None = None,
-        max_scrub_age: Duration | None = None,
-        max_archive_lag: Duration | None = None,
-    ) -> list[str]:
-        """What `firmlog status --check` would name: damage, loss, lag, a fence, failed or overdue work.
-
-        Args:
-            max_lag: How old a consumer's oldest unfinished record may be.
-            max_lag_share: Or which share of the retention's bounds its lag may reach; by default 0.5.
-            max_scrub_age: How long ago the last scrub may be. None asks for no scrub.
-            max_archive_lag: How long a record may wait for the archive. By default two of the archiver's
-                intervals and a second, or two minutes if none was ever started.
-        """
-        return self._handle.problems(max_lag, max_lag_share, max_scrub_age, max_archive_lag)
 
     def close(self) -> None:
         """Commits what was submitted, and raises if that fails. Then it lets go of the log.

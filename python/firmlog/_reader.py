@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn, Self, cast
 
-from ._firmlog import Batch, ConsumerHandle, Cursor, Demand, Handle, Record
+from ._firmlog import Batch, ConsumerHandle, Cursor, Demand, Handle, Record, Selection
 from ._types import Duration
 
 # Some loops cannot time a longer sleep.
@@ -17,32 +17,44 @@ class Reader(Cursor):
     """Durable records in order, from `Log.read` or `Consumer.read`. Iterate with `for` or `async for`.
 
     An exception comes after the records before it. After `TrimmedError`, `CorruptError` or `ArchiveError`
-    the reader stays where it is; after `GapError` it goes on behind the gap. Threads or tasks that share
-    a reader get each record once.
+    the reader stays where it is, until `seek` moves it; after `GapError` it goes on behind the gap.
+    Threads or tasks that share a reader get each record once.
     """
 
-    def __init__(
-        self,
-        handle: Handle,
-        start: int | ConsumerHandle | None,
-        end: int | None,
-        follow: bool,
-        timeout: Duration | None,
-        archive: bool,
-    ) -> None:
-        self._follow = follow
+    def __init__(self, handle: Handle, consumer: ConsumerHandle | None, selection: Selection) -> None:
+        self._follow = selection.follow
         self._sleepers: set[asyncio.Future[None]] = set()
 
     def batches(
-        self, max_records: int | None = 65_536, max_bytes: int | None = 8 << 20, max_wait: Duration | None = 0
+        self,
+        max_records: int | None = 65_536,
+        max_bytes: int | None = 8 << 20,
+        max_wait: Duration | None = 0,
+        *,
+        whole: bool = False,
     ) -> "Batches":
         """Iterates over the same records in batches, none of them empty.
 
         A record larger than `max_bytes` comes alone. A follower holds back a batch that is not full
         for up to `max_wait` after its first record, but no longer than its `timeout`.
         None lifts a bound, though no batch exceeds what `Log.append_batch` takes.
+
+        With `whole`, the records of one `append_batch` stay together, and come alone if they pass the bounds.
+        Those that `end` or damage cuts short are held back, and `position` stays at the first of them. Those
+        that run into a gap count among the positions of its `GapError`. A reader that starts within such
+        a batch gives the rest of it. In reverse, `whole` is a `ValueError`.
         """
-        return Batches(self, Demand(max_records, max_bytes, max_wait))
+        return Batches(self, Demand(max_records, max_bytes, max_wait, whole))
+
+    def seek(self, position: int) -> None:
+        """Goes on at `position`, on either side. The reader keeps its direction, its key and its end.
+
+        Raises:
+            TrimmedError: `position` lies below the earliest one. The reader stays where it is.
+            ValueError: `position` lies beyond the next position.
+        """
+        self._seek(position)
+        self._wake_sleepers()
 
     def close(self) -> None:
         """Frees the reader's descriptor and buffers now. Its waits and Arrow streams end with an error."""
@@ -78,7 +90,7 @@ class Reader(Cursor):
         started = time.monotonic()
         try:
             while isinstance(polled := self._poll(demand, time.monotonic() - started), float):
-                await self._sleep(polled)
+                await (self._sleep(polled) if polled else asyncio.sleep(0))
         finally:
             # The poll has reset the descriptor, and may have left records for them.
             self._wake_sleepers()

@@ -308,6 +308,17 @@ class Status:
     """Why this handle has stopped, if it has."""
     writer_alive: bool = False
     """Whether a process is writing, in this container or another."""
+    id_window: timedelta = timedelta(hours=24)
+    """How long the log remembers a batch's id."""
+    compression: str = "none"
+    """With "zstd", sealed segments and archive objects get compressed."""
+    compressed_segments: int = 0
+    compressed_bytes: int = 0
+    """The size of the compressed segments' files."""
+    uncompressed_bytes: int = 0
+    """The size that those files had before."""
+    compression_ratio: float | None = None
+    """How many times smaller they have become. None while there are none."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 from ._reports import Progress
 
@@ -28,6 +28,11 @@ Duration: TypeAlias = float | timedelta
 Instant: TypeAlias = int | datetime
 Records: TypeAlias = Iterable[BytesLike] | ArrowArray | ArrowStream
 Timestamps: TypeAlias = Iterable[Instant | None] | ArrowArray | ArrowStream
+Label: TypeAlias = bytes | bytearray | memoryview | str
+Keys: TypeAlias = Iterable[Label | None] | ArrowArray | ArrowStream
+Moment: TypeAlias = Instant | timedelta
+Clock: TypeAlias = Literal["arrival", "writer"]
+Columns: TypeAlias = list[str] | tuple[str, ...]
 Mark: TypeAlias = tuple[str, int]
 ExpectedMark: TypeAlias = int | tuple[str, int | None]
 OnProgress: TypeAlias = Callable[[Progress], object]

@@ -10,6 +10,7 @@ use crate::errors::OrRaise;
 use crate::memory;
 
 pub type Object<'py> = Bound<'py, PyAny>;
+pub type Optional<'a, 'py> = Option<&'a Object<'py>>;
 
 /// As nanoseconds this is in 1973. Any smaller number was more likely counted in another unit.
 const LEAST_PLAIN_NS: u64 = 100_000_000_000_000_000;

@@ -8,7 +8,9 @@ mod consume;
 mod errors;
 mod handle;
 mod imports;
+mod maintenance;
 mod memory;
+mod opening;
 mod process;
 mod read;
 mod reports;
@@ -26,9 +28,11 @@ mod _firmlog {
     #[pymodule_export]
     use crate::handle::Handle;
     #[pymodule_export]
+    use crate::maintenance::Maintenance;
+    #[pymodule_export]
     use crate::process::run_command;
     #[pymodule_export]
-    use crate::read::{batch::Batch, cursor::Cursor, feed::Demand, record::Record};
+    use crate::read::{batch::Batch, cursor::Cursor, feed::Demand, record::Record, selection::Selection};
     #[pymodule_export]
     use crate::waiting::timeout_seconds;
     #[pymodule_export]

@@ -146,6 +146,7 @@ pub fn heal(py: Python<'_>, report: HealReport) -> PyResult<Object<'_>> {
 }
 
 pub fn status(py: Python<'_>, status: Status) -> PyResult<Object<'_>> {
+    let compression_ratio = status.compression_ratio();
     let io = status.io;
     let io =
         report!(py, "IoStatus", backend = io.backend.to_string(), reason = io.reason, direct = io.direct)?;
@@ -182,6 +183,12 @@ pub fn status(py: Python<'_>, status: Status) -> PyResult<Object<'_>> {
         fenced_by = status.fenced_by.map(|id| id.to_string()),
         commits = status.commits,
         stopped = status.stopped,
+        id_window = status.id_window,
+        compression = status.compression.to_string(),
+        compressed_segments = status.compressed_segments,
+        compressed_bytes = status.compressed_bytes,
+        uncompressed_bytes = status.uncompressed_bytes,
+        compression_ratio = compression_ratio,
     )
 }
 

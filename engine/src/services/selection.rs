@@ -91,7 +91,9 @@ impl<'a> Selection<'a> {
         let (options, next_position) = (self.options, self.view.next_position);
         let end = match options.end {
             Some(end) if end > next_position && !options.follow => {
-                return Err(Error::beyond_end(end, next_position));
+                return Err(Error::InvalidArgument(format!(
+                    "end {end} is out of range: the log's next position is {next_position}, and only a follower waits for more"
+                )));
             }
             _ if options.reverse => self.position.map_or(next_position, |at| next_position.min(at + 1)),
             Some(end) => end,

@@ -6,22 +6,16 @@ use std::ptr::null;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Poll;
 
-use firmlog::{Chunk, Error, NO_TIMESTAMP, Result};
+use firmlog::{Chunk, Error, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
+use super::columns::{Buffers, Column, Columns};
 use super::{Array, STREAM_CAPSULE, Schema, Stream};
 use crate::memory;
 use crate::waiting::with_gil;
 
 const NULLABLE: i64 = 2;
-/// Each column's name, format and flags.
-const COLUMNS: [(&CStr, &CStr, i64); 4] = [
-    (c"position", c"L", 0),
-    (c"arrival", c"tsn:UTC", 0),
-    (c"timestamp", c"tsn:UTC", NULLABLE),
-    (c"data", c"z", 0),
-];
 
 /// The next chunk or the end, a request to be asked again, or what the consumer is told instead.
 type Next = std::result::Result<Poll<Option<Arc<Chunk>>>, Box<dyn std::error::Error>>;
@@ -29,6 +23,7 @@ type Next = std::result::Result<Poll<Option<Arc<Chunk>>>, Box<dyn std::error::Er
 /// A signal handler that runs during `get_next` may call the same stream again, or release it. So each
 /// call takes a share of this, and no call waits for another.
 struct Source {
+    columns: Columns,
     /// Absent after a failure, so that the reader's files are freed.
     next: Mutex<Option<Box<dyn FnMut() -> Next + Send>>>,
     /// The `errno` and the words. Once set, every call fails: a consumer that went on would have a hole
@@ -46,7 +41,7 @@ impl Source {
         let step = || -> std::result::Result<_, Box<dyn std::error::Error>> {
             while let Some(next) = turn.as_mut().filter(|_| self.failure.get().is_none()) {
                 if let Poll::Ready(chunk) = next()? {
-                    return Ok(chunk.map(table).transpose()?);
+                    return Ok(chunk.map(|chunk| table(&chunk, &self.columns)).transpose()?);
                 }
             }
             Ok(None)
@@ -58,6 +53,9 @@ impl Source {
             },
             Ok(Err(error)) if error.downcast_ref().is_some_and(memory::is_exhausted) => {
                 self.fail(libc::ENOMEM, error)
+            }
+            Ok(Err(error)) if matches!(error.downcast_ref(), Some(Error::InvalidArgument(_))) => {
+                self.fail(libc::EINVAL, error)
             }
             Ok(Err(error)) => self.fail(libc::EIO, error),
             Err(_) => self.fail(libc::EIO, "the reader panicked"),
@@ -72,8 +70,12 @@ impl Source {
 }
 
 /// A capsule with a stream of the chunks that `next` gives. It may hold no Python object.
-pub fn stream(py: Python<'_>, next: impl FnMut() -> Next + Send + 'static) -> PyResult<Bound<'_, PyCapsule>> {
-    let source = Source { next: Mutex::new(Some(Box::new(next))), failure: OnceLock::new() };
+pub fn stream(
+    py: Python<'_>,
+    columns: Columns,
+    next: impl FnMut() -> Next + Send + 'static,
+) -> PyResult<Bound<'_, PyCapsule>> {
+    let source = Source { columns, next: Mutex::new(Some(Box::new(next))), failure: OnceLock::new() };
     let stream = Stream {
         get_schema: Some(get_schema),
         get_next: Some(get_next),
@@ -115,10 +117,17 @@ fn raise_behind_consumer(py: Python<'_>, raised: PyErr) {
     }
 }
 
-unsafe extern "C" fn get_schema(_: *mut Stream, out: *mut Schema) -> c_int {
-    let columns = COLUMNS.map(|(name, format, flags)| schema(name, format, flags, Vec::new()));
+unsafe extern "C" fn get_schema(stream: *mut Stream, out: *mut Schema) -> c_int {
+    // SAFETY: as in `get_next`.
+    let Some(source) = (unsafe { (*stream).private_data.cast::<Arc<Source>>().as_ref() }) else {
+        return libc::EIO;
+    };
+    let field = |column: &Column| {
+        schema(column.name(), column.format(), if column.is_nullable() { NULLABLE } else { 0 }, Vec::new())
+    };
+    let columns = source.columns.0.iter().map(field).collect();
     // SAFETY: the consumer gives room for one schema.
-    unsafe { out.write(schema(c"", c"+s", 0, columns.into())) };
+    unsafe { out.write(schema(c"", c"+s", 0, columns)) };
     0
 }
 
@@ -191,47 +200,28 @@ fn schema(name: &'static CStr, format: &'static CStr, flags: i64, children: Vec<
     }
 }
 
-/// What the buffers of a table point into. Each column keeps it alive, as it may outlive the others.
-struct Table {
-    chunk: Arc<Chunk>,
-    positions: Vec<u64>,
-    has_timestamp: Vec<u8>,
-}
-
 struct Parts {
-    _table: Arc<Table>,
-    buffers: Vec<*const c_void>,
+    /// Each column keeps it alive, as it may outlive the others.
+    _chunk: Arc<Chunk>,
+    buffers: Buffers,
     children: Children<Array>,
 }
 
-fn table(chunk: Arc<Chunk>) -> Result<Array> {
-    let bits = |eight: &[i64]| eight.iter().rfold(0, |bits, &ns| bits << 1 | u8::from(ns != NO_TIMESTAMP));
-    let has_timestamp = memory::collect(chunk.timestamps_ns().chunks(8).map(bits))?;
-    let positions = memory::collect((0..chunk.len()).map(|index| chunk.positions().start + index as u64))?;
-    let nulls = chunk.len() - has_timestamp.iter().map(|bits| bits.count_ones() as usize).sum::<usize>();
-    let table = Arc::new(Table { positions, has_timestamp, chunk });
-    let Table { chunk, positions, has_timestamp } = &*table;
-    let (offsets, data) = chunk.data();
-    let column = |nulls, buffers| array(&table, nulls, buffers, Vec::new());
-    let columns = vec![
-        column(0, vec![null(), positions.as_ptr().cast()]),
-        column(0, vec![null(), chunk.arrivals_ns().as_ptr().cast()]),
-        column(nulls, vec![has_timestamp.as_ptr().cast(), chunk.timestamps_ns().as_ptr().cast()]),
-        column(0, vec![null(), offsets.as_ptr().cast(), data.as_ptr().cast()]),
-    ];
-    Ok(array(&table, 0, vec![null()], columns))
+fn table(chunk: &Arc<Chunk>, columns: &Columns) -> Result<Array> {
+    let columns = columns.0.iter().map(|column| Ok(array(chunk, column.buffers(chunk)?, Vec::new())));
+    Ok(array(chunk, Buffers::of_table(), columns.collect::<Result<_>>()?))
 }
 
-fn array(table: &Arc<Table>, nulls: usize, buffers: Vec<*const c_void>, children: Vec<Array>) -> Array {
+fn array(chunk: &Arc<Chunk>, buffers: Buffers, children: Vec<Array>) -> Array {
     let parts =
-        Box::leak(Box::new(Parts { _table: table.clone(), buffers, children: Children::new(children) }));
+        Box::leak(Box::new(Parts { _chunk: chunk.clone(), buffers, children: Children::new(children) }));
     Array {
-        length: table.chunk.len() as i64,
-        null_count: nulls as i64,
+        length: chunk.len() as i64,
+        null_count: parts.buffers.nulls as i64,
         offset: 0,
-        n_buffers: parts.buffers.len() as i64,
+        n_buffers: parts.buffers.pointers.len() as i64,
         n_children: parts.children.pointers.len() as i64,
-        buffers: parts.buffers.as_mut_ptr(),
+        buffers: parts.buffers.pointers.as_mut_ptr(),
         children: parts.children.pointers.as_mut_ptr(),
         dictionary: std::ptr::null_mut(),
         release: Some(release_array),

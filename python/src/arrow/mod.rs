@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod columns;
 pub mod export;
 pub mod import;
 

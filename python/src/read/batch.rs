@@ -1,4 +1,4 @@
-//! Consecutive records as one Python object.
+//! Many records as one Python object.
 
 use std::sync::Arc;
 use std::task::Poll;
@@ -11,28 +11,38 @@ use pyo3::types::{PyCapsule, PyList, PySlice};
 
 use super::record::Record;
 use crate::arguments::Object;
+use crate::arrow::columns::Columns;
 use crate::arrow::export;
 use crate::errors::range;
 
-/// Consecutive records from `Reader.batches`: a sequence of `Record`, and a table for Arrow.
+/// Records from `Reader.batches`: a sequence of `Record`, and a table for Arrow.
 #[pyclass(frozen, sequence, module = "firmlog")]
-pub struct Batch(pub Arc<Chunk>);
+pub struct Batch {
+    pub chunk: Arc<Chunk>,
+    pub columns: Columns,
+}
 
 #[pymethods]
 impl Batch {
-    /// The records' positions.
+    /// The positions from its first record to its last. With a key, some of them are left out.
     #[getter]
     fn positions<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        range(py, &self.0.positions())
+        let positions = range(py, &self.chunk.positions())?;
+        match self.chunk.position_column() {
+            [first, .., last] if first > last => {
+                positions.get_item(py.get_type::<PySlice>().call1((py.None(), py.None(), -1))?)
+            }
+            _ => Ok(positions),
+        }
     }
 
     fn __len__(&self) -> usize {
-        self.0.len()
+        self.chunk.len()
     }
 
     fn __getitem__<'py>(&self, py: Python<'py>, index: &Object<'py>) -> PyResult<Object<'py>> {
-        let len = self.0.len() as isize;
-        let record = |index: isize| Record::of(py, &self.0, index as usize);
+        let len = self.chunk.len() as isize;
+        let record = |index: isize| Record::of(py, &self.chunk, index as usize);
         if let Ok(slice) = index.cast::<PySlice>() {
             let slice = slice.indices(len)?;
             let records = PyList::empty(py);
@@ -48,7 +58,7 @@ impl Batch {
     }
 
     fn __iter__(&self) -> BatchIterator {
-        BatchIterator { chunk: self.0.clone(), indices: 0..self.0.len() }
+        BatchIterator { chunk: self.chunk.clone(), indices: 0..self.chunk.len() }
     }
 
     /// Exports the records as an Arrow stream, without a copy.
@@ -60,12 +70,12 @@ impl Batch {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         // The protocol lets a producer keep to its own schema.
         let _ = requested_schema;
-        let mut chunk = Some(self.0.clone());
-        export::stream(py, move || Ok(Poll::Ready(chunk.take())))
+        let mut chunk = Some(self.chunk.clone());
+        export::stream(py, self.columns.clone(), move || Ok(Poll::Ready(chunk.take())))
     }
 
     fn __repr__(&self) -> String {
-        format!("<firmlog.Batch positions {:?}, {} bytes>", self.0.positions(), self.0.data().1.len())
+        format!("<firmlog.Batch positions {:?}, {} bytes>", self.chunk.positions(), self.chunk.data().1.len())
     }
 }
 

@@ -11,15 +11,16 @@ use std::time::{Duration, Instant};
 
 use firmlog::{Error, Log, Result};
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::batch::Batch;
-use super::feed::{Demand, Extent, Feed, Step, reader_at};
+use super::feed::{Demand, Feed, Step};
 use super::open_feeds::SharedFeed;
 use super::record::Record;
-use crate::arguments::{Object, duration, natural, optional};
+use super::selection::Selection;
+use crate::arguments::{Object, natural};
+use crate::arrow::columns::Columns;
 use crate::arrow::export;
 use crate::consume::ConsumerHandle;
 use crate::errors::{self, OrRaise};
@@ -41,9 +42,12 @@ pub fn doubt_records_read_ahead() {
 pub struct Cursor {
     feed: Arc<SharedFeed>,
     handle: Py<Handle>,
-    extent: Extent,
-    /// The feed's position, for those who do not have the turn.
+    columns: Columns,
+    /// Whether trimmed records come from the archive.
+    archive: bool,
+    /// The feed's position, and whether it has finished, for those who do not have the turn.
     position: AtomicU64,
+    is_finished: AtomicBool,
     settled_doubts: AtomicU64,
     turn_wanted: AtomicBool,
     /// Its Arrow streams watch this too.
@@ -52,58 +56,33 @@ pub struct Cursor {
 
 #[pymethods]
 impl Cursor {
-    /// It starts at a position, at a consumer's bookmark, or else at the earliest record.
+    /// With a consumer, it starts at that one's bookmark.
     #[new]
-    fn new<'py>(
-        py: Python<'py>,
+    fn new(
+        py: Python<'_>,
         handle: Py<Handle>,
-        start: Option<&Object<'py>>,
-        end: Option<&Object<'py>>,
-        follow: bool,
-        timeout: Option<&Object<'py>>,
-        archive: bool,
+        consumer: Option<&ConsumerHandle>,
+        selection: &Selection,
     ) -> PyResult<Self> {
-        let consumer =
-            start.and_then(|start| start.cast::<ConsumerHandle>().ok()).map(|start| &start.get().0);
-        let position = optional("position", start.filter(|_| consumer.is_none()), natural)?;
-        let end = optional("end", end, natural)?;
-        let timeout = optional("timeout", timeout, duration)?.unwrap_or(Duration::MAX);
         let log = &handle.get().log;
-        let read = || match (consumer, position) {
-            (Some(consumer), _) if archive => log.read_archived_lazily(consumer.position()?),
-            (Some(consumer), _) => consumer.read(),
-            (None, Some(position)) => reader_at(log, position, archive),
-            // Only the archive knows where it starts.
-            (None, None) if archive => log.read_archived(None),
-            (None, None) => log.read(None),
-        };
-        let (opened, next_position) = blocking(py, || Ok((read(), log.next_position()?)))?;
-        let extent = match end {
-            Some(end) if position > Some(end) => {
-                let position = position.unwrap_or_default();
-                return Err(PyValueError::new_err(format!("end is {end}, below position {position}")));
-            }
-            _ if follow => Extent { end: end.unwrap_or(u64::MAX), timeout, archive },
-            Some(end) if end > next_position => {
-                return Err(PyValueError::new_err(format!(
-                    "end is {end}, but the log's next position is {next_position}; follow=True waits for more"
-                )));
-            }
-            _ => Extent { end: end.unwrap_or(next_position), timeout: Duration::ZERO, archive },
-        };
-        let reader = opened.or_raise(py)?;
+        let reader = blocking(py, || match consumer {
+            Some(consumer) => consumer.0.read_with(&selection.options),
+            None => log.read_with(&selection.options),
+        })?;
         Ok(Self {
             position: reader.position().into(),
-            feed: handle.get().feeds.share(py, Feed::new(reader, extent)),
+            is_finished: reader.is_finished().into(),
+            feed: handle.get().feeds.share(py, Feed::new(reader, selection.timeout)),
             handle,
-            extent,
+            columns: selection.columns.clone(),
+            archive: selection.archive,
             settled_doubts: DOUBTS.load(Relaxed).into(),
             turn_wanted: false.into(),
             closed: Arc::default(),
         })
     }
 
-    /// The position of the next record that this reader will give.
+    /// Where reading goes on. Without a key, that is the position of the next record that it will give.
     #[getter]
     fn position(&self) -> u64 {
         self.position.load(Relaxed)
@@ -136,12 +115,12 @@ impl Cursor {
             return Ok(None);
         };
         let record = take_record(py, feed)?;
-        self.position.store(feed.position(), Relaxed);
+        self.note_place(feed);
         Ok(Some(record))
     }
 
     fn _next_batch(&self, py: Python<'_>, demand: &Demand) -> PyResult<Option<Batch>> {
-        self.when_ready(py, *demand, |feed| take_batch(feed, *demand))
+        self.when_ready(py, *demand, |feed| self.take_batch(feed, *demand))
     }
 
     /// For an event loop that has `waited` so far: a batch (a record if there is no demand), `None`
@@ -152,7 +131,7 @@ impl Cursor {
             let wanted = demand.copied().unwrap_or(Demand::READ_AHEAD);
             Ok(match (py.detach(|| feed.step(wanted, waited))?, demand) {
                 (Step::Ready, None) => take_record(py, feed).and_then(|record| record.into_bound_py_any(py)),
-                (Step::Ready, Some(demand)) => take_batch(feed, *demand)?.into_bound_py_any(py),
+                (Step::Ready, Some(demand)) => self.take_batch(feed, *demand)?.into_bound_py_any(py),
                 (Step::Wait(left), _) => left.as_secs_f64().into_bound_py_any(py),
                 (Step::Ended, _) => Ok(py.None().into_bound(py)),
             })
@@ -169,16 +148,11 @@ impl Cursor {
 
     /// A stream of what is left to read, with a place of its own. DuckDB takes several for one query.
     fn _stream<'py>(&self, py: Python<'py>, demand: Option<&Demand>) -> PyResult<Bound<'py, PyCapsule>> {
-        self.check_open(py)?;
         let (log, demand) = (self.log().clone(), demand.copied().unwrap_or(Demand::ARROW));
-        let feed = blocking(py, || {
-            // A consumer that is ahead of a log that waits for recovery has an empty stream.
-            let position = self.position().min(self.extent.end.max(log.next_position()?));
-            Ok(Feed::new(reader_at(&log, position, self.extent.archive)?, self.extent))
-        })?;
+        let feed = self.await_turn(py, |feed| py.detach(|| feed.try_clone()))?;
         let (feed, closed) = (self.handle.get().feeds.share(py, feed), self.closed.clone());
         let mut waiting_since = None;
-        export::stream(py, move || {
+        export::stream(py, self.columns.clone(), move || {
             // The stream's share keeps the log open, even when its handle is gone.
             let _log = &log;
             if closed.load(Relaxed) {
@@ -198,6 +172,11 @@ impl Cursor {
             waiting_since.take_if(|_| next.is_ready());
             Ok(next)
         })
+    }
+
+    fn _seek(&self, py: Python<'_>, position: &Object<'_>) -> PyResult<()> {
+        let position = natural("position", position)?;
+        self.await_turn(py, |feed| py.detach(|| feed.seek(position)))
     }
 
     fn _close(&self, py: Python<'_>) {
@@ -230,26 +209,48 @@ impl Cursor {
     fn in_turn<T>(&self, py: Python<'_>, work: impl FnOnce(&mut Feed) -> Result<T>) -> PyResult<Option<T>> {
         self.check_open(py)?;
         let doubts = DOUBTS.load(Relaxed);
-        if self.has_doubts() {
-            let (log, position) = (self.log(), self.position());
-            if position < self.extent.end {
-                // A consumer may be ahead of a log that waits for recovery.
-                blocking(py, || reader_at(log, position.min(log.next_position()?), self.extent.archive))?;
-            }
-            self.settled_doubts.store(doubts, Relaxed);
-        }
+        // This also refuses a closed handle and a forked child, whose turn may never come.
+        let asks_engine = self.has_doubts() && !self.is_finished.load(Relaxed);
+        let earliest_position =
+            asks_engine.then(|| blocking(py, || self.log().earliest_position())).transpose()?;
         let mut turn = self.feed.try_turn();
         let Some(feed) = turn.as_mut().and_then(|turn| turn.as_mut()) else {
             self.turn_wanted.store(true, Relaxed);
             return Ok(None);
         };
+        if let Some(earliest_position) = earliest_position.filter(|_| !self.archive) {
+            feed.earliest_position = earliest_position;
+        }
         let result = work(feed);
-        self.position.store(feed.position(), Relaxed);
+        if result.is_ok() && !feed.holds_trimmed() {
+            self.settled_doubts.store(doubts, Relaxed);
+        }
+        self.note_place(feed);
         if self.handle.get().closed() {
             feed.release();
         }
         drop(turn);
         result.map(Some).or_raise(py)
+    }
+
+    /// Like `in_turn`, but it waits for the turn.
+    fn await_turn<T>(&self, py: Python<'_>, work: impl Fn(&mut Feed) -> Result<T>) -> PyResult<T> {
+        loop {
+            match self.in_turn(py, &work)? {
+                Some(done) => return Ok(done),
+                None => pause(py, TURN_TIME)?,
+            }
+        }
+    }
+
+    #[inline]
+    fn note_place(&self, feed: &Feed) {
+        self.position.store(feed.position(), Relaxed);
+        self.is_finished.store(feed.is_finished(), Relaxed);
+    }
+
+    fn take_batch(&self, feed: &mut Feed, demand: Demand) -> Result<Batch> {
+        Ok(Batch { chunk: Arc::new(feed.take(demand)?), columns: self.columns.clone() })
     }
 
     /// Waits until records are due and takes them. `None` is the end.
@@ -283,8 +284,4 @@ impl Cursor {
 #[inline]
 fn take_record(py: Python<'_>, feed: &mut Feed) -> PyResult<Py<Record>> {
     Record::of(py, &feed.chunk, 0).inspect(|_| feed.chunk.skip(1))
-}
-
-fn take_batch(feed: &mut Feed, demand: Demand) -> Result<Batch> {
-    Ok(Batch(Arc::new(feed.take(demand)?)))
 }

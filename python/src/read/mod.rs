@@ -5,3 +5,4 @@ pub mod cursor;
 pub mod feed;
 pub mod open_feeds;
 pub mod record;
+pub mod selection;

@@ -35,7 +35,11 @@ impl Records {
             if let Some(column) = Column::of("records", records)? {
                 return Self::packed(records.py(), column);
             }
-            check_is_collection(records)?;
+            let advice = [
+                "encode it and put it in a list: [text.encode()]",
+                "put it in a list, or use append for one record",
+            ];
+            check_is_collection("records", "a list of records", records, advice)?;
         }
         let items =
             records.try_iter().map_err(|_| wrong_type("records", "a list of records", records, ""))?;
@@ -96,27 +100,32 @@ fn check_batch(py: Python<'_>, count: usize, bytes: usize) -> PyResult<()> {
     check_limit(py, "the batch's size in bytes", bytes, limits::BATCH_BYTES)
 }
 
-/// Refuses what can be iterated, but would not give the records that were meant.
-fn check_is_collection(records: &Object<'_>) -> PyResult<()> {
-    let is_one_buffer = PyMemoryView::from(records).is_ok_and(|view| {
+/// Refuses what can be iterated, but would not give the items that were meant.
+pub fn check_is_collection(
+    name: &str,
+    wanted: &str,
+    items: &Object<'_>,
+    [text_advice, buffer_advice]: [&str; 2],
+) -> PyResult<()> {
+    let is_one_buffer = PyMemoryView::from(items).is_ok_and(|view| {
         let dimensions = view.getattr("ndim").and_then(|ndim| ndim.extract()).unwrap_or(0);
-        // Arrays of objects and of byte strings do hold records.
-        let holds_records =
-            || item_format(&view).is_ok_and(|format| format.to_string().ends_with(['O', 's']));
-        dimensions == 0 || dimensions == 1 && !holds_records()
+        // Arrays of objects and of strings do hold items.
+        let holds_items =
+            || item_format(&view).is_ok_and(|format| format.to_string().ends_with(['O', 's', 'w']));
+        dimensions == 0 || dimensions == 1 && !holds_items()
     });
-    let advice = if records.is_instance_of::<PyString>() {
-        "encode it and put it in a list: [text.encode()]"
+    let advice = if items.is_instance_of::<PyString>() {
+        text_advice
     } else if is_one_buffer {
-        "put it in a list, or use append for one record"
-    } else if records.is_instance_of::<PyDict>() {
+        buffer_advice
+    } else if items.is_instance_of::<PyDict>() {
         "say whether its keys or its values are meant"
-    } else if records.is_instance_of::<PySet>() || records.is_instance_of::<PyFrozenSet>() {
+    } else if items.is_instance_of::<PySet>() || items.is_instance_of::<PyFrozenSet>() {
         "a set has no order"
     } else {
         return Ok(());
     };
-    Err(wrong_type("records", "a list of records", records, advice))
+    Err(wrong_type(name, wanted, items, advice))
 }
 
 #[inline]
@@ -127,7 +136,7 @@ fn immutable_bytes(data: &Object<'_>, name: impl FnOnce() -> String) -> PyResult
     }
 }
 
-fn copy_of_buffer(data: &Object<'_>, name: impl FnOnce() -> String) -> PyResult<PyBackedBytes> {
+pub fn copy_of_buffer(data: &Object<'_>, name: impl FnOnce() -> String) -> PyResult<PyBackedBytes> {
     let py = data.py();
     if data.is_instance_of::<PyString>() {
         return Err(wrong_type(&name(), "bytes-like", data, "encode it first: text.encode()"));

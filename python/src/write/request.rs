@@ -5,8 +5,9 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
+use super::labels::{self, Keys};
 use super::records::Records;
-use crate::arguments::{Object, instant_ns, natural, optional, text, wrong_type};
+use crate::arguments::{Object, Optional, instant_ns, natural, optional, text, wrong_type};
 use crate::arrow::import::Column;
 use crate::errors::OrRaise;
 use crate::memory;
@@ -15,11 +16,13 @@ use crate::memory;
 pub struct Request {
     records: Records,
     timestamps_ns: Option<Vec<i64>>,
+    keys: Option<Keys>,
     conditions: Conditions,
 }
 
 #[derive(Default)]
 struct Conditions {
+    id: Option<Vec<u8>>,
     mark: Option<(String, u64)>,
     expect_mark: Option<(String, Option<u64>)>,
     expect_position: Option<u64>,
@@ -28,11 +31,17 @@ struct Conditions {
 #[pymethods]
 impl Request {
     #[staticmethod]
-    fn one(data: &Object<'_>, timestamp: Option<&Object<'_>>) -> PyResult<Self> {
+    fn one<'py>(
+        data: &Object<'py>,
+        timestamp: Optional<'_, 'py>,
+        key: Optional<'_, 'py>,
+        id: Optional<'_, 'py>,
+    ) -> PyResult<Self> {
         Ok(Self {
             records: Records::one(data)?,
             timestamps_ns: optional("timestamp", timestamp, instant_ns)?.map(|ns| vec![ns]),
-            conditions: Conditions::default(),
+            keys: optional("key", key, labels::key)?.map(Keys::one),
+            conditions: Conditions { id: optional("id", id, labels::id)?, ..Conditions::default() },
         })
     }
 
@@ -40,6 +49,8 @@ impl Request {
     fn many<'py>(
         records: &Object<'py>,
         timestamps: Option<&Object<'py>>,
+        keys: Option<&Object<'py>>,
+        id: Option<&Object<'py>>,
         mark: Option<&Object<'py>>,
         expect_mark: Option<&Object<'py>>,
         expect_position: Option<&Object<'py>>,
@@ -49,18 +60,21 @@ impl Request {
         let conditions = Conditions {
             expect_mark: expect_mark.map(|expected| expected_mark(expected, mark.as_ref())).transpose()?,
             expect_position: optional("expect_position", expect_position, natural)?,
+            id: optional("id", id, labels::id)?,
             mark,
         };
         let records = Records::many(records)?;
         let timestamps_ns = timestamps.map(|instants| timestamps_ns(instants, records.len())).transpose()?;
-        Ok(Self { records, timestamps_ns, conditions })
+        let keys = keys.map(|keys| Keys::many(keys, records.len())).transpose()?;
+        Ok(Self { records, timestamps_ns, keys, conditions })
     }
 }
 
 impl AsBatch for Request {
     fn with_batch<T>(&self, work: impl FnOnce(Batch<'_, &[u8]>) -> Result<T>) -> Result<T> {
+        let keys = self.keys.as_ref().map(Keys::slices).transpose()?;
         self.records.with_slices(|records| {
-            let batch = self.conditions.on(records);
+            let batch = keys.as_deref().into_iter().fold(self.conditions.on(records), Batch::keys);
             work(self.timestamps_ns.as_deref().into_iter().fold(batch, Batch::timestamps))
         })
     }
@@ -77,7 +91,7 @@ impl AsBatch for Queued {
 
 impl Conditions {
     fn on<'a>(&'a self, records: &'a [&'a [u8]]) -> Batch<'a, &'a [u8]> {
-        let mut batch = Batch::new(records);
+        let mut batch = self.id.as_deref().into_iter().fold(Batch::new(records), Batch::id);
         if let Some((source, value)) = &self.mark {
             batch = batch.mark(source, *value);
         }
