@@ -10,7 +10,9 @@ mod seccomp;
 mod site;
 mod waiting;
 
-pub use records::{Stored, assert_holds, fill, payload, read_all, tag_of};
+pub use records::{
+    Stored, append_events, assert_events, assert_holds, event, fill, payload, read_all, tag_of,
+};
 pub use report::{figure, skip};
 pub use role::{Child, Line, Role, role};
 pub use s3::S3Server;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use firmlog::{Batch, Log, Record};
+use firmlog::{Batch, Log, Reader, Record};
 
 /// `len` bytes that begin with `tag` and go on with noise that depends on both.
 pub fn payload(tag: u64, len: usize) -> Vec<u8> {
@@ -70,4 +70,35 @@ impl From<Record<'_>> for Stored {
 pub fn read_all(log: &Log) -> Vec<Stored> {
     let mut reader = log.read(None).unwrap();
     std::iter::from_fn(|| reader.next_record().unwrap().map(Stored::from)).collect()
+}
+
+/// A line of JSON that compresses as real events do, and that depends only on `position`.
+pub fn event(position: u64) -> Vec<u8> {
+    let noise = position.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
+    let kind = ["paid", "refunded", "shipped"][(noise % 3) as usize];
+    let (customer, cents) = (noise % 5000, (noise >> 16) % 20_000);
+    format!(
+        r#"{{"order":{position},"type":"order.{kind}","customer":"cus_{customer}","amount":{cents},"currency":"EUR","source":"checkout","tags":["web","card"]}}"#
+    )
+    .into_bytes()
+}
+
+/// Appends so many more [`event`]s, and waits for them and for their files' names. Each gets a frame of its own, as
+/// if it were appended alone, since it has a timestamp: its position.
+pub fn append_events(log: &Log, count: u64) {
+    let start = log.next_position().unwrap();
+    for position in start..start + count {
+        log.submit_batch(Batch::new(&[event(position)]).timestamps(&[position as i64])).unwrap();
+    }
+    log.sync().unwrap();
+    log.await_upkeep().unwrap();
+}
+
+/// Asserts that `reader` gives the [`event`]s at `positions` next.
+#[track_caller]
+pub fn assert_events(reader: &mut Reader, positions: Range<u64>) {
+    for position in positions {
+        let record = reader.next_record().unwrap().expect("another event");
+        assert_eq!((record.position, record.data), (position, &event(position)[..]));
+    }
 }

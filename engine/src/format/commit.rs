@@ -1,6 +1,7 @@
 //! Commit records, and the four slots that hold them at the start of every segment.
 
-use super::envelope::{self, Format, LaterFormat, Magic, Unreadable};
+use super::compressed::Compressed;
+use super::envelope::{self, COMPRESSED, Format, LaterFormat, Magic, Unreadable};
 use super::fields::{Fields, narrow};
 use super::index::{self, Entry, Index};
 use super::sections::{self, Sections};
@@ -18,7 +19,7 @@ pub const COMMIT_SLOTS: Offset = Offset(2 * SLOT_BYTES as u64);
 pub const FRAMES_START: Offset = Offset(4 * SLOT_BYTES as u64);
 
 /// The fields that every commit record has, and its sections.
-const FIXED_BYTES: usize = 103 + 17 + 13;
+const FIXED_BYTES: usize = 103 + 17 + 13 + 45;
 const _: () = assert!(
     envelope::HEADER_BYTES + FIXED_BYTES + 2 * index::FANOUT * index::ENTRY_BYTES + BLOCK_BYTES <= SLOT_BYTES
 );
@@ -74,6 +75,8 @@ pub struct Commit {
     pub roll: Option<Roll>,
     /// In a seal: the root's sum of the lengths of sealed files, before this one was added.
     pub sealed_bytes_before: Option<u64>,
+    /// In a seal: the file has compressed blocks. All other offsets are those that the frames had before.
+    pub compressed: Option<Compressed>,
     /// A feature that this version may read and may not write. Nothing may add to, seal or rebuild the segment.
     pub read_only: Option<LaterFormat>,
 }
@@ -93,6 +96,7 @@ impl Commit {
             tail: Vec::new(),
             roll: None,
             sealed_bytes_before: None,
+            compressed: None,
             read_only: None,
         }
     }
@@ -130,7 +134,7 @@ impl Commit {
 
     /// How long the file is once it is sealed. The tail stays in the seal.
     pub fn file_bytes(&self) -> u64 {
-        self.end_offset.block_start().0
+        self.compressed.map_or(self.end_offset.block_start().0, |compressed| compressed.sizes.stored_bytes)
     }
 
     pub fn slot_offset(&self) -> Offset {
@@ -140,31 +144,42 @@ impl Commit {
     pub fn encode(&self, out: &mut Vec<u8>) {
         assert_eq!(self.tail.len(), self.end_offset.within_block());
         // Without sections it is a record of format 1, as a log in that format needs.
-        let has_sections = self.roll.is_some() || self.sealed_bytes_before.is_some();
-        envelope::wrap(MAGIC, if has_sections { Format::Two } else { Format::One }, out, |out| {
-            out.extend(self.segment.log_id.0);
-            out.extend(self.segment.salt.to_le_bytes());
-            self.segment.start.encode(out);
-            out.extend(self.sequence.to_le_bytes());
-            out.push(self.sealed.into());
-            out.extend(narrow(self.end_offset.0));
-            self.end.encode(out);
-            out.extend(narrow(self.proven_offset.0));
-            out.extend(self.proven_position.to_le_bytes());
-            out.extend(narrow(self.marks_offset.map_or(0, |offset| offset.0)));
-            self.index.encode(&self.segment, out);
-            out.extend_from_slice(&self.tail);
-            sections::put_some(out, b'R', self.roll, |roll, out| {
-                out.extend(roll.nonce.to_le_bytes());
-                out.extend(narrow(roll.predecessor_end.0));
-            });
-            sections::put_u64(out, b'B', self.sealed_bytes_before);
-        });
+        let has_sections =
+            self.roll.is_some() || self.sealed_bytes_before.is_some() || self.compressed.is_some();
+        let features = if self.compressed.is_some() { COMPRESSED } else { 0 };
+        envelope::wrap_with(
+            MAGIC,
+            if has_sections { Format::Two } else { Format::One },
+            features,
+            out,
+            |out| {
+                out.extend(self.segment.log_id.0);
+                out.extend(self.segment.salt.to_le_bytes());
+                self.segment.start.encode(out);
+                out.extend(self.sequence.to_le_bytes());
+                out.push(self.sealed.into());
+                out.extend(narrow(self.end_offset.0));
+                self.end.encode(out);
+                out.extend(narrow(self.proven_offset.0));
+                out.extend(self.proven_position.to_le_bytes());
+                out.extend(narrow(self.marks_offset.map_or(0, |offset| offset.0)));
+                self.index.encode(&self.segment, out);
+                out.extend_from_slice(&self.tail);
+                sections::put_some(out, b'R', self.roll, |roll, out| {
+                    out.extend(roll.nonce.to_le_bytes());
+                    out.extend(narrow(roll.predecessor_end.0));
+                });
+                sections::put_u64(out, b'B', self.sealed_bytes_before);
+                sections::put_some(out, b'Z', self.compressed.as_ref(), Compressed::encode);
+            },
+        );
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let envelope = envelope::unwrap(MAGIC, bytes)?;
-        let commit = Self::decode_body(Fields(envelope.body)).filter(Self::is_consistent);
+        let envelope = envelope::unwrap_knowing(MAGIC, COMPRESSED, bytes)?;
+        let commit = Self::decode_body(Fields(envelope.body))
+            .filter(Self::is_consistent)
+            .filter(|commit| commit.compressed.is_some() == (envelope.features & COMPRESSED != 0));
         Ok(Self { read_only: envelope.read_only, ..commit.ok_or(Unreadable::Damaged)? })
     }
 
@@ -189,6 +204,7 @@ impl Commit {
             tail: fields.bytes(end_offset.within_block())?.to_vec(),
             roll: None,
             sealed_bytes_before: None,
+            compressed: None,
             read_only: None,
         };
         let sections = Sections::parse(fields.0)?;
@@ -196,6 +212,7 @@ impl Commit {
             Some(Roll { nonce: fields.u64()?, predecessor_end: fields.offset()? })
         })?;
         commit.sealed_bytes_before = sections.optional(b'B', Fields::count)?;
+        commit.compressed = sections.optional(b'Z', Compressed::decode)?;
         Some(commit)
     }
 
@@ -208,5 +225,8 @@ impl Commit {
             && fits(start.record_bytes, self.end.record_bytes)
             && self.marks_offset.is_none_or(|offset| (FRAMES_START..self.end_offset).contains(&offset))
             && (self.end_offset > FRAMES_START || !self.has_records())
+            && self.compressed.is_none_or(|compressed| {
+                self.sealed && compressed.sizes.original_bytes == self.end_offset.block_start().0
+            })
     }
 }

@@ -12,8 +12,10 @@ const CHECKSUM_AT: usize = 16;
 const LENGTH_AT: usize = 20;
 
 /// A version that does not know one of these feature flags must not read what has it. With one of the
-/// other flags that it does not know, it may read and must not write. This version knows no flag.
+/// other flags that it does not know, it may read and must not write.
 const NEEDED_TO_READ: u32 = 0xffff;
+/// The feature flag of a commit record or a label whose frames are stored in compressed blocks.
+pub const COMPRESSED: u32 = 1;
 
 pub type Magic = [u8; 8];
 
@@ -28,6 +30,8 @@ pub enum Format {
 pub struct Envelope<'a> {
     pub format: Format,
     pub body: &'a [u8],
+    /// Its feature flags.
+    pub features: u32,
     /// A feature that this version may read and may not write.
     pub read_only: Option<LaterFormat>,
 }
@@ -73,9 +77,21 @@ impl fmt::Display for LaterFormat {
 
 /// Appends an envelope to `out`, around whatever `body` appends.
 pub fn wrap(magic: &Magic, format: Format, out: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
+    wrap_with(magic, format, 0, out, body);
+}
+
+/// Like [`wrap`], with feature flags.
+pub fn wrap_with(
+    magic: &Magic,
+    format: Format,
+    features: u32,
+    out: &mut Vec<u8>,
+    body: impl FnOnce(&mut Vec<u8>),
+) {
     let start = out.len();
     out.extend(magic);
     out.extend((format as u32).to_le_bytes());
+    out.extend(features.to_le_bytes());
     out.resize(start + HEADER_BYTES, 0);
     body(out);
     let envelope = &mut out[start..];
@@ -92,20 +108,26 @@ pub fn claimed_bytes(bytes: &[u8]) -> Option<usize> {
 
 /// The envelope at the start of `bytes`.
 pub fn unwrap<'a>(magic: &Magic, bytes: &'a [u8]) -> Result<Envelope<'a>, Unreadable> {
+    unwrap_knowing(magic, 0, bytes)
+}
+
+/// Like [`unwrap`], for a caller that handles the feature flags `known`.
+pub fn unwrap_knowing<'a>(magic: &Magic, known: u32, bytes: &'a [u8]) -> Result<Envelope<'a>, Unreadable> {
     let mut fields = Fields(bytes.strip_prefix(magic).ok_or(Unreadable::Damaged)?);
     let (Some(version), Some(features), Some(stored)) = (fields.u32(), fields.u32(), fields.u32()) else {
         return Err(Unreadable::Damaged);
     };
     let verified =
         claimed_bytes(bytes).and_then(|len| bytes.get(..len)).filter(|whole| checksum(whole) == stored);
-    let later = LaterFormat { version, features, verified: verified.is_some() };
+    let unknown = if version == 2 { features & !known } else { features };
+    let later = LaterFormat { version, features: unknown, verified: verified.is_some() };
     let format = match (version, features) {
         (1, 0) => Format::One,
-        (2, _) if features & NEEDED_TO_READ == 0 => Format::Two,
+        (2, _) if unknown & NEEDED_TO_READ == 0 => Format::Two,
         _ => return Err(Unreadable::Later(later)),
     };
     let body = &verified.ok_or(Unreadable::Damaged)?[HEADER_BYTES..];
-    Ok(Envelope { format, body, read_only: (features != 0).then_some(later) })
+    Ok(Envelope { format, body, features, read_only: (unknown != 0).then_some(later) })
 }
 
 fn checksum(envelope: &[u8]) -> u32 {

@@ -280,6 +280,17 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// Fills `frame` with the frame at `at` that has these fields behind its checksum, and this body.
+#[inline]
+pub fn assemble(fields: &[u8; HEADER_BYTES - 4], body: &[u8], salt: u64, at: Offset, frame: &mut [u8]) {
+    let binding = Binding::of(fields, salt, at);
+    let (header, rest) = frame.split_at_mut(HEADER_BYTES);
+    header[..4].copy_from_slice(&binding.0.to_le_bytes());
+    header[4..].copy_from_slice(fields);
+    rest[..body.len()].copy_from_slice(body);
+    rest[body.len()..].copy_from_slice(&binding.trailer(crc32c(body)));
+}
+
 /// Takes the record at `position` off what is left of its frame's body. The last has no length: it takes the rest.
 #[inline(always)]
 pub fn take_record<'a>(body: &mut Fields<'a>, header: &Header, position: u64) -> Option<Record<'a>> {

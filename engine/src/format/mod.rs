@@ -2,8 +2,10 @@
 //! trusts what it is given.
 
 pub mod archiving;
+pub mod block;
 pub mod bookmark;
 pub mod commit;
+pub mod compressed;
 pub mod control;
 pub mod control_v1;
 pub mod envelope;
@@ -15,6 +17,7 @@ pub mod marks;
 pub mod names;
 pub mod object;
 pub mod page;
+mod object_blocks;
 pub mod policy;
 pub mod ranges;
 pub mod root;

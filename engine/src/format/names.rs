@@ -12,6 +12,10 @@ pub const LIVE: &str = "firmlog.live";
 pub const LOCK: &str = "firmlog.lock";
 /// A trimmed segment that waits to be used again.
 pub const SPARE: &str = "firmlog.spare";
+/// The compressed copy of a segment, until it is complete.
+pub const COMPRESSING: &str = "firmlog.compressing";
+/// A second name for a segment's old file, until it is durably replaced by its compressed copy.
+pub const REPLACED: &str = "firmlog.replaced";
 /// The list of ids.
 pub const ID_LIST: &str = "firmlog.ids";
 

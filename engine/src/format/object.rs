@@ -3,15 +3,16 @@
 use std::collections::TryReserveError;
 use std::time::Duration;
 
+use super::block::Fault;
 use super::commit::Identity;
-use super::envelope::{self, Envelope, Format, Magic, Unreadable};
+use super::envelope::{self, COMPRESSED, Envelope, Format, Magic, Unreadable};
 use super::fields::Fields;
 use super::frame::{self, Frame, Header, Kind};
 use super::marks::{self, Marks};
-use super::policy;
 use super::sections::{self, Sections};
 use super::settings::{self, DEFAULT_ID_WINDOW, Settings};
 use super::{COUNT_LIMIT, LogPoint, Offset};
+use super::{object_blocks, policy};
 use crate::{Compression, LogId, NO_TIMESTAMP, Retention, limits};
 
 const LABEL_MAGIC: &Magic = b"firmlogA";
@@ -54,8 +55,10 @@ pub struct Extent {
     pub complete_ns: Option<i64>,
     /// As of an earlier position, changes to marks may be missing from the chain.
     pub marks_known_from: u64,
-    /// The size of the whole object.
+    /// The size of the whole object, as it is stored.
     pub bytes: u64,
+    /// Its frames are stored in compressed blocks.
+    pub is_compressed: bool,
 }
 
 /// What a restore that starts or ends in this object needs besides its frames.
@@ -104,7 +107,8 @@ impl ArchivedSettings {
 
 impl Label {
     pub fn encode(&self, format: Format, out: &mut Vec<u8>) {
-        envelope::wrap(LABEL_MAGIC, format, out, |out| {
+        let features = if self.extent.is_some_and(|extent| extent.is_compressed) { COMPRESSED } else { 0 };
+        envelope::wrap_with(LABEL_MAGIC, format, features, out, |out| {
             out.extend(self.sequence.to_le_bytes());
             out.extend(self.log_id.0);
             out.extend(self.written_ns.to_le_bytes());
@@ -119,19 +123,21 @@ impl Label {
 
     /// The label at the start of `bytes`, if it was written for this place in a chain.
     pub fn decode(bytes: &[u8], sequence: u64) -> Result<Self, Unreadable> {
-        let label = Self::decode_body(Fields(envelope::unwrap(LABEL_MAGIC, bytes)?.body));
+        let envelope = envelope::unwrap_knowing(LABEL_MAGIC, COMPRESSED, bytes)?;
+        let label = Self::decode_body(Fields(envelope.body), envelope.features & COMPRESSED != 0);
         label.filter(|label| label.sequence == sequence).ok_or(Unreadable::Damaged)
     }
 
-    fn decode_body(mut fields: Fields<'_>) -> Option<Self> {
+    fn decode_body(mut fields: Fields<'_>, is_compressed: bool) -> Option<Self> {
         let (sequence, log_id, written_ns) = (fields.count()?, LogId(fields.array()?), fields.i64()?);
-        let extent = if fields.0.is_empty() { None } else { Some(Extent::decode(&mut fields)?) };
+        let extent =
+            if fields.0.is_empty() { None } else { Some(Extent::decode(&mut fields, is_compressed)?) };
         fields.finish(Self { sequence, log_id, written_ns, extent })
     }
 }
 
 impl Extent {
-    fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+    fn decode(fields: &mut Fields<'_>, is_compressed: bool) -> Option<Self> {
         let extent = Self {
             from: fields.count()?,
             start: LogPoint::decode(fields)?,
@@ -139,6 +145,7 @@ impl Extent {
             complete_ns: fields.time()?,
             marks_known_from: fields.count()?,
             bytes: fields.count()?,
+            is_compressed,
         };
         (extent.from <= extent.start.position && extent.start.position <= extent.end.position)
             .then_some(extent)
@@ -180,6 +187,7 @@ fn identity(sequence: u64, log_id: LogId, start: LogPoint) -> Identity {
 pub struct Draft {
     bytes: Vec<u8>,
     format: Format,
+    compression: Compression,
     sequence: u64,
     identity: Identity,
     frames_at: usize,
@@ -207,6 +215,7 @@ impl Draft {
             frames_at: bytes.len(),
             bytes,
             format,
+            compression: preamble.settings.compression,
             sequence,
             identity: identity(sequence, log_id, start),
             end: start,
@@ -246,8 +255,13 @@ impl Draft {
         complete_ns: Option<i64>,
         marks_known_from: u64,
     ) -> (Extent, Vec<u8>) {
+        let is_wanted = self.format == Format::Two && self.compression != Compression::None;
+        let compressed = is_wanted
+            .then(|| object_blocks::compress(&self.bytes, self.frames_at, self.identity.salt))
+            .flatten();
+        let is_compressed = compressed.map(|compressed| self.bytes = compressed).is_some();
         let (start, end, bytes) = (self.identity.start, self.end, self.bytes.len() as u64);
-        let extent = Extent { from, start, end, complete_ns, marks_known_from, bytes };
+        let extent = Extent { from, start, end, complete_ns, marks_known_from, bytes, is_compressed };
         let mut label = Vec::new();
         Label { sequence: self.sequence, log_id: self.identity.log_id, written_ns, extent: Some(extent) }
             .encode(self.format, &mut label);
@@ -256,28 +270,55 @@ impl Draft {
     }
 }
 
+/// Why the bytes of an object give no [`Object`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unusable {
+    Damaged,
+    /// The compressed block at this byte.
+    BadBlock(usize, Fault),
+    /// It claims more than [`MAX_BYTES`] once decoded.
+    TooLarge,
+    OutOfMemory,
+}
+
 /// An object with records, or none, whose every byte has been verified.
 pub struct Object {
     pub sequence: u64,
     pub log_id: LogId,
     pub extent: Extent,
     pub preamble: Preamble,
+    /// With its frames decoded.
     pub bytes: Vec<u8>,
+    /// As it is stored, if that is different.
+    compressed: Option<Vec<u8>>,
     /// Where its first frame starts.
     pub frames_at: usize,
 }
 
 impl Object {
     /// `label` is the one at the start of `bytes`.
-    pub fn decode(label: Label, bytes: Vec<u8>) -> Option<Self> {
-        let extent = label.extent.filter(|extent| extent.bytes == bytes.len() as u64)?;
-        let Envelope { format, body, .. } = envelope::unwrap(PREAMBLE_MAGIC, &bytes[LABEL_BYTES..]).ok()?;
-        let (preamble, frames_at) =
-            (Preamble::decode(format, body)?, LABEL_BYTES + envelope::HEADER_BYTES + body.len());
-        let identity = identity(label.sequence, label.log_id, extent.start);
-        let (mut at, mut position, mut marks) = (frames_at, extent.start.position, preamble.marks.clone());
+    pub fn decode(label: Label, stored: Vec<u8>) -> Result<Self, Unusable> {
+        let extent =
+            label.extent.filter(|extent| extent.bytes == stored.len() as u64).ok_or(Unusable::Damaged)?;
+        let Envelope { format, body, .. } =
+            envelope::unwrap(PREAMBLE_MAGIC, &stored[LABEL_BYTES..]).or(Err(Unusable::Damaged))?;
+        let preamble = Preamble::decode(format, body).ok_or(Unusable::Damaged)?;
+        let (Label { sequence, log_id, .. }, frames_at) =
+            (label, LABEL_BYTES + envelope::HEADER_BYTES + body.len());
+        let identity = identity(sequence, log_id, extent.start);
+        let (bytes, compressed) = match extent.is_compressed {
+            true => (object_blocks::decompress(&stored, frames_at, identity.salt)?, Some(stored)),
+            false => (stored, None),
+        };
+        let object = Self { sequence, log_id, extent, preamble, bytes, compressed, frames_at };
+        object.check_frames(&identity).map(|()| object).ok_or(Unusable::Damaged)
+    }
+
+    fn check_frames(&self, identity: &Identity) -> Option<()> {
+        let (bytes, mut marks) = (&self.bytes, self.preamble.marks.clone());
+        let (mut at, mut position) = (self.frames_at, self.extent.start.position);
         while at < bytes.len() {
-            let (header, binding) = Header::decode(&bytes[at..], &identity, Offset(at as u64))?;
+            let (header, binding) = Header::decode(&bytes[at..], identity, Offset(at as u64))?;
             let frame = Frame { header, body: binding.verify(bytes[at..].get(..header.frame_bytes())?)? };
             let makes_sense = match header.kind {
                 Kind::Records => frame.lengths_add_up(),
@@ -291,15 +332,11 @@ impl Object {
             }
             (at, position) = (at + header.frame_bytes(), header.next_position());
         }
-        let Label { sequence, log_id, .. } = label;
-        (position == extent.end.position).then_some(Self {
-            sequence,
-            log_id,
-            extent,
-            preamble,
-            bytes,
-            frames_at,
-        })
+        (position == self.extent.end.position).then_some(())
+    }
+
+    pub fn into_stored(self) -> Vec<u8> {
+        self.compressed.unwrap_or(self.bytes)
     }
 
     /// The frame that starts at `at`, which is `frames_at` or the end of another.

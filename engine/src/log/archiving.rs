@@ -127,8 +127,10 @@ impl Log {
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<HealReport> {
         let mut pace = scrub::pace(&self.views, None, &mut progress);
-        self.maintain("repair", || {
+        let report = self.maintain("repair", || {
             heal::heal(&self.link, self.writer.as_deref(), &self.archiver, dry_run, &mut pace)
-        })
+        })?;
+        self.compressor.iter().filter(|_| report.segments > 0).for_each(|compressor| compressor.start_over());
+        Ok(report)
     }
 }

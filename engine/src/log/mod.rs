@@ -25,6 +25,7 @@ use crate::io::lock;
 use crate::io::wait::Deadline;
 use crate::services::archive::archiver::Archiver;
 use crate::services::archive::link::Link;
+use crate::services::compression::{self, compressor::Compressor};
 use crate::services::consumers::{self, BookmarkHandle};
 use crate::services::retention::keeper::Keeper;
 use crate::services::retention::{pass, trim};
@@ -48,6 +49,8 @@ pub struct Log {
     link: Arc<Link>,
     writer: Option<Arc<Writer>>,
     archiver: Arc<Archiver>,
+    /// Every writer has one.
+    compressor: Option<Arc<Compressor>>,
     /// What runs retention. Locked while closing, so that a second closer returns only when the log is closed.
     keeper: Mutex<Option<Arc<Keeper>>>,
 }
@@ -74,6 +77,7 @@ impl Log {
         let views = Arc::new(Views::new(folder, options));
         let link = Arc::new(Link::new(views.clone(), options.connector.clone()));
         let archiver = Arc::new(Archiver::new(link.clone(), writer.clone(), options.mode != Mode::Read));
+        let compressor = writer.clone().map(|writer| Compressor::new(views.clone(), writer));
         // From here on, a failure closes the writer again.
         let mut log = Self {
             id: LogId([0; 16]),
@@ -83,6 +87,7 @@ impl Log {
             link,
             writer,
             archiver,
+            compressor,
             keeper: Mutex::new(None),
         };
         log.id = match &log.writer {
@@ -94,7 +99,12 @@ impl Log {
             log.writing(|| consumers::opening::bring_into_line(&log.views, log.id, options.lock_timeout))?;
         }
         log.writer.iter().for_each(|writer| writer.start_threads());
-        log.keeper = Mutex::new(log.writer.as_ref().map(|writer| Keeper::start(&log.views, writer)));
+        log.keeper = Mutex::new(
+            log.writer
+                .as_ref()
+                .zip(log.compressor.as_ref())
+                .map(|(writer, compressor)| Keeper::start(&log.views, writer, compressor)),
+        );
         Ok(log)
     }
 
@@ -231,6 +241,14 @@ impl Log {
         self.maintain("apply the retention", || pass::apply(&self.views, self.writer.as_deref(), dry_run))
     }
 
+    /// Compresses all that is due now, and returns how many segments that was. It first seals the active segment,
+    /// unless that has under 128 KiB or a writer in another process. A damaged segment stays as it is.
+    ///
+    /// A writer does this by itself in the background. See [`Options::compression`], which must be on.
+    pub fn compress(&self) -> Result<u64> {
+        self.maintain("compress", || compression::compress_now(&self.views, self.writer.as_deref()))
+    }
+
     /// The consumer of this name. Any mode will do, given write access to the log's `consumers` folder.
     pub fn consumer(&self, name: &str, options: ConsumerOptions) -> Result<Consumer> {
         BookmarkHandle::open(&self.views, self.writer.as_ref(), name, Kind::Consumer, options)
@@ -290,6 +308,8 @@ impl Log {
 
     /// Commits what was submitted, lets go of the log, and ends every wait on this handle.
     /// Any thread may call it, more than once.
+    ///
+    /// With compression on, a writer that has let go spends up to a second on what is not compressed yet.
     pub fn close(&self) -> Result<()> {
         let folder = &self.views.folder;
         folder.owner.check()?;
@@ -298,6 +318,8 @@ impl Log {
             return Ok(());
         }
         let closed = self.writer.as_ref().map_or(Ok(()), |writer| writer.close());
+        let closed =
+            closed.and_then(|()| self.compressor.iter().try_for_each(|compressor| compressor.finish()));
         folder.close();
         let keeping = keeper.take();
         // After a stop that thread writes nothing, but it may be in a waker that waits to close too.
@@ -305,6 +327,7 @@ impl Log {
         keeping.into_iter().for_each(|keeper| keeper.dismiss());
         drop(keeper);
         self.writer.iter().for_each(|writer| writer.dismiss());
+        self.compressor.iter().for_each(|compressor| compressor.dismiss());
         self.views.watcher.join();
         self.archiver.join();
         folder.frame_cache.clear();
@@ -319,6 +342,7 @@ impl Log {
         writer.step();
         // As in the thread, a failed pass shows in the status.
         let _ = crate::services::retention::keeper::step(&self.views, writer);
+        self.compressor.iter().for_each(Compressor::step);
         Ok(())
     }
 
@@ -386,6 +410,7 @@ impl Drop for Log {
             std::mem::forget((
                 self.views.clone(),
                 self.archiver.clone(),
+                self.compressor.take(),
                 self.writer.take(),
                 std::mem::take(&mut self.keeper),
             ));

@@ -21,6 +21,7 @@ fn long_histories_survive_crashes_and_failures_at_random_steps() {
     let counts = run_until(Kind::Long, |counts| counts.crashes() >= 6_000);
     assert!(counts.kills > 0 && counts.failures > 0 && counts.refusals > 0, "some faults never strike");
     assert!(counts.repeats > 0, "no batch is sent again");
+    assert!(counts.compressions > 0, "no segment is ever compressed");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod appending;
 mod chunks;
 mod closing;
+mod compressing;
 mod following;
 mod futures;
 mod getting;

@@ -3,6 +3,7 @@
 mod bad_stores;
 mod careful_prunes;
 mod chunks;
+mod compressed;
 mod conflicts;
 mod folding;
 mod healed_marks;

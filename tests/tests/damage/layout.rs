@@ -145,6 +145,46 @@ impl Segment {
     }
 }
 
+/// Compressed segments and objects.
+pub mod compressed {
+    use super::*;
+
+    /// How many bytes of frames a block stands for.
+    pub const DECODED_BYTES: usize = 64 << 10;
+    pub const METHOD_AT: usize = 4;
+    pub const LENGTH_AT: usize = 5;
+    pub const HEADER_BYTES: usize = 9;
+
+    pub fn is_compressed(file: &[u8]) -> bool {
+        u32_at(file, envelope::FEATURES_AT) & 1 == 1
+    }
+
+    /// Where the blocks of a segment are stored, if its table has one page.
+    pub fn blocks(file: &[u8]) -> Vec<Range<usize>> {
+        let edges = (FRAMES_START + 4..FRAMES_START + BLOCK_BYTES).step_by(4).map(|at| u32_at(file, at));
+        let edges: Vec<_> = edges.take_while(|&edge| edge > 0).collect();
+        edges.windows(2).map(|edges| edges[0]..edges[1]).collect()
+    }
+
+    /// `place` is a block's offset among the decoded bytes, or the number of a page of the table.
+    pub fn repair_checksum(bytes: &mut [u8], salt: u64, place: usize) {
+        let covered = [&salt.to_le_bytes()[..], &(place as u64).to_le_bytes(), &bytes[4..]].concat();
+        set_u32(bytes, 0, crc32c(&covered));
+    }
+
+    /// Makes the first Zstandard frame of a block claim a terabyte.
+    pub fn claim_a_terabyte(block: &mut [u8]) {
+        block[HEADER_BYTES + 4] = 0xe0;
+        block[HEADER_BYTES + 5..][..8].copy_from_slice(&(1u64 << 40).to_le_bytes());
+    }
+
+    /// An object's salt, where its frames start once decoded, and where its first block is stored.
+    pub fn object_blocks(object: &[u8]) -> (u64, usize, usize) {
+        let frames_at = envelope::len(object) + envelope::len(&object[envelope::len(object)..]);
+        (u64_at(object, 24) ^ u64_at(object, 32), frames_at, frames_at + envelope::len(&object[frames_at..]))
+    }
+}
+
 /// Where a slot keeps its tail, and where that belongs.
 fn tail(file: &[u8], slot: usize) -> (Range<usize>, Range<usize>) {
     let entries = usize::from(file[slot + commit::SPANS_AT]) + usize::from(file[slot + commit::STRIDES_AT]);

@@ -9,6 +9,7 @@ mod layout;
 mod tour;
 
 mod accepting_loss;
+mod compressed;
 mod flipped_bits;
 mod frames;
 mod ids;

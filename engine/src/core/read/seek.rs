@@ -121,7 +121,13 @@ impl View {
         }
         match self.segment_at(point.position) {
             Err(Error::Corrupt { .. }) => Ok(point.arrival_ns),
-            segment => Ok(point.arrival_ns.min(segment?.file.metadata()?.modified_ns.unwrap_or(i64::MAX))),
+            segment => {
+                let segment = segment?;
+                let original_ns = segment.commit.compressed.map(|compressed| compressed.modified_ns);
+                Ok(point
+                    .arrival_ns
+                    .min(original_ns.or(segment.file.metadata()?.modified_ns).unwrap_or(i64::MAX)))
+            }
         }
     }
 

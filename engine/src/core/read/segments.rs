@@ -7,12 +7,13 @@ use super::view::View;
 use crate::core::recovery::examine::ended_at;
 use crate::core::segment::window::Window;
 use crate::core::segment::{Segment, slots};
-use crate::format::commit::Commit;
+use crate::core::store::file::LogFile;
+use crate::format::commit::{Commit, Identity, SEAL_SLOTS};
 use crate::format::names;
 use crate::format::root::Active;
 use crate::io::disk::Access;
 use crate::io::lock;
-use crate::{Error, Result};
+use crate::{Compression, Error, Result};
 
 /// Seals take up to 8 KiB each.
 const CACHED_SEALS: usize = 256;
@@ -20,7 +21,7 @@ const CACHED_SEALS: usize = 256;
 /// What a handle has learned about sealed segments. It outlives rolls, so a reader lists the folder rarely.
 #[derive(Default)]
 pub struct SegmentCache {
-    /// By first position and the identity of the file, which a repair may replace.
+    /// By first position and the identity of the file, which a repair or a compression may replace.
     seals: Mutex<BTreeMap<(u64, u64), Arc<Commit>>>,
     /// The last listing of first positions, and where its last segment ends.
     listing: Mutex<Option<(Arc<[u64]>, u64)>>,
@@ -89,7 +90,12 @@ impl View {
     pub(super) fn active_segment(&self) -> Result<Segment> {
         match (self.active.map(|active| self.open_unsealed(active)).transpose()?.flatten(), &self.last_commit)
         {
-            (Some(file), Some(commit)) => Ok(Segment { file, commit: commit.clone() }),
+            (Some(file), Some(commit)) => Ok(match self.seal_if_compressed(&file, commit.segment)? {
+                Some(Commit { compressed, .. }) => {
+                    Segment { file, commit: Arc::new(Commit { compressed, ..(**commit).clone() }) }
+                }
+                None => Segment { file, commit: commit.clone() },
+            }),
             _ => Err(self.missing(self.active_start(), self.next_position)),
         }
     }
@@ -98,6 +104,9 @@ impl View {
     pub(super) fn predecessor_segment(&self, predecessor: Active) -> Result<Segment> {
         let missing = || self.missing(predecessor.segment.start.position, self.active_start());
         let file = self.open_unsealed(predecessor)?.ok_or_else(missing)?;
+        if let Some(seal) = self.seal_if_compressed(&file, predecessor.segment)? {
+            return Ok(Segment { file, commit: Arc::new(seal) });
+        }
         if self.predecessor.get().is_none() {
             let successor = self.last_commit.as_ref().ok_or_else(missing)?;
             let end_offset = successor.roll.ok_or_else(missing)?.predecessor_end;
@@ -105,6 +114,15 @@ impl View {
             self.predecessor.get_or_init(|| Arc::new(found.last));
         }
         Ok(Segment { file, commit: self.predecessor.get().expect("it was just read").clone() })
+    }
+
+    /// A segment that this view knows as unsealed may have been sealed and compressed since.
+    fn seal_if_compressed(&self, file: &LogFile, segment: Identity) -> Result<Option<Commit>> {
+        if self.settings().compression == Compression::None {
+            return Ok(None);
+        }
+        let seals = slots::read_commits(file, SEAL_SLOTS, segment.log_id, segment.start.position)?;
+        Ok(seals.into_iter().find(|seal| seal.segment == segment && seal.compressed.is_some()))
     }
 
     /// `starts` are the first positions of segments, of which the last ends at `end`.

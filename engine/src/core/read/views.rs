@@ -67,7 +67,7 @@ impl Views {
     }
 
     /// The view that was taken last, which may be out of date.
-    pub(super) fn latest(&self) -> Option<Arc<View>> {
+    pub fn latest(&self) -> Option<Arc<View>> {
         lock(&self.latest).clone()
     }
 

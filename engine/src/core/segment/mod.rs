@@ -1,5 +1,6 @@
 //! Reading one segment file.
 
+pub mod blocks;
 mod bracket;
 pub mod cursor;
 pub mod locate;

@@ -1,12 +1,13 @@
 //! A thread that keeps the drive busy while a sequential reader checks and hands out records.
-//! Direct reads get no such help from the kernel.
+//! Direct reads get no such help from the kernel. Compressed blocks are decoded here too, on several threads.
 
 use std::collections::VecDeque;
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
-use crate::core::store::file::LogFile;
+use super::Segment;
+use super::blocks::Blocks;
 use crate::format::{BLOCK_BYTES, Offset};
 use crate::io::disk::Buffer;
 use crate::io::thread;
@@ -18,34 +19,41 @@ pub const HEADROOM_BYTES: usize = READ_BYTES - BLOCK_BYTES;
 pub const BUFFER_BYTES: usize = HEADROOM_BYTES + READ_BYTES + BLOCK_BYTES;
 /// With a second request waiting, the drive does not idle while the reader wakes up.
 const DEPTH: usize = 2;
+/// Decoding takes longer than handing out the records, so this many pieces are decoded side by side.
+const DECODERS: usize = 3;
 
 #[derive(Default)]
 pub struct ReadAhead {
-    worker: Option<Worker>,
-    /// What the worker has been asked for, in order.
-    pending: VecDeque<(Offset, Offset)>,
+    workers: Vec<Worker>,
+    /// What has been asked for, in order, and of which worker.
+    pending: VecDeque<(Offset, Offset, usize)>,
     spare: Vec<Buffer>,
 }
 
 struct Worker {
-    requests: Sender<(LogFile, Offset, Offset, Buffer)>,
+    requests: Sender<(Segment, Offset, Offset, Buffer)>,
     results: Receiver<(Buffer, bool)>,
     thread: JoinHandle<()>,
 }
 
 impl ReadAhead {
     /// Asks for the next pieces of `from..limit`. Fails where there is no thread or memory for it.
-    pub fn request(&mut self, file: &LogFile, from: Offset, limit: Offset) -> io::Result<()> {
-        let worker = match &mut self.worker {
-            Some(worker) => worker,
-            none => none.insert(Worker::spawn()?),
-        };
-        let mut from = self.pending.back().map_or(from, |&(_, end)| end);
-        while self.pending.len() < DEPTH && from < limit {
+    pub fn request(&mut self, segment: &Segment, from: Offset, limit: Offset) -> io::Result<()> {
+        let (depth, workers) =
+            if segment.commit.compressed.is_some() { (DECODERS, DECODERS) } else { (DEPTH, 1) };
+        let mut from = self.pending.back().map_or(from, |&(_, end, _)| end);
+        while self.pending.len() < depth && from < limit {
+            let worker = self.pending.back().map_or(0, |&(.., last)| (last + 1) % workers);
+            if worker == self.workers.len() {
+                self.workers.push(Worker::spawn()?);
+            }
             let end = (from + READ_BYTES).min(limit);
             let buffer = self.spare.pop().map_or_else(|| Buffer::lendable(BUFFER_BYTES), Ok)?;
-            worker.requests.send((file.clone(), from, end, buffer)).map_err(|_| io::ErrorKind::BrokenPipe)?;
-            self.pending.push_back((from, end));
+            self.workers[worker]
+                .requests
+                .send((segment.clone(), from, end, buffer))
+                .map_err(|_| io::ErrorKind::BrokenPipe)?;
+            self.pending.push_back((from, end, worker));
             from = end;
         }
         Ok(())
@@ -54,8 +62,8 @@ impl ReadAhead {
     /// The piece that starts at `from`, and its end. After a failed read there is none: the reader
     /// then meets the error itself, if it really needs those bytes.
     pub fn take(&mut self, from: Offset) -> Option<(Buffer, Offset)> {
-        while let Some((start, end)) = self.pending.pop_front() {
-            match self.worker.as_ref()?.results.recv().ok()? {
+        while let Some((start, end, worker)) = self.pending.pop_front() {
+            match self.workers[worker].results.recv().ok()? {
                 (buffer, true) if start == from => return Some((buffer, end)),
                 (buffer, _) => self.recycle(buffer),
             }
@@ -69,7 +77,7 @@ impl ReadAhead {
     }
 
     pub fn recycle(&mut self, buffer: Buffer) {
-        if buffer.len() == BUFFER_BYTES && self.spare.len() < DEPTH {
+        if buffer.len() == BUFFER_BYTES && self.spare.len() < DEPTH.max(self.workers.len()) {
             self.spare.push(buffer);
         }
     }
@@ -77,12 +85,16 @@ impl ReadAhead {
 
 impl Worker {
     fn spawn() -> io::Result<Self> {
-        let (requests, inbox) = mpsc::channel::<(LogFile, Offset, Offset, Buffer)>();
+        let (requests, inbox) = mpsc::channel::<(Segment, Offset, Offset, Buffer)>();
         let (outbox, results) = mpsc::channel();
         let thread = thread::spawn("firmlog-read", move || {
-            for (file, from, end, mut buffer) in inbox {
-                let read = file.read(&mut buffer[HEADROOM_BYTES..HEADROOM_BYTES + (end - from)], from.0);
-                if outbox.send((buffer, read.is_ok())).is_err() {
+            for (Segment { file, commit }, from, end, mut buffer) in inbox {
+                let piece = &mut buffer[HEADROOM_BYTES..HEADROOM_BYTES + (end - from)];
+                let is_read = match Blocks::of(&file, &commit) {
+                    Some(blocks) => blocks.read(piece, from).is_ok_and(|bad_blocks| bad_blocks.is_empty()),
+                    None => file.read(piece, from.0).is_ok(),
+                };
+                if outbox.send((buffer, is_read)).is_err() {
                     break;
                 }
             }
@@ -93,7 +105,7 @@ impl Worker {
 
 impl Drop for ReadAhead {
     fn drop(&mut self) {
-        if let Some(Worker { requests, results, thread }) = self.worker.take() {
+        for Worker { requests, results, thread } in self.workers.drain(..) {
             drop((requests, results));
             thread::join(thread);
         }

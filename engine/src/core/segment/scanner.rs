@@ -123,7 +123,7 @@ impl Scanner {
         let (commit, file_end) = (&*segment.commit, Offset(segment.file.metadata()?.bytes));
         let mut at = self.at + 1;
         while at < commit.end_offset {
-            if at >= file_end {
+            if at >= file_end && commit.compressed.is_none() {
                 at = at.max(commit.end_offset.block_start());
             }
             if at == at.block_start() {
@@ -133,7 +133,12 @@ impl Scanner {
                 Some((header, _)) if header.position >= self.position => {
                     return Ok(self.move_to(at, header.position, Content::Damaged));
                 }
-                _ => at += 1,
+                _ => {
+                    at = window
+                        .bad_block_from(at)
+                        .filter(|bad| bad.decoded.start <= at)
+                        .map_or(at + 1, |bad| bad.decoded.end)
+                }
             }
         }
         Ok(self.move_to(commit.end_offset, commit.end.position, Content::Damaged))
@@ -164,13 +169,19 @@ impl Segment {
             (Some(block), _) if block >= at.block_start() => {
                 format!("the drive cannot read the block at byte {}", block.0)
             }
+            (_, Ok(metadata)) if metadata.bytes < file_bytes && self.commit.compressed.is_some() => {
+                format!("it has {} of its {file_bytes} bytes", metadata.bytes)
+            }
             (_, Ok(metadata)) if metadata.bytes < file_bytes => {
                 format!(
                     "it has {} of its {file_bytes} bytes, and no intact frame at byte {}",
                     metadata.bytes, at.0
                 )
             }
-            _ => format!("the frame at byte {} fails its checksum", at.0),
+            _ => window.bad_block_from(at).map_or_else(
+                || format!("the frame at byte {} fails its checksum", at.0),
+                ToString::to_string,
+            ),
         };
         self.file.corrupt(positions, cause)
     }

@@ -112,7 +112,9 @@ pub fn read_final(file: &LogFile, log_id: LogId, position: u64, bound: u64) -> R
         );
     };
     let end = LogPoint { position: bound, ..any.end };
-    Ok(Commit::salvaged(any.segment, file.metadata()?.bytes, end))
+    let file_bytes =
+        any.compressed.map_or(file.metadata()?.bytes, |compressed| compressed.sizes.original_bytes);
+    Ok(Commit { compressed: any.compressed, ..Commit::salvaged(any.segment, file_bytes, end) })
 }
 
 /// Marks all four slots as unused, so that nothing from the file's last life is left in them. The caller syncs.

@@ -1,16 +1,24 @@
 //! A sliding view of a segment's bytes: home blocks from the drive, then the tail from the commit.
+//! It shows a compressed segment as it was before.
 
 use std::cell::Cell;
 use std::io;
 
 use super::Segment;
+use super::blocks::{BadBlock, Blocks};
 use super::read_ahead::{self, ReadAhead};
 use crate::Result;
+use crate::format::block::DECODED_BYTES;
+use crate::format::commit::FRAMES_START;
+use crate::format::compressed::block_with;
 use crate::format::{BLOCK_BYTES, Offset};
 use crate::io::disk::Buffer;
 
 const FIRST_READ_BYTES: usize = 2 * BLOCK_BYTES;
-const SMALLEST_BUFFER_BYTES: usize = 128 << 10;
+/// A point read may touch three compressed blocks, and the tail.
+const SMALLEST_BUFFER_BYTES: usize = 3 * DECODED_BYTES + BLOCK_BYTES;
+/// An error names one bad block, so a long run of them need not be remembered.
+const MAX_BAD_BLOCKS: usize = 64;
 
 thread_local! {
     /// The last small buffer that this thread dropped. A new one costs a page fault for every block read.
@@ -25,10 +33,13 @@ pub struct Window {
     end: Offset,
     /// Doubles while the reading is sequential, so one record costs little and a replay few requests.
     read_bytes: usize,
+    max_read_bytes: usize,
     /// `None` where threads are not to be had.
     ahead: Option<ReadAhead>,
     /// The last block that the drive refused, and that reads as zeros here.
     pub unreadable: Option<Offset>,
+    /// The last compressed blocks that could not be decoded.
+    bad_blocks: Vec<BadBlock>,
     /// A read error is passed on instead.
     strict: bool,
     /// Counts trips to the drive.
@@ -43,8 +54,10 @@ impl Window {
             start: Offset(0),
             end: Offset(0),
             read_bytes: FIRST_READ_BYTES,
+            max_read_bytes: read_ahead::READ_BYTES,
             ahead: read_ahead.then(ReadAhead::default),
             unreadable: None,
+            bad_blocks: Vec::new(),
             strict: false,
             fills: 0,
         }
@@ -57,8 +70,22 @@ impl Window {
         window
     }
 
+    /// For work beside a writer, whose commits may have to wait for a long read.
+    pub fn with_reads_up_to(bytes: usize) -> Self {
+        let mut window = Self::new(false);
+        window.max_read_bytes = bytes;
+        window
+    }
+
+    /// The first bad block that it has met among those that end after `at`.
+    #[inline]
+    pub fn bad_block_from(&self, at: Offset) -> Option<&BadBlock> {
+        self.bad_blocks.iter().filter(|bad| bad.decoded.end > at).min_by_key(|bad| bad.decoded.end)
+    }
+
     /// Forgets what it holds, which belongs to another segment.
     pub fn clear(&mut self) {
+        self.bad_blocks.clear();
         self.unreadable = None;
         (self.start, self.end) = (Offset(0), Offset(0));
         if let Some(ahead) = &mut self.ahead {
@@ -68,8 +95,7 @@ impl Window {
 
     /// Says how much the next read should fetch at least.
     pub fn expect(&mut self, bytes: usize) {
-        self.read_bytes =
-            self.read_bytes.max(bytes.next_multiple_of(BLOCK_BYTES)).min(read_ahead::READ_BYTES);
+        self.read_bytes = self.read_bytes.max(bytes.next_multiple_of(BLOCK_BYTES)).min(self.max_read_bytes);
     }
 
     /// The `len` bytes at `at`, which lie before the commit's end.
@@ -95,6 +121,10 @@ impl Window {
         let start = from.block_start();
         let home_end = segment.commit.end_offset.block_start();
         let sequential = self.start <= start && start <= self.end.block_start();
+        // A compressed block is decoded as a whole, so reads start and end with one.
+        let is_compressed = segment.commit.compressed.is_some();
+        let edge_before = |at| if is_compressed { FRAMES_START + block_with(at) * DECODED_BYTES } else { at };
+        let start = if sequential || start == home_end { start } else { edge_before(start) };
         let kept = if sequential { self.end.block_start() - start } else { 0 };
         let kept_at = if sequential { self.lead + (start - self.start) } else { 0 };
         if sequential && start + kept < home_end {
@@ -107,7 +137,9 @@ impl Window {
         let mut end = match self.take_read_ahead(kept_at, kept, start + kept, needed_end) {
             Some(end) => end,
             None => {
-                let end = (start + kept + self.read_bytes).max(needed_end).min(home_end);
+                let end = (start + kept + self.read_bytes).max(needed_end);
+                let end =
+                    if edge_before(end) < end { edge_before(end) + DECODED_BYTES } else { end }.min(home_end);
                 self.read(segment, kept_at, kept, start, end)?;
                 end
             }
@@ -116,11 +148,11 @@ impl Window {
             let (at, tail) = (self.lead + (end - start), &segment.commit.tail);
             self.buffer.as_mut().expect("it was just filled")[at..at + tail.len()].copy_from_slice(tail);
             end = segment.commit.end_offset;
-        } else if sequential
+        } else if (sequential || is_compressed && start == FRAMES_START)
             && self.read_bytes == read_ahead::READ_BYTES
             && to - from <= read_ahead::HEADROOM_BYTES
             && let Some(ahead) = &mut self.ahead
-            && ahead.request(&segment.file, end, home_end).is_err()
+            && ahead.request(segment, end, home_end).is_err()
         {
             self.ahead = None;
         }
@@ -176,6 +208,11 @@ impl Window {
         };
         self.lead = 0;
         let blocks = &mut self.buffer.insert(buffer)[kept..end - start];
+        if let Some(compressed) = Blocks::of(&segment.file, &segment.commit) {
+            self.bad_blocks.extend(compressed.read(blocks, start + kept)?);
+            self.bad_blocks.drain(..self.bad_blocks.len().saturating_sub(MAX_BAD_BLOCKS));
+            return Ok(());
+        }
         if self.strict {
             return segment.file.read(blocks, (start + kept).0);
         }

@@ -101,6 +101,11 @@ impl Folder {
         Ok(unless_missing(renamed)?.is_some())
     }
 
+    /// Gives a file a second name. False if the file system has no hard links.
+    pub fn link(&self, from: &str, to: &str) -> Result<bool> {
+        self.disk.link(from, to).map_err(|error| Error::allocating("link", &self.path(from), error))
+    }
+
     pub fn sync(&self) -> Result<()> {
         self.vital(self.disk.sync_folder().map_err(|error| Error::io("sync", self.disk.path(), error)))
     }
@@ -115,9 +120,7 @@ impl Folder {
         }
         // An interrupted attempt may have left that name, and so may a segment that ended without records.
         self.remove(to)?;
-        let linked =
-            self.disk.link(from, to).map_err(|error| Error::allocating("link", &self.path(from), error));
-        match unless_missing(linked)? {
+        match unless_missing(self.link(from, to))? {
             Some(true) => self.sync().and_then(|()| self.remove(from)),
             Some(false) => self.rename(from, to).map(drop),
             None => Ok(()),

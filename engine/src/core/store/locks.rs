@@ -164,6 +164,7 @@ fn locked(file: &LogFile, lock: Lock, holder: Option<Option<u32>>) -> Error {
         Lock::InFlight => "unfinished writes",
         Lock::Archiver => "an archiver",
         Lock::Repair => "another repair",
+        Lock::Compress => "a compression that is stuck",
     };
     let words = match holder.map(|pid| pid.map(|pid| (pid, process::name_of(pid)))) {
         None => role.to_owned(),

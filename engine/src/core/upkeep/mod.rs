@@ -16,7 +16,7 @@ use crate::core::segment::slots;
 use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::segments_among;
-use crate::core::store::leftovers::remove_leftovers;
+use crate::core::store::leftovers::{clear_abandoned_compression, remove_leftovers};
 use crate::format::commit::{Commit, Identity};
 use crate::format::envelope::Format;
 use crate::format::marks::Marks;
@@ -163,6 +163,7 @@ impl Upkeep {
                 || names::parse_id_table(name).is_some_and(|salt| !is_table(salt))
         });
         strays.try_for_each(|name| folder.remove(name))?;
+        clear_abandoned_compression(folder, &names)?;
         // A trim that is not finished could still be undone by a power cut.
         if folder.is_changing_settings()? {
             return Ok(());

@@ -118,6 +118,8 @@ pub enum Lock {
     Repair,
     /// The right to change the root.
     Root,
+    /// The right to compress segments.
+    Compress,
     /// The right to trim.
     Trim,
     /// Keeps others from taking `Trim`. It is shared, and needs no write access.

@@ -285,7 +285,7 @@ impl Fold<'_> {
         check_same_records(self.link, self.chain, &object)?;
         // Being refused makes a directory sync the name, which its maker may not have lived to do.
         let end = object.extent.end.position;
-        self.chain.wait(&self.chain.create(sequence, object.bytes))?;
+        self.chain.wait(&self.chain.create(sequence, object.into_stored()))?;
         self.move_watermark(sequence, end).and(Err(Setback::Outrun))
     }
 

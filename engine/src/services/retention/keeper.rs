@@ -1,5 +1,6 @@
-//! The thread `firmlog-keep`: it runs the stored policy on its cadence, seals an old active segment, lets ids expire, and
-//! stops a fenced log. It sleeps on the live state, so what another process stores takes effect at once.
+//! The thread `firmlog-keep`: it runs the stored policy on its cadence, seals an old active segment, lets ids expire,
+//! starts compression, and stops a fenced log. It sleeps on the live state, so what another process stores takes effect
+//! at once.
 //!
 //! In a process with many logs it also lets an idle writer doze. Then it ends too, and leaves the waiting to the sentry.
 
@@ -19,6 +20,7 @@ use crate::io::fork::PerProcess;
 use crate::io::sentry::{Sentry, Watch};
 use crate::io::{lock, thread};
 use crate::policy::between;
+use crate::services::compression::compressor::Compressor;
 
 /// The wait after a failure that could not even be stored.
 const RETRY: Duration = Duration::from_secs(1);
@@ -31,6 +33,7 @@ static TAKEN_SEATS: PerProcess<AtomicUsize> = PerProcess::new();
 pub struct Keeper {
     views: Arc<Views>,
     writer: Arc<Writer>,
+    compressor: Arc<Compressor>,
     duty: Mutex<Duty>,
 }
 
@@ -50,8 +53,13 @@ struct Seat(&'static AtomicUsize);
 
 impl Keeper {
     /// Without a thread no pass runs, and `status` shows them as overdue.
-    pub fn start(views: &Arc<Views>, writer: &Arc<Writer>) -> Arc<Self> {
-        let keeper = Arc::new(Self { views: views.clone(), writer: writer.clone(), duty: Mutex::default() });
+    pub fn start(views: &Arc<Views>, writer: &Arc<Writer>, compressor: &Arc<Compressor>) -> Arc<Self> {
+        let keeper = Arc::new(Self {
+            views: views.clone(),
+            writer: writer.clone(),
+            compressor: compressor.clone(),
+            duty: Mutex::default(),
+        });
         if views.folder.disk.allows_threads() {
             *lock(&views.folder.stop_waker) = Some(keeper.clone().into());
             keeper.start_thread(&mut lock(&keeper.duty));
@@ -77,6 +85,10 @@ impl Keeper {
             lock(&self.duty).is_called = false;
             let glance = folder.live.glance(&*folder.disk).unwrap_or_default();
             let mut timeout = step(&self.views, &self.writer).unwrap_or(Some(RETRY));
+            // This keeps the writer awake until the work is done, and asks again for a thread that was refused.
+            if self.views.latest().is_some_and(|view| self.compressor.attend_to(&view)) {
+                timeout = Some(timeout.map_or(RETRY, |timeout| timeout.min(RETRY)));
+            }
             if seat.is_none() && glance.is_settled() && timeout.is_none_or(|timeout| timeout > RETRY) {
                 let Err(again_after) = self.doze(glance, timeout) else { return };
                 timeout = timeout.into_iter().chain(again_after).min();

@@ -13,7 +13,8 @@ use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
-use crate::core::store::leftovers::remove_leftovers;
+use crate::core::store::folder::segments_among;
+use crate::core::store::leftovers::{clear_abandoned_compression, remove_leftovers};
 use crate::core::store::locks::{PATIENCE, Waiting};
 use crate::format::names;
 use crate::io::disk::{Access, Lock};
@@ -158,7 +159,9 @@ pub(super) fn carry_out(views: &Views, mut trimming: Trimming, view: &View, cut:
     drop(trimming);
     // A file that is still open would keep its space.
     views.close_segments();
-    let segments = views.folder.list_segments(view.root())?;
+    let names = views.folder.list()?;
+    let segments = segments_among(&names, view.root());
     remove_leftovers(&views.folder, view.root(), &segments, cut.first_segment, view.writer.is_some())?;
+    clear_abandoned_compression(&views.folder, &names)?;
     Ok(cut.report)
 }

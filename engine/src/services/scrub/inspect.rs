@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
+use crate::core::segment::blocks::Blocks;
 use crate::core::segment::scanner::{Check, Content, Scanner};
 use crate::core::segment::{
     Segment,
@@ -169,6 +170,7 @@ impl<'a> Inspection<'a> {
         let commit = &*segment.commit;
         let first = commit.segment.start.position;
         self.check_slots(view, &segment.file, commit.segment, |now| now.settings().first_segment <= first)?;
+        self.check_table(segment)?;
         let mut window = view.window();
         let mut scanner = Scanner::near(segment, &mut window, wanted.start)?;
         let records_before = self.progress.records;
@@ -193,6 +195,19 @@ impl<'a> Inspection<'a> {
             self.note(segment.damage(&window, scanner.at, lost), Some(first), 0..FRAMES_START.0)?;
         }
         Ok(commit.end.position)
+    }
+
+    /// A compressed segment is readable with one copy of its table, so no frame would show the loss of the other.
+    fn check_table(&mut self, segment: &Segment) -> Result<()> {
+        let first = segment.commit.segment.start.position;
+        if let Some(blocks) = Blocks::of(&segment.file, &segment.commit)
+            && let Some(at) = blocks.damaged_page()?
+            && self.views.view()?.settings().first_segment <= first
+        {
+            let cause = format!("the copy of its table of compressed blocks at byte {} is unreadable", at.0);
+            self.note(segment.file.corrupt(0..0, cause), Some(first), 0..0)?;
+        }
+        Ok(())
     }
 
     /// The commit slots of a sealed segment are dead, and those of an abandoned active segment may be torn.

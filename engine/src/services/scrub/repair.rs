@@ -6,10 +6,12 @@ use std::path::PathBuf;
 use super::inspect::{Finding, Inspection};
 use crate::core::read::views::Views;
 use crate::core::recovery;
+use crate::core::segment::blocks::Blocks;
+use crate::core::segment::slots;
 use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::Folder;
-use crate::format::commit::FRAMES_START;
+use crate::format::commit::{FRAMES_START, SEAL_SLOTS};
 use crate::format::envelope::{self, Format, Magic};
 use crate::format::ranges::Ranges;
 use crate::format::{Offset, names};
@@ -96,13 +98,19 @@ fn with_gaps(mut gaps: Ranges, new: &[Range<u64>]) -> Result<Ranges> {
 /// Copies the slots and the blocks of a finding to a file that no trim removes. `None` if its file is missing.
 pub(crate) fn keep_aside(folder: &Folder, finding: &Finding) -> Result<Option<PathBuf>> {
     let Some(first_position) = finding.segment else { return Ok(None) };
-    let nonce = folder.read_state()?.root.unnamed_nonce(first_position);
+    let state = folder.read_state()?;
+    let nonce = state.root.unnamed_nonce(first_position);
     let Some(source) = folder.find_segment(first_position, nonce, Access::Read)? else {
         return Ok(None);
     };
     let file_bytes = source.metadata()?.bytes;
-    let start = Offset(finding.bytes.start).block_start().max(FRAMES_START);
-    let end = Offset(finding.bytes.end.min(file_bytes)).block_end().max(start);
+    let mut bytes = Offset(finding.bytes.start).max(FRAMES_START)..Offset(finding.bytes.end);
+    let seals = slots::read_commits(&source, SEAL_SLOTS, state.settings.log_id, first_position)?;
+    if let Some(blocks) = seals.first().and_then(|seal| Blocks::of(&source, seal)) {
+        bytes = blocks.stored_range(bytes)?;
+    }
+    let start = bytes.start.block_start().max(FRAMES_START);
+    let end = bytes.end.min(Offset(file_bytes)).block_end().max(start);
 
     let mut header = Vec::new();
     let fields = [first_position, start.0, finding.positions.start, finding.positions.end];

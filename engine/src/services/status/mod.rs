@@ -18,7 +18,7 @@ use crate::core::read::views::Views;
 use crate::format::{LogPoint, names};
 use crate::io::wait::check_interrupt;
 use crate::policy::between;
-use crate::{ArchiveStatus, Error, Io, IoStatus, Result, RetentionStatus, Status};
+use crate::{ArchiveStatus, Compression, Error, Io, IoStatus, Result, RetentionStatus, Status};
 
 /// A report stays readable, and bounded, however much is damaged.
 const MAX_DAMAGE_LINES: usize = 100;
@@ -68,7 +68,7 @@ impl Views {
             Err(Error::Interrupted) => return Err(Error::Interrupted),
             read => read,
         };
-        let segment_file_bytes = segments::survey(view, &lengths, &mut damage)?;
+        let totals = segments::survey(view, &lengths, &mut damage)?;
         let start = note_damage(start, view, &mut damage)?;
         let end = note_damage(end, view, &mut damage)?;
         let marks = note_damage(marks, view, &mut damage)?;
@@ -101,7 +101,7 @@ impl Views {
             record_bytes: start
                 .zip(end)
                 .map(|(start, end)| end.record_bytes.saturating_sub(start.record_bytes)),
-            disk_bytes: segment_file_bytes + self.other_file_bytes(view)?,
+            disk_bytes: totals.file_bytes + self.other_file_bytes(view)?,
             free_bytes: self.folder.disk.free_bytes(),
             segments: view.sealed()?.len() as u64
                 + u64::from(view.active.is_some())
@@ -109,9 +109,9 @@ impl Views {
             segment_bytes: settings.segment_bytes,
             id_window: settings.id_window,
             compression: settings.compression,
-            compressed_segments: 0,
-            compressed_bytes: 0,
-            uncompressed_bytes: 0,
+            compressed_segments: totals.compressed_segments,
+            compressed_bytes: totals.compressed.stored_bytes,
+            uncompressed_bytes: totals.compressed.original_bytes,
             oldest_arrival_ns: start.filter(|_| has_records).map(|start| start.arrival_ns),
             newest_arrival_ns: has_records.then_some(view.end().arrival_ns),
             marks: marks
@@ -164,7 +164,7 @@ impl Views {
         let others: Vec<_> = next
             .into_iter()
             .chain(view.root().ids.iter().map(|_| names::ID_LIST.to_owned()))
-            .chain(tables)
+            .chain(tables).chain((view.settings().compression != Compression::None).then(|| names::COMPRESSING.to_owned()))
             .collect();
         let names =
             [names::CONTROL, names::LIVE, names::SPARE].into_iter().chain(others.iter().map(String::as_str));

@@ -14,7 +14,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use fastrand::Rng;
-use firmlog::{Error, Io, Log, Mode, Options};
+use firmlog::{Compression, Error, Io, Log, Mode, Options};
 
 use crate::{Drive, FileSystem, Spec};
 use ledger::{Finding, Ledger};
@@ -237,6 +237,9 @@ impl Run {
             options = options
                 .tiny_id_list()
                 .segment_bytes([64 << 10, 64 << 10, 256 << 10, 4 << 20][self.rng.usize(..4)]);
+            // Each time that it is switched on again, a backlog of segments is compressed beside the load.
+            options =
+                options.compression(if self.rng.bool() { Compression::Zstd } else { Compression::None });
         }
         let log = match options.open(self.path()) {
             Err(error) if self.is_spoiled_creation(&error) => {

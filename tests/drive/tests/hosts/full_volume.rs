@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use firmlog::{Batch, Check, ConsumerOptions, Error, Log, Mode, Retention, Trim};
+use firmlog::{Batch, Check, Compression, ConsumerOptions, Error, Log, Mode, Retention, Trim};
 use firmlog_drive::{Drive, FileSystem, Spec};
-use firmlog_tests::{Site, assert_fails, assert_holds, fill, payload, role};
+use firmlog_tests::{
+    PATIENCE, Site, append_events, assert_events, assert_fails, assert_holds, fill, payload, role,
+};
 
 use crate::each_backend_on;
 
@@ -242,5 +244,37 @@ fn ids_survive_a_crash_and_a_trim_on_a_full_volume() {
         let log = site.writer();
         (0..=end).for_each(|number| assert_eq!(send(&log, number).unwrap(), number..number + 1));
         assert_eq!(log.next_position().unwrap(), end + 1);
+    });
+}
+
+#[test]
+fn a_full_volume_only_postpones_compression() {
+    on_ext4_and_xfs(|drive, site| {
+        let log = site.options().segment_bytes(1 << 20).open(&site.path).unwrap();
+        append_events(&log, 20_000);
+        drop(log);
+        // It has room for a part of a copy.
+        let room = drive.path().join("room");
+        fs::write(&room, [1; 48 << 10]).unwrap();
+        let ballast = fill_up(drive);
+        fs::remove_file(room).unwrap();
+        await_freed_space(drive);
+
+        let files = site.files();
+        let log =
+            site.options().mode(Mode::Maintain).compression(Compression::Zstd).open(&site.path).unwrap();
+        assert_fails!(log.compress(), Error::NoSpace { .. });
+        assert_eq!(site.files(), files);
+        assert_events(&mut log.read(None).unwrap(), 0..20_000);
+
+        let writer = site.writer();
+        fs::remove_file(ballast).unwrap();
+        await_freed_space(drive);
+        let started = Instant::now();
+        while writer.status().unwrap().compressed_segments < 4 {
+            assert!(started.elapsed() < PATIENCE, "the writer never tries again");
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        assert_events(&mut log.read(None).unwrap(), 0..20_000);
     });
 }

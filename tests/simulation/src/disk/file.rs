@@ -41,7 +41,9 @@ impl OpenFile {
                 return Err(errno(libc::EINTR));
             }
         }
-        kernel.drive.grow(self.opening.inode, offset + bytes.len())?;
+        // A write that is to fail does so on a full disk too, and not as a harmless lack of space.
+        let failed = |full| if fault == Some(Fault::FailedWrite) { errno(libc::EIO) } else { full };
+        kernel.drive.grow(self.opening.inode, offset + bytes.len()).map_err(failed)?;
         let blocks = bytes.chunks(BLOCK_BYTES).map(Block::new).collect();
         let flight = Flight { id: 0, opening: self.opening, first_block: offset / BLOCK_BYTES, blocks };
         kernel.complete(flight, fault).map(|()| bytes.len())

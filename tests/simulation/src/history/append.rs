@@ -79,7 +79,7 @@ impl World {
                 result => result.map(drop),
             }
         };
-        let steps = if self.model.keeping.policies == [None] { 8 } else { 24 };
+        let steps = if self.model.keeping.policies == [None] && !self.has_compression { 8 } else { 24 };
         self.with_background_pass(&writer, |world| world.ask(&writer, steps, step).is_some());
     }
 

@@ -119,6 +119,9 @@ impl World {
             options =
                 options.segment_bytes(MIN_SEGMENT_BYTES << [0, 0, 0, 0, 0, 0, 1, 3][self.rng.usize(..8)]);
         }
+        if mode == Mode::Append && self.has_compression {
+            options = options.compression(self.choose_compression());
+        }
         self.note(format!(
             "open in mode {mode}, with {io} and a cache of {cache_bytes} bytes, {}",
             if process.may_write() { "as owner" } else { "as guest" }

@@ -4,6 +4,7 @@
 
 mod append;
 mod bookmarks;
+mod compression;
 mod crash;
 mod damage;
 mod get;
@@ -62,6 +63,10 @@ const IDS: &[Operation] = &[
     (6, "background step", World::step_background),
 ];
 
+/// A third of all histories switch compression on, and now and then off again, and have these too.
+const COMPRESSING: &[Operation] =
+    &[(4, "compress", World::compress), (4, "background step", World::step_background)];
+
 /// What a seed does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -91,6 +96,8 @@ pub struct Counts {
     pub refusals: u64,
     /// Batches that were sent again under their ids.
     pub repeats: u64,
+    /// Segments that a call of `compress` has compressed.
+    pub compressions: u64,
     /// Flipped bits and misdirected writes.
     pub damages: u64,
     /// Those of them that cost records.
@@ -111,6 +118,7 @@ impl AddAssign for Counts {
         self.failures += other.failures;
         self.refusals += other.refusals;
         self.repeats += other.repeats;
+        self.compressions += other.compressions;
         self.damages += other.damages;
         self.losses += other.losses;
     }
@@ -118,11 +126,12 @@ impl AddAssign for Counts {
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { histories, power_cuts, kills, failures, refusals, repeats, damages, losses } = self;
+        let Self { histories, power_cuts, kills, failures, refusals, repeats, compressions, damages, losses } = self;
         write!(
             f,
             "{} crashes ({power_cuts} power cuts, {kills} kills) in {histories} histories, with {failures} failed \
-             writes and syncs, {refusals} appends on a full disk, {repeats} repeats, and {damages} damages of which {losses} cost records",
+             writes and syncs, {refusals} appends on a full disk, {repeats} repeats, {compressions} compressions on \
+             demand, and {damages} damages of which {losses} cost records",
             self.crashes()
         )
     }
@@ -163,7 +172,7 @@ impl World {
         let choice = OPERATIONS
             .iter()
             .chain(if self.has_keeping { KEEPING } else { &[] })
-            .chain(if self.has_ids { IDS } else { &[] });
+            .chain(if self.has_ids { IDS } else { &[] }).chain(if self.has_compression { COMPRESSING } else { &[] });
         let total: u32 = choice.clone().map(|operation| operation.0).sum();
         for _ in 0..operations {
             let mut lot = self.rng.u32(..total);

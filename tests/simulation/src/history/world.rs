@@ -33,6 +33,7 @@ pub struct World {
     pub has_ids: bool,
     /// The furthest that the clock has been.
     pub latest_ns: i64,
+    pub has_compression: bool,
     pub counts: Counts,
     /// Whether another user looks at the log between any two steps of a call.
     has_onlooker: bool,
@@ -68,6 +69,7 @@ impl World {
         world.has_onlooker = world.rng.u8(..3) == 0;
         world.has_keeping = world.rng.bool();
         world.has_ids = !matches!(workload, Workload::Fixed(_)) && world.rng.bool();
+        world.has_compression = world.rng.u8(..3) == 0;
         world.note(format!("{workload:?}"));
         world
     }
@@ -86,6 +88,7 @@ impl World {
             fault_percent: 0,
             crash_at_every_step: false,
             has_keeping: false,
+            has_compression: false,
             counts: Counts::default(),
             has_onlooker: false,
             onlooker: Arc::default(),

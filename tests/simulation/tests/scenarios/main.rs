@@ -2,6 +2,7 @@
 
 mod archive;
 mod bookmarks;
+mod compression;
 mod disk_model;
 mod large_log;
 mod recovery;

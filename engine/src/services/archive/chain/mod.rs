@@ -15,7 +15,7 @@ use std::time::Duration;
 use crate::core::store::folder::Folder;
 use crate::format::envelope::Unreadable;
 use crate::format::names;
-use crate::format::object::{self, Label, Object};
+use crate::format::object::{self, Label, Object, Unusable};
 use crate::io::fork::Process;
 use crate::io::wait::{SLICE, check_interrupt};
 use crate::objects::{Reply, Store};
@@ -125,9 +125,16 @@ impl Chain {
     pub fn decode(&self, sequence: u64, bytes: Vec<u8>) -> Result<Entry> {
         let label = self.decode_label(sequence, &bytes)?;
         let Some(extent) = label.extent else { return Ok(Entry::Fence(label.log_id)) };
-        let damaged =
-            || self.corrupt(sequence, extent.from..extent.end.position, "the object fails its checksums");
-        Ok(Entry::Object(Box::new(Object::decode(label, bytes).ok_or_else(damaged)?)))
+        let cause = match Object::decode(label, bytes) {
+            Ok(object) => return Ok(Entry::Object(Box::new(object))),
+            Err(Unusable::OutOfMemory) => return Err(Error::out_of_memory(Path::new(self.url()))),
+            Err(Unusable::Damaged) => "the object fails its checksums".to_owned(),
+            Err(Unusable::BadBlock(at, fault)) => format!("the compressed block at byte {at} {fault}"),
+            Err(Unusable::TooLarge) => {
+                format!("the object claims more than the {} MiB that one may hold", object::MAX_BYTES >> 20)
+            }
+        };
+        Err(self.corrupt(sequence, extent.from..extent.end.position, cause))
     }
 
     fn decode_label(&self, sequence: u64, bytes: &[u8]) -> Result<Label> {

@@ -1,0 +1,161 @@
+//! Compressing sealed segments: each is written anew, and then takes the old file's place.
+//!
+//! All state is in the segments' seals. One process compresses at a time, under a lock that nothing else waits for.
+
+pub mod compressor;
+pub mod due;
+mod replace;
+mod rewrite;
+
+use std::time::{Duration, Instant};
+
+use crate::core::commit::Writer;
+use crate::core::read::view::View;
+use crate::core::read::views::Views;
+use crate::core::recovery;
+use crate::core::segment::Segment;
+use crate::core::store::leftovers::clear_compression;
+use crate::core::store::locks::{Held, PATIENCE, Waiting};
+use crate::format::commit::{Commit, FRAMES_START};
+use crate::format::compressed::Sizes;
+use crate::format::names;
+use crate::io::disk::Lock;
+use crate::io::wait::check_interrupt;
+use crate::{Compression, Error, Result};
+
+/// A segment with fewer bytes of frames stays as it is, because the table of blocks would take what it gains.
+const LEAST_BYTES: usize = 16 << 10;
+/// [`compress_now`] seals an active segment with this many bytes of frames. A smaller one is not worth new slots.
+const SEALED_ON_DEMAND_BYTES: usize = 128 << 10;
+/// Closing seals one of such a size: a program that often opens the log must not fill it with small segments, and
+/// a larger one could not be finished in time.
+const SEALED_AT_CLOSE_BYTES: std::ops::RangeInclusive<usize> = 1 << 20..=256 << 20;
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+
+/// Called between any two small steps, and may end the work with an error.
+pub type Pace<'a> = &'a dyn Fn() -> Result<()>;
+
+/// Does all that is due, and returns how many segments it has compressed.
+pub fn compress_now(views: &Views, writer: Option<&Writer>) -> Result<u64> {
+    let view = views.view()?;
+    if view.settings().compression == Compression::None {
+        let complaint = "compression is off for this log; open it with the compression zstd first";
+        return Err(Error::InvalidArgument(complaint.to_owned()));
+    }
+    seal_active(&view, writer, |bytes| bytes >= SEALED_ON_DEMAND_BYTES)?;
+    writer.map_or_else(|| views.await_recorded_roll(), Writer::await_recorded)?;
+    let pace = || views.folder.check_running().and_then(|()| check_interrupt());
+    let count = Pass { views, pace: &pace, waits: true, done_to: 0 }.run()?;
+    // Another compression may have done the last segment, and still have its old file.
+    let _turn = Held::take(&views.folder, Lock::Compress, Some(PATIENCE))?;
+    clear_compression(&views.folder).map(|()| count)
+}
+
+/// Gives a writer that has just let go of the log a moment to leave it compressed. The rest is left to the next one.
+pub fn finish_at_close(views: &Views, done_to: u64) -> Result<()> {
+    let (started, folder) = (Instant::now(), &views.folder);
+    // A simulated run must not depend on the real clock.
+    let pace = || match folder.disk.allows_threads() && started.elapsed() > CLOSING_TIME {
+        true => Err(Error::Timeout),
+        false => folder.check_running().and_then(|()| check_interrupt()),
+    };
+    let view = views.view()?;
+    if view.settings().compression == Compression::None {
+        return Ok(());
+    }
+    seal_active(&view, None, |bytes| SEALED_AT_CLOSE_BYTES.contains(&bytes))?;
+    Pass { views, pace: &pace, waits: false, done_to }.run().map(drop)
+}
+
+/// A live writer in another process keeps its active segment.
+fn seal_active(view: &View, writer: Option<&Writer>, is_wanted: impl Fn(usize) -> bool) -> Result<()> {
+    let last = view.last_commit.as_ref().filter(|last| is_wanted(last.end_offset - FRAMES_START));
+    match (last, writer) {
+        (None, _) => Ok(()),
+        (Some(last), Some(writer)) => writer.seal(last.segment),
+        (Some(last), None) => {
+            recovery::seal_closed(&view.folder, |found| found.entry.segment == last.segment)
+        }
+    }
+}
+
+/// One run over the segments that were sealed when it began.
+struct Pass<'a> {
+    views: &'a Views,
+    pace: Pace<'a>,
+    /// Whether it waits for another compression, and for a segment to get its name. If not, it ends with `Again`.
+    waits: bool,
+    /// The segments before this position need no more work.
+    done_to: u64,
+}
+
+impl Pass<'_> {
+    /// Returns how many segments it has compressed.
+    fn run(&mut self) -> Result<u64> {
+        let (view, mut count) = (self.views.view()?, 0);
+        for first in due::find(&view, self.done_to, self.pace)? {
+            self.done_to = first;
+            count += u64::from(self.compress(first)?);
+        }
+        self.done_to = view.root().sealed_end();
+        Ok(count)
+    }
+
+    /// False if the segment is to stay as it is, or someone else has compressed it.
+    fn compress(&self, first: u64) -> Result<bool> {
+        let (folder, mut waiting) = (&*self.views.folder, Waiting::new(Some(PATIENCE)));
+        let (view, original, _turn) = loop {
+            (self.pace)()?;
+            // The lock comes first, so that no other compression changes what the view shows.
+            let (turn, view) = (Held::try_take(folder, Lock::Compress)?, self.views.view()?);
+            let Some(original) = candidate(&view, first)? else { return Ok(false) };
+            // Readers look for the file under the name that it was prepared with first.
+            let other_name = view.root().unnamed_nonce(first).map(names::prepared);
+            let is_named = other_name.map_or(Ok(None), |name| folder.length(&name))?.is_none();
+            match turn {
+                Ok(turn) if is_named => break (view, original, turn),
+                _ if !self.waits => return Err(Error::Again),
+                Err(blocker) => waiting.pause(&blocker.file, blocker.lock)?,
+                // A writer renames it right after it has stored the root, unless the disk is too full for that.
+                Ok(_) if view.writer.is_some() && folder.disk.allows_threads() => {
+                    waiting.pause(&folder.control, Lock::Root)?
+                }
+                Ok(_) => return Ok(false),
+            }
+        };
+        clear_compression(folder)?;
+        let outcome = rewrite::rewrite(folder, &original, sizes_before(&view, first), self.pace)
+            .and_then(|is_written| Ok(is_written && replace::replace(folder, &original)?));
+        // A file that is still open would keep its space.
+        self.views.close_segments();
+        let cleared = folder.check_running().and_then(|()| clear_compression(folder));
+        outcome.and_then(|is_replaced| cleared.map(|()| is_replaced))
+    }
+}
+
+/// The segment that starts at `first`, if it is to be compressed.
+fn candidate(view: &View, first: u64) -> Result<Option<Segment>> {
+    if view.settings().compression == Compression::None || first < view.settings().first_segment {
+        return Ok(None);
+    }
+    match view.segment_at(first) {
+        Err(Error::Corrupt { .. }) => Ok(None),
+        segment => Ok(Some(segment?).filter(|segment| is_candidate(&segment.commit, first))),
+    }
+}
+
+fn is_candidate(seal: &Commit, first: u64) -> bool {
+    seal.segment.start.position == first
+        && seal.sealed
+        && !seal.is_salvaged()
+        && seal.compressed.is_none()
+        // The copy would lack whatever a later firmlog keeps in the file.
+        && seal.read_only.is_none()
+        && seal.end_offset.block_start() - FRAMES_START >= LEAST_BYTES
+}
+
+/// The sum over the run of compressed segments that ends at `first`.
+fn sizes_before(view: &View, first: u64) -> Sizes {
+    let before = first.checked_sub(1).and_then(|last| view.segment_at(last).ok()?.commit.compressed);
+    before.map_or_else(Sizes::default, |before| before.sizes_before + before.sizes)
+}
