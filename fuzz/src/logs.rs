@@ -3,8 +3,10 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use firmlog::{Batch, ConsumerOptions, Log, Mode, NO_TIMESTAMP, Options, Retention, Trim, limits};
-use firmlog_simulation::{Fault, Machine};
+use firmlog::{
+    Batch, Compression, ConsumerOptions, Log, Mode, NO_TIMESTAMP, Options, Retention, Trim, limits,
+};
+use firmlog_simulation::{Bucket, Fault, Machine};
 
 use crate::Input;
 use crate::layout::{CONTROL, FRAMES_START, ROOT_COPIES, commit, section_at, u64_at};
@@ -24,6 +26,27 @@ pub fn any_kept_log(input: &mut Input<'_>) -> Machine {
 
 pub fn closed_log() -> Machine {
     LOGS[0].fork(0)
+}
+
+/// A closed log with two compressed segments of three blocks each, and its archive, whose object 1 has the first.
+pub fn compressed_log() -> (Machine, Bucket) {
+    static LOG: LazyLock<(Machine, Bucket)> = LazyLock::new(|| {
+        let (machine, bucket) = (Machine::new(6), Bucket::default());
+        let log =
+            machine.spawn().open(&bucket.connect(Options::new().compression(Compression::Zstd))).unwrap();
+        log.set_archive(Some(Bucket::URL)).unwrap();
+        for _ in 0..2 {
+            for bytes in [65_000, 66_000, 100] {
+                append_variety(&log);
+                log.append(&vec![5; bytes]).unwrap();
+            }
+            log.archive().unwrap();
+            assert_eq!(log.compress().unwrap(), 1);
+        }
+        drop(log);
+        (machine, bucket)
+    });
+    (LOG.0.fork(0), LOG.1.fork())
 }
 
 pub fn segment_names(machine: &Machine) -> Vec<String> {

@@ -52,6 +52,7 @@ impl Visit {
         let position = earliest + offset as u64;
         inspect(log);
         read(log, Some(position), 3);
+        answer(log.get(position));
         answer(log.position_at(machine.now_ns() - i64::from(self.depth).pow(4), Clock::Arrival));
         answer(log.position_at(i64::from(self.depth) * 4, Clock::Writer));
         let trim = Trim::new().exact(self.chore & 1 == 1);

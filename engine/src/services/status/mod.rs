@@ -164,7 +164,8 @@ impl Views {
         let others: Vec<_> = next
             .into_iter()
             .chain(view.root().ids.iter().map(|_| names::ID_LIST.to_owned()))
-            .chain(tables).chain((view.settings().compression != Compression::None).then(|| names::COMPRESSING.to_owned()))
+            .chain(tables)
+            .chain((view.settings().compression != Compression::None).then(|| names::COMPRESSING.to_owned()))
             .collect();
         let names =
             [names::CONTROL, names::LIVE, names::SPARE].into_iter().chain(others.iter().map(String::as_str));

@@ -126,7 +126,8 @@ impl AddAssign for Counts {
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { histories, power_cuts, kills, failures, refusals, repeats, compressions, damages, losses } = self;
+        let Self { histories, power_cuts, kills, failures, refusals, repeats, compressions, damages, losses } =
+            self;
         write!(
             f,
             "{} crashes ({power_cuts} power cuts, {kills} kills) in {histories} histories, with {failures} failed \
@@ -172,7 +173,8 @@ impl World {
         let choice = OPERATIONS
             .iter()
             .chain(if self.has_keeping { KEEPING } else { &[] })
-            .chain(if self.has_ids { IDS } else { &[] }).chain(if self.has_compression { COMPRESSING } else { &[] });
+            .chain(if self.has_ids { IDS } else { &[] })
+            .chain(if self.has_compression { COMPRESSING } else { &[] });
         let total: u32 = choice.clone().map(|operation| operation.0).sum();
         for _ in 0..operations {
             let mut lot = self.rng.u32(..total);
