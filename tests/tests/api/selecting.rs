@@ -278,6 +278,34 @@ fn reverse_reads_records_whose_sizes_change_abruptly() {
 }
 
 #[test]
+fn a_long_read_in_reverse_meets_a_gap_damage_and_a_trim_each_in_its_turn() {
+    each_backend(|site| {
+        let log = site.options().segment_bytes(1 << 20).open(&site.path).unwrap();
+        fill(&log, 160, 100, 1000);
+        let (log, lost) = lose_a_segment(site, log);
+        let starts = site.segment_starts();
+        fs::remove_file(site.path.join(format!("{:020}.flog", starts[7]))).unwrap();
+
+        let mut reader = log.read_with(&all().reverse(true)).unwrap();
+        let (positions, damage) = until_error(&mut reader);
+        assert_eq!(positions, down(starts[8]..16_000));
+        assert!(
+            matches!(damage, Some(Error::Corrupt { positions, .. }) if positions == (starts[7]..starts[8]))
+        );
+        reader.seek(starts[7] - 1).unwrap();
+        let (positions, gap) = until_error(&mut reader);
+        assert_eq!(positions, down(lost.end..starts[7]));
+        assert!(matches!(gap, Some(Error::Gap { positions }) if positions == lost));
+
+        reader.seek(15_999).unwrap();
+        reader.read_chunk(&mut Chunk::new(0), 2000, ANY).unwrap();
+        log.trim(Trim::new().before(11_111).exact(true)).unwrap();
+        assert_eq!(until_error(&mut reader).0, down(11_111..14_000));
+        assert_fails!(reader.next_record(), Error::Trimmed { position: 11_110, .. });
+    });
+}
+
+#[test]
 fn a_seek_moves_either_way_and_keeps_the_direction_and_the_key() {
     each_backend(|site| {
         let log = site.rolling_writer();

@@ -23,6 +23,7 @@ mod reading;
 mod reentering;
 mod restoring;
 mod s3_answers;
+mod selecting;
 mod stores;
 mod taking_over;
 mod upkeep;

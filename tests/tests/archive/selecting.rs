@@ -18,7 +18,8 @@ fn archived() -> ReadOptions {
 fn fold_keyed(log: &Log) -> Vec<OwnedRecord> {
     for first in (0..80).step_by(5) {
         let data = Vec::from_iter((first..first + 5).map(|at| payload(at, 1000)));
-        let keys = Vec::from_iter((first..first + 5).map(|at| [Some(&b"a"[..]), Some(b""), None][at as usize % 3]));
+        let keys =
+            Vec::from_iter((first..first + 5).map(|at| [Some(&b"a"[..]), Some(b""), None][at as usize % 3]));
         log.append_batch(Batch::new(&data).keys(&keys)).unwrap();
         if first % 10 == 5 {
             log.archive().unwrap();

@@ -1,35 +1,33 @@
-//! Reading in reverse. Frames can only be walked forwards, so a *block* of records is read forwards and copied,
-//! and then given out from its end. Blocks start small, so that the newest few records cost little.
+//! Reading in reverse. Frames can only be walked forwards, so the reader goes back a [`Block`] at a time. Blocks
+//! start small, so that the newest few records cost little.
 
 use std::ops::Range;
 
-use super::chunk::Chunk;
-use super::filter::{Effort, Filter, weight_bytes};
+use super::block::{Block, Filled};
+use super::blocks_ahead::BlocksAhead;
+use super::filter::{Effort, Filter};
 use super::reader::Found;
 use super::source::{Fetch, Piece, Source};
 use crate::{Error, Record, Result};
 
 const FIRST_BLOCK_RECORDS: u64 = 64;
-/// How large a block should be, going by the records of the one before it.
-const BLOCK_BYTES: u64 = 2 << 20;
-/// A block whose records are much larger than expected drops its older ones, which are then read again.
-const MAX_BLOCK_BYTES: usize = 8 << 20;
+/// After a block of this weight, the read is long enough to be worth threads.
+const LONG_READ_BYTES: usize = 256 << 10;
 
 pub struct Backward {
     /// The lowest position to give.
     floor: u64,
     /// Everything from this position on has been given, or is in `block`.
     upper: u64,
-    block: Chunk,
+    block: Block,
     /// How many records at the front of `block` are yet to be given.
     left: usize,
-    /// Where the block starts that the source is in the middle of.
-    filling_from: Option<u64>,
-    /// The weight of what the source has given for that block.
-    read_bytes: usize,
+    /// Whether the source is in the middle of `block`.
+    is_filling: bool,
     /// From here to `upper`, all records are in one file.
     piece_start: u64,
     block_records: u64,
+    ahead: Option<BlocksAhead>,
     /// The gap that ends at `upper`, once it has been met.
     pub gap: Option<Range<u64>>,
 }
@@ -39,12 +37,12 @@ impl Backward {
         Self {
             floor: positions.start,
             upper: positions.end,
-            block: Chunk::new(0),
+            block: Block::new(),
             left: 0,
-            filling_from: None,
-            read_bytes: 0,
+            is_filling: false,
             piece_start: u64::MAX,
             block_records: FIRST_BLOCK_RECORDS,
+            ahead: None,
             gap: None,
         }
     }
@@ -66,17 +64,19 @@ impl Backward {
         effort: &mut Effort,
         fetch: Fetch,
     ) -> Result<Found> {
-        match self.next_in_block() {
-            Some(position) if !source.has_lost(position) => Ok(Found::Ready),
-            _ => self.read_on(source, filter, effort, fetch),
-        }
+        if self.has_record(source) { Ok(Found::Ready) } else { self.read_on(source, filter, effort, fetch) }
+    }
+
+    #[inline(always)]
+    pub fn has_record(&self, source: &Source) -> bool {
+        self.next_in_block().is_some_and(|position| !source.has_lost(position))
     }
 
     /// The record that `advance` has made ready, where there is no gap.
     #[inline(always)]
     pub fn take(&mut self) -> Record<'_> {
         self.left -= 1;
-        self.block.get(self.left).expect("a record is ready")
+        self.block.records.get(self.left).expect("a record is ready")
     }
 
     pub fn pass_gap(&mut self) {
@@ -85,7 +85,7 @@ impl Backward {
 
     #[inline]
     fn next_in_block(&self) -> Option<u64> {
-        Some(self.block.position_column()[self.left.checked_sub(1)?])
+        Some(self.block.records.position_column()[self.left.checked_sub(1)?])
     }
 
     #[cold]
@@ -102,28 +102,59 @@ impl Backward {
         }
         while self.left == 0 && self.gap.is_none() {
             if self.upper <= self.floor {
+                self.ahead = None;
                 return Ok(Found::Nothing);
             }
             if effort.is_due_for_pause() {
                 return Ok(Found::Searching);
             }
-            let has_gone_on = match self.filling_from {
-                None if self.piece_start >= self.upper => self.find_piece(source, fetch)?,
-                None => {
-                    let start = self.upper.saturating_sub(self.block_records);
-                    self.begin_block(source, start.max(self.piece_start).max(self.floor));
-                    true
+            if let Some(ahead) = &mut self.ahead {
+                if ahead.next(&mut self.block) {
+                    self.finish_block(effort);
+                } else {
+                    self.ahead = None;
                 }
-                Some(_) => match self.fill(source, filter, effort, fetch) {
-                    Err(error) => self.go_on_behind(error, source).map(|()| true)?,
-                    Ok(has_gone_on) => has_gone_on,
-                },
-            };
-            if !has_gone_on {
+            } else if !self.read_own_block(source, filter, effort, fetch)? {
                 return Ok(Found::Nothing);
             }
         }
+        if self.left > 0 && !self.has_record(source) {
+            return self.read_on(source, filter, effort, fetch);
+        }
         Ok(Found::Ready)
+    }
+
+    /// Takes one step towards the next block, on this thread. False while a record is being downloaded.
+    fn read_own_block(
+        &mut self,
+        source: &mut Source,
+        filter: &Filter,
+        effort: &mut Effort,
+        fetch: Fetch,
+    ) -> Result<bool> {
+        if !self.is_filling {
+            if self.piece_start >= self.upper {
+                return self.find_piece(source, fetch);
+            }
+            let start = self.upper.saturating_sub(self.block_records);
+            self.begin_block(source, start.max(self.piece_start).max(self.floor));
+        }
+        match self.block.fill(source, filter, fetch) {
+            Ok(Filled::Partly) => return Ok(false),
+            Ok(Filled::Wholly) => {
+                self.finish_block(effort);
+                if self.block.read_bytes >= LONG_READ_BYTES {
+                    self.ahead = BlocksAhead::start(source, filter, &self.block, self.floor);
+                }
+            }
+            // The older records are dropped, and read again in their turn.
+            Ok(Filled::TooLarge) => {
+                effort.add(self.block.dropped_bytes);
+                self.begin_block(source, source.position);
+            }
+            Err(error) => self.go_on_behind(error, source)?,
+        }
+        Ok(true)
     }
 
     /// Learns what lies just below `upper`. False while that is being downloaded.
@@ -140,40 +171,15 @@ impl Backward {
     }
 
     fn begin_block(&mut self, source: &mut Source, start: u64) {
-        self.block.restart(start);
-        (self.filling_from, self.read_bytes) = (Some(start), 0);
+        self.block.restart(start..self.upper);
+        self.is_filling = true;
         source.seek(start);
     }
 
-    /// Reads on towards `upper`. False while a record is being downloaded.
-    fn fill(
-        &mut self,
-        source: &mut Source,
-        filter: &Filter,
-        effort: &mut Effort,
-        fetch: Fetch,
-    ) -> Result<bool> {
-        while source.position < self.upper {
-            if self.read_bytes > MAX_BLOCK_BYTES {
-                self.begin_block(source, source.position);
-                return Ok(true);
-            }
-            if !source.advance(fetch)? {
-                return Ok(false);
-            }
-            let record = source.take(false)?;
-            self.read_bytes += weight_bytes(&record);
-            if filter.takes(&record) {
-                self.block.push(record)?;
-            } else {
-                effort.add(weight_bytes(&record));
-            }
-        }
-        let start = self.filling_from.take().expect("a block was begun");
-        let fitting_records = (self.upper - start) * BLOCK_BYTES / self.read_bytes as u64;
-        self.block_records = fitting_records.clamp(1, 8 * self.block_records);
-        (self.upper, self.left) = (start, self.block.len());
-        Ok(true)
+    fn finish_block(&mut self, effort: &mut Effort) {
+        effort.add(self.block.dropped_bytes);
+        (self.upper, self.left) = (self.block.positions.start, self.block.records.len());
+        (self.is_filling, self.block_records) = (false, self.block.fitting_records());
     }
 
     /// The records behind an error within a block come first, so the block starts anew there. If there are

@@ -109,6 +109,10 @@ impl Reader {
                 return Ok(end);
             }
             self.take_into(chunk)?;
+            if self.picker.is_none() {
+                let end = self.end.min(self.source.position.saturating_add((bounds.0 - chunk.len()) as u64));
+                self.source.copy_at_hand(chunk, end, bounds.1)?;
+            }
         }
         Ok(ChunkEnd::Full)
     }

@@ -2,6 +2,8 @@
 
 mod alarm;
 mod backward;
+mod block;
+mod blocks_ahead;
 pub mod chunk;
 mod download;
 pub mod fill;

@@ -71,6 +71,16 @@ impl Picker {
         self.filter.is_empty() && self.backward.is_none() && self.ready.is_empty()
     }
 
+    /// What gives the records of a reader in reverse, once any count is over.
+    #[inline(always)]
+    pub(super) fn giving_backward(&mut self) -> Option<&mut Backward> {
+        self.backward.as_mut().filter(|_| self.count.is_none())
+    }
+
+    pub(super) fn is_counting(&self) -> bool {
+        self.count.is_some()
+    }
+
     pub(super) fn is_reverse(&self) -> bool {
         self.reverse
     }

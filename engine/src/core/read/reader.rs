@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::alarm::Alarm;
+use super::backward::Backward;
 use super::pick::Picker;
 use super::source::{Fetch, Opener, Source};
 use super::views::Views;
@@ -14,6 +15,7 @@ use crate::{Record, Result};
 
 /// Reads durable records, from [`Log::read`](crate::Log::read) or [`Log::read_with`](crate::Log::read_with).
 /// Every record's checksum is verified. It holds one descriptor, and during a long replay a thread and a few MiB.
+/// A long read in reverse has three threads, each with a descriptor and about 10 MiB.
 pub struct Reader {
     pub(super) source: Source,
     /// Absent while the reader gives just what the source gives.
@@ -86,10 +88,13 @@ impl Reader {
         Ok(())
     }
 
-    /// Another reader that will give the same records as this one.
+    /// Another reader that will give the same records as this one. It is an error if the next of them is trimmed.
     pub fn try_clone(&self) -> Result<Self> {
         let picker = self.picker.as_ref().map(|picker| Box::new(picker.restarted()));
         let mut source = self.source.try_clone()?;
+        if !self.is_finished() && self.picker.as_ref().is_none_or(|picker| !picker.is_counting()) {
+            source.check_bookmark(self.position())?;
+        }
         source.seek(self.position());
         Ok(Self::picking(source, picker, self.end))
     }
@@ -103,6 +108,19 @@ impl Reader {
     // A record that is returned through memory stalls on its own stores, which halves the rate.
     #[inline(always)]
     pub fn next_record(&mut self) -> Result<Option<Record<'_>>> {
+        if self.has_record_at_hand() {
+            return self.source.take_at_hand().map(Some);
+        }
+        if self.has_record_in_block() {
+            return Ok(self.picker.as_mut().and_then(|picker| picker.giving_backward()).map(Backward::take));
+        }
+        // This call gets a result of its own, so that the usual one can stay in registers.
+        let record = self.find_next_record()?;
+        Ok(record)
+    }
+
+    #[inline(never)]
+    fn find_next_record(&mut self) -> Result<Option<Record<'_>>> {
         loop {
             match self.advance_or_listen(Fetch::Blocking)? {
                 Found::Ready => return self.take(true).map(Some),
@@ -116,6 +134,15 @@ impl Reader {
     /// [`Reader::next_record`] meets that next. This is for filling a buffer of your own.
     #[inline(always)]
     pub fn next_if_ready(&mut self) -> Option<Record<'_>> {
+        if self.has_record_at_hand() {
+            return self.source.take_at_hand().ok();
+        }
+        let record = self.find_next_if_ready()?;
+        Some(record)
+    }
+
+    #[inline(never)]
+    fn find_next_if_ready(&mut self) -> Option<Record<'_>> {
         if self.advance(Fetch::Never).ok()? == Found::Ready { self.take(false).ok() } else { None }
     }
 
@@ -126,6 +153,23 @@ impl Reader {
             None => self.source.position >= self.end,
             Some(picker) => picker.is_finished(&self.source, self.end),
         }
+    }
+
+    /// Whether the next record to give is in the source's memory, which is the usual case of a plain replay.
+    #[inline(always)]
+    fn has_record_at_hand(&mut self) -> bool {
+        self.picker.is_none()
+            && self.source.position < self.end
+            && self.source.views.folder.check_open().is_ok()
+            && self.source.has_record_at_hand()
+    }
+
+    /// The same for a reader in reverse.
+    #[inline(always)]
+    fn has_record_in_block(&mut self) -> bool {
+        let backward = self.picker.as_mut().and_then(|picker| picker.giving_backward());
+        backward.is_some_and(|backward| backward.has_record(&self.source))
+            && self.source.views.folder.check_open().is_ok()
     }
 
     /// Makes the next record ready.

@@ -4,14 +4,19 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::chunk::Chunk;
 use super::download::Download;
 use super::load::Abandoned;
 use super::view::View;
 use super::views::Views;
 use crate::core::segment::cursor::Cursor;
 use crate::core::segment::search::Goal;
+use crate::core::segment::window::Window;
 use crate::io::wait::Deadline;
 use crate::{Error, Record, Result};
+
+/// The last read of a block goes past its end by half of this, on average.
+const BLOCK_READ_BYTES: usize = 512 << 10;
 
 /// Another place that has the records which the log has trimmed.
 pub trait TrimmedRecords: Send {
@@ -61,13 +66,18 @@ pub struct Source {
     limit: u64,
     /// The cursor's count of reads when the view was last checked for a trim by another handle.
     checked_fills: u64,
+    /// It reads a few MiB after each seek, and nothing beyond those.
+    reads_blocks: bool,
 }
 
 impl Source {
     /// A source at the log's earliest record.
     pub fn new(views: Arc<Views>, opener: Option<Opener>) -> Result<Self> {
-        let view = views.view()?;
-        Ok(Self {
+        Ok(Self::with_view(views.view()?, views, opener))
+    }
+
+    fn with_view(view: Arc<View>, views: Arc<Views>, opener: Option<Opener>) -> Self {
+        Self {
             position: view.earliest_position(),
             views,
             view,
@@ -78,7 +88,15 @@ impl Source {
             abandoned: Abandoned::Recover,
             limit: 0,
             checked_fills: 0,
-        })
+            reads_blocks: false,
+        }
+    }
+
+    /// A source for a thread that reads blocks ahead. It leaves recovery and trimmed records to the reader.
+    pub(super) fn for_blocks(&self) -> Self {
+        let mut source = Self::with_view(self.view.clone(), self.views.clone(), None);
+        (source.abandoned, source.reads_blocks) = (Abandoned::Poll, true);
+        source
     }
 
     /// Another source at the same position.
@@ -162,9 +180,32 @@ impl Source {
             let record = self.take_trimmed_or_gap(passes_gap)?;
             return Ok(record);
         }
+        self.take_at_hand()
+    }
+
+    #[inline(always)]
+    pub(super) fn take_at_hand(&mut self) -> Result<Record<'_>> {
         let record = self.cursor.as_mut().expect("a record is ready").take()?;
         self.position += 1;
         Ok(record)
+    }
+
+    /// Copies the records that are at hand, before `end` and until `chunk` has `max_bytes`.
+    #[inline(never)]
+    pub(super) fn copy_at_hand(&mut self, chunk: &mut Chunk, end: u64, max_bytes: usize) -> Result<()> {
+        while self.position < end && chunk.record_bytes() < max_bytes && self.has_record_at_hand() {
+            let cursor = self.cursor.as_mut().expect("a record is at hand");
+            let end = end.min(self.limit);
+            while self.position < end && cursor.has_record() && chunk.record_bytes() < max_bytes {
+                if let Err(error) = chunk.push(cursor.take()?) {
+                    // The cursor has moved on, and a new view puts it back.
+                    self.limit = 0;
+                    return Err(error);
+                }
+                self.position += 1;
+            }
+        }
+        Ok(())
     }
 
     #[cold]
@@ -188,13 +229,20 @@ impl Source {
     #[inline(always)]
     pub(super) fn advance(&mut self, fetch: Fetch) -> Result<bool> {
         self.views.folder.check_open()?;
-        if (self.views.earliest_position.load(Relaxed)..self.limit).contains(&self.position)
-            && let Some(cursor) = &mut self.cursor
-            && (cursor.has_record() || opens_frame_at_hand(cursor, self.checked_fills))
-        {
-            return Ok(true);
-        }
-        self.advance_with_new_view(fetch)
+        Ok(self.has_record_at_hand() || self.advance_with_new_view(fetch)?)
+    }
+
+    /// Whether the next record is in the cursor's memory, and needs no new view. The handle is open.
+    #[inline(always)]
+    pub(super) fn has_record_at_hand(&mut self) -> bool {
+        let is_readable =
+            self.position < self.limit && self.position >= self.views.earliest_position.load(Relaxed);
+        let checked_fills = self.checked_fills;
+        is_readable
+            && self
+                .cursor
+                .as_mut()
+                .is_some_and(|cursor| cursor.has_record() || opens_frame_at_hand(cursor, checked_fills))
     }
 
     #[cold]
@@ -267,8 +315,7 @@ impl Source {
             let commit = &cursor.segment.commit;
             let is_here = (commit.segment.start.position..commit.end.position).contains(&self.position);
             if is_here && cursor.position != self.position {
-                cursor.position = self.position;
-                cursor.seek(self.position, Goal::Any)?;
+                jump(cursor, self.position, self.reads_blocks)?;
             }
             if is_here && cursor.advance()? {
                 self.checked_fills = cursor.window.fills;
@@ -276,14 +323,30 @@ impl Source {
             }
         }
         let segment = self.view.segment_at(self.position)?;
-        let window = self.cursor.take().map_or_else(|| self.view.window(), |cursor| cursor.window);
+        let window = match self.cursor.take() {
+            Some(cursor) => cursor.window,
+            None if self.reads_blocks => Window::with_reads_up_to(BLOCK_READ_BYTES),
+            None => self.view.window(),
+        };
         let cursor = self.cursor.insert(Box::new(Cursor::new(segment, window)));
-        cursor.position = self.position;
-        cursor.seek(self.position, Goal::Any)?;
+        jump(cursor, self.position, self.reads_blocks)?;
         assert!(cursor.advance()?, "the segment holds this position");
         self.checked_fills = cursor.window.fills;
         Ok(())
     }
+}
+
+fn jump(cursor: &mut Cursor, position: u64, reads_blocks: bool) -> Result<()> {
+    // A replay that goes on into the next segment keeps its long reads.
+    if position != cursor.segment.commit.segment.start.position {
+        cursor.window.shorten_reads();
+    }
+    cursor.position = position;
+    cursor.seek(position, Goal::Any)?;
+    if reads_blocks {
+        cursor.window.expect(BLOCK_READ_BYTES);
+    }
+    Ok(())
 }
 
 /// Whether the next frame is there without a trip to the drive. It stays out of the way of each record.

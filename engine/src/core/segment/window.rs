@@ -93,6 +93,11 @@ impl Window {
         }
     }
 
+    /// Makes reads start small again, because the next one is somewhere else.
+    pub fn shorten_reads(&mut self) {
+        self.read_bytes = FIRST_READ_BYTES;
+    }
+
     /// Says how much the next read should fetch at least.
     pub fn expect(&mut self, bytes: usize) {
         self.read_bytes = self.read_bytes.max(bytes.next_multiple_of(BLOCK_BYTES)).min(self.max_read_bytes);

@@ -103,11 +103,22 @@ impl Past {
         fetcher
     }
 
-    /// The object before the one with this number, if that one has `position`. It saves a reader in reverse a search.
-    fn holder_before(&self, sequence: u64, position: u64) -> Option<u64> {
-        let before = sequence.checked_sub(1).filter(|before| self.sequences.contains(before))?;
-        let (_, extent) = self.chain.first_extent(before..sequence).ok()??;
-        (extent.from..extent.end.position).contains(&position).then_some(before)
+    /// Like `fetch`, for the last position before the object with this number. It saves a reader in reverse
+    /// the search, and names all of the records if their object is lost.
+    fn fetch_before(&self, sequence: u64, position: u64) -> Result<Fetcher> {
+        let extent_before = |sequence: u64| {
+            let before = sequence.checked_sub(1).filter(|before| self.sequences.contains(before))?;
+            Some(self.chain.first_extent(before..sequence).ok()??.1)
+        };
+        if extent_before(sequence)
+            .is_some_and(|extent| (extent.from..extent.end.position).contains(&position))
+        {
+            return Ok(self.fetch_from(sequence - 1, position));
+        }
+        let mut fetcher = self.fetch(position)?;
+        let lost_from = extent_before(fetcher.sequences.start).map(|extent| extent.end.position);
+        fetcher.wanted = lost_from.filter(|&from| from <= position).or(fetcher.wanted);
+        Ok(fetcher)
     }
 
     /// The first record before `end` that meets `goal`. Where that record may have been in a gap, it
@@ -276,10 +287,8 @@ impl PastCursor {
         if !self.past.positions.contains(&position) {
             return Ok(false);
         }
-        if position < self.object.extent.from
-            && let Some(sequence) = self.past.holder_before(self.object.sequence, position)
-        {
-            self.fetcher = self.past.fetch_from(sequence, position);
+        if position + 1 == self.object.extent.from {
+            self.fetcher = self.past.fetch_before(self.object.sequence, position)?;
         } else if position != self.object.extent.end.position {
             self.fetcher = self.past.fetch(position)?;
         }
