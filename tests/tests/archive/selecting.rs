@@ -102,7 +102,7 @@ fn in_reverse_an_archived_gap_and_a_missing_object_are_reported() {
         log.accept_loss(40..42, false).unwrap();
         log.archive().unwrap();
         log.trim(everything()).unwrap();
-        fs::remove_file(place.object(1)).unwrap();
+        fs::remove_file(place.object(2)).unwrap();
 
         let mut reader = log.read_with(&archived().reverse(true).position(42)).unwrap();
         assert_eq!(reader.next_record().unwrap().unwrap().position, 42);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use firmlog::{Error, Log, Mode};
+use firmlog::{Error, Log, Mode, ReadOptions};
 use firmlog_tests::{Site, Stored, payload, tag_of};
 
 /// Every position of the log is in exactly one of these.
@@ -67,11 +67,37 @@ impl Tour {
     }
 }
 
+/// Like [`Tour::damaged`], for a reader in reverse.
+fn damaged_in_reverse(log: &Log) -> Vec<Range<u64>> {
+    let mut reader = log.read_with(&ReadOptions::new().reverse(true)).unwrap();
+    let (earliest, mut damaged) = (log.earliest_position().unwrap(), Vec::<Range<u64>>::new());
+    while !reader.is_finished() {
+        let position = reader.position();
+        match reader.next_record() {
+            Ok(record) => assert_eq!(record.map(|record| tag_of(record.data)), Some(position)),
+            Err(Error::Gap { positions }) => assert_eq!(positions.end, position + 1),
+            Err(Error::Corrupt { positions, .. }) if positions.contains(&position) => {
+                match damaged.first_mut() {
+                    Some(later) if later.start <= positions.end => later.start = positions.start,
+                    _ => damaged.insert(0, positions.clone()),
+                }
+                if positions.start <= earliest {
+                    break;
+                }
+                reader.seek(positions.start - 1).unwrap();
+            }
+            Err(other) => panic!("at position {position}: {other}"),
+        }
+    }
+    damaged
+}
+
 /// Asserts that readers and a scrub both find exactly `lost` unreadable, and blame `path`.
 #[track_caller]
 pub fn assert_lost(log: &Log, path: &Path, lost: &Range<u64>) {
     let (tour, report) = (Tour::of_tagged(log), log.scrub().unwrap());
     assert_eq!(tour.damaged(), std::slice::from_ref(lost), "for a reader");
+    assert_eq!(damaged_in_reverse(log), std::slice::from_ref(lost), "in reverse");
     assert_eq!(report.damaged, std::slice::from_ref(lost), "for a scrub");
     tour.damage.iter().for_each(|(blamed, _)| assert_eq!(blamed, path));
     // Lost marks are the whole folder's.

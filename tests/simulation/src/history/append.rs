@@ -190,6 +190,9 @@ fn send(log: &Log, way: Way, batch: &Batch, conditions: Conditions) -> Result<Ra
     if let Some(id) = &batch.id {
         request = request.id(&id.bytes).flag_repeat(&is_repeat);
     }
+    if let Some(keys) = &batch.keys {
+        request = request.keys(keys);
+    }
     if let Some((source, value)) = batch.mark {
         request = request.mark(source, value);
     }

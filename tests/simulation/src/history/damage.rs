@@ -52,7 +52,7 @@ impl World {
         self.machine.arm(self.rng.u64(..40), Fault::MisdirectedWrite);
         for _ in 0..8 {
             let mut batch = self.workload.batch(&self.model, self.machine.now_ns(), &mut self.rng);
-            (batch.mark, batch.timestamps) = (None, None);
+            (batch.mark, batch.timestamps, batch.keys) = (None, None, None);
             if !batch.records.is_empty() {
                 writer.log.append_batch(firmlog::Batch::new(&batch.records)).expect("appends go on");
                 self.model.submit(Arc::new(batch));
@@ -110,6 +110,7 @@ impl World {
         }
         assert_eq!(reader.position(), end, "the reader stopped early without a word");
         self.get_around_damage(log, end, &damaged, &gaps);
+        self.reverse_around_damage(log, end, &damaged, &gaps);
         (damaged, gaps)
     }
 }

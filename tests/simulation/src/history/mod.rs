@@ -12,6 +12,7 @@ mod handles;
 mod ids;
 mod read;
 mod retention;
+mod select;
 mod trim;
 mod workload;
 mod world;
@@ -35,6 +36,7 @@ const OPERATIONS: &[Operation] = &[
     (6, "follow", World::follow),
     (8, "get", World::get),
     (2, "read everything", World::read_everything),
+    (3, "read by key, time and count", World::select),
     (3, "look at the ends and marks", World::look),
     (2, "position_at", World::position_at),
     (1, "scrub", World::scrub),

@@ -34,7 +34,13 @@ impl World {
     }
 
     /// In reverse, a reader must meet just the damage and the gaps that a reader has met going forwards.
-    pub fn reverse_around_damage(&mut self, log: &Log, end: u64, damaged: &[Range<u64>], gaps: &[Range<u64>]) {
+    pub fn reverse_around_damage(
+        &mut self,
+        log: &Log,
+        end: u64,
+        damaged: &[Range<u64>],
+        gaps: &[Range<u64>],
+    ) {
         let earliest = log.earliest_position().expect("a damaged log has a start");
         if earliest >= end {
             return;
@@ -49,11 +55,15 @@ impl World {
                     record.position
                 }
                 (Err(Error::Gap { positions }), None, Some(gap)) if positions == gap => gap.start,
-                (Err(Error::Corrupt { positions, .. }), Some(lost), None) if positions.contains(&(upper - 1)) => {
+                (Err(Error::Corrupt { positions, .. }), Some(lost), None)
+                    if positions.contains(&(upper - 1)) =>
+                {
                     reader.seek(earliest.max(lost.start.saturating_sub(1))).expect("reading goes on");
                     lost.start
                 }
-                (other, ..) => panic!("below {upper}, the directions disagree: {:?}", other.map(|_| "a record")),
+                (other, ..) => {
+                    panic!("below {upper}, the directions disagree: {:?}", other.map(|_| "a record"))
+                }
             };
         }
     }

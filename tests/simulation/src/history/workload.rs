@@ -11,6 +11,8 @@ use crate::model::{Batch, Model, SOURCES};
 /// What the format adds to a record that is appended alone.
 const FRAME_BYTES: usize = 28;
 
+pub const KEYS: [Option<&[u8]>; 5] = [None, Some(b""), Some(b"ada"), Some(b"bob"), Some(&[7; 300])];
+
 /// Records are slices of this, so making and keeping them costs nothing. Its end is zeros, which
 /// look like blocks that were never written.
 static POOL: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -58,6 +60,8 @@ impl Workload {
                 |_| if rng.u8(..8) == 0 { NO_TIMESTAMP } else { now_ns + rng.i64(-50_000_000..50_000_000) };
             (0..count).map(time).collect()
         });
+        let keys = (!is_plain && rng.u8(..4) == 0)
+            .then(|| (0..count).map(|_| KEYS[rng.usize(..KEYS.len())]).collect());
         let mark = (count == 0 || !is_plain && rng.u8(..4) == 0).then(|| {
             let source = SOURCES[rng.usize(..SOURCES.len())];
             (source, (model.submitted_mark(source).unwrap_or(0) + rng.u64(..12)).saturating_sub(1))
@@ -66,6 +70,7 @@ impl Workload {
             first: model.submitted_end(),
             records,
             timestamps,
+            keys,
             mark,
             id: None,
             arrival_ns: model.arrival_at(now_ns),

@@ -5,6 +5,7 @@
 
 pub mod ids;
 pub mod keeping;
+pub mod selection;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -21,6 +22,7 @@ pub struct Batch {
     pub first: u64,
     pub records: Vec<&'static [u8]>,
     pub timestamps: Option<Vec<i64>>,
+    pub keys: Option<Vec<Option<&'static [u8]>>>,
     pub mark: Option<(&'static str, u64)>,
     pub id: Option<ids::Id>,
     pub arrival_ns: i64,
@@ -29,6 +31,10 @@ pub struct Batch {
 impl Batch {
     pub fn positions(&self) -> Range<u64> {
         self.first..self.first + self.records.len() as u64
+    }
+
+    fn key(&self, index: usize) -> Option<&'static [u8]> {
+        self.keys.as_ref()?[index]
     }
 
     fn timestamp_ns(&self, index: usize) -> Option<i64> {
@@ -180,6 +186,8 @@ impl Model {
         let batch = self.confirm(position);
         let index = (position - batch.first) as usize;
         assert_eq!(record.timestamp_ns, batch.timestamp_ns(index), "the timestamp of position {position}");
+        assert_eq!(record.key, batch.key(index), "the key of position {position}");
+        assert_eq!(record.ends_batch, index + 1 == batch.records.len(), "whether {position} ends its batch");
         assert_eq!(record.arrival_ns, batch.arrival_ns, "the arrival of position {position}");
     }
 
