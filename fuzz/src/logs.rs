@@ -64,6 +64,9 @@ fn append_variety(log: &Log) {
     let batch = Batch::new(&["", "one", "three"]).timestamps(&[900, NO_TIMESTAMP, -4]);
     log.append_batch(batch.mark("orders", mark)).unwrap();
     log.append_batch(Batch::new(&[[7; 2]; 100])).unwrap();
+    let (keys, id) = ([Some(&b"a"[..]), None, Some(b""), Some(&[9; 130])], mark.to_string());
+    log.append_batch(Batch::new(&["w", "", "y", "z"]).keys(&keys).id(id.as_bytes())).unwrap();
+    log.append_batch(Batch::new(&["keyed"]).keys(&keys[..1]).timestamps(&[7])).unwrap();
     log.append_batch(Batch::<&[u8]>::new(&[]).mark("refunds", mark)).unwrap();
     log.append_batch(Batch::new(&[&[1; 200][..], &[2; 4200]]).mark("orders", mark + 1)).unwrap();
     log.await_upkeep().unwrap();

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use firmlog::{Batch, Clock, Error, Log, Mode, Options, Result, Trim};
+use firmlog::{Batch, Chunk, Clock, Error, Log, Mode, Moment, Options, ReadOptions, Result, Trim};
 use firmlog_simulation::Machine;
 
 use crate::Input;
@@ -53,6 +53,12 @@ impl Visit {
         inspect(log);
         read(log, Some(position), 3);
         answer(log.get(position));
+        let since = Moment::Ago(Duration::from_nanos(u64::from(self.depth).pow(4)));
+        for options in [ReadOptions::new().key("a").last(self.depth.into()), ReadOptions::new().since(since)]
+        {
+            let Ok(mut reader) = log.read_with(&options) else { continue };
+            answer(reader.read_whole_batches(&mut Chunk::new(0), self.depth.into(), usize::MAX));
+        }
         answer(log.position_at(machine.now_ns() - i64::from(self.depth).pow(4), Clock::Arrival));
         answer(log.position_at(i64::from(self.depth) * 4, Clock::Writer));
         let trim = Trim::new().exact(self.chore & 1 == 1);
@@ -83,6 +89,7 @@ impl Visit {
 /// Reads every record and mark, and the status.
 fn inspect(log: &Log) {
     read(log, None, usize::MAX);
+    read_in_reverse(log);
     answer(log.mark("orders"));
     answer(log.status());
 }
@@ -99,6 +106,23 @@ fn read(log: &Log, from: Option<u64>, steps: usize) {
                 assert!(positions.end > position, "{positions:?} does not lead past {position}");
                 let Ok(behind) = log.read(Some(positions.end)) else { return };
                 reader = behind;
+            }
+            Ok(None) | Err(_) => return,
+        }
+    }
+}
+
+fn read_in_reverse(log: &Log) {
+    let Ok(mut reader) = log.read_with(&ReadOptions::new().reverse(true)) else { return };
+    loop {
+        let position = reader.position();
+        match reader.next_record() {
+            Ok(Some(record)) => assert_eq!(black_box(record).position, position),
+            Err(Error::Gap { positions }) => assert!(positions.contains(&position)),
+            Err(Error::Corrupt { positions, .. }) if positions.contains(&position) => {
+                let Some(Ok(())) = positions.start.checked_sub(1).map(|below| reader.seek(below)) else {
+                    return;
+                };
             }
             Ok(None) | Err(_) => return,
         }
