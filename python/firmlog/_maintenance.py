@@ -73,6 +73,14 @@ class MaintenanceCalls:
         """Removes the stored policy. From then on only `trim` removes records."""
         self._maintenance.clear_retention()
 
+    def compress(self) -> int:
+        """Compresses all that is due now, and returns how many segments that was.
+
+        It needs `compression="zstd"`, with which a writer does this by itself in the background. This call
+        first seals the active segment, unless that has under 128 KiB or a writer in another process.
+        """
+        return self._maintenance.compress()
+
     def set_archive(self, url: PathLike | None) -> None:
         """Stores the archive's address. From then on no trim, by anyone, passes what has been archived.
 

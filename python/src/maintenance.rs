@@ -81,6 +81,10 @@ impl Maintenance {
         blocking(py, || self.log().clear_retention())
     }
 
+    fn compress(&self, py: Python<'_>) -> PyResult<u64> {
+        blocking(py, || self.log().compress())
+    }
+
     fn set_archive(&self, py: Python<'_>, url: Option<&str>) -> PyResult<()> {
         blocking(py, || self.log().set_archive(url))
     }

@@ -113,6 +113,10 @@ def test_the_id_window_and_the_compression_are_stored(path):
     firmlog.open(path, id_window=90, compression="zstd").close()
     with firmlog.open(path) as log:
         assert (log.status().id_window, log.status().compression) == (timedelta(seconds=90), "zstd")
+        log.compress()
+        status = log.status()
+        assert status.compressed_segments >= 3
+        assert status.compression_ratio == status.uncompressed_bytes / status.compressed_bytes > 1
         assert data_of(log.read(reverse=True)) == numbered(reversed(range(3000)))
     for options in [{"compression": "gzip"}, {"id_window": 0}, {"id_window": -1}]:
         with pytest.raises(ValueError, match=r"zstd|window"):
