@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, value_parser};
-use firmlog::{Batch, Log, ReadOptions};
+use firmlog::{Batch, Compression, Log, Options, ReadOptions};
 use tempfile::TempDir;
 
 /// Reads the same logs forwards, in reverse and by key, in turns
@@ -30,12 +30,40 @@ struct Shape {
     title: &'static str,
     record_bytes: usize,
     batch_records: usize,
+    compression: Compression,
 }
 
-const SHAPES: [Shape; 3] = [
-    Shape { title: "100 B, appended alone", record_bytes: 100, batch_records: 1 },
-    Shape { title: "100 B, in batches of 1,000", record_bytes: 100, batch_records: 1000 },
-    Shape { title: "4 KiB, in batches of 100", record_bytes: 4096, batch_records: 100 },
+const SHAPES: [Shape; 5] = [
+    Shape {
+        title: "100 B, appended alone",
+        record_bytes: 100,
+        batch_records: 1,
+        compression: Compression::None,
+    },
+    Shape {
+        title: "100 B, in batches of 1,000",
+        record_bytes: 100,
+        batch_records: 1000,
+        compression: Compression::None,
+    },
+    Shape {
+        title: "4 KiB, in batches of 100",
+        record_bytes: 4096,
+        batch_records: 100,
+        compression: Compression::None,
+    },
+    Shape {
+        title: "100 B, appended alone, compressed",
+        record_bytes: 100,
+        batch_records: 1,
+        compression: Compression::Zstd,
+    },
+    Shape {
+        title: "100 B, in batches, compressed",
+        record_bytes: 100,
+        batch_records: 1000,
+        compression: Compression::Zstd,
+    },
 ];
 const KEYS: usize = 1000;
 
@@ -53,7 +81,8 @@ fn main() -> Result<()> {
 
 /// Every record has one of [`KEYS`] keys, which also gives a lone record a frame of its own.
 fn build(path: &Path, shape: &Shape, bytes: u64) -> Result<Log> {
-    let (log, names) = (Log::open(path)?, Vec::from_iter((0..KEYS).map(|number| format!("k{number}"))));
+    let log = Options::new().compression(shape.compression).open(path)?;
+    let names = Vec::from_iter((0..KEYS).map(|number| format!("k{number}")));
     for first in (0..bytes as usize / shape.record_bytes).step_by(shape.batch_records) {
         let numbers = first..first + shape.batch_records;
         let records = Vec::from_iter(numbers.clone().map(|number| event(number, shape.record_bytes)));
@@ -61,6 +90,9 @@ fn build(path: &Path, shape: &Shape, bytes: u64) -> Result<Log> {
         log.submit_batch(Batch::new(&records).keys(&keys))?;
     }
     log.sync()?;
+    if shape.compression == Compression::Zstd {
+        log.compress()?;
+    }
     Ok(log)
 }
 
