@@ -55,10 +55,11 @@ pub struct State {
 }
 
 impl State {
-    /// The log has been durable up to here, because only durable records are archived.
+    /// The log has been durable up to here, because only durable records are archived or have their ids stored.
     pub fn known_end(&self) -> u64 {
         let archived = self.settings.archiving.current.as_ref().map_or(0, |archive| archive.position);
-        archived.max(self.root.end.position)
+        let indexed = self.root.ids.as_ref().map_or(0, |ids| ids.stored_before);
+        archived.max(indexed).max(self.root.end.position)
     }
 
     /// Whether damage took changes to the marks, so that some may be wrong.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::archiving::{self, Archiving};
 use super::fields::Fields;
 use super::ids::IdRepairs;
+use super::ids::window::IdWindow;
 use super::marks::{self, Marks};
 use super::policy::{self, StoredPolicy};
 use super::ranges::Ranges;
@@ -78,6 +79,10 @@ impl Settings {
         self.id_window = options.id_window.unwrap_or(self.id_window);
         self.compression = options.compression.unwrap_or(self.compression);
         before != (self.segment_bytes, self.segment_age, self.id_window, self.compression)
+    }
+
+    pub fn id_window_at(&self, now_ns: i64) -> IdWindow {
+        IdWindow { now_ns, length: self.id_window }
     }
 
     /// Refuses to go on with a log whose archive has been taken over.

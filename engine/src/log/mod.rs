@@ -185,11 +185,9 @@ impl Log {
     /// trimmed since. `None` if the log has not seen the id within its [`id_window`](Options::id_window).
     pub fn position_of(&self, id: &[u8]) -> Result<Option<u64>> {
         batch::check_id(id)?;
-        let known = match self.writer.as_ref().filter(|_| self.views.folder.check_running().is_ok()) {
-            Some(writer) => writer.position_of(id)?,
-            None => None,
-        };
-        match known.map_or_else(|| self.views.with_view(|view| view.position_of(id)), Ok)? {
+        let ask_view = || self.views.with_view(|view| view.position_of(id));
+        let writer = self.writer.as_ref().filter(|_| self.views.folder.check_running().is_ok());
+        match writer.map_or_else(ask_view, |writer| writer.position_of(id, ask_view))? {
             // Only a recovery can tell what became of the batches that were in flight.
             None => self.views.folder.check_running().map(|()| None),
             found => Ok(found),
@@ -289,7 +287,14 @@ impl Log {
     /// gap: readers get [`Error::Gap`] and go on, and trims pass. Positions do not shift, and the
     /// damaged bytes are copied aside. With `dry_run` it only reports.
     pub fn accept_loss(&self, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
-        self.maintain("repair", || scrub::repair::accept_loss(&self.views, positions, dry_run))
+        self.maintain("repair", || {
+            let report = scrub::repair::accept_loss(&self.views, positions, dry_run)?;
+            // The writer would hear of it a moment later, and the caller may send the lost batches again at once.
+            if let Some(writer) = &self.writer {
+                writer.tend_ids(self.views.view()?.settings())?;
+            }
+            Ok(report)
+        })
     }
 
     /// What the log holds, who writes to it and how.

@@ -208,6 +208,6 @@ fn an_id_costs_its_own_bytes_and_a_small_constant() {
             files.map(|file| file.metadata().unwrap().len()).sum::<u64>()
         };
         let per_id = (bytes_with("with", true) - bytes_with("without", false)) / 60_000;
-        assert!(per_id <= 36 + 48, "an id of 36 bytes takes {per_id}");
+        assert!(per_id <= 36 + 2 + 49 + 1, "an id of 36 bytes takes {per_id}");
     });
 }

@@ -74,3 +74,18 @@ fn ids_that_damage_hid_come_back_with_a_repair_from_the_archive() {
         (0..=60).for_each(|number| assert_eq!(send(&log, number).unwrap().start, 2 * number));
     });
 }
+
+#[test]
+fn a_restore_that_starts_within_the_window_says_that_it_lacks_ids() {
+    on_directory(|site, place| {
+        let (log, restored) = (place.writer(site), site.beside("restored"));
+        (0..3).for_each(|object| fold_batches(&log, 5 * object..5 * object + 5));
+        log.prune_archive(Prune::new(Duration::ZERO).force(true)).unwrap();
+        assert!(place.archive().restore(&restored.path, RestoreTo::End).unwrap().ids_lost);
+        let log = restored.writer();
+        assert_eq!(send(&log, 12).unwrap(), 24..26);
+        assert!(assert_fails!(send(&log, 3), Error::Corrupt { .. }).contains("the ids of positions 0..20"));
+        assert!(log.accept_loss(0..0, false).unwrap().accepted_lost_ids);
+        assert_eq!(send(&log, 15).unwrap(), 30..32);
+    });
+}

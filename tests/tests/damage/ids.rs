@@ -3,6 +3,7 @@
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use firmlog::{Batch, Check, Error, Log, Mode, Result, Trim};
 use firmlog_tests::producer::restless;
@@ -119,5 +120,30 @@ fn a_frame_that_rots_before_a_crash_hides_its_id_until_its_record_is_given_up() 
         assert!(assert_fails!(send(&log, 7), Error::Corrupt { .. }).contains("the ids of positions 7..8"));
         assert_eq!(log.accept_loss(0..40, false).unwrap().gaps, [7..8]);
         assert_eq!(send(&log, 7).unwrap(), 40..41);
+    });
+}
+
+#[test]
+fn a_batch_whose_loss_was_accepted_is_stored_again() {
+    each_backend(|site| {
+        prepare(site);
+        rot_record(site, 7);
+        let log = site.writer();
+        assert_eq!(send(&log, 7).unwrap(), 7..8);
+        assert_eq!(log.accept_loss(0..IDS, false).unwrap().gaps, [7..8]);
+        assert_eq!(site.open(Mode::Read).position_of(&7u64.to_le_bytes()).unwrap(), None);
+        assert_eq!([7, 7, 8].map(|number| send(&log, number).unwrap().start), [IDS, IDS, 8]);
+    });
+}
+
+#[test]
+fn damage_to_ids_that_have_left_the_window_refuses_nothing() {
+    each_backend(|site| {
+        prepare(site);
+        site.open(Mode::Maintain).trim(Trim::new().max_records(0)).unwrap();
+        fs::remove_file(site.path.join("firmlog.ids")).unwrap();
+        std::thread::sleep(Duration::from_millis(600));
+        let log = site.options().id_window(Duration::from_millis(500)).open(&site.path).unwrap();
+        assert_eq!(send(&log, 0).unwrap(), IDS..IDS + 1);
     });
 }

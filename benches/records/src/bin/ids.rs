@@ -126,7 +126,7 @@ fn await_merges() -> Result<()> {
     let mut quiet_looks = 0;
     while quiet_looks < 3 {
         let names = fs::read_dir("/proc/self/task")?.flatten().map(|task| fs::read(task.path().join("comm")));
-        let is_merging = names.flatten().any(|name| name == b"firmlog-merge\n");
+        let is_merging = names.flatten().any(|name| name == b"firmlog-ids\n");
         quiet_looks = if is_merging { 0 } else { quiet_looks + 1 };
         thread::sleep(Duration::from_millis(2));
     }

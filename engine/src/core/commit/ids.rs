@@ -8,7 +8,8 @@ use std::time::Duration;
 use crate::core::ids::plan::{self, CROWDED_TABLES};
 use crate::core::ids::table::{Lookup, Table};
 use crate::core::ids::task::Task;
-use crate::core::ids::{IdMap, window_start_ns};
+use crate::core::ids::{IdMap, counts};
+use crate::format::ids::window::IdWindow;
 use crate::format::ids::{IdEntry, IdHash, IdRepairs, MAX_TABLES, Missing, Secret, StoredIds};
 use crate::format::ranges::Ranges;
 use crate::format::settings::Settings;
@@ -41,8 +42,19 @@ pub enum Knowledge {
     NeedsTask,
 }
 
+/// What the settings say about damage and repairs. A change means that a scrub or a repair has run.
+#[derive(Default, PartialEq)]
+struct Health {
+    id_repairs: IdRepairs,
+    gaps: Ranges,
+    known_damage: Ranges,
+    last_scrub_ns: Option<i64>,
+}
+
+/// A new value knows of no id, and [`KnownIds::adopt`] and [`KnownIds::apply_settings`] tell it of the log.
+#[derive(Default)]
 pub struct KnownIds {
-    pub window: Duration,
+    window: Duration,
     /// The root has an index. Until then this costs the log nothing.
     is_in_use: bool,
     /// The entries that no table has.
@@ -50,8 +62,8 @@ pub struct KnownIds {
     /// Those of them that have not been handed to the upkeep, oldest first. The last may not be durable.
     unstored: VecDeque<IdEntry>,
     unstored_frame_bytes: usize,
-    /// How many the upkeep has and has not stored, unless it has none to store.
-    handed_over: Option<usize>,
+    /// How many the upkeep was handed and has not stored.
+    handed_over: usize,
     room: usize,
     pub tables: Tables,
     list_from: u64,
@@ -59,60 +71,49 @@ pub struct KnownIds {
     missing: Option<(Missing, u64)>,
     /// The salts of tables in which damage was found.
     damaged: Vec<u64>,
-    /// What the settings said about damage and repairs at the last look.
-    health: (IdRepairs, Ranges, Ranges, Option<i64>),
+    health: Health,
     /// A batch with an id has come, so the filters are worth their memory.
     wants_filters: bool,
+    /// The filters that are not loaded have been tried since the tables last changed.
+    has_tried_filters: bool,
     wants_missing: bool,
     /// A task's replacement is on its way into the root, and the next task has to see that.
     pub awaits_replacement: bool,
     /// The last task failed. The next starts when a batch needs it, or the tables have changed.
-    pub is_discouraged: bool,
+    pub has_failed_task: bool,
     pub tasks_begun: u64,
     /// Why the last task failed, and how many had begun before it.
     pub failure: Option<(u64, Error)>,
 }
 
 impl KnownIds {
-    pub fn new(window: Duration, listed: &[IdEntry]) -> Self {
-        let mut recent = IdMap::with_capacity_and_hasher(listed.len(), Default::default());
-        recent.extend(listed.iter().map(|entry| (entry.hash, *entry)));
-        Self {
-            window,
-            is_in_use: false,
-            recent,
-            unstored: VecDeque::new(),
-            unstored_frame_bytes: 0,
-            handed_over: None,
-            room: 0,
-            tables: Tables::default(),
-            list_from: 0,
-            missing: None,
-            damaged: Vec::new(),
-            health: Default::default(),
-            wants_filters: false,
-            wants_missing: true,
-            awaits_replacement: false,
-            is_discouraged: false,
-            tasks_begun: 0,
-            failure: None,
-        }
+    pub fn new(listed: &[IdEntry]) -> Self {
+        let recent = listed.iter().map(|entry| (entry.hash, *entry)).collect();
+        Self { recent, wants_missing: true, ..Self::default() }
+    }
+
+    pub fn window_at(&self, now_ns: i64) -> IdWindow {
+        IdWindow { now_ns, length: self.window }
     }
 
     #[inline]
     pub fn judge(&mut self, search: &Search, now_ns: impl Fn() -> i64) -> Knowledge {
-        let is_within_window = |time_ns| time_ns >= window_start_ns(now_ns(), self.window);
+        let window = || self.window_at(now_ns());
         let lookup = match self.recent.get(&search.hash) {
             Some(&entry) => Lookup::Found(entry),
             None if Arc::ptr_eq(&search.tables, &self.tables) => search.lookup,
             None => return Knowledge::Stale,
         };
         match lookup {
-            Lookup::Found(entry) if is_within_window(entry.time_ns) => {
+            Lookup::Found(entry) if counts(&entry, window(), &self.health.gaps) => {
                 return Knowledge::Repeat(entry.positions());
             }
             Lookup::Damaged(salt) => self.note_damage(&[salt]),
-            _ if self.missing.as_ref().is_some_and(|(missing, _)| is_within_window(missing.newest_ns)) => {
+            _ if self
+                .missing
+                .as_ref()
+                .is_some_and(|(missing, _)| missing.newest_ns >= window().start_ns()) =>
+            {
                 self.wants_missing = true
             }
             _ => return Knowledge::New,
@@ -143,7 +144,7 @@ impl KnownIds {
     /// How many entries the list still has to take.
     #[inline]
     pub fn unstored(&self) -> usize {
-        self.unstored.len() + self.handed_over.unwrap_or(0)
+        self.unstored.len() + self.handed_over
     }
 
     /// Whether the room for one more id is taken, and partly by ids from `durable_end` on. Those can be stored, and
@@ -160,7 +161,7 @@ impl KnownIds {
         self.unstored_frame_bytes += bytes;
         let has_many = self.unstored.len() >= (self.room / 2).max(LEAST_STORED_IDS);
         self.is_in_use
-            && self.handed_over.is_none()
+            && self.handed_over == 0
             && (has_many || self.unstored_frame_bytes >= UNSTORED_FRAME_BYTES)
     }
 
@@ -179,13 +180,13 @@ impl KnownIds {
         let count = self
             .is_in_use
             .then(|| self.unstored.partition_point(|entry| entry.first_position < durable_end))?;
-        *self.handed_over.get_or_insert(0) += count;
+        self.handed_over += count;
         Some(self.unstored.drain(..count).collect())
     }
 
     /// Notes that the upkeep has stored this many of the entries that it was handed.
     pub fn note_stored(&mut self, count: usize) {
-        self.handed_over = self.handed_over.map(|handed_over| handed_over - count).filter(|&left| left > 0);
+        self.handed_over -= count;
     }
 
     /// Takes in the index as the root has it now. True if the tables have changed.
@@ -200,7 +201,7 @@ impl KnownIds {
             self.recent.retain(|_, entry| entry.first_position >= stored.list.from);
         }
         self.damaged.retain(|&salt| tables.iter().any(|table| table.info.salt == salt));
-        (self.tables, self.is_discouraged) = (tables, false);
+        (self.tables, self.has_failed_task, self.has_tried_filters) = (tables, false, false);
         true
     }
 
@@ -213,30 +214,32 @@ impl KnownIds {
     }
 
     pub fn note_failure(&mut self, error: Error) {
-        (self.failure, self.is_discouraged) = (Some((self.tasks_begun - 1, error)), true);
+        (self.failure, self.has_failed_task) = (Some((self.tasks_begun - 1, error)), true);
     }
 
     /// Takes in the settings. True if a scrub or a repair has run since the last time, and may have found or healed damage.
     pub fn apply_settings(&mut self, settings: &Settings) -> bool {
         self.window = settings.id_window;
-        let health = (
-            settings.id_repairs.clone(),
-            settings.gaps.clone(),
-            settings.known_damage.clone(),
-            settings.last_scrub_ns,
-        );
-        if !self.is_in_use || self.health == health {
+        let Settings { id_repairs, gaps, known_damage, last_scrub_ns, .. } = settings;
+        let health = Health {
+            id_repairs: id_repairs.clone(),
+            gaps: gaps.clone(),
+            known_damage: known_damage.clone(),
+            last_scrub_ns: *last_scrub_ns,
+        };
+        if self.health == health {
             return false;
         }
         self.note_damage(&settings.id_repairs.damaged);
-        (self.health, self.wants_missing, self.is_discouraged) = (health, true, false);
+        (self.health, self.wants_missing, self.has_failed_task) = (health, true, false);
         true
     }
 
     /// When the next table has left the window, or the ids that are missing have.
-    pub fn next_expiry_ns(&self) -> Option<i64> {
+    pub fn next_expiry_ns(&self, now_ns: i64) -> Option<i64> {
         let missing = self.missing.iter().map(|(missing, _)| missing.newest_ns);
-        let newest_ns = self.tables.iter().map(|table| table.info.newest_ns).chain(missing).min()?;
+        let newest_ns =
+            self.tables.iter().map(|table| table.info.times.newest_ns(now_ns)).chain(missing).min()?;
         Some(newest_ns.saturating_add(nanoseconds(self.window)).saturating_add(1))
     }
 
@@ -253,19 +256,19 @@ impl KnownIds {
         if !self.is_in_use || self.awaits_replacement {
             return None;
         }
-        let (infos, start_ns): (Vec<_>, _) =
-            (self.tables.iter().map(|table| &table.info).collect(), window_start_ns(now_ns, self.window));
+        let (infos, window): (Vec<_>, _) =
+            (self.tables.iter().map(|table| &table.info).collect(), self.window_at(now_ns));
         let expired: Vec<_> =
-            infos.iter().filter(|info| info.newest_ns < start_ns).map(|info| info.salt).collect();
+            infos.iter().filter(|info| !window.holds(info.times)).map(|info| info.salt).collect();
         if !expired.is_empty() {
             return Some(Task::Expire(expired));
         }
         let missing = self.missing.clone().filter(|(missing, _)| {
-            missing.newest_ns < start_ns
-                || self.wants_missing && !self.is_discouraged && infos.len() < MAX_TABLES - 2
+            missing.newest_ns < window.start_ns()
+                || self.wants_missing && !self.has_failed_task && infos.len() < MAX_TABLES - 2
         });
         let find_missing = || missing.clone().map(|(missing, losses)| Task::FindMissing(missing, losses));
-        if self.is_discouraged {
+        if self.has_failed_task {
             return find_missing();
         }
         let damaged = infos.iter().find(|info| self.damaged.contains(&info.salt));
@@ -283,6 +286,7 @@ impl KnownIds {
     /// Notes that `task` starts.
     pub fn begin(&mut self, task: &Task) {
         self.wants_missing &= !matches!(task, Task::FindMissing(..));
+        self.has_tried_filters |= matches!(task, Task::LoadFilters(_));
         self.tasks_begun += 1;
     }
 
@@ -294,7 +298,7 @@ impl KnownIds {
         };
         let tables: Vec<_> =
             self.tables.iter().rev().filter(|table| !table.has_filter()).filter(fits).cloned().collect();
-        (!tables.is_empty()).then_some(Task::LoadFilters(tables))
+        (!tables.is_empty() && !self.has_tried_filters).then_some(Task::LoadFilters(tables))
     }
 }
 

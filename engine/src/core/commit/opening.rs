@@ -86,7 +86,7 @@ pub fn open(
     let sync_time = anchor(&mut upkeep, &tail)?;
     let io = IoStatus { backend: queue.backend(), reason, direct: folder.is_direct()? };
     let mut opened = Opened {
-        ids: KnownIds::new(upkeep.state.settings.id_window, &[]),
+        ids: KnownIds::default(),
         output: Output::new(folder.clone(), queue, io)?,
         end: upkeep.state.root.end,
         end_offset: FRAMES_START,
@@ -99,7 +99,7 @@ pub fn open(
         sync_time,
     };
     let unstored_ids = opened.go_on_from(tail)?;
-    opened.ids = KnownIds::new(opened.ids.window, opened.upkeep.load_ids(options.id_list_pages)?);
+    opened.ids = KnownIds::new(opened.upkeep.load_ids(options.id_list_pages)?);
     unstored_ids.into_iter().for_each(|entry| opened.ids.queue(entry));
     opened.check_no_later_segment()?;
     for end in [&folder.synced, &folder.acknowledged] {

@@ -46,6 +46,7 @@ pub fn append(folder: &Folder, list: &mut List, entries: &[IdEntry]) -> Result<(
     }
     pages.flush().and_then(|()| file.sync())?;
     list.used_pages = numbers.end;
+    list.newest_ns = entries.iter().map(|entry| entry.time.arrival_ns).fold(list.newest_ns, i64::max);
     Ok(())
 }
 

@@ -3,8 +3,8 @@
 //! An id is committed in its batch's frames, and all else is derived from that. An entry passes through three places:
 //!
 //! 1. The segments that are not sealed. Recovery reads what the root says is not stored yet.
-//! 2. The *list* (`list`), a file whose space is reserved before a batch is admitted. A segment's ids go there before it
-//!    is sealed, so a trim needs to know nothing of ids, and a full disk holds up neither recovery nor a trim.
+//! 2. The *list* (`list`), a file whose space is reserved before a batch is admitted. The root records a segment's
+//!    end together with its ids, so a trim needs to know nothing of ids, and a full disk holds up neither recovery nor a trim.
 //! 3. *Tables* (`table`), which never change. The upkeep sorts the list into one, and a thread merges them (`task`).
 //!
 //! The writer keeps the entries of the first two places in memory, and a filter for each table.
@@ -19,10 +19,10 @@ pub mod task;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
-use std::time::Duration;
 
+use crate::format::ids::window::IdWindow;
 use crate::format::ids::{IdEntry, IdHash};
-use crate::policy::nanoseconds;
+use crate::format::ranges::Ranges;
 
 /// Entries in memory, by their hashes.
 pub type IdMap = HashMap<IdHash, IdEntry, BuildHasherDefault<Prehashed>>;
@@ -47,7 +47,9 @@ impl Hasher for Prehashed {
     }
 }
 
-/// An id whose time lies before this has left the window.
-pub fn window_start_ns(now_ns: i64, window: Duration) -> i64 {
-    now_ns.saturating_sub(nanoseconds(window))
+/// Whether a batch with the entry's id is a repeat. If the loss of the original's records was accepted, they have to be
+/// stored again.
+pub fn counts(entry: &IdEntry, window: IdWindow, gaps: &Ranges) -> bool {
+    window.holds(entry.time)
+        && gaps.next_from(entry.first_position).is_none_or(|gap| gap.start >= entry.positions().end)
 }

@@ -25,12 +25,9 @@ pub const CROWDED_TABLES: usize = MAX_TABLES - 4;
 pub fn next_merge(tables: &[&TableInfo], window: Duration) -> Option<Range<usize>> {
     let entries = |group: &[&TableInfo]| group.iter().map(|table| table.entries).sum::<u64>();
     let is_due = |group: &[&TableInfo]| {
-        let (oldest_ns, newest_ns) =
-            group.iter().fold((i64::MAX, i64::MIN), |(oldest_ns, newest_ns), table| {
-                (oldest_ns.min(table.oldest_ns), newest_ns.max(table.newest_ns))
-            });
+        let times = group.iter().fold(group[0].times, |times, table| times.and(table.times));
         let are_alike = group.iter().all(|table| 2 * table.entries <= entries(group));
-        let is_narrow = between(oldest_ns, newest_ns) <= window / 4;
+        let is_narrow = between(times.oldest_arrival_ns, times.newest_arrival_ns) <= window / 4;
         tables.len() >= MANY_TABLES
             || entries(group) <= FEW_ENTRIES
             || are_alike && is_narrow && entries(group) <= MANY_ENTRIES
@@ -42,29 +39,22 @@ pub fn next_merge(tables: &[&TableInfo], window: Duration) -> Option<Range<usize
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::format::ids::window::IdTime;
 
     /// Adds a table of each size, a second apart. Returns the most tables at any time, and how often an entry was written.
     fn run(sizes: impl Iterator<Item = u64>, window: Duration) -> (usize, f64) {
         let (mut tables, mut most, mut added, mut written) = (Vec::<TableInfo>::new(), 0, 0, 0);
         for (entries, time_ns) in sizes.zip((0..).step_by(1_000_000_000)) {
-            let (oldest_ns, newest_ns) = (time_ns, time_ns);
-            tables.retain(|table| between(table.newest_ns, time_ns) <= window);
-            tables.push(TableInfo {
-                salt: 0,
-                planned_entries: entries,
-                entries,
-                positions: 0..0,
-                oldest_ns,
-                newest_ns,
-            });
+            let times = IdTime::new(time_ns, time_ns).into();
+            tables.retain(|table| between(table.times.newest_arrival_ns, time_ns) <= window);
+            tables.push(TableInfo { salt: 0, planned_entries: entries, entries, positions: 0..0, times });
             (most, added, written) = (most.max(tables.len()), added + entries, written + entries);
             while let Some(group) = next_merge(&tables.iter().collect::<Vec<_>>(), window) {
-                let (entries, newest_ns) = (
+                let (entries, times) = (
                     tables[group.clone()].iter().map(|table| table.entries).sum(),
-                    tables[group.end - 1].newest_ns,
+                    tables[group.start].times.and(tables[group.end - 1].times),
                 );
-                tables
-                    .splice(group.clone(), [TableInfo { entries, newest_ns, ..tables[group.start].clone() }]);
+                tables.splice(group.clone(), [TableInfo { entries, times, ..tables[group.start].clone() }]);
                 written += entries;
             }
         }

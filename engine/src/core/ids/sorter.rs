@@ -6,6 +6,7 @@ use super::pages::GoOn;
 use super::table::Entries;
 use super::table_writer::write_table;
 use crate::format::ids::table::TableInfo;
+use crate::format::ids::window::IdWindow;
 use crate::format::ids::{IdEntry, IdHash};
 use crate::format::names;
 use crate::io::disk::Disk;
@@ -15,11 +16,11 @@ use crate::{Error, Result};
 const SORTED_AT_ONCE: usize = 1 << 18;
 const MERGED_AT_ONCE: usize = 16;
 
-/// Writes tables that leave out what is older than `window_start_ns`. Their names are not synced.
+/// Writes tables that leave out the ids that have left `window`. Their names are not synced.
 #[derive(Clone, Copy)]
 pub struct TableMaker<'a> {
     pub disk: &'a dyn Disk,
-    pub window_start_ns: i64,
+    pub window: IdWindow,
     pub go_on: GoOn<'a>,
 }
 
@@ -35,7 +36,7 @@ impl TableMaker<'_> {
     /// It leaves `entries` in another order.
     pub fn sort(self, entries: &mut [IdEntry]) -> Result<Option<TableInfo>> {
         entries.sort_unstable_by_key(order);
-        let mut kept = entries.iter().copied().filter(|entry| entry.time_ns >= self.window_start_ns);
+        let mut kept = entries.iter().copied().filter(|entry| self.window.holds(entry.time));
         write_table(self.disk, kept.clone().count() as u64, || Ok(kept.next()))
     }
 
@@ -47,14 +48,14 @@ impl TableMaker<'_> {
         let mut sources: Vec<(Option<IdEntry>, Entries<'_>)> =
             tables.iter().map(open).collect::<Result<_>>()?;
         // Only a forged table has more entries than the root says.
-        let mut left = tables.iter().map(|table| table.entries).sum();
+        let mut left = sources.iter().map(|(_, entries)| entries.at_most).sum();
         let table = write_table(self.disk, left, || {
             while left > 0 {
                 let heads = sources.iter_mut().filter_map(|source| Some((order(source.0.as_ref()?), source)));
                 let Some((_, (head, entries))) = heads.min_by_key(|(order, _)| *order) else { break };
                 left -= 1;
                 let entry = std::mem::replace(head, entries.next()?);
-                if entry.is_some_and(|entry| entry.time_ns >= self.window_start_ns) {
+                if entry.is_some_and(|entry| self.window.holds(entry.time)) {
                     return Ok(entry);
                 }
             }
@@ -65,7 +66,7 @@ impl TableMaker<'_> {
     }
 
     /// The error for damage to a table that has just been written.
-    pub fn spoiled(self, salt: u64) -> Error {
+    pub fn readback_error(self, salt: u64) -> Error {
         let cause = "it did not read back as it was just written; check the drive".to_owned();
         Error::Corrupt { path: self.disk.path().join(names::id_table(salt)), positions: 0..0, cause }
     }
@@ -95,7 +96,7 @@ impl<'a> Sorter<'a> {
     }
 
     pub fn push(&mut self, entry: IdEntry) -> Result<()> {
-        if entry.time_ns < self.maker.window_start_ns {
+        if !self.maker.window.holds(entry.time) {
             return Ok(());
         }
         self.entries.try_reserve(1).map_err(|_| Error::out_of_memory(self.maker.disk.path()))?;
@@ -131,7 +132,7 @@ impl<'a> Sorter<'a> {
         self.tables.drain(first..).for_each(|(table, _)| self.maker.discard(&table));
         self.tables.extend(merged.table.map(|table| (table, merges + 1)));
         let spoiled = merged.damaged.into_iter().find(|&salt| damaged.is_none_or(|known| known.salt != salt));
-        spoiled.map_or(Ok(()), |salt| Err(self.maker.spoiled(salt)))
+        spoiled.map_or(Ok(()), |salt| Err(self.maker.readback_error(salt)))
     }
 }
 

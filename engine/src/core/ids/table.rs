@@ -32,15 +32,9 @@ struct Block([u8; BLOCK_BYTES]);
 /// The newest entry for `hash` among `tables`, which are in the root's order.
 #[inline]
 pub fn find<T: AsRef<Table>>(disk: &dyn Disk, tables: &[T], hash: IdHash) -> Result<Lookup> {
-    let mut lookup = Lookup::Absent;
-    for table in tables.iter().rev().map(T::as_ref).filter(|table| table.may_have(hash)) {
-        match table.read_entry(disk, hash)? {
-            found @ Lookup::Found(_) => return Ok(found),
-            damaged @ Lookup::Damaged(_) => lookup = damaged,
-            Lookup::Absent => {}
-        }
-    }
-    Ok(lookup)
+    let candidates = tables.iter().rev().map(T::as_ref).filter(|table| table.may_have(hash));
+    let mut lookups = candidates.map(|table| table.read_entry(disk, hash));
+    lookups.find(|lookup| !matches!(lookup, Ok(Lookup::Absent))).unwrap_or(Ok(Lookup::Absent))
 }
 
 impl Table {
@@ -124,6 +118,8 @@ pub struct Entries<'a> {
     page: Vec<IdEntry>,
     taken: usize,
     last: Option<IdHash>,
+    /// How many entries there are, unless the file is too short for what the root says.
+    pub at_most: u64,
     /// No damage has been met so far.
     pub is_whole: bool,
 }
@@ -132,7 +128,8 @@ impl<'a> Entries<'a> {
     pub fn open(disk: &dyn Disk, info: &TableInfo, go_on: GoOn<'a>) -> Result<Self> {
         let (pages, buckets) = (open_pages(disk, info)?, info.buckets());
         let end = u64::from(buckets.end).min(pages.file_pages()?) as u32;
-        let is_whole = end == buckets.end;
+        let (is_whole, at_most) =
+            (end == buckets.end, info.entries.min(pages.file_pages()? * PAGE_ENTRIES as u64));
         Ok(Self {
             pages,
             go_on,
@@ -141,6 +138,7 @@ impl<'a> Entries<'a> {
             page: Vec::new(),
             taken: 0,
             last: None,
+            at_most,
             is_whole,
         })
     }

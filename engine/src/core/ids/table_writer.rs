@@ -21,8 +21,7 @@ pub fn write_table(
         planned_entries,
         entries: 0,
         positions: first.positions(),
-        oldest_ns: first.time_ns,
-        newest_ns: first.time_ns,
+        times: first.time.into(),
     };
     let name = names::id_table(info.salt);
     let write = || {
@@ -66,8 +65,7 @@ impl TableWriter {
         let (info, positions) = (&mut self.info, entry.positions());
         info.entries += 1;
         info.positions = info.positions.start.min(positions.start)..info.positions.end.max(positions.end);
-        (info.oldest_ns, info.newest_ns) =
-            (info.oldest_ns.min(entry.time_ns), info.newest_ns.max(entry.time_ns));
+        info.times = info.times.and(entry.time.into());
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The slow work on the tables, which the thread `firmlog-merge` does beside the upkeep. A task changes no file
+//! The slow work on the tables, which the thread `firmlog-ids` does beside the upkeep. A task changes no file
 //! that the root names. It writes a new table, and the upkeep then records the [`Replacement`].
 
 use std::ops::Range;
@@ -46,7 +46,7 @@ pub struct Replacement {
 }
 
 /// What a task works with.
-pub struct Workshop<'a> {
+pub struct TaskContext<'a> {
     pub folder: &'a Arc<Folder>,
     pub maker: TableMaker<'a>,
     pub secret: Secret,
@@ -54,10 +54,10 @@ pub struct Workshop<'a> {
     pub filter_room_bytes: usize,
 }
 
-impl Workshop<'_> {
+impl TaskContext<'_> {
     pub fn run(&self, task: Task) -> Result<Outcome> {
         match task {
-            Task::LoadFilters(tables) => self.load_filters(&tables),
+            Task::LoadFilters(tables) => Ok(self.load_filters(&tables)),
             Task::Expire(removed) => Ok(Outcome::Replace(Replacement { removed, ..Replacement::default() })),
             Task::Merge(tables) => self.merge(&tables),
             Task::Rebuild(table) => self.rebuild(&table).map(Outcome::Replace),
@@ -65,13 +65,14 @@ impl Workshop<'_> {
         }
     }
 
-    fn load_filters(&self, tables: &[Arc<Table>]) -> Result<Outcome> {
+    fn load_filters(&self, tables: &[Arc<Table>]) -> Outcome {
         for table in tables {
-            if !table.load_filter(self.maker.disk, self.maker.go_on)? {
-                return Ok(Outcome::Damaged(vec![table.info.salt]));
+            // Without memory for its filter a table is slower, and that must not hold up the merges.
+            if let Ok(false) = table.load_filter(self.maker.disk, self.maker.go_on) {
+                return Outcome::Damaged(vec![table.info.salt]);
             }
         }
-        Ok(Outcome::Done)
+        Outcome::Done
     }
 
     fn merge(&self, tables: &[TableInfo]) -> Result<Outcome> {
@@ -98,7 +99,10 @@ impl Workshop<'_> {
         copy.table.iter().for_each(|copy| self.maker.discard(copy));
         let mut sorter = Sorter::new(self.maker);
         let unreadable = self.scan(&*self.view()?, table.positions.clone(), Some(&mut sorter))?;
-        let lost = unreadable.map(|positions| Missing { positions, newest_ns: table.newest_ns });
+        let lost = unreadable.map(|positions| Missing {
+            positions,
+            newest_ns: table.times.newest_ns(self.maker.window.now_ns),
+        });
         Ok(Replacement {
             removed,
             added: self.open(sorter.finish(Some(table))?)?,
@@ -109,7 +113,7 @@ impl Workshop<'_> {
 
     fn find_missing(&self, missing: &Missing, losses: u64) -> Result<Replacement> {
         let resolved = Replacement { resolves_losses: Some(losses), ..Replacement::default() };
-        if missing.newest_ns < self.maker.window_start_ns {
+        if missing.newest_ns < self.maker.window.start_ns() {
             return Ok(resolved);
         }
         let view = self.view()?;
@@ -136,7 +140,7 @@ impl Workshop<'_> {
         let first_segment = view.settings().first_segment;
         let is_expired = || {
             view.segment_at(first_segment)
-                .is_ok_and(|segment| segment.commit.segment.start.arrival_ns < self.maker.window_start_ns)
+                .is_ok_and(|segment| segment.commit.segment.start.arrival_ns < self.maker.window.start_ns())
         };
         let trimmed = positions.start..first_segment.min(positions.end);
         let mut unreadable = Some(trimmed)
@@ -152,7 +156,9 @@ impl Workshop<'_> {
             }
             match step {
                 Step::Frame(frame) => {
-                    if let Some((sorter, entry)) = sorter.as_mut().zip(self.secret.entry_in(&frame)) {
+                    if let Some((sorter, entry)) =
+                        sorter.as_mut().zip(self.secret.entry_in(&frame, self.maker.window.now_ns))
+                    {
                         sorter.push(entry)?;
                     }
                 }
@@ -178,7 +184,7 @@ impl Workshop<'_> {
         let fits = table.info.filter_bytes() <= self.filter_room_bytes;
         if fits && matches!(table.load_filter(self.maker.disk, self.maker.go_on), Ok(false)) {
             self.maker.discard(&table.info);
-            return Err(self.maker.spoiled(table.info.salt));
+            return Err(self.maker.readback_error(table.info.salt));
         }
         Ok(Some(table.into()))
     }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use super::view::View;
 use super::walk::Step;
 use crate::core::ids::table::{self, Lookup, Table};
-use crate::core::ids::{IdMap, list, window_start_ns};
+use crate::core::ids::{IdMap, counts, list};
 use crate::format::ids::{IdEntry, Missing, StoredIds};
 use crate::format::names;
 use crate::io::lock;
@@ -33,14 +33,16 @@ impl View {
         let entry =
             recent.entries.get(&hash).copied().filter(|entry| entry.first_position < self.next_position);
         drop(recent);
-        let start_ns = window_start_ns(self.folder.disk.now_ns(), self.settings().id_window);
+        let window = self.settings().id_window_at(self.folder.disk.now_ns());
         let tables: Vec<_> =
-            ids.tables.iter().filter(|info| info.newest_ns >= start_ns).cloned().map(Table::new).collect();
+            ids.tables.iter().filter(|info| window.holds(info.times)).cloned().map(Table::new).collect();
         match entry.map_or_else(
             || table::find(&*self.folder.disk, &tables, hash),
             |entry| Ok(Lookup::Found(entry)),
         )? {
-            Lookup::Found(entry) if entry.time_ns >= start_ns => return Ok(Some(entry.first_position)),
+            Lookup::Found(entry) if counts(&entry, window, &self.settings().gaps) => {
+                return Ok(Some(entry.first_position));
+            }
             Lookup::Damaged(salt) => damage = Some(self.damaged_ids(&names::id_table(salt))),
             Lookup::Found(_) | Lookup::Absent => {}
         }
@@ -50,7 +52,7 @@ impl View {
     /// The ids that damage has taken from the index, unless they have left the window or their loss is accepted.
     pub fn missing_ids(&self) -> Option<&Missing> {
         let (ids, settings) = (self.root().ids.as_ref()?, self.settings());
-        let start_ns = window_start_ns(self.folder.disk.now_ns(), settings.id_window);
+        let start_ns = settings.id_window_at(self.folder.disk.now_ns()).start_ns();
         ids.missing.as_ref().filter(|missing| {
             missing.newest_ns >= start_ns
                 && ids.losses > settings.id_repairs.accepted_losses
@@ -87,9 +89,10 @@ impl View {
         }
         let from = recent.position.max(ids.stored_before).max(self.root().sealed_end());
         if from < self.next_position {
+            let now_ns = self.folder.disk.now_ns();
             self.walk(from..self.next_position, &mut |step| {
                 match step {
-                    Step::Frame(frame) => ids.secret.entry_in(&frame).into_iter().for_each(&mut note),
+                    Step::Frame(frame) => ids.secret.entry_in(&frame, now_ns).into_iter().for_each(&mut note),
                     Step::Damage(lost, _) if lost.is_empty() || self.settings().gaps.covers(&lost) => {}
                     Step::Damage(_, error) => damage = Some(error),
                 }

@@ -12,7 +12,8 @@ use crate::format::ids::{IdEntry, Missing};
 pub fn unstored_ids(upkeep: &mut Upkeep, found: &Found) -> Result<Vec<IdEntry>> {
     let Some(ids) = &upkeep.state.root.ids else { return Ok(Vec::new()) };
     let (secret, last) = (ids.secret, &found.last);
-    let newest_ns = upkeep.state.folder.disk.now_ns().max(last.end.arrival_ns);
+    let now_ns = upkeep.state.folder.disk.now_ns();
+    let newest_ns = now_ns.max(last.end.arrival_ns);
     let from = ids.stored_before.max(last.segment.start.position);
 
     let (mut entries, mut unread, mut missing) = (Vec::new(), from..last.end.position, None);
@@ -25,7 +26,7 @@ pub fn unstored_ids(upkeep: &mut Upkeep, found: &Found) -> Result<Vec<IdEntry>> 
         };
         while scanner.at < last.end_offset {
             let stretch = scanner.step_or_search(&segment, &mut window, check, &mut |_| Ok(()))?;
-            entries.extend(stretch.frame(&window).and_then(|frame| secret.entry_in(&frame)));
+            entries.extend(stretch.frame(&window).and_then(|frame| secret.entry_in(&frame, now_ns)));
             let positions = stretch.positions.start.max(from)..stretch.positions.end;
             if matches!(stretch.content, Content::Damaged) && !positions.is_empty() {
                 note_loss(positions);

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{Retired, Upkeep};
+use crate::core::ids::list;
 use crate::core::ids::sorter::TableMaker;
 use crate::core::ids::table::Table;
 use crate::core::ids::task::Replacement;
-use crate::core::ids::{list, window_start_ns};
 use crate::format::control::State;
 use crate::format::ids::{
     IdEntry, List, MAX_LIST_PAGES, MAX_TABLES, Missing, PAGE_ENTRIES, Secret, StoredIds,
@@ -39,7 +39,7 @@ impl Upkeep {
             if !list::read(&folder, &ids.list, 0, |entry| store.listed.push(entry))? {
                 ids.note_loss(Missing {
                     positions: ids.list.from..ids.stored_before,
-                    newest_ns: folder.disk.now_ns(),
+                    newest_ns: ids.list.newest_ns,
                 });
                 store.is_list_damaged = true;
             }
@@ -78,9 +78,11 @@ impl Upkeep {
             store.listed.extend_from_slice(entries);
             store.is_list_damaged |= settings.id_repairs.damaged.contains(&ids.list.salt);
             // A table needs new space. While there is none, the rest of the list takes the ids that were admitted.
-            let is_due = store.is_list_damaged || 3 * used_pages > ids.list.reserved_pages;
-            if is_due && (self.sort_list().is_ok() || folder.check_running().is_err()) {
-                return folder.check_running();
+            if store.is_list_damaged || 3 * used_pages > ids.list.reserved_pages {
+                match self.sort_list() {
+                    Ok(()) => return Ok(()),
+                    Err(_) => folder.check_running()?,
+                }
             }
         }
         let ids = self.state.root.ids.as_mut().expect("it was there before");
@@ -113,9 +115,12 @@ impl Upkeep {
         let ids =
             self.state.root.ids.get_or_insert_with(|| StoredIds::new(secret, folder.disk.random(), end));
         let sorted = if ids.list.used_pages > 0 { self.sort_list() } else { Ok(()) };
-        folder.check_running().and_then(|()| folder.vital(self.record())).and(sorted)?;
-        self.grow_id_list()
-            .or_else(|error| if self.id_room() > 0 { folder.check_running() } else { Err(error) })
+        folder.check_running()?;
+        folder.vital(self.record())?;
+        sorted?;
+        let grown = self.grow_id_list();
+        // A list that could not grow may be large enough as it is.
+        if self.id_room() > 0 { folder.check_running() } else { grown }
     }
 
     /// Lets an empty list grow with the number of ids, so that a busy log makes large tables and a quiet one stays small.
@@ -152,22 +157,25 @@ impl Upkeep {
 
     /// Turns the list into a table. Its pages are used again only after the root has recorded that.
     fn sort_list(&mut self) -> Result<()> {
-        let (folder, window) = (self.state.folder.clone(), self.state.settings.id_window);
+        let folder = self.state.folder.clone();
+        let window = self.state.settings.id_window_at(folder.disk.now_ns());
         let (ids, store) = self.state.root.ids.as_mut().zip(self.ids.as_mut()).expect("a writer has had ids");
         // One place is kept for the table that a task is making.
         if ids.tables.len() + 1 >= MAX_TABLES {
             return Err(Error::NoSpace { path: folder.path(names::ID_LIST) });
         }
-        let maker = TableMaker {
-            disk: &*folder.disk,
-            window_start_ns: window_start_ns(folder.disk.now_ns(), window),
-            go_on: &|| Ok(()),
-        };
+        let maker = TableMaker { disk: &*folder.disk, window, go_on: &|| Ok(()) };
         let added =
             folder.vital_if_written(maker.sort(&mut store.listed))?.map(|info| Arc::new(Table::new(info)));
         // Without its filter a table still works, and a task tries again.
         added.iter().for_each(|table| drop(table.load_filter(maker.disk, maker.go_on)));
-        ids.list = List { salt: folder.disk.random(), from: ids.stored_before, used_pages: 0, ..ids.list };
+        ids.list = List {
+            salt: folder.disk.random(),
+            from: ids.stored_before,
+            newest_ns: 0,
+            used_pages: 0,
+            ..ids.list
+        };
         (store.listed, store.is_list_damaged) = (Vec::new(), false);
         self.replace_id_tables(Replacement { added, ..Replacement::default() });
         Ok(())

@@ -4,26 +4,28 @@
 //! and outlives a trim. New entries go to the *list*, which is not sorted, and from there to *tables*, which are.
 
 pub mod table;
+pub mod window;
 
 use std::ops::Range;
 
 use siphasher::sip128::SipHasher13;
 
 use self::table::TableInfo;
+use self::window::IdTime;
 use super::envelope::Magic;
 use super::fields::Fields;
 use super::frame::Frame;
 use super::page;
 
 pub const PAGE_MAGIC: &Magic = b"firmlogI";
-pub const ENTRY_BYTES: usize = 36;
+pub const ENTRY_BYTES: usize = 40;
 pub const PAGE_ENTRIES: usize = page::CONTENTS_BYTES / ENTRY_BYTES;
 /// The root has room for this many.
-pub const MAX_TABLES: usize = 40;
+pub const MAX_TABLES: usize = 36;
 /// The writer keeps all of the list in memory, and reads it when it opens the log.
 pub const MAX_LIST_PAGES: u32 = 1024;
 /// The most that the root's section takes.
-pub const MAX_STORED_BYTES: usize = 96 + MAX_TABLES * TableInfo::BYTES;
+pub const MAX_STORED_BYTES: usize = 104 + MAX_TABLES * TableInfo::BYTES;
 
 /// What ids are hashed under. Ids often come from outside, and without it nobody can choose two that collide.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,8 +41,7 @@ pub struct IdEntry {
     pub hash: IdHash,
     pub first_position: u64,
     pub records: u32,
-    /// When its window began.
-    pub time_ns: i64,
+    pub time: IdTime,
 }
 
 /// The root's part of the index. A log that never had an id has none.
@@ -63,6 +64,8 @@ pub struct List {
     pub salt: u64,
     /// The ids before this position are in tables.
     pub from: u64,
+    /// None of its entries arrived later.
+    pub newest_ns: i64,
     pub used_pages: u32,
     /// How many pages the file has durable space for.
     pub reserved_pages: u32,
@@ -92,11 +95,10 @@ impl Secret {
         IdHash(hash.h1, hash.h2)
     }
 
-    /// The entry for the id that `frame` has. Its time is the arrival even if that lies in the future, because the
-    /// clock may be wrong just after a boot, when these ids are needed most.
-    pub fn entry_in(self, frame: &Frame<'_>) -> Option<IdEntry> {
+    /// The entry for the id that `frame` has.
+    pub fn entry_in(self, frame: &Frame<'_>, now_ns: i64) -> Option<IdEntry> {
         let (id, positions) = frame.id()?;
-        Some(IdEntry::new(self.hash(id), positions, frame.header.arrival_ns))
+        Some(IdEntry::new(self.hash(id), positions, IdTime::new(frame.header.arrival_ns, now_ns)))
     }
 }
 
@@ -109,12 +111,12 @@ impl std::hash::Hash for IdHash {
 
 impl IdEntry {
     #[inline]
-    pub fn new(hash: IdHash, positions: Range<u64>, time_ns: i64) -> Self {
+    pub fn new(hash: IdHash, positions: Range<u64>, time: IdTime) -> Self {
         Self {
             hash,
             first_position: positions.start,
             records: (positions.end - positions.start) as u32,
-            time_ns,
+            time,
         }
     }
 
@@ -129,7 +131,8 @@ impl IdEntry {
         bytes[8..16].copy_from_slice(&self.hash.1.to_le_bytes());
         bytes[16..24].copy_from_slice(&self.first_position.to_le_bytes());
         bytes[24..28].copy_from_slice(&self.records.to_le_bytes());
-        bytes[28..].copy_from_slice(&self.time_ns.to_le_bytes());
+        bytes[28..36].copy_from_slice(&self.time.arrival_ns.to_le_bytes());
+        bytes[36..].copy_from_slice(&self.time.ahead_seconds.to_le_bytes());
         out.extend_from_slice(&bytes);
     }
 
@@ -139,7 +142,7 @@ impl IdEntry {
             hash: IdHash(fields.u64()?, fields.u64()?),
             first_position: fields.count()?,
             records: fields.u32().filter(|&records| records > 0)?,
-            time_ns: fields.i64()?,
+            time: IdTime { arrival_ns: fields.i64()?, ahead_seconds: fields.u32()? },
         })
     }
 }
@@ -161,15 +164,24 @@ impl StoredIds {
         Self { secret, stored_before: position, list, ..Self::default() }
     }
 
-    /// Notes that the index lacks the ids of `more`.
+    /// Notes that the index lacks the ids of `more`. Damage that is met again is no new loss, and stays accepted.
     pub fn note_loss(&mut self, more: Missing) {
-        self.missing = Some(more.and(self.missing.take()));
-        self.losses += 1;
+        let missing = Some(more.and(self.missing.clone()));
+        self.losses += u64::from(missing != self.missing);
+        self.missing = missing;
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        let List { salt, from, used_pages, reserved_pages } = self.list;
-        let numbers = [self.secret.0[0], self.secret.0[1], self.stored_before, self.losses, salt, from];
+        let List { salt, from, newest_ns, used_pages, reserved_pages } = self.list;
+        let numbers = [
+            self.secret.0[0],
+            self.secret.0[1],
+            self.stored_before,
+            self.losses,
+            salt,
+            from,
+            newest_ns.cast_unsigned(),
+        ];
         out.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
         out.extend([used_pages, reserved_pages].into_iter().flat_map(u32::to_le_bytes));
         out.push(self.missing.is_some().into());
@@ -190,6 +202,7 @@ impl StoredIds {
         let list = List {
             salt: fields.u64()?,
             from: fields.count()?,
+            newest_ns: fields.i64()?,
             used_pages: fields.u32()?,
             reserved_pages: fields.u32()?,
         };

@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
+use super::window::IdTimes;
 use super::{IdHash, PAGE_ENTRIES};
 use crate::format::fields::Fields;
 use crate::format::{BLOCK_BYTES, page};
 
 /// A bucket is one page. It is meant to have this many entries, and what does not fit goes on in the next.
-const BUCKET_ENTRIES: u64 = 100;
+const BUCKET_ENTRIES: u64 = 90;
 const _: () = assert!((BUCKET_ENTRIES as usize) < PAGE_ENTRIES);
 const FILTER_BLOCK_BYTES: usize = 32;
 /// The blocks lie at the end of their page, so that none crosses a line of the processor's cache.
@@ -31,8 +32,7 @@ pub struct TableInfo {
     pub entries: u64,
     /// The stretch of the log that they come from.
     pub positions: Range<u64>,
-    pub oldest_ns: i64,
-    pub newest_ns: i64,
+    pub times: IdTimes,
 }
 
 /// The bits of a table's filter that stand for one hash: one in each 4 bytes of a block.
@@ -44,7 +44,7 @@ pub struct FilterBits {
 }
 
 impl TableInfo {
-    pub(super) const BYTES: usize = 56;
+    pub(super) const BYTES: usize = 64;
 
     #[inline]
     pub fn filter_pages(&self) -> u32 {
@@ -76,13 +76,17 @@ impl TableInfo {
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        let Self { salt, planned_entries, entries, ref positions, oldest_ns, newest_ns } = *self;
+        let Self { salt, planned_entries, entries, ref positions, times } = *self;
         out.extend(
             [salt, planned_entries, entries, positions.start, positions.end]
                 .into_iter()
                 .flat_map(u64::to_le_bytes),
         );
-        out.extend([oldest_ns, newest_ns].into_iter().flat_map(i64::to_le_bytes));
+        out.extend(
+            [times.oldest_arrival_ns, times.newest_arrival_ns, times.newest_clock_ns]
+                .into_iter()
+                .flat_map(i64::to_le_bytes),
+        );
     }
 
     pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
@@ -91,8 +95,11 @@ impl TableInfo {
             planned_entries: fields.u64()?,
             entries: fields.u64()?,
             positions: super::positions(fields)?,
-            oldest_ns: fields.i64()?,
-            newest_ns: fields.i64()?,
+            times: IdTimes {
+                oldest_arrival_ns: fields.i64()?,
+                newest_arrival_ns: fields.i64()?,
+                newest_clock_ns: fields.i64()?,
+            },
         };
         ((1..=info.planned_entries).contains(&info.entries) && info.planned_entries <= MAX_ENTRIES)
             .then_some(info)

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{change_stored, check_home, check_same_records, start, stored};
-use crate::core::ids::window_start_ns;
 use crate::core::read::view::View;
 use crate::format::names;
 use crate::format::object::{self, Extent};
@@ -151,7 +150,7 @@ impl Kept {
             .root()
             .ids
             .as_ref()
-            .map(|_| window_start_ns(view.folder.disk.now_ns(), view.settings().id_window));
+            .map(|_| view.settings().id_window_at(view.folder.disk.now_ns()).start_ns());
         Ok(Self { position, limit, ids_since_ns })
     }
 }

@@ -2,15 +2,16 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::target::Target;
 use crate::core::commit::encode::builder::Builder;
 use crate::core::ids::sorter::{Sorter, TableMaker};
-use crate::core::ids::window_start_ns;
 use crate::core::upkeep::create::NewLog;
 use crate::format::LogPoint;
 use crate::format::archiving::StoredArchive;
-use crate::format::ids::{Secret, StoredIds};
+use crate::format::ids::window::IdWindow;
+use crate::format::ids::{Missing, Secret, StoredIds};
 use crate::format::marks::Marks;
 use crate::format::object::Object;
 use crate::format::policy::StoredPolicy;
@@ -52,6 +53,9 @@ pub struct RestoreReport {
     pub next_position: u64,
     /// The archive does not know the marks as of that position, so the new log has lost its marks.
     pub marks_lost: bool,
+    /// The log has ids, and the archive starts within the id window, so the ids of earlier records are lost. The new
+    /// log refuses new ids until that is [accepted](crate::Log::accept_loss), or the window has passed.
+    pub ids_lost: bool,
     /// The log has a retention policy, which does not run until it is set again.
     pub retention_paused: bool,
 }
@@ -89,8 +93,13 @@ fn restore_from(
         sequences_end: sequences.end,
         now_ns: disk.now_ns(),
         builder,
-        ids: Sorter::new(TableMaker { disk, window_start_ns: i64::MIN, go_on: &|| Ok(()) }),
+        ids: Sorter::new(TableMaker {
+            disk,
+            window: IdWindow { now_ns: disk.now_ns(), length: Duration::MAX },
+            go_on: &|| Ok(()),
+        }),
         id_secret: Secret([disk.random(), disk.random()]),
+        start_ns: i64::MIN,
         marks: Marks::default(),
         marks_lost: false,
         settings,
@@ -123,28 +132,25 @@ fn restore_from(
         restore.check_reach(end.position, restore.complete_ns)?;
     }
 
-    let Restore { mut builder, mut settings, origin_id, mut ids, id_secret, marks, marks_lost, .. } = restore;
+    let Restore { mut builder, mut settings, origin_id, ids, id_secret, start_ns, marks, marks_lost, .. } =
+        restore;
     let origin_id = origin_id.ok_or_else(|| chain.missing(sequences.start))?;
     settings.first_segment = settings.earliest_position;
     settings.archiving.origin =
         Some(Origin { id: origin_id, position: end.position, restored_ns: disk.now_ns() });
+    let ids = index_of(ids, id_secret, &settings, start_ns, end.position)?;
     let report = RestoreReport {
         id: settings.log_id,
         origin_id,
         earliest_position: settings.earliest_position,
         next_position: end.position,
         marks_lost,
+        ids_lost: ids.as_ref().is_some_and(|ids| ids.missing.is_some()),
         retention_paused: settings.retention.is_some(),
     };
     let positions = report.earliest_position..report.next_position;
     let built = builder.finish()?;
     let sealed_bytes = builder.sealed_bytes.unwrap_or(0);
-    // Only the last object says how long the window is.
-    ids.maker.window_start_ns = window_start_ns(disk.now_ns(), settings.id_window);
-    let ids = ids.finish(None)?.map(|table| StoredIds {
-        tables: vec![table],
-        ..StoredIds::new(id_secret, disk.random(), end.position)
-    });
     let root = Root { end, sealed_bytes, ids, mark_losses: marks_lost.into(), ..Root::default() };
     target.finish(&built, |home| {
         let archive = || StoredArchive::new(chain.url(), home, positions, fetcher.sequences.end + 1);
@@ -152,6 +158,25 @@ fn restore_from(
         NewLog { settings, root, marks }
     })?;
     Ok(report)
+}
+
+/// The new log's index of ids, if it needs one. No record before its first arrived after `start_ns`.
+fn index_of(
+    mut ids: Sorter<'_>,
+    secret: Secret,
+    settings: &Settings,
+    start_ns: i64,
+    end: u64,
+) -> Result<Option<StoredIds>> {
+    // Only the last object says how long the window is.
+    let (disk, window) = (ids.maker.disk, settings.id_window_at(ids.maker.disk.now_ns()));
+    ids.maker.window = window;
+    let Some(table) = ids.finish(None)? else { return Ok(None) };
+    let mut index = StoredIds { tables: vec![table], ..StoredIds::new(secret, disk.random(), end) };
+    if settings.earliest_position > 0 && start_ns >= window.start_ns() {
+        index.note_loss(Missing { positions: 0..settings.earliest_position, newest_ns: start_ns });
+    }
+    Ok(Some(index))
 }
 
 struct Restore<'a> {
@@ -163,6 +188,7 @@ struct Restore<'a> {
     settings: Settings,
     ids: Sorter<'a>,
     id_secret: Secret,
+    start_ns: i64,
     marks: Marks,
     marks_lost: bool,
     origin_id: Option<LogId>,
@@ -207,7 +233,8 @@ impl Restore<'_> {
                 .failed(format!("its history starts later than that, at position {start}")));
         }
         if !self.has_records {
-            self.settings.earliest_position = extent.start.position;
+            (self.settings.earliest_position, self.start_ns) =
+                (extent.start.position, extent.start.arrival_ns);
             self.builder.skip_to(extent.start)?;
         } else if extent.from < extent.start.position.min(end) {
             let position = extent.start.position.min(end);
@@ -221,7 +248,7 @@ impl Restore<'_> {
             let frame = frame
                 .within(0..end, &mut part)
                 .map_err(|_| Error::out_of_memory(self.chain.url().as_ref()))?;
-            self.id_secret.entry_in(&frame).map_or(Ok(()), |entry| self.ids.push(entry))?;
+            self.id_secret.entry_in(&frame, self.now_ns).map_or(Ok(()), |entry| self.ids.push(entry))?;
             self.builder.push(frame)?;
         }
 

@@ -20,7 +20,11 @@ impl World {
     pub fn choose_id(&mut self) -> Option<Id> {
         let (bytes, appended_ns) = (id_bytes(self.rng.u8(..IDS)), self.machine.now_ns());
         let is_wanted = self.has_ids && self.rng.u8(..4) > 0;
-        (is_wanted && self.model.is_new_id(&bytes, appended_ns)).then_some(Id { bytes, appended_ns })
+        (is_wanted && self.model.is_new_id(&bytes, appended_ns)).then_some(Id {
+            bytes,
+            appended_ns,
+            jumps_before: self.model.clock_jumps.len(),
+        })
     }
 
     /// Sends other records under a known id, and with a condition that does not hold.
@@ -28,7 +32,7 @@ impl World {
         let Some(writer) = self.writer() else { return };
         let known: Vec<_> = self
             .model
-            .batches_with_certain_ids(self.latest_ns)
+            .batches_with_certain_ids()
             .map(|batch| (batch.id.clone(), batch.positions()))
             .collect();
         let choice = if self.rng.bool() { known.last() } else { self.rng.choice(&known) };
@@ -62,16 +66,14 @@ impl World {
         let id = id_bytes(self.rng.u8(..IDS));
         let end = if self.sees_everything(&handle) { self.model.durable_end() } else { 0 };
         if let Some(position) = self.ask(&handle, 8, |log| log.position_of(&id)) {
-            self.model.saw_id(&id, position, end, self.machine.now_ns()..self.latest_ns);
+            self.model.saw_id(&id, position, end, self.machine.now_ns());
         }
     }
 
     /// Damage may make the log refuse a retry, but never store it.
     pub fn retry_after_damage(&self, log: &Log) {
-        for original in self
-            .model
-            .batches_with_certain_ids(self.latest_ns)
-            .filter(|batch| batch.first < self.model.durable_end())
+        for original in
+            self.model.batches_with_certain_ids().filter(|batch| batch.first < self.model.durable_end())
         {
             let id = original.id.as_ref().expect("it has one");
             match log.append_batch(Batch::new(&["a retry"]).id(&id.bytes)) {
@@ -85,7 +87,7 @@ impl World {
     pub fn check_ids(&mut self, writer: &Handle) {
         for id in (0..IDS).filter(|_| self.has_ids).map(id_bytes) {
             let position = writer.log.position_of(&id).expect("the ids are readable");
-            self.model.saw_id(&id, position, u64::MAX, self.machine.now_ns()..self.latest_ns);
+            self.model.saw_id(&id, position, u64::MAX, self.machine.now_ns());
         }
     }
 }

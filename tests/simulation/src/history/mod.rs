@@ -194,14 +194,14 @@ impl World {
         const HOUR_NS: i64 = 3_600_000_000_000;
         let by_ns = [-HOUR_NS, HOUR_NS, 24 * HOUR_NS, -24 * HOUR_NS][self.rng.usize(..4)];
         self.move_clock(by_ns);
+        self.model.clock_jumps.push(self.machine.now_ns());
     }
 
     /// A small submitted record arrives at some time between its call and its commit. With the clock
     /// standing still meanwhile, the model knows every arrival exactly.
-    fn move_clock(&mut self, by_ns: i64) {
+    fn move_clock(&self, by_ns: i64) {
         if !self.model.ends_with_queued_lone_record() {
             self.machine.step_clock(by_ns);
-            self.latest_ns = self.latest_ns.max(self.machine.now_ns());
         }
     }
 

@@ -31,8 +31,6 @@ pub struct World {
     /// Whether the history has policies and bookmarks.
     pub has_keeping: bool,
     pub has_ids: bool,
-    /// The furthest that the clock has been.
-    pub latest_ns: i64,
     pub has_compression: bool,
     pub counts: Counts,
     /// Whether another user looks at the log between any two steps of a call.
@@ -77,7 +75,6 @@ impl World {
     fn on(machine: Machine, model: Model, workload: Workload, rng: Rng, seed: u64) -> Self {
         Self {
             has_been_full: !machine.has_plenty_of_space(),
-            latest_ns: machine.now_ns(),
             has_ids: false,
             machine,
             model,
@@ -199,7 +196,7 @@ impl World {
         }
         if let Some(machine) = moment.copy {
             let mut copy = Self::on(machine, self.model.clone(), self.workload, self.rng.fork(), self.seed);
-            (copy.has_ids, copy.latest_ns) = (self.has_ids, self.latest_ns);
+            copy.has_ids = self.has_ids;
             copy.note(format!(
                 "a copy of the history below, before step {} ({:?})",
                 copy.machine.steps(),

@@ -57,6 +57,8 @@ pub struct Model {
     /// The power has failed while a trim was unfinished, and no other call has finished it since.
     trim_was_cut: bool,
     pub keeping: Keeping,
+    /// What the clock showed after each jump.
+    pub clock_jumps: Vec<i64>,
 }
 
 impl Default for Model {
@@ -69,6 +71,7 @@ impl Default for Model {
             seen_earliest: 0,
             trim_was_cut: false,
             keeping: Keeping::default(),
+            clock_jumps: Vec::new(),
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::core::commit::ids::Search;
 use crate::core::commit::machine::{Admission, Event, Extras, Life, Phase, Request, SpaceEvent};
 use crate::core::commit::marks::Verdict;
 use crate::core::commit::opening::start_segment;
+use crate::format::ids::window::IdTime;
 use crate::format::ids::{IdEntry, IdHash};
 use crate::format::marks::{Mark, Marks};
 use crate::io::sync::Instant;
@@ -301,10 +302,11 @@ pub(super) fn note_encoded<R>(
     if let Some((source, value)) = batch.mark {
         state.marks.queue(ticket.commit, source, Mark { value, position: ticket.positions.end });
     }
+    let encoder = state.encoder.as_ref().expect("the batch is in it");
+    let (bytes, arrival_ns) = (encoder.used_bytes(), encoder.end().arrival_ns);
     if let Some((hash, now_ns)) = id {
-        state.ids.queue(IdEntry::new(hash, ticket.positions.clone(), now_ns));
+        state.ids.queue(IdEntry::new(hash, ticket.positions.clone(), IdTime::new(arrival_ns, now_ns)));
     }
-    let bytes = state.encoder.as_ref().expect("the batch is in it").used_bytes();
     state.handle_space(SpaceEvent::Used { bytes, unstored: state.unstored() });
     ticket
 }

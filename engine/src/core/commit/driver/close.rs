@@ -40,12 +40,12 @@ impl Writer {
     pub fn dismiss(&self) {
         let mut state = self.lock();
         let (threads, _waker) = (std::mem::take(&mut state.thread_handles), state.dozing_waker.take());
-        let merge_thread = state.merge_thread.take();
+        let id_thread = state.id_thread.take();
         // The tables' filters and the recent ids are the largest things that a writer has.
         *lock(&self.id_tables) = Default::default();
-        state.ids = KnownIds::new(state.ids.window, &[]);
+        state.ids = KnownIds::default();
         drop(state);
-        threads.into_iter().chain([merge_thread]).flatten().for_each(sync::join);
+        threads.into_iter().chain([id_thread]).flatten().for_each(sync::join);
         self.listeners.wake_all();
     }
 

@@ -11,11 +11,11 @@ use crate::core::commit::ids::{Knowledge, Search};
 use crate::core::commit::machine::{Event, Life, SpaceEvent};
 use crate::core::ids::sorter::TableMaker;
 use crate::core::ids::table;
-use crate::core::ids::task::{Outcome, Task, Workshop};
-use crate::core::ids::window_start_ns;
+use crate::core::ids::task::{Outcome, Task, TaskContext};
 use crate::core::store::presence::LONGEST_UNCHECKED;
 use crate::core::upkeep::Upkeep;
 use crate::format::ids::IdHash;
+use crate::format::ids::window::IdWindow;
 use crate::format::settings::Settings;
 use crate::io::lock;
 use crate::io::sync::spawn;
@@ -44,25 +44,31 @@ impl Writer {
         self.search_hash(self.id_secret.hash(id))
     }
 
-    /// The first position of the durable batch with this id. The outer `None` means that only a view can tell.
-    pub fn position_of(&self, id: &[u8]) -> Result<Option<Option<u64>>> {
+    /// The first position of the durable batch with this id. Where the writer cannot tell, `ask_view` does.
+    pub fn position_of(
+        &self,
+        id: &[u8],
+        ask_view: impl FnOnce() -> Result<Option<u64>>,
+    ) -> Result<Option<u64>> {
         let search = self.search(id)?;
-        self.guarded(|| {
+        let knowledge = self.guarded(|| {
             let mut state = self.lock();
             let knowledge = state.ids.judge(&search, || self.folder.disk.now_ns());
             if state.ids.want_filters() || matches!(knowledge, Knowledge::NeedsTask) {
                 self.start_id_task(&mut state)?;
             }
-            Ok(match knowledge {
-                _ if state.machine.life != Life::Running || self.folder.failure().is_some() => None,
-                Knowledge::Repeat(positions) if positions.end <= self.folder.acknowledged.load(Acquire) => {
-                    Some(Some(positions.start))
-                }
-                // Readers may have been told of a commit whose callers have not.
-                Knowledge::Repeat(_) | Knowledge::Stale | Knowledge::NeedsTask => None,
-                Knowledge::New => Some(None),
-            })
-        })
+            Ok::<_, Error>(
+                (state.machine.life == Life::Running && self.folder.failure().is_none()).then_some(knowledge),
+            )
+        })?;
+        match knowledge {
+            Some(Knowledge::New) => Ok(None),
+            Some(Knowledge::Repeat(positions)) if positions.end <= self.folder.acknowledged.load(Acquire) => {
+                Ok(Some(positions.start))
+            }
+            // Readers may have been told of a commit whose callers have not.
+            _ => ask_view(),
+        }
     }
 
     /// Takes in the settings that concern ids, starts what is due, and says when something else will be.
@@ -76,7 +82,8 @@ impl Writer {
             }
             self.start_id_task(&mut state)?;
             // A task that removes a table changes the root, and that calls the keeper again.
-            Ok(state.ids.next_expiry_ns().filter(|&due_ns| due_ns > self.folder.disk.now_ns()))
+            let now_ns = self.folder.disk.now_ns();
+            Ok(state.ids.next_expiry_ns(now_ns).filter(|&due_ns| due_ns > now_ns))
         })
     }
 
@@ -95,6 +102,13 @@ impl Writer {
         }
         match state.ids.judge(search, || self.folder.disk.now_ns()) {
             Knowledge::New if !state.ids.is_crowded() => Ok(IdCheck::New(state)),
+            // Waiting for such a batch would end with the positions of another.
+            Knowledge::Repeat(positions) if positions.end > state.machine.next_position => {
+                let cause =
+                    "its index of ids is newer than its records; restore the whole folder from one backup"
+                        .to_owned();
+                Err(Error::Corrupt { path: self.folder.disk.path().to_owned(), positions: 0..0, cause })
+            }
             Knowledge::Repeat(positions) => {
                 let is_durable = positions.end <= self.folder.acknowledged.load(Acquire);
                 let commit = if is_durable { 0 } else { state.machine.commit_of(positions.start) };
@@ -132,9 +146,9 @@ impl Writer {
         let Some(writer) = self.this.upgrade().filter(|_| state.threads == Threads::Running) else {
             return Ok(());
         };
-        let work = begin(state, task);
-        match spawn("firmlog-merge", move || writer.guarded(|| writer.work_on(work))) {
-            Ok(thread) => state.merge_thread = Some(thread),
+        let work = begin(state, task, self.folder.disk.now_ns());
+        match spawn("firmlog-ids", move || writer.guarded(|| writer.work_on(work))) {
+            Ok(thread) => state.id_thread = Some(thread),
             Err(error) => self.end_id_task(
                 state,
                 Err(Error::io("start a thread for the ids of", self.folder.disk.path(), error)),
@@ -146,7 +160,7 @@ impl Writer {
     /// Runs the task that is due on this thread. Gives the state back if there was none.
     pub(super) fn run_id_task<'a>(&'a self, mut state: Guard<'a>) -> Option<Guard<'a>> {
         let Some(task) = self.next_id_task(&state) else { return Some(state) };
-        let work = begin(&mut state, task);
+        let work = begin(&mut state, task, self.folder.disk.now_ns());
         drop(state);
         self.work_on(work);
         None
@@ -177,7 +191,7 @@ impl Writer {
                 "its tables of ids are damaged as fast as they are rebuilt; check the drive".to_owned();
             return Err(Error::Corrupt { path: self.folder.disk.path().to_owned(), positions: 0..0, cause });
         }
-        state.ids.is_discouraged = false;
+        state.ids.has_failed_task = false;
         self.start_id_task(&mut state)?;
         if patience == Patience::None {
             return Err(Error::Again);
@@ -188,7 +202,7 @@ impl Writer {
     fn run_id_task_or_wait<'a>(&'a self, state: Guard<'a>, slice: Option<Duration>) -> Guard<'a> {
         match state.threads {
             // The system has just refused a thread, and that is the caller's answer.
-            Threads::Running if !state.machine.is_merging && state.ids.is_discouraged => state,
+            Threads::Running if !state.machine.has_id_task && state.ids.has_failed_task => state,
             Threads::Running => state.wait_for_change(slice),
             _ => self
                 .run_id_task(state)
@@ -199,7 +213,7 @@ impl Writer {
     /// The first job removes the tables that the root does not name, so no task starts before its end.
     fn next_id_task(&self, state: &Guard<'_>) -> Option<Task> {
         let may_start =
-            state.machine.life == Life::Running && !state.machine.is_merging && state.roots_recorded > 0;
+            state.machine.life == Life::Running && !state.machine.has_id_task && state.roots_recorded > 0;
         may_start.then(|| state.ids.next_task(self.folder.disk.now_ns()))?
     }
 
@@ -211,10 +225,9 @@ impl Writer {
             Life::Closing | Life::Stopped => Err(Error::Closed),
         };
         let (folder, disk) = (&self.folder, &*self.folder.disk);
-        let maker =
-            TableMaker { disk, window_start_ns: window_start_ns(disk.now_ns(), window), go_on: &go_on };
+        let maker = TableMaker { disk, window, go_on: &go_on };
         let outcome = folder.vital_if_written(
-            Workshop { folder, maker, secret: self.id_secret, filter_room_bytes }.run(task),
+            TaskContext { folder, maker, secret: self.id_secret, filter_room_bytes }.run(task),
         );
         let mut state = self.lock();
         self.end_id_task(&mut state, outcome);
@@ -240,19 +253,19 @@ impl Writer {
         if self.folder.failure().is_some() {
             state.handle(Event::Stopped);
         }
-        state.handle(Event::MergeEnded);
+        state.handle(Event::IdTaskEnded);
     }
 }
 
 /// What a task takes out of the state.
 struct Work {
     task: Task,
-    window: Duration,
+    window: IdWindow,
     filter_room_bytes: usize,
 }
 
-fn begin(state: &mut Guard<'_>, task: Task) -> Work {
+fn begin(state: &mut Guard<'_>, task: Task, now_ns: i64) -> Work {
     state.ids.begin(&task);
-    state.handle(Event::MergeBegan);
-    Work { task, window: state.ids.window, filter_room_bytes: state.ids.filter_room_bytes() }
+    state.handle(Event::IdTaskBegan);
+    Work { task, window: state.ids.window_at(now_ns), filter_room_bytes: state.ids.filter_room_bytes() }
 }

@@ -55,7 +55,7 @@ pub struct State {
     /// Of the committer and of the upkeep.
     pub thread_handles: [Option<JoinHandle>; 2],
     /// Of the last task on the tables of ids.
-    pub merge_thread: Option<JoinHandle>,
+    pub id_thread: Option<JoinHandle>,
     /// How often the writer has begun to doze. A thread works only during the shift that it was started in.
     pub shift: u64,
     /// To be called when a doze ends.
@@ -155,6 +155,7 @@ impl State {
             Extras { mark_bytes: upkeep.marks_room_bytes()?, ids: upkeep.id_room() },
         );
         ids.adopt(upkeep.state.root.ids.as_ref(), upkeep.id_tables(), upkeep.id_room());
+        ids.apply_settings(&upkeep.state.settings);
         let has_copied = matches!(changes.last(), Some(Change::Started(_)));
         let mut machine = Machine::new(end.position, has_copied, spaces);
         // The first job also removes what the last writer has left behind.
@@ -180,7 +181,7 @@ impl State {
             crowd: Crowd::new(sync_time),
             threads: Threads::Manual,
             thread_handles: [None, None],
-            merge_thread: None,
+            id_thread: None,
             shift: 0,
             dozing_waker: None,
             is_committer_asleep: false,

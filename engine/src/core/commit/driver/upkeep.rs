@@ -111,7 +111,7 @@ impl Writer {
         drop(state);
 
         let stored_bytes = work.changes.iter().map(Change::mark_bytes).sum::<usize>();
-        let stored_ids = work.changes.iter().filter_map(Change::ids).reduce(|sum, count| sum + count);
+        let stored_ids = work.changes.iter().map(Change::ids).sum();
         let has_tables = work.changes.iter().any(|change| matches!(change, Change::IdTables(_)));
         let has_roll = work.changes.iter().any(|change| matches!(change, Change::Started(_)));
         let started = Instant::now();
@@ -124,7 +124,7 @@ impl Writer {
             state.stats.roll_time.record(started.elapsed());
         }
         state.marks.handed_over_bytes -= stored_bytes;
-        stored_ids.into_iter().for_each(|count| state.ids.note_stored(count));
+        state.ids.note_stored(stored_ids);
         state.ids.awaits_replacement &= !has_tables;
         self.adopt_ids(&mut state, &upkeep);
         let (unstored, is_refused) = (state.unstored(), refusal.is_some());
@@ -262,8 +262,8 @@ pub(super) fn apply(upkeep: &mut Upkeep, changes: Vec<Change>) -> Result<()> {
 }
 
 impl Change {
-    fn ids(&self) -> Option<usize> {
-        if let Self::Ids { entries, .. } = self { Some(entries.len()) } else { None }
+    fn ids(&self) -> usize {
+        if let Self::Ids { entries, .. } = self { entries.len() } else { 0 }
     }
 
     fn mark_bytes(&self) -> usize {

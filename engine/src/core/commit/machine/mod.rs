@@ -57,8 +57,8 @@ pub enum Event {
     },
     Space(SpaceEvent),
     /// A task on the tables of ids runs beside commits and jobs.
-    MergeBegan,
-    MergeEnded,
+    IdTaskBegan,
+    IdTaskEnded,
     CloseBegan,
     Stopped,
 }
@@ -111,7 +111,7 @@ pub struct Machine {
     pub open_callers: usize,
     /// No later commit vouches for the last one, so damage to it would pass for a torn write.
     pub needs_stamp: bool,
-    pub is_merging: bool,
+    pub has_id_task: bool,
     is_kept_for_stream: bool,
 }
 
@@ -129,7 +129,7 @@ impl Machine {
             open_bytes: 0,
             open_callers: 0,
             needs_stamp,
-            is_merging: false,
+            has_id_task: false,
             is_kept_for_stream: false,
         }
     }
@@ -160,8 +160,8 @@ impl Machine {
             Event::CommitBegan => actions = self.begin_commit(),
             Event::CommitEnded { is_durable } => actions = self.end_commit(is_durable),
             Event::Space(event) => actions.announce = self.spaces.handle(event),
-            Event::MergeBegan => assert!(!std::mem::replace(&mut self.is_merging, true)),
-            Event::MergeEnded => (self.is_merging, actions.announce) = (false, true),
+            Event::IdTaskBegan => assert!(!std::mem::replace(&mut self.has_id_task, true)),
+            Event::IdTaskEnded => (self.has_id_task, actions.announce) = (false, true),
             Event::CloseBegan if self.life == Life::Running => {
                 (self.life, actions.announce) = (Life::Closing, true)
             }
@@ -209,7 +209,7 @@ impl Machine {
 
     /// Whether a job or a task is running.
     pub fn has_background_work(&self) -> bool {
-        self.spaces.is_job_running() || self.is_merging
+        self.spaces.is_job_running() || self.has_id_task
     }
 
     pub fn next_job(&self) -> Option<Job> {
