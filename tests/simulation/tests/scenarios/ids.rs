@@ -61,7 +61,7 @@ fn a_commit_whose_ids_are_stored_never_passes_for_torn() {
         log.submit_batch(Batch::new(&[[id; 200]]).id(&[id])).unwrap();
     }
     log.sync().and_then(|()| log.await_upkeep()).unwrap();
-    machine.cut_power();
+    let machine = machine.fork(2);
     let name = segments(&machine).pop().unwrap();
     let mut file = machine.file(&name).unwrap();
     file[10 * BLOCK_BYTES] ^= 1;
