@@ -6,7 +6,7 @@ use firmlog::Error;
 
 use crate::{terminal, wording};
 
-/// A check found damage, lag or lost records.
+/// A check found damage, lag or lost records, or an id is unknown.
 pub const FOUND: u8 = 1;
 /// The arguments are wrong.
 pub const USAGE: u8 = 2;

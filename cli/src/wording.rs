@@ -6,7 +6,8 @@
 use firmlog::Error;
 
 /// How the engine begins a complaint about a value, and the option that the value came from.
-const OPTIONS: [(&str, &str); 5] = [
+const OPTIONS: [(&str, &str); 6] = [
+    ("id_window is ", "--id-window"),
     ("segment_bytes is ", "--segment-bytes"),
     ("segment_age is ", "--segment-age"),
     ("max_age is ", "--max-age"),
@@ -15,7 +16,11 @@ const OPTIONS: [(&str, &str); 5] = [
 ];
 
 /// How the engine ends a refusal, and the same advice as a command.
-const ADVICE: [(&str, &str); 3] = [
+const ADVICE: [(&str, &str); 4] = [
+    (
+        "id_window or compression; open it in mode a, which upgrades it",
+        "an id window or a compression; give the option to `firmlog append DIR /dev/null`, which upgrades the log",
+    ),
     ("to apply; set one first", "to apply; set one with `firmlog retention set`"),
     ("no archive; set one first", "no archive; set one with `firmlog archive set`"),
     ("set it again to resume it", "resume it with `firmlog retention resume`"),
@@ -38,7 +43,7 @@ pub fn of(error: &Error) -> String {
         }
         Error::OutcomeUnknown { positions, cause, .. } => format!(
             "positions {positions:?} may or may not be in the log: {}; before you append them again, look at \
-             the next position in `firmlog status`",
+             the next position in `firmlog status`; with --id-field the same input can simply be appended again",
             of(cause)
         ),
         Error::NotFound { path, .. } => {

@@ -8,11 +8,13 @@ mod doctor;
 mod generate;
 mod paths;
 mod plug;
+mod position_of;
 mod read;
 mod repair;
 mod restore;
 mod retention;
 mod scrub;
+mod set;
 mod status;
 mod trim;
 
@@ -23,7 +25,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use crate::failure::Result;
 
 const EXIT_STATUSES: &str =
-    "Exit status: 0 fine, 1 damage, lag or lost records were found, 2 wrong usage, 3 any other failure.";
+    "Exit status: 0 fine, 1 damage, lag, lost records or an unknown id, 2 wrong usage, 3 any other failure.";
 
 /// Append to, read, inspect, trim and archive a durable append-only log
 #[derive(Parser)]
@@ -37,7 +39,9 @@ pub struct Cli {
 enum Command {
     Append(append::Append),
     Read(read::Read),
+    PositionOf(position_of::PositionOf),
     Status(status::Status),
+    Set(set::Set),
     Trim(trim::Trim),
     #[command(subcommand)]
     Retention(retention::Retention),
@@ -68,7 +72,9 @@ impl Cli {
         match self.command {
             Command::Append(command) => command.run(),
             Command::Read(command) => command.run(),
+            Command::PositionOf(command) => command.run(),
             Command::Status(command) => command.run(),
+            Command::Set(command) => command.run(),
             Command::Trim(command) => command.run(),
             Command::Retention(command) => command.run(),
             Command::Consumer(command) => command.run(),

@@ -95,6 +95,7 @@ impl Repair {
             "gaps": ranges_json(&report.gaps),
             "kept": report.kept.iter().map(|path| path.to_string_lossy()).collect::<Value>(),
             "accepted_older_marks": report.accepted_older_marks,
+            "accepted_lost_ids": report.accepted_lost_ids,
             "dry_run": self.dry_run,
         }))
     }
@@ -106,7 +107,10 @@ impl Repair {
         let marks = report
             .accepted_older_marks
             .then(|| format!("{verb} the lost changes to marks: some may be too low."));
-        gaps.chain(kept).chain(marks).map(|line| printable(&line) + "\n").collect()
+        let ids = report
+            .accepted_lost_ids
+            .then(|| format!("{verb} the lost ids: a retry under one of them counts as new."));
+        gaps.chain(kept).chain(marks).chain(ids).map(|line| printable(&line) + "\n").collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! How records look in a stream of bytes. Nothing here opens or reads a file.
 
+mod fields;
 mod json;
 mod length_prefixed;
 mod lines;
@@ -10,6 +11,7 @@ use std::io::{self, Write};
 use clap::ValueEnum;
 use firmlog::{Record, limits};
 
+pub use self::fields::Fields;
 use self::lines::LineSplitter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -18,7 +20,7 @@ pub enum Format {
     Lines,
     /// Each record after its length, as 4 bytes in big-endian order
     LengthPrefixed,
-    /// One JSON object a line, with the record's position and times
+    /// One JSON object a line, with the record's position, times and key
     #[value(alias = "jsonl")]
     Json,
     /// Bytes with nothing between them: append makes one record of the whole input
@@ -46,19 +48,25 @@ pub struct Records<'a> {
     pub data: Vec<Cow<'a, [u8]>>,
     /// One for each record, or none in a format that has no timestamps.
     pub timestamps: Vec<i64>,
+    /// One for each record, or none in a format that has no keys.
+    pub keys: Vec<Option<Cow<'a, [u8]>>>,
+    /// One for each record, or none without `--id-field`.
+    pub ids: Vec<Cow<'a, [u8]>>,
 }
 
 /// Finds the records in an input that arrives in pieces.
 pub struct Decoder {
     format: Format,
+    /// Present if each line is a JSON object that names its own key, id or timestamp.
+    fields: Option<Fields>,
     lines: LineSplitter,
     records: u64,
 }
 
 impl Decoder {
-    pub fn new(format: Format) -> Self {
+    pub fn new(format: Format, fields: Option<Fields>) -> Self {
         let limit_bytes = if format == Format::Json { json::LINE_BYTES } else { limits::RECORD_BYTES };
-        Self { format, lines: LineSplitter::new(limit_bytes), records: 0 }
+        Self { format, fields, lines: LineSplitter::new(limit_bytes), records: 0 }
     }
 
     /// Moves every complete record from the front of `bytes` to `records`, up to the first bad one.
@@ -72,7 +80,12 @@ impl Decoder {
         match self.format {
             Format::Lines => {
                 while let Some(line) = self.lines.next(bytes, at_end)? {
-                    records.data.push(line.into());
+                    match &self.fields {
+                        Some(fields) => {
+                            fields.decode(line, records).map_err(|complaint| self.at_line(complaint))?
+                        }
+                        None => records.data.push(line.into()),
+                    }
                 }
             }
             Format::LengthPrefixed => {
@@ -85,8 +98,7 @@ impl Decoder {
             }
             Format::Json => {
                 while let Some(line) = self.lines.next(bytes, at_end)? {
-                    json::decode(line, records)
-                        .map_err(|complaint| format!("line {}: {complaint}", self.lines.count()))?;
+                    json::decode(line, records).map_err(|complaint| self.at_line(complaint))?;
                 }
             }
             Format::Raw if bytes.len() > limits::RECORD_BYTES => {
@@ -100,6 +112,10 @@ impl Decoder {
         }
         Ok(())
     }
+
+    fn at_line(&self, complaint: String) -> String {
+        format!("line {}: {complaint}", self.lines.count())
+    }
 }
 
 #[cfg(test)]
@@ -107,7 +123,7 @@ mod tests {
     use super::*;
 
     fn decode_in_pieces(format: Format, input: &[u8], piece_bytes: usize) -> Result<Vec<Vec<u8>>, String> {
-        let mut decoder = Decoder::new(format);
+        let mut decoder = Decoder::new(format, None);
         let (mut pending, mut found) = (Vec::new(), Vec::new());
         for piece in input.chunks(piece_bytes).chain([&[][..]]) {
             pending.extend_from_slice(piece);

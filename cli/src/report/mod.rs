@@ -3,6 +3,7 @@
 pub mod archive;
 pub mod consumer;
 pub mod retention;
+pub mod settings;
 pub mod trim;
 
 use std::time::Duration;

@@ -8,12 +8,26 @@ use super::duration;
 
 /// As nanoseconds this is in 1973. Any smaller number was more likely counted in another unit.
 const LEAST_PLAIN_NS: i64 = 100_000_000_000_000_000;
-const OUT_OF_RANGE: &str = "a time must lie between the years 1678 and 2261";
+pub const OUT_OF_RANGE: &str = "a time must lie between the years 1678 and 2261";
 const EXAMPLES: &str = "write it like 2026-03-01T12:00:00Z, 2026-03-01 or \"90 min ago\"";
+const WRITTEN_EXAMPLE: &str = "write it like 2026-03-01T12:00:00Z";
+const DAY_OR_MONTH: &str = "the order of day and month is ambiguous; write the date as YYYY-MM-DD";
 
 /// Nanoseconds since the Unix epoch.
 pub fn instant_ns(text: &str) -> Result<i64, String> {
     instant(text.trim(), Timestamp::now())?.as_nanosecond().try_into().map_err(|_| OUT_OF_RANGE.into())
+}
+
+/// The same for a date in the input, where "now" and "90 min ago" would mean nothing.
+pub fn written_instant_ns(text: &str) -> Result<i64, String> {
+    let after_digits = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let instant = match text.len() - after_digits.len() {
+        4 if after_digits.starts_with('-') => calendar(text, WRITTEN_EXAMPLE)?,
+        1 | 2 if after_digits.starts_with(['/', '.', '-']) => return Err(DAY_OR_MONTH.into()),
+        _ => return Err(format!("that is not a time in RFC 3339; {WRITTEN_EXAMPLE}")),
+    };
+    let ns = i64::try_from(instant.as_nanosecond()).ok();
+    ns.filter(|&ns| ns != firmlog::NO_TIMESTAMP).ok_or_else(|| OUT_OF_RANGE.into())
 }
 
 fn instant(text: &str, now: Timestamp) -> Result<Timestamp, String> {
@@ -25,11 +39,11 @@ fn instant(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     } else if after_digits.is_empty() {
         plain_number(text)
     } else if text.len() - after_digits.len() == 4 && after_digits.starts_with('-') {
-        calendar(text)
+        calendar(text, EXAMPLES)
     } else if after_digits.starts_with(':') {
         Err(format!("a time of day needs its date and time zone; {EXAMPLES}"))
     } else if !text.starts_with('-') && text.matches(['/', '.', '-']).count() == 2 {
-        Err("the order of day and month is ambiguous; write the date as YYYY-MM-DD".into())
+        Err(DAY_OR_MONTH.into())
     } else {
         let ago = duration(strip_word(text, "ago").unwrap_or(text))?;
         now.checked_sub(ago).map_err(|_| OUT_OF_RANGE.into())
@@ -46,13 +60,13 @@ fn plain_number(digits: &str) -> Result<Timestamp, String> {
     Timestamp::from_nanosecond(ns.into()).map_err(|_| OUT_OF_RANGE.into())
 }
 
-fn calendar(text: &str) -> Result<Timestamp, String> {
+fn calendar(text: &str, examples: &str) -> Result<Timestamp, String> {
     let in_utc = strip_word(text, "utc");
     let text = in_utc.unwrap_or(text);
     if let Ok(timestamp) = text.parse() {
         return Ok(timestamp);
     }
-    let civil: DateTime = text.parse().map_err(|error| format!("{error}; {EXAMPLES}"))?;
+    let civil: DateTime = text.parse().map_err(|error| format!("{error}; {examples}"))?;
     if in_utc.is_none() && text.len() > "YYYY-MM-DD".len() {
         return Err(format!(
             "that could be local time or UTC; write {civil}Z, or add an offset such as +02:00"

@@ -8,6 +8,6 @@ mod size;
 
 pub use self::choices::{Cadence, Place, cadence, max_lag, place, segment_age};
 pub use self::duration::duration;
-pub use self::instant::instant_ns;
+pub use self::instant::{OUT_OF_RANGE, instant_ns, written_instant_ns};
 pub use self::number::whole_number;
 pub use self::size::size_bytes;

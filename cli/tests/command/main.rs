@@ -1,6 +1,8 @@
 //! The built command, as its users meet it.
 
 mod append;
+mod append_fields;
+mod append_ids;
 mod append_wait;
 mod archive;
 mod archive_beside;
@@ -28,8 +30,10 @@ mod progress;
 mod read;
 mod read_archive;
 mod read_consumer;
+mod read_selection;
 mod restore;
 mod retention;
+mod settings;
 mod status;
 mod status_check;
 mod status_front;

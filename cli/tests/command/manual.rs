@@ -49,7 +49,7 @@ fn every_option_is_in_the_manual_the_man_pages_and_the_completions() {
     ];
     let nested =
         nested.iter().flat_map(|(outer, inner)| inner.iter().map(move |inner| format!("{outer} {inner}")));
-    for subcommand in ["append", "read", "status", "trim", "archive", "restore", "scrub", "repair"]
+    for subcommand in ["append", "read", "set", "status", "trim", "archive", "restore", "scrub", "repair"]
         .map(String::from)
         .into_iter()
         .chain(nested)

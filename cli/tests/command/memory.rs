@@ -61,3 +61,17 @@ fn the_largest_record_is_printed_in_every_format_without_a_second_copy() {
     let json = run(&mut confined(&scratch, "read text --format json"), "").text();
     assert!(json.ends_with(&format!("\"data\":\"\\t{text}\"}}\n")));
 }
+
+#[test]
+fn a_huge_field_is_an_error_and_no_abort() {
+    let (scratch, bytes) = (Scratch::new(), RECORD_BYTES - 100);
+    for (before, filling, after, cause) in [
+        ("{\"id\":\"\\n", "A", "\"}", "at most 255 bytes"),
+        ("{\"\\n", "A", "\":1}", "no field"),
+        ("{\"a\":", "[", "", "not enough memory"),
+    ] {
+        fs::write(scratch.path("input"), [before, &filling.repeat(bytes), after].concat()).unwrap();
+        run(&mut confined(&scratch, "append log input --id-field id"), "").ends(3, &["line 1", cause]);
+        assert!(!scratch.path("log").exists());
+    }
+}

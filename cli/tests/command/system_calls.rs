@@ -152,6 +152,18 @@ fn the_lines_of_a_file_share_syncs() {
 }
 
 #[test]
+fn lines_with_ids_share_syncs_too() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("input"), (0..20_000).map(|id| format!("{{\"id\":{id}}}\n")).collect::<String>())
+        .unwrap();
+    let Some(mut command) = traced(&scratch, "append log input --id-field id") else { return };
+    run(&mut command, "").success();
+    let syncs = fs::read_to_string(scratch.path("trace")).unwrap().matches("fdatasync(").count();
+    // A commit starts whenever the drive is free, so the count depends on the drive. Waiting for each line gives 20,000.
+    assert!((1..10_000).contains(&syncs), "{syncs} syncs");
+}
+
+#[test]
 fn a_failed_sync_is_never_acknowledged_and_ends_the_append_while_its_input_is_idle() {
     let scratch = Scratch::new();
     let fault = ["-e", "inject=fdatasync:error=EIO:when=15+"];

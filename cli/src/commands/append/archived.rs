@@ -7,16 +7,13 @@ use firmlog::{Error, Log};
 use crate::archiving::FoldWatch;
 use crate::failure::Result;
 
+#[derive(Default)]
 pub struct Archived {
     end: u64,
     watch: FoldWatch,
 }
 
 impl Archived {
-    pub fn new(first_position: u64) -> Self {
-        Self { end: first_position, watch: FoldWatch::default() }
-    }
-
     /// One past the last record that is known to be archived.
     pub fn end(&self) -> u64 {
         self.end

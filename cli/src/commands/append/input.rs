@@ -8,7 +8,7 @@ use std::path::Path;
 use nix::fcntl::{FcntlArg, fcntl};
 
 use crate::failure::{Failure, Result};
-use crate::formats::{Decoder, Format, Records};
+use crate::formats::{Decoder, Records};
 use crate::terminal;
 
 /// The most that Linux grants by default. A producer can then run ahead while a batch is submitted.
@@ -29,7 +29,7 @@ pub struct Input {
 
 impl Input {
     /// No path, or `-`, is standard input.
-    pub fn open(path: Option<&Path>, format: Format) -> Result<Self> {
+    pub fn open(path: Option<&Path>, decoder: Decoder) -> Result<Self> {
         let (name, file) = match path.filter(|path| *path != Path::new("-")) {
             Some(path) => (format!("{path:?}"), File::open(path)),
             None => ("standard input".into(), io::stdin().as_fd().try_clone_to_owned().map(File::from)),
@@ -38,7 +38,6 @@ impl Input {
         let total_bytes = file.metadata().ok().filter(|found| found.is_file()).map(|found| found.len());
         // This fails harmlessly on anything but a pipe.
         let _ = fcntl(&file, FcntlArg::F_SETPIPE_SZ(PIPE_BYTES));
-        let decoder = Decoder::new(format);
         Ok(Self {
             file,
             name,

@@ -1,10 +1,11 @@
 //! `firmlog append`.
 //!
 //! Whatever one read of the input brings is submitted as one batch. A fast input thus makes large
-//! batches and a slow one's line is committed at once, with no timer.
+//! batches and a slow one's line is committed at once, with no timer. With ids, each record is a batch.
 
 mod archived;
 mod input;
+mod positions;
 mod writer;
 
 use std::io::{self, IsTerminal};
@@ -18,8 +19,9 @@ use nix::poll::PollFlags;
 
 use self::input::Input;
 use self::writer::Writer;
+use super::set::Settings;
 use crate::failure::{Failure, Result};
-use crate::formats::{Format, Records};
+use crate::formats::{Decoder, Fields, Format, Records};
 use crate::terminal::{self, Interrupt, Progress, counted};
 use crate::{archiving, values, wording};
 
@@ -45,7 +47,7 @@ pub struct Append {
     #[arg(long, value_enum, default_value_t = Format::Lines, ignore_case = true)]
     format: Format,
 
-    /// Print each record's position once it is durable
+    /// Print each record's position once it is durable; for a repeated id, the original's
     #[arg(long)]
     print_positions: bool,
 
@@ -68,25 +70,42 @@ pub struct Append {
     /// How to write: uring, sync (no io_uring call at all), or auto, which obeys FIRMLOG_IO
     #[arg(long, default_value_t = Io::Auto)]
     io: Io,
+
+    #[command(flatten)]
+    settings: Settings,
+
+    #[command(flatten)]
+    fields: Fields,
 }
 
 impl Append {
     pub fn run(self) -> Result<()> {
-        let mut input = Input::open(self.file.as_deref(), self.format)?;
+        let mut input = Input::open(self.file.as_deref(), self.decoder()?)?;
         let interrupt = Interrupt::catch()?;
         let mut writer = None;
         let fed = self.feed(&mut input, &mut writer, &interrupt);
 
         // However the input ended, what was submitted is made durable and acknowledged.
-        let finished = writer.as_mut().map_or(Ok(()), |writer| writer.finish(&interrupt));
+        let compresses = fed.is_ok() && self.settings.ask_for_compression();
+        let finished = writer.as_mut().map_or(Ok(()), |writer| writer.finish(compresses, &interrupt));
         let summary = || writer.as_ref().map_or("nothing was appended".into(), Writer::summary);
         // The log's own failure comes first: it says which records are in doubt.
         finished.and(fed).map_err(|failure| failure.and(summary()))?;
-        if !input.at_end() || writer.as_ref().is_some_and(|writer| writer.unarchived_records() > 0) {
+        if !input.at_end() || writer.as_ref().is_some_and(Writer::awaits_archive) {
             terminal::note(format!("interrupted; {}", summary()));
             interrupt.pass_on();
         }
+        writer.as_ref().and_then(Writer::repeats_report).into_iter().for_each(terminal::note);
         Ok(())
+    }
+
+    fn decoder(&self) -> Result<Decoder> {
+        match self.fields.given_option() {
+            Some(option) if self.format != Format::Lines => Err(Failure::usage(format!(
+                "{option} takes a field from lines of your own JSON, and stores each line unchanged; leave --format out"
+            ))),
+            given => Ok(Decoder::new(self.format, given.map(|_| self.fields.clone()))),
+        }
     }
 
     /// Submits records until the input ends or a signal comes.
@@ -124,7 +143,8 @@ impl Append {
             return Ok(writer);
         }
         // A new log would have no archive to wait for.
-        let mut options = archiving::options(Mode::Append).create(!self.wait_archived).io(self.io);
+        let options = archiving::options(Mode::Append).create(!self.wait_archived).io(self.io);
+        let mut options = self.settings.add_to(options);
         if let Some(bytes) = self.segment_bytes {
             options = options.segment_bytes(bytes);
         }
@@ -177,6 +197,7 @@ fn wait(input: &Input, writer: Option<&Writer>, interrupt: &Interrupt) -> Result
         let [_, readable] = terminal::wait_for([signal, input], Some(SILENCE_BEFORE_OPENING))?;
         return Ok(Ready { readable, advanced: false });
     };
+    let input = if writer.takes_input() { input } else { (input.0, PollFlags::empty()) };
     let [commit, fold] = writer.fds()?.map(|fd| (fd, PollFlags::POLLIN));
     let [_, readable, committed, folded] = terminal::wait_for([signal, input, commit, fold], None)?;
     Ok(Ready { readable, advanced: committed || folded })

@@ -1,8 +1,8 @@
 //! Hands records to the log, and keeps count of which are durable.
 
-use std::io::Write;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use firmlog::{Batch, Clock, Error, Log};
@@ -10,9 +10,11 @@ use jiff::Timestamp;
 use nix::poll::PollFlags;
 
 use super::archived::Archived;
+use super::positions::Positions;
 use crate::failure::{Failure, Result};
 use crate::formats::Records;
-use crate::terminal::{self, Interrupt, Output, counted};
+use crate::terminal::{self, Interrupt, counted};
+use crate::wording;
 
 /// Large enough to hide the cost of a batch, and small enough to stay in the processor's cache.
 const MAX_READ_BYTES: u64 = 256 << 10;
@@ -20,16 +22,17 @@ const MAX_READ_BYTES: u64 = 256 << 10;
 pub struct Writer {
     log: Log,
     first_position: u64,
-    acknowledged_end: u64,
     /// One past the last record that is known to be durable.
     durable_end: u64,
     submitted_end: u64,
+    /// Records of the input that were not written, because the log had seen their ids.
+    repeats: u64,
+    /// One past the highest position that a repeat has from before this run.
+    repeated_end: u64,
     /// Present if a record counts only once it is archived.
     archived: Option<Archived>,
     read_bytes: usize,
-    /// Where positions are printed, if they are.
-    output: Option<Output>,
-    output_closed: bool,
+    positions: Positions,
     /// The age bound on timestamps, until a warning about it has been given.
     max_timestamp_age: Option<Duration>,
 }
@@ -39,13 +42,13 @@ impl Writer {
         let (position, policy) = (log.next_position()?, log.retention()?);
         Ok(Self {
             first_position: position,
-            acknowledged_end: position,
             durable_end: position,
             submitted_end: position,
-            archived: wait_archived.then(|| Archived::new(position)),
+            repeats: 0,
+            repeated_end: 0,
+            archived: wait_archived.then(Archived::default),
             read_bytes: read_bytes_for(log.segment_bytes()?),
-            output: print_positions.then(Output::new),
-            output_closed: false,
+            positions: Positions::new(print_positions),
             max_timestamp_age: policy
                 .filter(|policy| policy.clock == Clock::Writer)
                 .and_then(|policy| policy.max_age),
@@ -60,16 +63,26 @@ impl Writer {
 
     /// Whether positions were asked for and nobody reads them any more.
     pub fn output_closed(&self) -> bool {
-        self.output_closed
+        self.positions.output_closed()
+    }
+
+    /// False while too many positions wait to be printed.
+    pub fn takes_input(&self) -> bool {
+        !self.positions.is_full()
     }
 
     pub fn durable_records(&self) -> u64 {
         self.durable_end - self.first_position
     }
 
-    /// Durable records that still wait for the archive.
-    pub fn unarchived_records(&self) -> u64 {
-        self.archived.as_ref().map_or(0, |archived| self.durable_end - archived.end())
+    /// Whether a durable record of the input, or the original of a repeat, still waits for the archive.
+    pub fn awaits_archive(&self) -> bool {
+        self.archived.as_ref().is_some_and(|archived| archived.end() < self.durable_input_end())
+    }
+
+    /// One past the highest durable position that a record of the input has.
+    fn durable_input_end(&self) -> u64 {
+        if self.durable_records() > 0 { self.durable_end } else { self.repeated_end }
     }
 
     /// One is readable when it is time to call [`Writer::on_advance`].
@@ -80,12 +93,48 @@ impl Writer {
 
     /// Queues the records. The log commits them while more are read.
     pub fn submit(&mut self, records: &Records<'_>) -> Result<()> {
-        let mut batch = Batch::new(&records.data);
-        if records.timestamps.iter().any(|&ns| ns != firmlog::NO_TIMESTAMP) {
-            batch = batch.timestamps(&records.timestamps);
-            self.warn_of_expired(&records.timestamps);
+        let keys: Vec<_> = records.keys.iter().map(Option::as_deref).collect();
+        if records.ids.is_empty() {
+            return self.submit_rows(records, &keys, 0..records.data.len());
         }
-        self.submitted_end = self.log.submit_batch(batch)?.end;
+        // An id names a whole batch, so each record is a batch of its own. The batches still share their syncs.
+        let repeats_before = self.repeats;
+        (0..records.ids.len()).try_for_each(|row| self.submit_rows(records, &keys, row..row + 1))?;
+        // A repeat causes no commit, so no event would come to have its position printed.
+        if self.repeats > repeats_before { self.acknowledge() } else { Ok(()) }
+    }
+
+    fn submit_rows(
+        &mut self,
+        records: &Records<'_>,
+        keys: &[Option<&[u8]>],
+        rows: Range<usize>,
+    ) -> Result<()> {
+        let is_repeat = AtomicBool::new(false);
+        let timestamps = records.timestamps.get(rows.clone()).unwrap_or_default();
+        let mut batch = Batch::new(&records.data[rows.clone()]);
+        if timestamps.iter().any(|&ns| ns != firmlog::NO_TIMESTAMP) {
+            batch = batch.timestamps(timestamps);
+        }
+        if let Some(keys) = keys.get(rows.clone()).filter(|keys| keys.iter().any(Option::is_some)) {
+            batch = batch.keys(keys);
+        }
+        if let Some(id) = records.ids.get(rows.start) {
+            batch = batch.id(id).flag_repeat(&is_repeat);
+        }
+        let first = self.log.submit_batch(batch)?.start;
+        // Another program may have used the id for several records, but this line gets one position.
+        let positions = first..first + rows.len() as u64;
+        if !is_repeat.into_inner() {
+            self.submitted_end = positions.end;
+            self.warn_of_expired(timestamps);
+        } else {
+            self.repeats += 1;
+            if first < self.first_position {
+                self.repeated_end = self.repeated_end.max(positions.end);
+            }
+        }
+        self.positions.push(positions);
         Ok(())
     }
 
@@ -104,16 +153,33 @@ impl Writer {
     }
 
     /// Waits for all that was submitted, acknowledges it and closes the log. A signal ends the wait for
-    /// the archive, but not that for the drive.
-    pub fn finish(&mut self, interrupt: &Interrupt) -> Result<()> {
+    /// the archive and the compression, but not the wait for the drive.
+    pub fn finish(&mut self, compresses: bool, interrupt: &Interrupt) -> Result<()> {
         let synced = self.log.sync().map_err(Failure::from);
         let acknowledged = self.acknowledge().and_then(|()| self.await_archive(interrupt));
+        if compresses && synced.is_ok() && !interrupt.came() {
+            self.compress(interrupt);
+        }
         let closed = self.log.close().map_err(Failure::from);
         synced.and(acknowledged).and(closed)
     }
 
+    /// What became of a whole input, if it had repeats.
+    pub fn repeats_report(&self) -> Option<String> {
+        Some(format!("appended {}; {}", counted(self.durable_records(), "record"), self.skipped_repeats()?))
+    }
+
     /// What became of the input, for a run that ends early.
     pub fn summary(&self) -> String {
+        [self.appended()].into_iter().chain(self.skipped_repeats()).collect::<Vec<_>>().join("; ")
+    }
+
+    fn skipped_repeats(&self) -> Option<String> {
+        (self.repeats > 0)
+            .then(|| format!("skipped {} of ids that the log has seen", counted(self.repeats, "repeat")))
+    }
+
+    fn appended(&self) -> String {
         let appended = match self.durable_records() {
             0 if self.submitted_end == self.durable_end => return "nothing was appended".into(),
             0 => "no record is known to be durable".into(),
@@ -124,7 +190,8 @@ impl Writer {
                 self.durable_end - 1
             ),
         };
-        let appended = match self.unarchived_records() {
+        let archived_end = self.archived.as_ref().map_or(self.durable_end, Archived::end);
+        let appended = match self.durable_end - archived_end.max(self.first_position) {
             0 => appended,
             records => format!("{appended}, the last {records} of them not known to be archived"),
         };
@@ -136,7 +203,7 @@ impl Writer {
 
     /// Whoever backfills is at this terminal, and may never look at the status.
     fn warn_of_expired(&mut self, timestamps: &[i64]) {
-        let Some(age) = self.max_timestamp_age else { return };
+        let Some(age) = self.max_timestamp_age.filter(|_| !timestamps.is_empty()) else { return };
         let oldest_ns = Timestamp::now().as_nanosecond() - age.as_nanos() as i128;
         if timestamps.iter().any(|&ns| ns != firmlog::NO_TIMESTAMP && i128::from(ns) < oldest_ns) {
             self.max_timestamp_age = None;
@@ -148,8 +215,18 @@ impl Writer {
         }
     }
 
+    /// A failure is only a warning: every record is durable, and another exit status would have them sent again.
+    fn compress(&self, interrupt: &Interrupt) {
+        if let Err(error) = interrupt.during(|| self.log.compress()) {
+            terminal::note(format!(
+                "the records are durable, but not all are compressed: {}; to go on: firmlog set DIR --compression zstd",
+                wording::of(&error)
+            ));
+        }
+    }
+
     fn await_archive(&mut self, interrupt: &Interrupt) -> Result<()> {
-        while self.unarchived_records() > 0 && !interrupt.came() {
+        while self.awaits_archive() && !interrupt.came() {
             let events = [interrupt.as_fd(), self.log.archive_fd()?].map(|fd| (fd, PollFlags::POLLIN));
             terminal::wait_for(events, None)?;
             self.acknowledge()?;
@@ -159,34 +236,16 @@ impl Writer {
 
     fn acknowledge(&mut self) -> Result<()> {
         self.durable_end = self.log.next_position()?.min(self.submitted_end);
+        let durable_end = self.durable_input_end();
         let end = match &mut self.archived {
-            Some(archived) => archived.advance(&self.log, self.durable_end)?,
-            None => self.durable_end,
+            Some(archived) => archived.advance(&self.log, durable_end)?,
+            None => durable_end,
         };
-        let positions = std::mem::replace(&mut self.acknowledged_end, end)..end;
-        // After a failure the output stays taken, so the printed positions never have a gap.
-        let Some(mut output) = self.output.take() else { return Ok(()) };
-        match print_positions(&mut output, positions) {
-            Ok(()) => self.output = Some(output),
-            Err(Failure::OutputClosed) => self.output_closed = true,
-            Err(failure) => return Err(failure),
-        }
-        Ok(())
+        self.positions.print_below(end)
     }
 }
 
 /// A batch never spans segments, so a large one would make small segments larger than was asked.
 pub fn read_bytes_for(segment_bytes: u64) -> usize {
     (segment_bytes / 8).min(MAX_READ_BYTES) as usize
-}
-
-fn print_positions(output: &mut Output, positions: Range<u64>) -> Result<()> {
-    let mut digits = itoa::Buffer::new();
-    for position in positions {
-        output.put(|out| {
-            out.write_all(digits.format(position).as_bytes())?;
-            out.write_all(b"\n")
-        })?;
-    }
-    output.flush()
 }

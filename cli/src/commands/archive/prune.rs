@@ -17,7 +17,7 @@ use crate::{archiving, values};
 ///
 /// An object goes once all its records are past --max-age, also spelt --older-than. The last one always
 /// stays, and what remains still restores. Given the log's folder, it also keeps every record that the log
-/// still has or that a consumer holds. Given only the archive's address, it cannot know of those.
+/// still has, that a consumer holds, or whose id is within the id window. Given only the archive's address, it cannot know of those.
 #[derive(Args)]
 pub struct Prune {
     /// A log's folder, an archive's directory, or s3://bucket/prefix
@@ -79,6 +79,11 @@ impl Prune {
             ),
             Some(PruneLimit::Log) => {
                 "Older objects stay, because the log still has their records. Trim the log first, or pass --force.\n"
+                    .into()
+            }
+            Some(PruneLimit::Ids) => {
+                "Older objects stay, because a restore needs their ids, which are within the id window. Wait until \
+                 that has passed, or pass --force.\n"
                     .into()
             }
             Some(other) => format!("Limited by {}.\n", printable(&other.to_string())),

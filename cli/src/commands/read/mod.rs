@@ -1,24 +1,25 @@
 //! `firmlog read`.
 
 mod committer;
-mod since;
+mod selection;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use firmlog::{Clock, Consumer, ConsumerOptions, Error, Log, Mode, Reader};
+use firmlog::{Consumer, ConsumerOptions, Error, Log, Mode, Reader};
 use nix::poll::PollFlags;
 
 use self::committer::Committer;
+use self::selection::Selection;
 use crate::failure::{Failure, Result};
 use crate::formats::Format;
 use crate::report::consumer::seek_command;
 use crate::terminal::{self, Output, Progress, counted};
 use crate::{archiving, values};
 
-/// Print records, oldest first
+/// Print records, oldest first unless --reverse is given
 ///
 /// Prints the records that are durable when it starts, or with --follow each one as it becomes
 /// durable. It needs no write access to the log, except to its consumers folder for --consumer.
@@ -28,35 +29,17 @@ pub struct Read {
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
 
-    /// Start at this position instead of the earliest
-    #[arg(long, value_name = "POSITION", value_parser = values::whole_number, allow_hyphen_values = true)]
-    from: Option<u64>,
-
-    /// Start at the first record at or after this time: 2026-03-01T12:00:00Z, 2026-03-01 (in UTC),
-    /// "90 min ago" or now
-    #[arg(long, value_name = "TIME", conflicts_with = "from")]
-    #[arg(value_parser = values::instant_ns, allow_hyphen_values = true)]
-    since: Option<i64>,
-
-    /// Which time --since looks at: arrival (the default) or writer
-    #[arg(long, requires = "since", conflicts_with = "from")]
-    clock: Option<Clock>,
+    #[command(flatten)]
+    selection: Selection,
 
     /// Start at this consumer's bookmark, and move it once the output is written; a new name is created
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["from", "since", "clock", "unproven"])]
+    #[arg(long, value_name = "NAME")]
+    #[arg(conflicts_with_all = ["from", "since", "clock", "last", "reverse", "unproven"])]
     consumer: Option<String>,
-
-    /// Take trimmed records from the log's archive; with no other start, begin at the archive's first
-    #[arg(long)]
-    archive: bool,
 
     /// Stop after N records
     #[arg(long, short = 'n', value_name = "N", value_parser = values::whole_number, allow_hyphen_values = true)]
     count: Option<u64>,
-
-    /// Wait for new records at the end
-    #[arg(long, short)]
-    follow: bool,
 
     /// How to print records
     #[arg(long, value_enum, default_value_t = Format::Lines, ignore_case = true)]
@@ -69,8 +52,9 @@ pub struct Read {
 
 impl Read {
     pub fn run(self) -> Result<()> {
+        self.selection.check()?;
         let log = archiving::options(Mode::Read).read_unproven(self.unproven).open(&self.dir)?;
-        if self.archive {
+        if self.selection.archive {
             archiving::require(&log, &self.dir)?;
         }
         let consumer = self.consumer.as_ref().map(|name| open_consumer(&log, name)).transpose()?;
@@ -89,17 +73,11 @@ impl Read {
     }
 
     fn reader(&self, log: &Log, consumer: Option<&Consumer>) -> Result<Reader> {
-        let since = |when_ns| since::position(log, when_ns, self.clock.unwrap_or_default(), self.archive);
-        let start = self.since.map(since).transpose()?.or(self.from);
-        let reader = match (consumer, self.archive) {
-            (Some(consumer), false) => consumer.read(),
-            (Some(consumer), true) => consumer.read_archived(),
-            (None, false) => log.read(start),
-            (None, true) => log.read_archived(start),
-        };
-        let reader = reader.map_err(|error| self.with_way_on(log, error))?;
-        // Without a fixed end, a busy writer could keep this command running for ever.
-        Ok(if self.follow { reader } else { reader.until(log.next_position()?) })
+        let reader = self.selection.options(log).and_then(|options| match consumer {
+            Some(consumer) => consumer.read_with(&options),
+            None => log.read_with(&options),
+        });
+        reader.map_err(|error| self.with_way_on(log, error))
     }
 
     fn copy(
@@ -109,14 +87,16 @@ impl Read {
         output: &mut Output,
         committer: &mut Option<Committer>,
     ) -> Result<()> {
-        let mut progress = Progress::new(io::stdout().is_terminal() || self.follow);
+        let mut progress = Progress::new(io::stdout().is_terminal() || self.selection.follow);
         let mut watch_for_newline = self.format == Format::Lines;
         let (mut records, mut bytes, mut lost) = (0, 0, 0);
         while self.count != Some(records) {
             let record = match reader.next_record() {
                 Ok(Some(record)) => record,
-                Ok(None) if !self.follow => break,
                 Ok(None) => {
+                    if !self.selection.follow || reader.is_finished() {
+                        break;
+                    }
                     wait_for_records(reader, output, committer)?;
                     continue;
                 }
@@ -160,14 +140,26 @@ impl Read {
             _ => return error.into(),
         };
         let with_hint = |failure: Failure| match archiving::is_set(log) {
-            Ok(true) if !self.archive => {
+            Ok(true) if !self.selection.archive => {
                 failure.and("pass --archive to read trimmed records from the archive")
             }
             _ => failure,
         };
-        let for_the_rest = format!("pass --from {resume} for the rest");
+        let instead = if self.selection.last.is_some() { ", in place of --last" } else { "" };
+        let for_the_rest = format!("pass --from {resume} for the rest{instead}");
         match (&self.consumer, error) {
+            (None, error @ Error::Trimmed { .. }) if self.selection.reverse => with_hint(error.into()),
+            (None, error @ Error::Trimmed { .. }) if self.selection.counts_by_timestamps() => with_hint(error.into())
+                .and("its timestamp may be after --since; leave --last out, or add --reverse, to read what is left"),
             (None, error @ Error::Trimmed { .. }) => with_hint(error.into()).and(for_the_rest),
+            (None, Error::Corrupt { path, positions, cause }) if self.selection.reverse => {
+                // The engine's own words say where reading goes on forwards.
+                let failure = Failure::found(format!("{path:?} is damaged: {cause}; positions {positions:?} cannot be read"));
+                match positions.start.checked_sub(1) {
+                    Some(older) => failure.and(format!("pass --reverse --from {older} for the rest")),
+                    None => failure,
+                }
+            }
             (None, error) => Failure::from(error).and(for_the_rest),
             (Some(name), Error::Trimmed { position, .. }) => {
                 let lost = counted(resume - position, "unread record");
@@ -175,7 +167,7 @@ impl Read {
                     "consumer {name} lost {lost} to a trim, at positions {position}..{resume}"
                 )));
                 // A bookmark cannot be moved to a trimmed record, so accepting the loss skips these too.
-                if let Some(end) = log.earliest_position().ok().filter(|&end| self.archive && resume < end) {
+                if let Some(end) = log.earliest_position().ok().filter(|&end| self.selection.archive && resume < end) {
                     let count = end - resume;
                     failure = failure.and(format!(
                         "first read what the archive still has, with --archive --from {resume} --count {count}"

@@ -92,7 +92,7 @@ fn has_measurable_bound(status: &firmlog::Status) -> bool {
 fn to_json(status: &firmlog::Status, problems: &[String]) -> Value {
     let marks: Map<_, _> =
         status.marks.iter().map(|(source, value)| (source.clone(), json!(value))).collect();
-    json!({
+    let mut report = json!({
         "id": status.id.to_string(),
         "format_version": status.format_version,
         "earliest_position": status.earliest_position,
@@ -122,7 +122,11 @@ fn to_json(status: &firmlog::Status, problems: &[String]) -> Value {
         "origin": report::archive::origin_json(status),
         "fenced_by": status.fenced_by.map(|id| id.to_string()),
         "problems": problems,
-    })
+    });
+    for (name, value) in report::settings::json(status) {
+        report[name] = value;
+    }
+    report
 }
 
 fn records(status: &firmlog::Status) -> u64 {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{self, Path};
 
-use firmlog::{ArchiveStatus, Clock, ConsumerStatus, KeptBecause, RetentionStatus, Status};
+use firmlog::{ArchiveStatus, Clock, Compression, ConsumerStatus, KeptBecause, RetentionStatus, Status};
 
 use crate::report::seconds;
 use crate::terminal::printable;
@@ -21,6 +21,12 @@ pub fn render(status: &Status, problems: &[String], dir: &Path) -> String {
     add_log(&mut page, status);
     page.gauge("problems", "Causes for which the check fails.", Some(problems.len()));
     page.gauge("segment_age_seconds", "The age at which a segment is sealed.", seconds(status.segment_age));
+    page.gauge(
+        "id_window_seconds",
+        "How long a batch's id is remembered.",
+        Some(status.id_window.as_secs_f64()),
+    );
+    add_compression(&mut page, status);
     if let Some(retention) = &status.retention {
         add_policy(&mut page, retention);
         add_front(&mut page, retention);
@@ -82,6 +88,19 @@ fn add_marks(page: &mut Page, marks: &[(String, u64)]) {
     });
     page.family("mark", "How far a source has been applied.", with_series);
     page.gauge("mark_sources", "Sources that have a mark, with a series or without.", Some(marks.len()));
+}
+
+fn add_compression(page: &mut Page, status: &Status) {
+    let is_on = status.compression != Compression::None;
+    for (name, help, value) in [
+        ("compression", "1 if sealed segments and archive objects get compressed.", is_on.into()),
+        ("compressed_segments", "Segments that are compressed.", status.compressed_segments),
+        ("compressed_bytes", "The size of their files.", status.compressed_bytes),
+        ("uncompressed_bytes", "The size that those files had before.", status.uncompressed_bytes),
+    ] {
+        page.gauge(name, help, Some(value));
+    }
+    page.gauge("compression_ratio", "How many times smaller they have become.", status.compression_ratio());
 }
 
 fn add_policy(page: &mut Page, retention: &RetentionStatus) {

@@ -39,6 +39,7 @@ pub fn render(status: &Status, dir: &Path) -> String {
         "last scrub",
         status.last_scrub_ns.map_or("never".into(), |ns| terminal::instant(ns, status.now_ns)),
     ));
+    rows.extend(report::settings::rows(status));
     rows.extend(report::archive::rows(status, dir));
     rows.extend(report::retention::rows(status, dir));
     rows.extend(report::consumer::rows(status, dir));

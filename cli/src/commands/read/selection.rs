@@ -1,0 +1,142 @@
+//! Which records `read` prints, and in which order.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use clap::{ArgGroup, Args};
+use firmlog::{Clock, Error, Log, Moment, ReadOptions, limits};
+
+use crate::failure::{Failure, Result};
+use crate::{archiving, terminal, values};
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("time").multiple(true))]
+pub struct Selection {
+    /// Start at this position instead of the earliest, or with --reverse instead of the newest
+    #[arg(long, value_name = "POSITION", value_parser = values::whole_number, allow_hyphen_values = true)]
+    from: Option<u64>,
+
+    /// Start at the first record at or after this time: 2026-03-01T12:00:00Z, 2026-03-01 (in UTC),
+    /// "90 min ago" or now
+    #[arg(long, value_name = "TIME", group = "time", conflicts_with = "from")]
+    #[arg(value_parser = values::instant_ns, allow_hyphen_values = true)]
+    since: Option<i64>,
+
+    /// Only records from before this time; with --follow, the command ends once it has passed
+    #[arg(long, value_name = "TIME", group = "time")]
+    #[arg(value_parser = values::instant_ns, allow_hyphen_values = true)]
+    until: Option<i64>,
+
+    /// Which time --since and --until look at: arrival (the default) or writer
+    #[arg(long, requires = "time")]
+    clock: Option<Clock>,
+
+    /// Only records with this key
+    #[arg(long, allow_negative_numbers = true)]
+    key: Option<OsString>,
+
+    /// Only the newest N of the records that the other options select; with --follow, later ones too
+    #[arg(long, value_name = "N", value_parser = values::whole_number, allow_hyphen_values = true)]
+    pub last: Option<u64>,
+
+    /// Print the newest record first
+    #[arg(long, conflicts_with = "follow")]
+    pub reverse: bool,
+
+    /// Take trimmed records from the log's archive; with no other start, begin at the archive's first
+    #[arg(long)]
+    pub archive: bool,
+
+    /// Wait for new records at the end
+    #[arg(long, short)]
+    pub follow: bool,
+}
+
+impl Selection {
+    /// Refuses what the parser of the arguments cannot, before anything is opened or created.
+    pub fn check(&self) -> Result<()> {
+        let complaint = if self.from.is_some() && self.last.is_some() && !self.reverse {
+            "--from and --last both say where to start; give only one, or use --count to limit the output"
+                .into()
+        } else if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
+            "--since is later than --until; swap them".into()
+        } else if self.key.as_ref().is_some_and(|key| key.len() > limits::KEY_BYTES) {
+            format!("--key is longer than a key's limit of {} KiB", limits::KEY_BYTES >> 10)
+        } else {
+            return Ok(());
+        };
+        Err(Failure::usage(complaint))
+    }
+
+    pub fn options(&self, log: &Log) -> firmlog::Result<ReadOptions> {
+        let mut options = self.common_options().reverse(self.reverse).follow(self.follow);
+        if let Some(position) = self.from {
+            options = options.position(position);
+        }
+        if let Some(when_ns) = self.until {
+            options = options.until(Moment::At(when_ns));
+        }
+        if let Some(key) = &self.key {
+            options = options.key(key.as_bytes());
+        }
+        if let Some(count) = self.last {
+            options = options.last(count);
+        }
+        match self.since {
+            Some(when_ns) => self.add_since(options, log, when_ns),
+            None => Ok(options),
+        }
+    }
+
+    /// Whether the search for the `--last` records may run into trimmed ones, which no other option can avoid.
+    pub fn counts_by_timestamps(&self) -> bool {
+        self.last.is_some() && self.since.is_some() && self.clock == Some(Clock::Writer)
+    }
+
+    fn common_options(&self) -> ReadOptions {
+        ReadOptions::new().clock(self.clock.unwrap_or_default()).archive(self.archive)
+    }
+
+    /// The engine refuses a time that reaches into trimmed records. `--since` goes on with those that are left.
+    fn add_since(&self, options: ReadOptions, log: &Log, when_ns: i64) -> firmlog::Result<ReadOptions> {
+        let since = Moment::At(when_ns);
+        if self.clock == Some(Clock::Writer) {
+            return self.add_since_by_writer(options, log, when_ns);
+        }
+        match log.read_with(&self.common_options().since(since)) {
+            // Arrivals never decrease, so every record that is left is recent enough.
+            Err(Error::Trimmed { earliest_position, .. }) => {
+                self.warn_of_trimmed(log, earliest_position);
+                Ok(options)
+            }
+            tried => tried.map(|_| options.since(since)),
+        }
+    }
+
+    fn add_since_by_writer(
+        &self,
+        options: ReadOptions,
+        log: &Log,
+        when_ns: i64,
+    ) -> firmlog::Result<ReadOptions> {
+        let position_at = if self.archive { Log::position_at_archived } else { Log::position_at };
+        let first = position_at(log, when_ns, Clock::Writer)?;
+        self.warn_of_trimmed(log, log.earliest_position()?.min(first));
+        let since = Moment::At(when_ns);
+        Ok(match (self.reverse, self.last, self.until) {
+            (true, ..) if first > 0 => options.since(since).end(first - 1),
+            (true, ..) | (_, Some(_), _) => options.since(since),
+            (.., Some(_)) => options.since(since).position(first),
+            // On its own, `--since` only says where to start, so that a replay from there has no holes.
+            _ => options.position(first),
+        })
+    }
+
+    fn warn_of_trimmed(&self, log: &Log, trimmed_end: u64) {
+        if trimmed_end > 0 && !self.archive && archiving::is_set(log).unwrap_or(false) {
+            terminal::note(format!(
+                "trimmed records, below position {trimmed_end}, may be from that time too; pass --archive to read them"
+            ));
+        }
+    }
+}
