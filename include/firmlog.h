@@ -10,7 +10,11 @@
  * or sync error stops the handle for good: records on their way get FIRMLOG_OUTCOME_UNKNOWN, and
  * later ones FIRMLOG_STOPPED. Close the handle and open the log again to recover.
  *
- * Errors. Outputs are written only with FIRMLOG_OK; the one exception is the length that comes with
+ * Retrying. Give each batch an `id` in firmlog_batch_options. After FIRMLOG_OUTCOME_UNKNOWN, or a crash
+ * of the program, open the log again and send the batch under the same id. If the first attempt got in,
+ * nothing is written and the call gives its position. The log remembers an id for 24 hours by default.
+ *
+ * Errors. Outputs are written only with FIRMLOG_OK; the one exception is the lengths that come with
  * FIRMLOG_SHORT_BUFFER. After a failure, firmlog_last_error has the words and firmlog_last_failure
  * the numbers; `errno` means nothing. Besides the errors that it
  * lists, a call may give FIRMLOG_INVALID_ARGUMENT, FIRMLOG_CLOSED, FIRMLOG_FORKED, FIRMLOG_IO,
@@ -129,12 +133,27 @@
 #define FIRMLOG_MAX_CACHE_BYTES 1099511627776
 
 /**
+ * As `compression`: keep the stored setting, which starts as FIRMLOG_COMPRESSION_NONE.
+ */
+#define FIRMLOG_COMPRESSION_KEEP 0
+
+/**
+ * Segments and archive objects stay as they were written. Those that are compressed already stay so.
+ */
+#define FIRMLOG_COMPRESSION_NONE 1
+
+/**
+ * Sealed segments and archive objects are compressed with Zstandard, in the background. Commits never are.
+ */
+#define FIRMLOG_COMPRESSION_ZSTD 2
+
+/**
  * The largest record: 64 MiB.
  */
 #define FIRMLOG_MAX_RECORD_BYTES 67108864
 
 /**
- * The largest batch, counting the records' own bytes: 256 MiB.
+ * The largest batch, counting the records' own bytes and their keys: 256 MiB.
  */
 #define FIRMLOG_MAX_BATCH_BYTES 268435456
 
@@ -142,6 +161,16 @@
  * The most records in one batch.
  */
 #define FIRMLOG_MAX_BATCH_RECORDS 16777216
+
+/**
+ * The longest key of a record: 64 KiB.
+ */
+#define FIRMLOG_MAX_KEY_BYTES 65536
+
+/**
+ * The longest id of a batch. An id is never empty.
+ */
+#define FIRMLOG_MAX_ID_BYTES 255
 
 /**
  * The longest name of a mark's source, in bytes of UTF-8.
@@ -177,6 +206,46 @@
  * The writer's timestamp, or the arrival where there is none. It may go in any order.
  */
 #define FIRMLOG_CLOCK_WRITER 1
+
+/**
+ * Starts with the record at `position`, in either direction.
+ */
+#define FIRMLOG_READ_POSITION 1
+
+/**
+ * Stops just short of the record at `end`, in either direction. Only a follower's may be past the log's end.
+ */
+#define FIRMLOG_READ_END 2
+
+/**
+ * Only records from `since_ns` on.
+ */
+#define FIRMLOG_READ_SINCE 4
+
+/**
+ * Only records from before `until_ns`. A follower finishes when that time has passed.
+ */
+#define FIRMLOG_READ_UNTIL 8
+
+/**
+ * Only the newest `last` of the records that the other options select. A follower then gives later ones too.
+ */
+#define FIRMLOG_READ_LAST 16
+
+/**
+ * Newest first.
+ */
+#define FIRMLOG_READ_REVERSE 32
+
+/**
+ * Also gives the records that are appended later. Without it, the reader finishes at the log's present end.
+ */
+#define FIRMLOG_READ_FOLLOW 64
+
+/**
+ * Takes trimmed records from the archive, as firmlog_read_archived does.
+ */
+#define FIRMLOG_READ_ARCHIVE 128
 
 /**
  * Removes every eligible record, not just whole segments of them. Those in a segment that stays can
@@ -389,8 +458,8 @@ enum firmlog_status
   FIRMLOG_GAP = 302,
   /**
    * A write or sync failed while these records were on their way. They may or may not be in the
-   * log, so do not retry blindly: open it again and look at its next position, or use a mark
-   * [positions, path, error_number].
+   * log. Open it again, and send each batch again under the id that it had; without ids or marks, look at
+   * the log's next position first [positions, path, error_number].
    */
   FIRMLOG_OUTCOME_UNKNOWN = 400,
   /**
@@ -488,6 +557,15 @@ typedef struct firmlog_options {
    * None is used before the first firmlog_get.
    */
   uint64_t cache_bytes;
+  /**
+   * How long the log remembers a batch's id. It is stored like `segment_bytes`. 0 keeps the stored window,
+   * which starts as 24 hours.
+   */
+  uint64_t id_window_ms;
+  /**
+   * One of FIRMLOG_COMPRESSION_*. It is stored like `segment_bytes`.
+   */
+  uint64_t compression;
 } firmlog_options;
 
 /**
@@ -525,6 +603,27 @@ typedef struct firmlog_batch_options {
    * Needs FIRMLOG_EXPECT_POSITION.
    */
   uint64_t expect_position;
+  /**
+   * NULL, or one key of any bytes for each record. A record whose `iov_base` here is NULL has no key, which
+   * differs from an empty one. Readers can filter by key.
+   */
+  const struct iovec *keys;
+  /**
+   * How many `keys` there are. It must equal the number of records.
+   */
+  size_t key_count;
+  /**
+   * Unless NULL, 1 to FIRMLOG_MAX_ID_BYTES of any bytes that name the batch, so that it is safe to send again.
+   * If the log has seen the id within its id window, the batch is a repeat: nothing is written, no condition is
+   * checked, and the call gives FIRMLOG_OK with the original's first position. The records are not compared.
+   * A batch without records leaves no id behind.
+   */
+  const void *id;
+  size_t id_len;
+  /**
+   * Unless NULL, it gets whether the batch was a repeat.
+   */
+  bool *is_repeat;
 } firmlog_batch_options;
 
 /**
@@ -546,6 +645,54 @@ typedef struct firmlog_record {
 } firmlog_record;
 
 /**
+ * A record with its key, and its place in its batch.
+ */
+typedef struct firmlog_keyed_record {
+  firmlog_record record;
+  /**
+   * NULL if the record has no key, and not NULL for an empty one. It is valid as long as `record.data`.
+   */
+  const uint8_t *key;
+  size_t key_len;
+  /**
+   * 1 if it is the last record of its atomic batch, else 0. A record that was appended alone is.
+   */
+  uint32_t ends_batch;
+  /**
+   * 0. Later versions may give it a meaning.
+   */
+  uint32_t reserved;
+} firmlog_keyed_record;
+
+/**
+ * Which records a reader gives. The defaults are all that the log has now, oldest first.
+ */
+typedef struct firmlog_read_options {
+  /**
+   * Set this to sizeof(firmlog_read_options).
+   */
+  size_t size;
+  /**
+   * Any of FIRMLOG_READ_*. Each of the five numbers below needs the flag of its name.
+   */
+  uint32_t flags;
+  /**
+   * One of FIRMLOG_CLOCK_*, for `since_ns` and `until_ns`. By the writer's clock, every record is tested.
+   */
+  uint32_t clock;
+  uint64_t position;
+  uint64_t end;
+  int64_t since_ns;
+  int64_t until_ns;
+  uint64_t last;
+  /**
+   * Unless NULL, only records with this key. Keys have no index, so the reader still reads the others.
+   */
+  const void *key;
+  size_t key_len;
+} firmlog_read_options;
+
+/**
  * What firmlog_get says about a record, apart from its bytes.
  */
 typedef struct firmlog_record_info {
@@ -565,6 +712,18 @@ typedef struct firmlog_record_info {
    * The writer's timestamp, or FIRMLOG_NO_TIMESTAMP.
    */
   int64_t timestamp_ns;
+  /**
+   * How many bytes its key has. firmlog_get_keyed copies them.
+   */
+  size_t key_len;
+  /**
+   * 1 if it has a key, even an empty one, else 0.
+   */
+  uint32_t has_key;
+  /**
+   * 1 if it is the last record of its atomic batch, else 0.
+   */
+  uint32_t ends_batch;
 } firmlog_record_info;
 
 /**
@@ -721,6 +880,10 @@ typedef struct firmlog_claims {
   size_t size;
   const firmlog_claim *entries;
   size_t count;
+  /**
+   * The same `count` records in the same order, with their keys.
+   */
+  const firmlog_keyed_record *keyed;
 } firmlog_claims;
 
 /**
@@ -1034,6 +1197,24 @@ typedef struct firmlog_info {
    * 1 if a process is writing, in this container or another, else 0.
    */
   uint64_t writer_alive;
+  /**
+   * How long the log remembers a batch's id.
+   */
+  uint64_t id_window_ms;
+  /**
+   * FIRMLOG_COMPRESSION_NONE or FIRMLOG_COMPRESSION_ZSTD.
+   */
+  uint64_t compression;
+  /**
+   * How many segments are compressed, the size of their files, and the size that those had before.
+   */
+  uint64_t compressed_segments;
+  uint64_t compressed_bytes;
+  uint64_t uncompressed_bytes;
+  /**
+   * How many times smaller those segments have become, or 0 if there are none.
+   */
+  double compression_ratio;
 } firmlog_info;
 
 /**
@@ -1212,6 +1393,10 @@ typedef struct firmlog_repair_report {
    * 1 if changes to marks had been lost too, and the older values now count.
    */
   uint64_t accepted_older_marks;
+  /**
+   * 1 if ids had been lost too, and a retry under one of them now counts as new.
+   */
+  uint64_t accepted_lost_ids;
 } firmlog_repair_report;
 
 /**
@@ -1280,7 +1465,8 @@ typedef struct firmlog_prune_report {
   uint64_t earliest_position;
   uint64_t removed_objects;
   /**
-   * What kept firmlog_prune from dropping more: "log" or "consumer:NAME". Empty if nothing did.
+   * What kept firmlog_prune from dropping more: "log", "consumer:NAME", or "ids" if a restore would need
+   * ids that are within the id window. Empty if nothing did.
    */
   char limited_by[144];
 } firmlog_prune_report;
@@ -1448,7 +1634,8 @@ firmlog_status firmlog_shutdown(firmlog *log);
 
 /**
  * Appends one record, which is durable when this returns FIRMLOG_OK. Needs mode `a`, like all
- * calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL.
+ * calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL. To give the
+ * record a key or an id, append it as a batch of one.
  *
  * Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE and FIRMLOG_STOPPED, after which the record is
  * certainly not in the log; FIRMLOG_OUTCOME_UNKNOWN, after which it may be.
@@ -1480,7 +1667,8 @@ firmlog_status firmlog_submit(firmlog *log, const void *data, size_t len, uint64
 
 /**
  * Like firmlog_submit, with the arguments of firmlog_append_batch. A batch that only moves a mark
- * has no record for firmlog_wait to wait for: use firmlog_sync.
+ * has no record for firmlog_wait to wait for: use firmlog_sync. The original of a repeat may still be
+ * on its way, so wait for the position as for any other.
  *
  * Errors: those of firmlog_submit; FIRMLOG_CONFLICT.
  */
@@ -1549,6 +1737,19 @@ firmlog_status firmlog_mark(firmlog *log, const char *source, uint64_t *value, b
 firmlog_status firmlog_delete_mark(firmlog *log, const char *source, bool *deleted);
 
 /**
+ * The first position of the durable batch that was appended under this id, in any mode. Ids outlive trims,
+ * so the record itself may be gone. If the log has not seen the id within its id window, `*found` is false
+ * and `*position` is 0.
+ *
+ * Errors: FIRMLOG_TOO_LARGE for an id above FIRMLOG_MAX_ID_BYTES.
+ */
+firmlog_status firmlog_position_of(firmlog *log,
+                                   const void *id,
+                                   size_t id_len,
+                                   uint64_t *position,
+                                   bool *found);
+
+/**
  * The first position that has not been trimmed.
  */
 firmlog_status firmlog_earliest_position(firmlog *log, uint64_t *position);
@@ -1605,16 +1806,24 @@ firmlog_status firmlog_read_archived(firmlog *log,
 
 /**
  * The next record, with its checksum verified. FIRMLOG_END if none arrives within the timeout; the
- * reader stays usable. The timeout limits the wait for an append, not the time to read the drive.
+ * reader stays usable. The timeout limits the wait for an append, not the time to read the drive
+ * or to search it for a key.
  *
  * Errors: after FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
- * skipped by accident; to go on, make a new one at the failure's `positions.end`. FIRMLOG_GAP comes
+ * skipped by accident; to go on, seek to the failure's `positions.end`. FIRMLOG_GAP comes
  * once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops, and FIRMLOG_FENCED
  * one at the end of a log that was taken over.
  */
 firmlog_status firmlog_reader_next(firmlog_reader *reader,
                                    int64_t timeout_ms,
                                    firmlog_record *record);
+
+/**
+ * Like firmlog_reader_next, with the record's key and whether it ends its batch.
+ */
+firmlog_status firmlog_reader_next_keyed(firmlog_reader *reader,
+                                         int64_t timeout_ms,
+                                         firmlog_keyed_record *record);
 
 /**
  * Like firmlog_reader_next, but fills up to `capacity` records, which are all valid until the next
@@ -1631,9 +1840,32 @@ firmlog_status firmlog_reader_next_batch(firmlog_reader *reader,
                                          size_t *count);
 
 /**
+ * Like firmlog_reader_next_batch, with each record's key and whether it ends its atomic batch.
+ */
+firmlog_status firmlog_reader_next_keyed_batch(firmlog_reader *reader,
+                                               int64_t timeout_ms,
+                                               firmlog_keyed_record *records,
+                                               size_t capacity,
+                                               size_t *count);
+
+/**
  * Where the reader goes on: the position to keep in order to resume, also before its first record.
  */
 firmlog_status firmlog_reader_position(firmlog_reader *reader, uint64_t *position);
+
+/**
+ * Goes on with the record at `position`, which may lie on either side. The reader keeps its direction, its
+ * key and the place where it stops. After a failure it stays where it is.
+ *
+ * Errors: FIRMLOG_TRIMMED; FIRMLOG_INVALID_ARGUMENT for a position above the next one.
+ */
+firmlog_status firmlog_reader_seek(firmlog_reader *reader, uint64_t position);
+
+/**
+ * Whether the reader has reached the place where it stops. After FIRMLOG_END, this tells a follower whose
+ * `end` or `until_ns` has come from one that has only caught up.
+ */
+firmlog_status firmlog_reader_is_finished(firmlog_reader *reader, bool *is_finished);
 
 /**
  * A descriptor for epoll or poll: readable when records may have arrived, or the log's handle has
@@ -1647,6 +1879,37 @@ firmlog_status firmlog_reader_fd(firmlog_reader *reader, int *fd);
  * Frees the reader and its records, before or after its log is closed. NULL is allowed.
  */
 void firmlog_reader_close(firmlog_reader *reader);
+
+/**
+ * Makes a reader of the records that `options` select; NULL selects all. The positions, the times and the key
+ * each narrow the records down, `last` keeps the newest of those that remain, and FIRMLOG_READ_REVERSE turns
+ * their order round. Give the reader back with firmlog_reader_close.
+ *
+ * Errors: FIRMLOG_TRIMMED for `position`, or if a trimmed record may be from after `since_ns`. By the writer's
+ * clock any may be, so give a `position` too. FIRMLOG_TOO_LARGE for the key. FIRMLOG_INVALID_ARGUMENT for
+ * following in reverse, for bounds in the wrong order and, when reading forwards, for `position` with `last`
+ * or with `since_ns` by arrival.
+ */
+firmlog_status firmlog_read_with(firmlog *log,
+                                 const firmlog_read_options *options,
+                                 firmlog_reader **reader);
+
+/**
+ * Like firmlog_reader_next_keyed_batch, but it never splits an atomic batch. It gives as many whole batches
+ * as fit in `max_records` and about 128 KiB, and always one, however large. So a `max_records` of 1 gives one
+ * batch a call. The reader owns the array and the bytes, which are valid until the next call on it.
+ *
+ * With a key, a batch has only its records with that key. A batch that the reader's `end`, damage or a trim cuts
+ * short is held back, and FIRMLOG_GAP includes the start of a batch that runs into a gap. A reader that starts
+ * within a batch gives the rest of it.
+ *
+ * Errors: those of firmlog_reader_next; FIRMLOG_INVALID_ARGUMENT for a reader in reverse.
+ */
+firmlog_status firmlog_reader_next_whole(firmlog_reader *reader,
+                                         int64_t timeout_ms,
+                                         size_t max_records,
+                                         const firmlog_keyed_record **records,
+                                         size_t *count);
 
 /**
  * Copies the durable record at `position` into `buffer`, which has room for `capacity` bytes, and fills
@@ -1664,6 +1927,16 @@ firmlog_status firmlog_get(firmlog *log,
                            void *buffer,
                            size_t capacity,
                            firmlog_record_info *info);
+
+/**
+ * Like firmlog_get, but the record's key follows its bytes in `buffer`: it has `info->key_len` bytes, and
+ * starts at offset `info->len`. So the room that is needed is the sum of the two.
+ */
+firmlog_status firmlog_get_keyed(firmlog *log,
+                                 uint64_t position,
+                                 void *buffer,
+                                 size_t capacity,
+                                 firmlog_record_info *info);
 
 /**
  * Removes records below `before`: whole segments of them, or all with FIRMLOG_TRIM_EXACT. The new
@@ -1707,6 +1980,16 @@ firmlog_status firmlog_apply_retention(firmlog *log,
                                        firmlog_trim_report *report);
 
 /**
+ * Compresses every segment that is due, which a writer otherwise does in the background. It first seals the
+ * active segment, unless that has under 128 KiB or a writer in another process. `segments` gets how many it
+ * has compressed, and may be NULL. Needs FIRMLOG_MODE_APPEND or FIRMLOG_MODE_MAINTAIN.
+ *
+ * Errors: FIRMLOG_INVALID_ARGUMENT unless the log's `compression` is on (see firmlog_options);
+ * FIRMLOG_NO_SPACE; FIRMLOG_LOCKED; FIRMLOG_STOPPED.
+ */
+firmlog_status firmlog_compress(firmlog *log, uint64_t *segments);
+
+/**
  * Opens the consumer of this name. `options` may be NULL: that creates a missing one at the earliest
  * position, without a hold. Any mode will do, given write access to the log's `consumers` folder.
  * Give the handle back with firmlog_consumer_close.
@@ -1741,6 +2024,14 @@ firmlog_status firmlog_consumer_read(firmlog_consumer *consumer, firmlog_reader 
  */
 firmlog_status firmlog_consumer_read_archived(firmlog_consumer *consumer,
                                               firmlog_reader **reader);
+
+/**
+ * Like firmlog_read_with, from the bookmark on. So `position`, `since_ns`, `last` and FIRMLOG_READ_REVERSE are
+ * invalid arguments. With a key, commit firmlog_reader_position to get past the other records too.
+ */
+firmlog_status firmlog_consumer_read_with(firmlog_consumer *consumer,
+                                          const firmlog_read_options *options,
+                                          firmlog_reader **reader);
 
 /**
  * Says that every record before `next_position` is finished, so call it after the work. It is durable

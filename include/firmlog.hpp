@@ -26,9 +26,11 @@
 
 #include "firmlog/batch.hpp"
 #include "firmlog/consumers.hpp"
+#include "firmlog/labels.hpp"
 #include "firmlog/log.hpp"
 #include "firmlog/reader.hpp"
 #include "firmlog/result.hpp"
+#include "firmlog/selection.hpp"
 #include "firmlog/types.hpp"
 
 #undef FIRMLOG_BORROWS_FROM_TEMPORARY

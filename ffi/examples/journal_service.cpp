@@ -2,10 +2,11 @@
 //
 //     c++ -std=c++17 journal_service.cpp $(pkg-config --cflags --libs firmlog) -o journal_service
 //     ./journal_service requests /tmp/journal.sock &
-//     echo 'pay order 812' | nc -NU /tmp/journal.sock
+//     echo 'pay-812 pay order 812' | nc -NU /tmp/journal.sock
 //
-// A request is a line. Its answer is "ok POSITION" (durable), or "full" or "failed" (certainly not
-// in the log, so it may be sent again). A connection that ends without an answer leaves that open.
+// A request is a line, and its first word is an id that the client chose. Its answer is "ok POSITION"
+// (durable), "full" or "bad id". A client that got no answer sends the same line again: the log knows
+// the id even after a crash, so the request is stored once and always gets the same position.
 // Each client has one request under way at a time, and all clients share their syncs.
 #include <signal.h>
 #include <sys/epoll.h>
@@ -98,11 +99,16 @@ private:
                 durable.value();
                 answer(fd, peer, "ok " + std::to_string(*peer.position));
             } else if (auto end = peer.input.find('\n'); end != std::string::npos) {
-                auto queued = log_.try_submit_batch({std::string_view(peer.input).substr(0, end)});
+                auto request = std::string_view(peer.input).substr(0, end), id = request.substr(0, request.find(' '));
+                if (id.empty() || id.size() > FIRMLOG_MAX_ID_BYTES) {
+                    answer(fd, peer, "bad id");
+                    continue;
+                }
+                auto queued = log_.try_submit_batch({request}, firm::with_id(id));
                 if (queued.status() == FIRMLOG_AGAIN) return true;
                 if (queued.status() == FIRMLOG_STOPPED) return stopped(queued.error());
                 if (queued.status() == FIRMLOG_NO_SPACE) answer(fd, peer, "full");  // The log runs on.
-                else peer.position = queued.value();
+                else peer.position = queued->position;
             } else if (peer.readable) {
                 receive(fd, peer);
             } else {
@@ -117,17 +123,13 @@ private:
         return false;
     }
 
-    // Recovery leaves a durable prefix of what was submitted. As long as no other program appends to
-    // this log, the next position therefore settles every request in doubt. If the drive is beyond
-    // recovery, this throws and the service ends.
+    // Every request in doubt is submitted again under its id, so one that did get in is not stored twice.
+    // If the drive is beyond recovery, this throws and the service ends.
     void reopen() {
         (void)log_.close();  // It reports the same failure again.
         log_ = firm::log::open(dir_).value();
         watch(log_.fd().value());
-        std::uint64_t next_position = log_.next_position().value();
-        for (auto &[fd, peer] : clients_) {
-            if (peer.position && *peer.position >= next_position) answer(fd, peer, "failed");
-        }
+        for (auto &[fd, peer] : clients_) peer.position.reset();
     }
 
     static void receive(int fd, client &peer) {

@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::slice;
+use std::sync::atomic::AtomicBool;
 
 use firmlog::{Batch, Log, Result, limits};
 use libc::iovec;
@@ -16,10 +17,14 @@ use crate::status::firmlog_status;
 
 /// The largest record: 64 MiB.
 pub const FIRMLOG_MAX_RECORD_BYTES: usize = 67108864;
-/// The largest batch, counting the records' own bytes: 256 MiB.
+/// The largest batch, counting the records' own bytes and their keys: 256 MiB.
 pub const FIRMLOG_MAX_BATCH_BYTES: usize = 268435456;
 /// The most records in one batch.
 pub const FIRMLOG_MAX_BATCH_RECORDS: usize = 16777216;
+/// The longest key of a record: 64 KiB.
+pub const FIRMLOG_MAX_KEY_BYTES: usize = 65536;
+/// The longest id of a batch. An id is never empty.
+pub const FIRMLOG_MAX_ID_BYTES: usize = 255;
 /// The longest name of a mark's source, in bytes of UTF-8.
 pub const FIRMLOG_MAX_MARK_NAME_BYTES: usize = 255;
 /// As a timestamp: the record has none.
@@ -30,6 +35,8 @@ const _: () = assert!(
     FIRMLOG_MAX_RECORD_BYTES == limits::RECORD_BYTES
         && FIRMLOG_MAX_BATCH_BYTES == limits::BATCH_BYTES
         && FIRMLOG_MAX_BATCH_RECORDS == limits::BATCH_RECORDS
+        && FIRMLOG_MAX_KEY_BYTES == limits::KEY_BYTES
+        && FIRMLOG_MAX_ID_BYTES == limits::ID_BYTES
         && FIRMLOG_MAX_MARK_NAME_BYTES == limits::MARK_NAME_BYTES
         && FIRMLOG_NO_TIMESTAMP == firmlog::NO_TIMESTAMP
 );
@@ -59,6 +66,19 @@ pub struct firmlog_batch_options {
     pub expect_mark_value: u64,
     /// Needs FIRMLOG_EXPECT_POSITION.
     pub expect_position: u64,
+    /// NULL, or one key of any bytes for each record. A record whose `iov_base` here is NULL has no key, which
+    /// differs from an empty one. Readers can filter by key.
+    pub keys: *const iovec,
+    /// How many `keys` there are. It must equal the number of records.
+    pub key_count: usize,
+    /// Unless NULL, 1 to FIRMLOG_MAX_ID_BYTES of any bytes that name the batch, so that it is safe to send again.
+    /// If the log has seen the id within its id window, the batch is a repeat: nothing is written, no condition is
+    /// checked, and the call gives FIRMLOG_OK with the original's first position. The records are not compared.
+    /// A batch without records leaves no id behind.
+    pub id: *const c_void,
+    pub id_len: usize,
+    /// Unless NULL, it gets whether the batch was a repeat.
+    pub is_repeat: *mut bool,
 }
 
 // SAFETY: integers and pointers, after `size` and without padding.
@@ -73,16 +93,16 @@ unsafe impl Growable for firmlog_batch_options {
 unsafe fn batch<'a>(
     records: *const iovec,
     count: usize,
-    options: *const firmlog_batch_options,
+    options: &firmlog_batch_options,
 ) -> Result<Batch<'a, Checked>> {
     // SAFETY: passed on from the caller. `records` refuses an absurd count before the timestamps use it.
-    let (records, options, timestamps, marked, expected) = unsafe {
-        let (records, options) = (pointers::records(records, count)?, sized::read(options)?);
+    let (records, timestamps, id, marked, expected) = unsafe {
+        let records = pointers::records(records, count)?;
         let timestamps = options.timestamps_ns;
         let timestamps = (!timestamps.is_null()).then(|| slice::from_raw_parts(timestamps, count));
         let marked = optional_text("mark_source", options.mark_source)?;
         let expected = optional_text("expect_mark_source", options.expect_mark_source)?;
-        (records, options, timestamps, marked, expected)
+        (records, timestamps, pointers::id(options.id, options.id_len)?, marked, expected)
     };
     Flags::new("firmlog_batch_options.reserved", options.reserved, 0)?;
     let flags =
@@ -90,6 +110,9 @@ unsafe fn batch<'a>(
     let mut batch = Batch::new(records);
     if let Some(timestamps) = timestamps {
         batch = batch.timestamps(timestamps);
+    }
+    if let Some(id) = id {
+        batch = batch.id(id);
     }
     if let Some(position) =
         flags.field(FIRMLOG_EXPECT_POSITION, "FIRMLOG_EXPECT_POSITION", options.expect_position)?
@@ -130,21 +153,31 @@ unsafe fn give_record(
 ///
 /// As for [`batch`].
 #[inline]
-unsafe fn give_batch<'a>(
+unsafe fn give_batch(
     log: &Log,
-    write: impl FnOnce(&Log, Batch<'a, Checked>) -> Result<Range<u64>>,
+    write: impl FnOnce(&Log, Batch<'_, Checked>) -> Result<Range<u64>>,
     records: *const iovec,
     count: usize,
     options: *const firmlog_batch_options,
     first_position: *mut u64,
 ) -> Result<()> {
     // SAFETY: passed on from the caller.
-    let (batch, out) = unsafe { (batch(records, count, options)?, Out::optional(first_position)) };
-    write(log, batch).map(|positions| out.set(positions.start))
+    let (batch, keys, position_out, repeat_out) = unsafe {
+        let options = sized::read(options)?;
+        let batch = batch(records, count, &options)?;
+        let keys = pointers::keys(options.keys, options.key_count, count)?;
+        (batch, keys, Out::optional(first_position), Out::optional(options.is_repeat))
+    };
+    let is_repeat = AtomicBool::new(false);
+    let batch = keys.as_deref().map_or(batch, |keys| batch.keys(keys));
+    position_out.set(write(log, batch.flag_repeat(&is_repeat))?.start);
+    repeat_out.set(is_repeat.into_inner());
+    Ok(())
 }
 
 /// Appends one record, which is durable when this returns FIRMLOG_OK. Needs mode `a`, like all
-/// calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL.
+/// calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL. To give the
+/// record a key or an id, append it as a batch of one.
 ///
 /// Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE and FIRMLOG_STOPPED, after which the record is
 /// certainly not in the log; FIRMLOG_OUTCOME_UNKNOWN, after which it may be.
@@ -194,7 +227,8 @@ pub unsafe extern "C" fn firmlog_submit(
 }
 
 /// Like firmlog_submit, with the arguments of firmlog_append_batch. A batch that only moves a mark
-/// has no record for firmlog_wait to wait for: use firmlog_sync.
+/// has no record for firmlog_wait to wait for: use firmlog_sync. The original of a repeat may still be
+/// on its way, so wait for the position as for any other.
 ///
 /// Errors: those of firmlog_submit; FIRMLOG_CONFLICT.
 #[unsafe(no_mangle)]

@@ -9,6 +9,7 @@ use crate::boundary::sized::{self, Growable, SizedOut};
 use crate::boundary::{Flags, guard, invalid, milliseconds};
 use crate::log::{LogHandle, hold};
 use crate::read::firmlog_reader;
+use crate::select::{firmlog_read_options, read_options};
 use crate::status::firmlog_status;
 
 /// Gives FIRMLOG_NO_CONSUMER instead of creating the consumer or group.
@@ -175,6 +176,23 @@ pub unsafe extern "C" fn firmlog_consumer_read_archived(
         // SAFETY: the pointers are as the header demands.
         let (consumer, out) = unsafe { (handle("consumer", consumer)?, Out::required("reader", reader)?) };
         consumer.0.read_archived().map(|reader| out.set(firmlog_reader::hand_out(reader)))
+    })
+}
+
+/// Like firmlog_read_with, from the bookmark on. So `position`, `since_ns`, `last` and FIRMLOG_READ_REVERSE are
+/// invalid arguments. With a key, commit firmlog_reader_position to get past the other records too.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_consumer_read_with(
+    consumer: *mut firmlog_consumer,
+    options: *const firmlog_read_options,
+    reader: *mut *mut firmlog_reader,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (consumer, options, out) = unsafe {
+            (handle("consumer", consumer)?, read_options(options)?, Out::required("reader", reader)?)
+        };
+        consumer.0.read_with(&options).map(|reader| out.set(firmlog_reader::hand_out(reader)))
     })
 }
 

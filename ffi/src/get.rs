@@ -3,6 +3,8 @@
 use std::ffi::c_void;
 use std::ptr;
 
+use firmlog::Result;
+
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::null;
 use crate::boundary::sized::{Growable, SizedOut};
@@ -22,6 +24,12 @@ pub struct firmlog_record_info {
     pub arrival_ns: i64,
     /// The writer's timestamp, or FIRMLOG_NO_TIMESTAMP.
     pub timestamp_ns: i64,
+    /// How many bytes its key has. firmlog_get_keyed copies them.
+    pub key_len: usize,
+    /// 1 if it has a key, even an empty one, else 0.
+    pub has_key: u32,
+    /// 1 if it is the last record of its atomic batch, else 0.
+    pub ends_batch: u32,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -47,20 +55,59 @@ pub unsafe extern "C" fn firmlog_get(
     capacity: usize,
     info: *mut firmlog_record_info,
 ) -> firmlog_status {
-    guard_status(|| {
-        // SAFETY: the pointers are as the header demands.
-        let (log, out) = unsafe { (hold(log)?, SizedOut::new(info)?.ok_or_else(|| null("info"))?) };
-        if buffer.is_null() && capacity != 0 {
-            return Err(invalid("`buffer` is NULL, but `capacity` is not 0"));
-        }
-        let record = log.get(position)?;
-        let (len, timestamp_ns) = (record.data.len(), record.timestamp_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP));
-        out.set(&firmlog_record_info { size: 0, len, arrival_ns: record.arrival_ns, timestamp_ns });
-        if len > capacity {
-            return Ok(remember_short_buffer(len, capacity));
-        }
-        // SAFETY: the caller vouches for `capacity` bytes, and the record's own are ours alone.
-        unsafe { ptr::copy_nonoverlapping(record.data.as_ptr(), buffer.cast(), len) };
-        Ok(FIRMLOG_OK)
-    })
+    // SAFETY: the pointers are as the header demands.
+    guard_status(|| unsafe { copy_record(log, position, buffer, capacity, info, false) })
+}
+
+/// Like firmlog_get, but the record's key follows its bytes in `buffer`: it has `info->key_len` bytes, and
+/// starts at offset `info->len`. So the room that is needed is the sum of the two.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_get_keyed(
+    log: *mut LogHandle,
+    position: u64,
+    buffer: *mut c_void,
+    capacity: usize,
+    info: *mut firmlog_record_info,
+) -> firmlog_status {
+    // SAFETY: the pointers are as the header demands.
+    guard_status(|| unsafe { copy_record(log, position, buffer, capacity, info, true) })
+}
+
+/// # Safety
+///
+/// The pointers are as the header demands.
+unsafe fn copy_record(
+    log: *mut LogHandle,
+    position: u64,
+    buffer: *mut c_void,
+    capacity: usize,
+    info: *mut firmlog_record_info,
+    copies_key: bool,
+) -> Result<firmlog_status> {
+    // SAFETY: passed on from the caller.
+    let (log, out) = unsafe { (hold(log)?, SizedOut::new(info)?.ok_or_else(|| null("info"))?) };
+    if buffer.is_null() && capacity != 0 {
+        return Err(invalid("`buffer` is NULL, but `capacity` is not 0"));
+    }
+    let record = log.get(position)?;
+    let (data, key) = (&record.data, record.key.as_deref().unwrap_or_default());
+    out.set(&firmlog_record_info {
+        size: 0,
+        len: data.len(),
+        arrival_ns: record.arrival_ns,
+        timestamp_ns: record.timestamp_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
+        key_len: key.len(),
+        has_key: record.key.is_some().into(),
+        ends_batch: record.ends_batch.into(),
+    });
+    let key = if copies_key { key } else { &[] };
+    if data.len() + key.len() > capacity {
+        return Ok(remember_short_buffer(data.len() + key.len(), capacity));
+    }
+    // SAFETY: the caller vouches for `capacity` bytes, and the record's own are ours alone.
+    unsafe {
+        ptr::copy_nonoverlapping(data.as_ptr(), buffer.cast(), data.len());
+        ptr::copy_nonoverlapping(key.as_ptr(), buffer.cast::<u8>().add(data.len()), key.len());
+    }
+    Ok(FIRMLOG_OK)
 }

@@ -12,7 +12,7 @@ use crate::boundary::sized::{self, SizedOut};
 use crate::boundary::{guard, guard_status, timeout};
 use crate::consumer::{firmlog_consumer_options, firmlog_lag};
 use crate::log::{LogHandle, hold};
-use crate::read::firmlog_record;
+use crate::record::{firmlog_keyed_record, firmlog_record};
 use crate::status::firmlog_status::{self, FIRMLOG_END, FIRMLOG_OK};
 
 /// The longest name of a worker, in bytes of UTF-8.
@@ -44,6 +44,8 @@ pub struct firmlog_claims {
     pub size: usize,
     pub entries: *const firmlog_claim,
     pub count: usize,
+    /// The same `count` records in the same order, with their keys.
+    pub keyed: *const firmlog_keyed_record,
 }
 
 /// A record that was claimed and is not yet acknowledged.
@@ -71,20 +73,21 @@ pub struct firmlog_pending {
 
 fn hand_out_claims(claims: Vec<Claim>) -> Result<*mut firmlog_claims> {
     let (mut arena, count) = (Arena::default(), claims.len());
-    let describe = |claim: &Claim| firmlog_claim {
-        record: firmlog_record {
-            position: claim.position,
-            data: claim.data.as_ptr(),
-            len: claim.data.len(),
-            arrival_ns: claim.arrival_ns,
-            timestamp_ns: claim.timestamp_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
-        },
-        deliveries: claim.deliveries.into(),
+    let record = |claim: &Claim| firmlog_record {
+        position: claim.position,
+        data: claim.data.as_ptr(),
+        len: claim.data.len(),
+        arrival_ns: claim.arrival_ns,
+        timestamp_ns: claim.timestamp_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
     };
-    let entries = arena.list(report::long_list(claims.iter().map(describe))?);
+    let entry = |claim: &Claim| firmlog_claim { record: record(claim), deliveries: claim.deliveries.into() };
+    let with_key =
+        |claim: &Claim| firmlog_keyed_record::new(record(claim), claim.key.as_deref(), claim.ends_batch);
+    let entries = arena.list(report::long_list(claims.iter().map(entry))?);
+    let keyed = arena.list(report::long_list(claims.iter().map(with_key))?);
     // The entries point to these bytes.
     arena.list(claims);
-    Ok(arena.hand_out(firmlog_claims { size: size_of::<firmlog_claims>(), entries, count }))
+    Ok(arena.hand_out(firmlog_claims { size: size_of::<firmlog_claims>(), entries, count, keyed }))
 }
 
 fn hand_out_pending(pending: &[Pending]) -> Result<*mut firmlog_pending> {

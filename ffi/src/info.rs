@@ -3,7 +3,9 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use firmlog::{ArchiveStatus, ConsumerStatus, FormerArchive, Io, Origin, Result, RetentionStatus, Status};
+use firmlog::{
+    ArchiveStatus, Compression, ConsumerStatus, FormerArchive, Io, Origin, Result, RetentionStatus, Status,
+};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::Out;
@@ -11,7 +13,9 @@ use crate::boundary::report::{self, Arena};
 use crate::boundary::{guard, milliseconds};
 use crate::consumer::firmlog_lag;
 use crate::failure::firmlog_range;
-use crate::log::{FIRMLOG_IO_SYNC, FIRMLOG_IO_URING, LogHandle, hold};
+use crate::log::{
+    FIRMLOG_COMPRESSION_NONE, FIRMLOG_COMPRESSION_ZSTD, FIRMLOG_IO_SYNC, FIRMLOG_IO_URING, LogHandle, hold,
+};
 use crate::retention::firmlog_retention;
 use crate::status::firmlog_status;
 
@@ -179,6 +183,16 @@ pub struct firmlog_info {
     pub free_bytes: u64,
     /// 1 if a process is writing, in this container or another, else 0.
     pub writer_alive: u64,
+    /// How long the log remembers a batch's id.
+    pub id_window_ms: u64,
+    /// FIRMLOG_COMPRESSION_NONE or FIRMLOG_COMPRESSION_ZSTD.
+    pub compression: u64,
+    /// How many segments are compressed, the size of their files, and the size that those had before.
+    pub compressed_segments: u64,
+    pub compressed_bytes: u64,
+    pub uncompressed_bytes: u64,
+    /// How many times smaller those segments have become, or 0 if there are none.
+    pub compression_ratio: f64,
 }
 
 fn describe_retention(arena: &mut Arena, retention: &RetentionStatus) -> *const firmlog_retention_info {
@@ -263,6 +277,15 @@ fn hand_out(status: &Status) -> Result<*mut firmlog_info> {
         free_bytes: status.free_bytes.unwrap_or(FIRMLOG_UNKNOWN),
         segments: status.segments,
         segment_bytes: status.segment_bytes,
+        id_window_ms: milliseconds(status.id_window),
+        compression: match status.compression {
+            Compression::Zstd => FIRMLOG_COMPRESSION_ZSTD,
+            _ => FIRMLOG_COMPRESSION_NONE,
+        },
+        compressed_segments: status.compressed_segments,
+        compressed_bytes: status.compressed_bytes,
+        uncompressed_bytes: status.uncompressed_bytes,
+        compression_ratio: status.compression_ratio().unwrap_or(0.0),
         oldest_arrival_ns: status.oldest_arrival_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
         newest_arrival_ns: status.newest_arrival_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
         last_scrub_ns: status.last_scrub_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),

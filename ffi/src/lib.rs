@@ -18,13 +18,23 @@ mod log;
 
 mod append;
 
+mod ids;
+
+mod record;
+
 mod read;
+
+mod select;
+
+mod whole;
 
 mod get;
 
 mod trim;
 
 mod retention;
+
+mod compress;
 
 mod consumer;
 

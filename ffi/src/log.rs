@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use firmlog::{Io, Log, Mode, Options, Result, limits};
+use firmlog::{Compression, Io, Log, Mode, Options, Result, limits};
 
 use crate::boundary::pointers::{Out, null, string};
 use crate::boundary::sized::{self, Growable};
@@ -46,6 +46,13 @@ pub const FIRMLOG_NO_CACHE: u64 = u64::MAX;
 pub const FIRMLOG_MAX_CACHE_BYTES: u64 = 1_099_511_627_776;
 const _: () = assert!(FIRMLOG_MAX_CACHE_BYTES == limits::MAX_CACHE_BYTES);
 
+/// As `compression`: keep the stored setting, which starts as FIRMLOG_COMPRESSION_NONE.
+pub const FIRMLOG_COMPRESSION_KEEP: u64 = 0;
+/// Segments and archive objects stay as they were written. Those that are compressed already stay so.
+pub const FIRMLOG_COMPRESSION_NONE: u64 = 1;
+/// Sealed segments and archive objects are compressed with Zstandard, in the background. Commits never are.
+pub const FIRMLOG_COMPRESSION_ZSTD: u64 = 2;
+
 /// An open log, from firmlog_open.
 pub struct LogHandle(Log);
 
@@ -74,6 +81,11 @@ pub struct firmlog_options {
     /// How much memory firmlog_get may keep records in, or FIRMLOG_NO_CACHE. 0 is the default of 16 MiB.
     /// None is used before the first firmlog_get.
     pub cache_bytes: u64,
+    /// How long the log remembers a batch's id. It is stored like `segment_bytes`. 0 keeps the stored window,
+    /// which starts as 24 hours.
+    pub id_window_ms: u64,
+    /// One of FIRMLOG_COMPRESSION_*. It is stored like `segment_bytes`.
+    pub compression: u64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -116,6 +128,18 @@ impl firmlog_options {
             0 => options,
             FIRMLOG_DEFAULT_SEGMENT_AGE => options.segment_age(Duration::ZERO),
             age_ms => options.segment_age(Duration::from_millis(age_ms)),
+        };
+        let options = match self.id_window_ms {
+            0 => options,
+            window_ms => options.id_window(Duration::from_millis(window_ms)),
+        };
+        let options = match self.compression {
+            FIRMLOG_COMPRESSION_KEEP => options,
+            FIRMLOG_COMPRESSION_NONE => options.compression(Compression::None),
+            FIRMLOG_COMPRESSION_ZSTD => options.compression(Compression::Zstd),
+            other => {
+                return Err(invalid(format!("compression is {other}; choose one of FIRMLOG_COMPRESSION_*")));
+            }
         };
         Ok(if self.segment_bytes == 0 { options } else { options.segment_bytes(self.segment_bytes) })
     }

@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::slice;
 
-use firmlog::{Clock, Reader, Record, Result, limits};
+use firmlog::{Clock, Reader, Result, limits};
 
-use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::{Out, check_limit, free, handle, null};
 use crate::boundary::{guard, guard_status, invalid, timeout};
 use crate::log::{LogHandle, hold};
+use crate::record::{Lent, firmlog_keyed_record, firmlog_record};
 use crate::status::firmlog_status::{self, FIRMLOG_END, FIRMLOG_OK};
+use crate::whole::WholeBatches;
 
 /// As the position to read from: the earliest that the log holds.
 pub const FIRMLOG_EARLIEST: u64 = u64::MAX;
@@ -23,49 +24,24 @@ pub const FIRMLOG_CLOCK_ARRIVAL: u32 = 0;
 pub const FIRMLOG_CLOCK_WRITER: u32 = 1;
 
 /// Room for the records of one batched read. It is small enough to stay in the processor's cache.
-const COPY_BYTES: usize = 128 << 10;
-
-/// One record. `data` belongs to the reader, and is valid until the next call on that reader, even if
-/// the log is trimmed or closed meanwhile. It has no alignment and no terminator, and is never NULL.
-#[repr(C)]
-pub struct firmlog_record {
-    pub position: u64,
-    pub data: *const u8,
-    pub len: usize,
-    /// When the log took it.
-    pub arrival_ns: i64,
-    /// The writer's timestamp, or FIRMLOG_NO_TIMESTAMP.
-    pub timestamp_ns: i64,
-}
-
-impl From<Record<'_>> for firmlog_record {
-    #[inline]
-    fn from(record: Record<'_>) -> Self {
-        Self {
-            position: record.position,
-            data: record.data.as_ptr(),
-            len: record.data.len(),
-            arrival_ns: record.arrival_ns,
-            timestamp_ns: record.timestamp_ns.unwrap_or(FIRMLOG_NO_TIMESTAMP),
-        }
-    }
-}
+pub(crate) const COPY_BYTES: usize = 128 << 10;
 
 /// Reads durable records in order, from firmlog_read. For one thread at a time.
 pub struct firmlog_reader {
-    reader: Reader,
+    pub(crate) reader: Reader,
+    pub(crate) whole_batches: WholeBatches,
     /// The last batch's bytes. It never grows past its first capacity, so they do not move.
     copies: Vec<u8>,
 }
 
 impl firmlog_reader {
     pub(crate) fn hand_out(reader: Reader) -> *mut Self {
-        Box::into_raw(Box::new(Self { reader, copies: Vec::new() }))
+        Box::into_raw(Box::new(Self { reader, whole_batches: WholeBatches::new(), copies: Vec::new() }))
     }
 
     /// Hands the record to `take`, which keeps it in registers on the usual way.
     #[inline(always)]
-    fn next(&mut self, timeout_ms: i64, take: impl FnOnce(firmlog_record)) -> Result<bool> {
+    fn next<T: Lent>(&mut self, timeout_ms: i64, take: impl FnOnce(T)) -> Result<bool> {
         if timeout_ms >= -1
             && let Some(record) = self.reader.next_record()?
         {
@@ -76,7 +52,7 @@ impl firmlog_reader {
     }
 
     #[cold]
-    fn next_slowly(&mut self, timeout_ms: i64) -> Result<Option<firmlog_record>> {
+    fn next_slowly<T: Lent>(&mut self, timeout_ms: i64) -> Result<Option<T>> {
         let timeout = timeout(timeout_ms)?;
         if timeout_ms == 0 || !self.reader.wait(timeout)? {
             return Ok(None);
@@ -86,9 +62,9 @@ impl firmlog_reader {
 
     /// Returns how many of `records` it has filled. A `Chunk` would not do here, because it would copy a
     /// large record too, and its columns would then have to be copied into the caller's array.
-    fn next_batch(&mut self, timeout_ms: i64, records: &mut [MaybeUninit<firmlog_record>]) -> Result<usize> {
+    fn next_batch<T: Lent>(&mut self, timeout_ms: i64, records: &mut [MaybeUninit<T>]) -> Result<usize> {
         let mut first = None;
-        self.next(timeout_ms, |record| first = Some(record))?;
+        self.next(timeout_ms, |record: T| first = Some(record))?;
         let Some(mut record) = first else { return Ok(0) };
         self.copies.clear();
         // Without the memory for copies, the batch is only its first record.
@@ -96,14 +72,13 @@ impl firmlog_reader {
         let mut count = 0;
         loop {
             // The engine lends one record at a time, so only the last can stay where it is.
-            if !has_room || count + 1 == records.len() || record.len > COPY_BYTES - self.copies.len() {
+            if !has_room || count + 1 == records.len() || record.lent_bytes() > COPY_BYTES - self.copies.len()
+            {
                 records[count].write(record);
                 return Ok(count + 1);
             }
-            let copy = self.copies.as_ptr().wrapping_add(self.copies.len());
-            // SAFETY: the reader has not moved since it lent these bytes.
-            self.copies.extend_from_slice(unsafe { slice::from_raw_parts(record.data, record.len) });
-            records[count].write(firmlog_record { data: copy, ..record });
+            // SAFETY: the reader has not moved since it lent these bytes, and there is room for them.
+            records[count].write(unsafe { record.copied_to(&mut self.copies) });
             count += 1;
             let Some(next) = self.reader.next_if_ready() else { return Ok(count) };
             record = next.into();
@@ -238,10 +213,11 @@ pub unsafe extern "C" fn firmlog_read_archived(
 }
 
 /// The next record, with its checksum verified. FIRMLOG_END if none arrives within the timeout; the
-/// reader stays usable. The timeout limits the wait for an append, not the time to read the drive.
+/// reader stays usable. The timeout limits the wait for an append, not the time to read the drive
+/// or to search it for a key.
 ///
 /// Errors: after FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
-/// skipped by accident; to go on, make a new one at the failure's `positions.end`. FIRMLOG_GAP comes
+/// skipped by accident; to go on, seek to the failure's `positions.end`. FIRMLOG_GAP comes
 /// once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops, and FIRMLOG_FENCED
 /// one at the end of a log that was taken over.
 #[unsafe(no_mangle)]
@@ -250,12 +226,34 @@ pub unsafe extern "C" fn firmlog_reader_next(
     timeout_ms: i64,
     record: *mut firmlog_record,
 ) -> firmlog_status {
-    guard_status(|| {
-        // SAFETY: the pointers are as the header demands.
-        let (reader, out) =
-            unsafe { (reader.as_mut().ok_or_else(|| null("reader"))?, Out::required("record", record)?) };
-        Ok(if reader.next(timeout_ms, |record| out.set(record))? { FIRMLOG_OK } else { FIRMLOG_END })
-    })
+    // SAFETY: the pointers are as the header demands.
+    guard_status(|| unsafe { give_next(reader, timeout_ms, record) })
+}
+
+/// Like firmlog_reader_next, with the record's key and whether it ends its batch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_next_keyed(
+    reader: *mut firmlog_reader,
+    timeout_ms: i64,
+    record: *mut firmlog_keyed_record,
+) -> firmlog_status {
+    // SAFETY: the pointers are as the header demands.
+    guard_status(|| unsafe { give_next(reader, timeout_ms, record) })
+}
+
+/// # Safety
+///
+/// The pointers are as the header demands.
+#[inline(always)]
+unsafe fn give_next<T: Lent>(
+    reader: *mut firmlog_reader,
+    timeout_ms: i64,
+    record: *mut T,
+) -> Result<firmlog_status> {
+    // SAFETY: passed on from the caller.
+    let (reader, out) =
+        unsafe { (reader.as_mut().ok_or_else(|| null("reader"))?, Out::required("record", record)?) };
+    Ok(if reader.next(timeout_ms, |record| out.set(record))? { FIRMLOG_OK } else { FIRMLOG_END })
 }
 
 /// Like firmlog_reader_next, but fills up to `capacity` records, which are all valid until the next
@@ -272,20 +270,46 @@ pub unsafe extern "C" fn firmlog_reader_next_batch(
     capacity: usize,
     count: *mut usize,
 ) -> firmlog_status {
-    guard_status(|| {
-        check_limit("the capacity in records", capacity, limits::BATCH_RECORDS)?;
-        if records.is_null() || capacity == 0 {
-            return Err(invalid("`records` is NULL or `capacity` is 0; give room for one record at least"));
-        }
-        // SAFETY: the pointers are as the header demands.
-        let (reader, records, out) = unsafe {
-            let records = slice::from_raw_parts_mut(records.cast(), capacity);
-            (reader.as_mut().ok_or_else(|| null("reader"))?, records, Out::required("count", count)?)
-        };
-        let count @ 1.. = reader.next_batch(timeout_ms, records)? else { return Ok(FIRMLOG_END) };
-        out.set(count);
-        Ok(FIRMLOG_OK)
-    })
+    // SAFETY: the pointers are as the header demands.
+    guard_status(|| unsafe { give_next_batch(reader, timeout_ms, records, capacity, count) })
+}
+
+/// Like firmlog_reader_next_batch, with each record's key and whether it ends its atomic batch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_next_keyed_batch(
+    reader: *mut firmlog_reader,
+    timeout_ms: i64,
+    records: *mut firmlog_keyed_record,
+    capacity: usize,
+    count: *mut usize,
+) -> firmlog_status {
+    // SAFETY: the pointers are as the header demands.
+    guard_status(|| unsafe { give_next_batch(reader, timeout_ms, records, capacity, count) })
+}
+
+/// # Safety
+///
+/// The pointers are as the header demands.
+#[inline]
+unsafe fn give_next_batch<T: Lent>(
+    reader: *mut firmlog_reader,
+    timeout_ms: i64,
+    records: *mut T,
+    capacity: usize,
+    count: *mut usize,
+) -> Result<firmlog_status> {
+    check_limit("the capacity in records", capacity, limits::BATCH_RECORDS)?;
+    if records.is_null() || capacity == 0 {
+        return Err(invalid("`records` is NULL or `capacity` is 0; give room for one record at least"));
+    }
+    // SAFETY: passed on from the caller.
+    let (reader, records, out) = unsafe {
+        let records = slice::from_raw_parts_mut(records.cast::<MaybeUninit<T>>(), capacity);
+        (reader.as_mut().ok_or_else(|| null("reader"))?, records, Out::required("count", count)?)
+    };
+    let count @ 1.. = reader.next_batch(timeout_ms, records)? else { return Ok(FIRMLOG_END) };
+    out.set(count);
+    Ok(FIRMLOG_OK)
 }
 
 /// Where the reader goes on: the position to keep in order to resume, also before its first record.
@@ -298,6 +322,32 @@ pub unsafe extern "C" fn firmlog_reader_position(
         // SAFETY: the pointers are as the header demands.
         let (reader, out) = unsafe { (handle("reader", reader)?, Out::required("position", position)?) };
         out.set(reader.reader.position());
+        Ok(())
+    })
+}
+
+/// Goes on with the record at `position`, which may lie on either side. The reader keeps its direction, its
+/// key and the place where it stops. After a failure it stays where it is.
+///
+/// Errors: FIRMLOG_TRIMMED; FIRMLOG_INVALID_ARGUMENT for a position above the next one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_seek(reader: *mut firmlog_reader, position: u64) -> firmlog_status {
+    // SAFETY: the pointer is as the header demands.
+    guard(|| unsafe { reader.as_mut() }.ok_or_else(|| null("reader"))?.reader.seek(position))
+}
+
+/// Whether the reader has reached the place where it stops. After FIRMLOG_END, this tells a follower whose
+/// `end` or `until_ns` has come from one that has only caught up.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_reader_is_finished(
+    reader: *mut firmlog_reader,
+    is_finished: *mut bool,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (reader, out) =
+            unsafe { (handle("reader", reader)?, Out::required("is_finished", is_finished)?) };
+        out.set(reader.reader.is_finished());
         Ok(())
     })
 }

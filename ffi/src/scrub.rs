@@ -64,6 +64,8 @@ pub struct firmlog_repair_report {
     pub kept_count: usize,
     /// 1 if changes to marks had been lost too, and the older values now count.
     pub accepted_older_marks: u64,
+    /// 1 if ids had been lost too, and a retry under one of them now counts as new.
+    pub accepted_lost_ids: u64,
 }
 
 /// Verifies every stored byte from the drive, also beside a live writer. Finding damage is no
@@ -135,6 +137,7 @@ pub unsafe extern "C" fn firmlog_accept_loss(
             kept: arena.strings(done.kept.iter().map(|path| path.as_os_str().as_bytes())),
             kept_count: done.kept.len(),
             accepted_older_marks: done.accepted_older_marks.into(),
+            accepted_lost_ids: done.accepted_lost_ids.into(),
         };
         out.set(arena.hand_out(report));
         Ok(())

@@ -135,7 +135,8 @@ pub struct firmlog_prune_report {
     /// Where the archive starts now.
     pub earliest_position: u64,
     pub removed_objects: u64,
-    /// What kept firmlog_prune from dropping more: "log" or "consumer:NAME". Empty if nothing did.
+    /// What kept firmlog_prune from dropping more: "log", "consumer:NAME", or "ids" if a restore would need
+    /// ids that are within the id window. Empty if nothing did.
     pub limited_by: [c_char; 144],
 }
 

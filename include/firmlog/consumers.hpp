@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "reader.hpp"
+#include "selection.hpp"
 
 namespace firm {
 
@@ -18,6 +18,7 @@ public:
 
     result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_consumer_position, native_handle()); }
     result<reader> read() const { return detail::call<reader, firmlog_reader *>(firmlog_consumer_read, native_handle()); }
+    result<reader> read(const selection &wanted) const { return wanted.read(firmlog_consumer_read_with, native_handle()); }
     result<reader> read_archived() const {
         return detail::call<reader, firmlog_reader *>(firmlog_consumer_read_archived, native_handle());
     }
@@ -31,7 +32,7 @@ private:
     std::unique_ptr<firmlog_consumer, detail::deleter<firmlog_consumer_close>> handle_;
 };
 
-// What one claim gave. Move-only, and it owns the bytes: see them with `firm::record(claim.record).data`.
+// What one claim gave. Move-only, and it owns the bytes: see them with `claims.record(index).data`.
 class claims {
 public:
     // Takes over claims from the C interface. Null is none.
@@ -42,6 +43,10 @@ public:
     const firmlog_claim *begin() const & noexcept { return list_ ? list_->entries : nullptr; }
     const firmlog_claim *end() const noexcept { return begin() + size(); }
     const firmlog_claim &operator[](std::size_t index) const & noexcept { return begin()[index]; }
+
+    // The record of the claim at `index`, with its key.
+    firm::record record(std::size_t index) const & noexcept { return list_->keyed[index]; }
+    firm::record record(std::size_t index) const && = delete;
 
     FIRMLOG_BORROWS_FROM_TEMPORARY const firmlog_claim *begin() const && noexcept { return begin(); }
     FIRMLOG_BORROWS_FROM_TEMPORARY const firmlog_claim &operator[](std::size_t index) const && noexcept { return begin()[index]; }

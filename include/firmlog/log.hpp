@@ -5,6 +5,7 @@
 
 #include "batch.hpp"
 #include "consumers.hpp"
+#include "labels.hpp"
 
 namespace firm {
 
@@ -41,6 +42,28 @@ public:
         return number(firmlog_try_submit_batch, records.data(), records.size(), &settings);
     }
 
+    // The same five calls with an id, keys or both: `log.append(data, firm::with_id(id).with_key(key))`.
+    result<appended> append(std::string_view data, const labels &names) { return append_batch({data}, names); }
+    result<appended> submit(std::string_view data, const labels &names) { return submit_batch({data}, names); }
+    result<appended> append_batch(const batch_view &records, const labels &names, const batch_options &settings = {}) {
+        return names.give(firmlog_append_batch, native_handle(), records, settings);
+    }
+    result<appended> submit_batch(const batch_view &records, const labels &names, const batch_options &settings = {}) {
+        return names.give(firmlog_submit_batch, native_handle(), records, settings);
+    }
+    result<appended> try_submit_batch(const batch_view &records, const labels &names, const batch_options &settings = {}) {
+        return names.give(firmlog_try_submit_batch, native_handle(), records, settings);
+    }
+
+    result<std::optional<std::uint64_t>> position_of(std::string_view id) const {
+        std::uint64_t position = 0;
+        bool found = false;
+        if (firmlog_status status = firmlog_position_of(native_handle(), id.empty() ? "" : id.data(), id.size(), &position, &found)) {
+            return error(status);
+        }
+        return found ? std::optional(position) : std::nullopt;
+    }
+
     result<> wait(std::uint64_t position, milliseconds timeout = forever) {
         return detail::check(firmlog_wait(native_handle(), position, timeout.count()));
     }
@@ -73,19 +96,21 @@ public:
         return number(firmlog_position_at_archived, when_ns, clock);
     }
 
-    // A record of more than 8 KiB takes a second C call, which the handle's cache answers if the record fits there.
+    // This is firmlog_get_keyed. More than 8 KiB take a second C call, which the handle's cache answers if the record fits there.
     result<owned_record> get(std::uint64_t position) const {
         char small[8 << 10];
         sized<firmlog_record_info> found;
         owned_record owned;
-        firmlog_status status = firmlog_get(native_handle(), position, small, sizeof small, &found);
-        if (status == FIRMLOG_OK) owned.data.assign(small, found.len);
+        firmlog_status status = firmlog_get_keyed(native_handle(), position, small, sizeof small, &found);
+        if (status == FIRMLOG_OK) owned.data.assign(small, found.len + found.key_len);
         if (status == FIRMLOG_SHORT_BUFFER) {
-            owned.data.resize(found.len);
-            status = firmlog_get(native_handle(), position, owned.data.data(), owned.data.size(), &found);
+            owned.data.resize(found.len + found.key_len);
+            status = firmlog_get_keyed(native_handle(), position, owned.data.data(), owned.data.size(), &found);
         }
         if (status != FIRMLOG_OK) return error(status);
-        owned.position = position, owned.arrival_ns = found.arrival_ns;
+        if (found.has_key) owned.key = owned.data.substr(found.len);
+        owned.data.resize(found.len);
+        owned.position = position, owned.arrival_ns = found.arrival_ns, owned.ends_batch = found.ends_batch != 0;
         if (found.timestamp_ns != FIRMLOG_NO_TIMESTAMP) owned.timestamp_ns = found.timestamp_ns;
         return owned;
     }
@@ -93,6 +118,8 @@ public:
     result<reader> read(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
         return detail::call<reader, firmlog_reader *>(firmlog_read_range, native_handle(), position, end);
     }
+    // This is firmlog_read_with.
+    result<reader> read(const selection &wanted) const { return wanted.read(firmlog_read_with, native_handle()); }
     result<reader> read_archived(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
         return detail::call<reader, firmlog_reader *>(firmlog_read_archived, native_handle(), position, end);
     }
@@ -108,6 +135,9 @@ public:
     result<trim_report> apply_retention(std::uint32_t flags = 0) {
         return detail::call<trim_report>(firmlog_apply_retention, native_handle(), flags);
     }
+
+    // Gives how many segments it has compressed.
+    result<std::uint64_t> compress() { return number(firmlog_compress); }
 
     result<firm::consumer> consumer(const std::string &name, const consumer_options &settings = {}) {
         if (auto refusal = detail::refuse_nul("name", name)) return *refusal;

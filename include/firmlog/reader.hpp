@@ -4,6 +4,7 @@
 #define FIRMLOG_READER_HPP
 
 #include <iterator>
+#include <vector>
 
 #include "types.hpp"
 
@@ -16,10 +17,10 @@ public:
     explicit reader(firmlog_reader *handle) noexcept : handle_(handle) {}
     firmlog_reader *native_handle() const noexcept { return handle_.get(); }
 
-    // Nothing, if no record arrives within the timeout.
+    // This is firmlog_reader_next_keyed. Nothing, if no record arrives within the timeout.
     std::optional<result<record>> next(milliseconds timeout = {}) & {
-        firmlog_record raw;
-        firmlog_status status = firmlog_reader_next(native_handle(), timeout.count(), &raw);
+        firmlog_keyed_record raw;
+        firmlog_status status = firmlog_reader_next_keyed(native_handle(), timeout.count(), &raw);
         if (status == FIRMLOG_OK) return result<record>(record(raw));
         if (status == FIRMLOG_END) return std::nullopt;
         return result<record>(error(status));
@@ -42,6 +43,35 @@ public:
         return next_batch(records, capacity, detail::until(deadline));
     }
 
+    // The same with keys. `firm::record(records[index])` gives each as views.
+    result<std::size_t> next_keyed_batch(firmlog_keyed_record *records, std::size_t capacity, milliseconds timeout = {}) & {
+        std::size_t count = 0;
+        firmlog_status status = firmlog_reader_next_keyed_batch(native_handle(), timeout.count(), records, capacity, &count);
+        if (status != FIRMLOG_OK && status != FIRMLOG_END) return error(status);
+        return count;
+    }
+    template <class Clock, class Duration>
+    result<std::size_t> next_keyed_batch(firmlog_keyed_record *records, std::size_t capacity,
+                                         std::chrono::time_point<Clock, Duration> deadline) & {
+        return next_keyed_batch(records, capacity, detail::until(deadline));
+    }
+
+    // Whole atomic batches, by default one. Empty, if none arrives within the timeout.
+    result<std::vector<record>> next_whole(std::size_t max_records = 1, milliseconds timeout = {}) & {
+        const firmlog_keyed_record *records = nullptr;
+        std::size_t count = 0;
+        firmlog_status status = firmlog_reader_next_whole(native_handle(), timeout.count(), max_records, &records, &count);
+        if (status != FIRMLOG_OK && status != FIRMLOG_END) return error(status);
+        return std::vector<record>(records, records + count);
+    }
+    template <class Clock, class Duration>
+    result<std::vector<record>> next_whole(std::size_t max_records, std::chrono::time_point<Clock, Duration> deadline) & {
+        return next_whole(max_records, detail::until(deadline));
+    }
+
+    result<> seek(std::uint64_t to) & { return detail::check(firmlog_reader_seek(native_handle(), to)); }
+    // The value, not the result itself, says whether it has finished.
+    result<bool> is_finished() const { return detail::call<bool>(firmlog_reader_is_finished, native_handle()); }
     result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_reader_position, native_handle()); }
     result<int> fd() & { return detail::call<int>(firmlog_reader_fd, native_handle()); }
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <memory>
 #include <string_view>
+#include <tuple>
 
 #include "result.hpp"
 
@@ -44,17 +45,31 @@ using repair_report = std::unique_ptr<firmlog_repair_report, detail::deleter<fir
 using archive_report = std::unique_ptr<firmlog_archive_report, detail::deleter<firmlog_archive_report_free>>;
 using heal_report = std::unique_ptr<firmlog_heal_report, detail::deleter<firmlog_heal_report_free>>;
 
-// `data` is valid until the next call on its reader, or as long as its claims live.
+// `data` and `key` are valid until the next call on their reader, or as long as their claims live.
 struct record {
+    // A firmlog_record says nothing of `key` and `ends_batch`, so they keep their defaults.
     record(const firmlog_record &raw) noexcept
         : position(raw.position), data(reinterpret_cast<const char *>(raw.data), raw.len), arrival_ns(raw.arrival_ns) {
         if (raw.timestamp_ns != FIRMLOG_NO_TIMESTAMP) timestamp_ns = raw.timestamp_ns;
     }
+    record(const firmlog_keyed_record &raw) noexcept : record(raw.record) {
+        if (raw.key) key.emplace(reinterpret_cast<const char *>(raw.key), raw.key_len);
+        ends_batch = raw.ends_batch != 0;
+    }
+
+    // `auto [position, data, arrival_ns, timestamp_ns] = record` binds these four, however the struct grows.
+    template <std::size_t Index>
+    auto &get() noexcept { return std::get<Index>(std::tie(position, data, arrival_ns, timestamp_ns)); }
+    template <std::size_t Index>
+    const auto &get() const noexcept { return std::get<Index>(std::tie(position, data, arrival_ns, timestamp_ns)); }
 
     std::uint64_t position;
     std::string_view data;
     std::int64_t arrival_ns;
     std::optional<std::int64_t> timestamp_ns;
+    std::optional<std::string_view> key;
+    // Whether it is the last record of its atomic batch.
+    bool ends_batch = false;
 };
 
 // A record that owns its bytes, from log::get.
@@ -63,6 +78,8 @@ struct owned_record {
     std::string data;
     std::int64_t arrival_ns = 0;
     std::optional<std::int64_t> timestamp_ns;
+    std::optional<std::string> key;
+    bool ends_batch = false;
 };
 
 namespace detail {
@@ -80,5 +97,10 @@ milliseconds until(std::chrono::time_point<Clock, Duration> deadline) {
 }  // namespace detail
 
 }  // namespace firm
+
+template <>
+struct std::tuple_size<firm::record> : std::integral_constant<std::size_t, 4> {};
+template <std::size_t Index>
+struct std::tuple_element<Index, firm::record> : std::remove_reference<decltype(std::declval<firm::record &>().get<Index>())> {};
 
 #endif  // FIRMLOG_TYPES_HPP

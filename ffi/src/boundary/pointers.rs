@@ -9,6 +9,7 @@ use std::slice;
 use firmlog::{Error, Result, limits};
 use libc::iovec;
 
+use super::report::empty_list;
 use super::{guard, invalid};
 
 #[cold]
@@ -82,6 +83,52 @@ pub unsafe fn text<'a>(name: &str, pointer: *const c_char) -> Result<&'a str> {
 pub unsafe fn optional_text<'a>(name: &str, pointer: *const c_char) -> Result<Option<&'a str>> {
     // SAFETY: passed on from the caller.
     (!pointer.is_null()).then(|| unsafe { text(name, pointer) }).transpose()
+}
+
+/// `None` for null. An empty id is left for the engine to refuse.
+pub unsafe fn id<'a>(id: *const c_void, len: usize) -> Result<Option<&'a [u8]>> {
+    check_limit("the id's size in bytes", len, limits::ID_BYTES)?;
+    // SAFETY: passed on from the caller.
+    unsafe { optional_bytes("`id`", id, len) }
+}
+
+/// `None` for null, which differs from an empty key.
+pub unsafe fn key<'a>(key: *const c_void, len: usize) -> Result<Option<&'a [u8]>> {
+    check_limit("the key's size in bytes", len, limits::KEY_BYTES)?;
+    // SAFETY: passed on from the caller.
+    unsafe { optional_bytes("a key", key, len) }
+}
+
+/// The keys of a batch of `records`, or `None` if it has none. `records` is within its limit.
+pub unsafe fn keys<'a>(
+    keys: *const iovec,
+    count: usize,
+    records: usize,
+) -> Result<Option<Vec<Option<&'a [u8]>>>> {
+    if keys.is_null() {
+        return if count == 0 { Ok(None) } else { Err(invalid("key_count is set, but `keys` is NULL")) };
+    }
+    // The engine checks too, but a wrong count may reach past the caller's array.
+    if count != records {
+        return Err(invalid(format!("there are {count} keys for {records} records; give one for each")));
+    }
+    let mut list = empty_list(count)?;
+    // SAFETY: the caller vouches for `count` elements.
+    for each in unsafe { slice::from_raw_parts(keys, count) } {
+        // SAFETY: passed on from the caller.
+        list.push(unsafe { key(each.iov_base, each.iov_len) }?);
+    }
+    Ok(Some(list))
+}
+
+/// `len` is within a limit.
+unsafe fn optional_bytes<'a>(what: &str, bytes: *const c_void, len: usize) -> Result<Option<&'a [u8]>> {
+    match (bytes.is_null(), len) {
+        (true, 0) => Ok(None),
+        (true, _) => Err(invalid(format!("{what} is NULL, but its length is not 0"))),
+        // SAFETY: the caller vouches for `len` bytes.
+        (false, _) => Ok(Some(unsafe { slice::from_raw_parts(bytes.cast(), len) })),
+    }
 }
 
 /// One record's bytes. Only [`record`] and [`records`] make these, after checking them.

@@ -60,12 +60,18 @@ pub unsafe fn free<T>(report: *mut T) {
 
 /// Collects a list that may be long. `collect` would abort the process if the memory were refused.
 pub fn long_list<T>(items: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>> {
-    let mut list = Vec::new();
-    list.try_reserve_exact(items.len()).map_err(|_| {
-        let error = io::Error::from_raw_os_error(libc::ENOMEM).into();
-        Error::Io { action: "allocate memory for", path: "the call's result".into(), error }
-    })?;
+    let mut list = empty_list(items.len())?;
     list.extend(items);
+    Ok(list)
+}
+
+/// A list with room for `count` items.
+pub fn empty_list<T>(count: usize) -> Result<Vec<T>> {
+    let mut list = Vec::new();
+    list.try_reserve_exact(count).map_err(|_| {
+        let error = io::Error::from_raw_os_error(libc::ENOMEM).into();
+        Error::Io { action: "allocate memory for", path: "the call's list".into(), error }
+    })?;
     Ok(list)
 }
 

@@ -39,6 +39,9 @@ static void check_log_refuses(firmlog *log, firmlog_status status, const char *w
     REFUSED(status, words, firmlog_position_at(log, 0, FIRMLOG_CLOCK_ARRIVAL, &number));
     REFUSED(status, words, firmlog_read(log, 0, &reader));
     REFUSED(status, words, firmlog_read_range(log, 0, 1, &reader));
+    REFUSED(status, words, firmlog_read_with(log, NULL, &reader));
+    REFUSED(status, words, firmlog_position_of(log, "x", 1, &number, &found));
+    REFUSED(status, words, firmlog_compress(log, NULL));
     REFUSED(status, words, firmlog_trim(log, 0, 0, &number));
     REFUSED(status, words, firmlog_trim_with(log, &trim, NULL));
     REFUSED(status, words, firmlog_set_retention(log, &policy));
@@ -57,6 +60,12 @@ static void check_reader_refuses(firmlog_reader *reader, firmlog_status status, 
     REFUSED(status, words, firmlog_reader_next(reader, -1, &record));
     REFUSED(status, words, firmlog_reader_next_batch(reader, -1, &record, 1, &count));
     REFUSED(status, words, firmlog_reader_fd(reader, &fd));
+    firmlog_keyed_record keyed;
+    const firmlog_keyed_record *whole;
+    REFUSED(status, words, firmlog_reader_next_keyed(reader, -1, &keyed));
+    REFUSED(status, words, firmlog_reader_next_keyed_batch(reader, -1, &keyed, 1, &count));
+    REFUSED(status, words, firmlog_reader_next_whole(reader, -1, 1, &whole, &count));
+    REFUSED(status, words, firmlog_reader_seek(reader, 0));
 }
 
 static void close_empty(firmlog *log) {

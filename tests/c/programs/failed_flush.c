@@ -9,11 +9,14 @@ static void recovers(const char *dir) {
     firmlog *log = open_log(dir);
     fill(log, 49, 100);
     OK(firmlog_close(log));
-    /* The first append waits until the segment has grown, the second sync is the idle log's, and a
-     * trim waits until the next segment is prepared. After that the handle flushes nothing by
-     * itself, so the failure meets the append. */
+    /* The first append waits until the segment has grown and there is room for ids, the second sync
+     * is the idle log's, and a trim waits until the next segment is prepared. After that the handle
+     * flushes nothing by itself, so the failure meets the append. */
     log = open_log(dir);
-    fill(log, 1, 100);
+    char bytes[100];
+    struct iovec payment = {memset(bytes, 49, 100), 100};
+    firmlog_batch_options named = {.size = sizeof named, .id = "pay-49", .id_len = 6};
+    OK(firmlog_append_batch(log, &payment, 1, &named, NULL));
     firmlog_stats stats = {.size = sizeof stats};
     for (int waited_ms = 0; stats.syncs < 2; waited_ms += 10) {
         CHECK(waited_ms < PATIENCE_MS && poll(NULL, 0, 10) <= 0);
@@ -24,8 +27,9 @@ static void recovers(const char *dir) {
     OK(firmlog_fd(log, &fd));
     CHECK(puts("ready") >= 0 && fflush(stdout) == 0 && getchar() == '\n');
 
-    char bytes[100];
-    GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_append(log, memset(bytes, 50, 100), 100, NULL));
+    memset(bytes, 50, 100);
+    named.id = "pay-50";
+    GIVES(FIRMLOG_OUTCOME_UNKNOWN, firmlog_append_batch(log, &payment, 1, &named, NULL));
     firmlog_failure failure = last_failure();
     CHECK(failure.error_number == EIO && failure.positions.start == 50 && failure.positions.end == 51);
     GIVES(FIRMLOG_STOPPED, firmlog_append(log, "never", 5, NULL));
@@ -43,7 +47,12 @@ static void recovers(const char *dir) {
     log = open_log(dir);
     uint64_t recovered = next_position(log);
     CHECK(recovered == 50 || recovered == 51);
-    fill(log, 60 - recovered, 100);
+    uint64_t position;
+    bool is_repeat;
+    named.is_repeat = &is_repeat;
+    OK(firmlog_append_batch(log, &payment, 1, &named, &position));
+    CHECK(position == 50 && is_repeat == (recovered == 51) && next_position(log) == 51);
+    fill(log, 9, 100);
     OK(firmlog_close(log));
 }
 

@@ -256,6 +256,79 @@ static void getting_and_counting(const char *dir) {
     CHECK(big.position == 1 && big.data == large && !big.timestamp_ns);
 }
 
+static void ids_and_keys(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    // These are too long to lie inside a string, so the sanitizer would see a label that points to a temporary.
+    const auto id = [] { return std::string(100, '\0'); };
+    const auto key = [] { return std::string(9000, 'k'); };
+    const firm::labels names = firm::with_id(id()).with_key(key());
+    auto first = *log.append("a", names), again = *log.submit("other", names);
+    CHECK(first.position == 0 && !first.is_repeat && again.position == 0 && again.is_repeat);
+    CHECK(log.try_submit_batch({"other"}, names)->is_repeat && *log.position_of(id()) == 0u && !*log.position_of("new"));
+    firm::batch_options marked;
+    marked.mark_source = "orders", marked.mark_value = 7;
+    const auto three = firm::with_keys({"x", std::nullopt, ""}).with_id("three");
+    CHECK(log.submit_batch({"b", "c", "d"}, three, marked)->position == 1 && log.append_batch({"b", "c", "d"}, three, marked)->is_repeat);
+
+    CHECK(log.append("e", firm::with_id({})).status() == FIRMLOG_INVALID_ARGUMENT && log.position_of({}).status() == FIRMLOG_INVALID_ARGUMENT);
+    CHECK(log.append("e", firm::with_id(std::string(256, 'i'))).status() == FIRMLOG_TOO_LARGE);
+    CHECK(log.append("e", firm::with_key(std::string(65537, 'k'))).status() == FIRMLOG_TOO_LARGE);
+    for (const auto &wrong : {firm::with_keys({}), firm::with_key("x"), firm::with_keys({"x", "y", "z"})}) {
+        CHECK(log.append_batch({"e", "f"}, wrong).status() == FIRMLOG_INVALID_ARGUMENT);
+    }
+    CHECK(log.sync() && *log.next_position() == 4 && *log.mark("orders") == 7u);
+
+    CHECK(log.get(0)->data == "a" && log.get(0)->key == key() && log.get(0)->ends_batch);
+    CHECK(log.get(1)->data == "b" && log.get(1)->key == "x" && !log.get(2)->key && log.get(3)->key == "" && !log.get(2)->ends_batch);
+    auto reader = log.read(1).value();
+    const firm::record record = reader.next()->value();
+    const auto &[position, data, arrival_ns, timestamp_ns] = record;
+    CHECK(position == 1 && data == "b" && arrival_ns > 0 && !timestamp_ns && record.key == "x" && !record.ends_batch);
+    firmlog_keyed_record raw[4];
+    CHECK(*reader.next_keyed_batch(raw, 4) == 2 && !firm::record(raw[0]).key && firm::record(raw[1]).key == "");
+    auto claims = log.group("g")->claim("w", 4).value();
+    CHECK(log.close() && claims.record(0).key == key() && !claims.record(2).key && claims.record(3).ends_batch);
+}
+
+static void selections(const char *dir) {
+    auto log = firm::log::open(dir).value();
+    const std::string key(100, 'k');
+    const std::int64_t timestamps_ns[] = {30, 10, 20};
+    firm::batch_options timed;
+    timed.timestamps_ns = timestamps_ns;
+    CHECK(log.append_batch({"a", "b", "c"}, firm::with_keys({key, "x", key}), timed) && log.append("d", firm::with_key(key)));
+    const firm::selection all, keyed = all.key(std::string(key));
+    const auto now = std::chrono::system_clock::now();
+    CHECK(joined(*log.read(keyed)) == "acd" && joined(*log.read(keyed.last(2).reverse())) == "dc" && joined(*log.read({})) == "abcd");
+    CHECK(joined(*log.read(all.position(1).end(3))) == "bc" && joined(*log.read(all.since(now - 1h).until(now + 1h))) == "abcd");
+    CHECK(joined(*log.read(all.until(now - 1h))).empty() && joined(*log.read(all.clock(FIRMLOG_CLOCK_WRITER).since(10).until(30))) == "bc");
+    CHECK(joined(*log.consumer("c")->read(all.key("x"))) == "b" && log.read(all.reverse().follow()).status() == FIRMLOG_INVALID_ARGUMENT);
+
+    auto reader = log.read(all).value();
+    auto whole = reader.next_whole().value();
+    CHECK(whole.size() == 3 && whole[0].data == "a" && whole[1].key == "x" && whole[2].ends_batch && !*reader.is_finished());
+    CHECK(reader.next_whole(9, now)->size() == 1 && reader.next_whole()->empty() && *reader.is_finished());
+    CHECK(reader.seek(2) && joined(reader) == "cd" && reader.seek(9).status() == FIRMLOG_INVALID_ARGUMENT);
+
+    auto tail = log.read(all.last(1).follow()).value();
+    std::thread writer([&] { std::this_thread::sleep_for(20ms), CHECK(log.append("e")); });
+    std::string seen;
+    for (const auto &record : tail) {
+        if ((seen += record->data).size() == 2) break;
+    }
+    writer.join();
+    CHECK(seen == "de");
+}
+
+static void compression(const char *dir) {
+    firm::options options;
+    options.compression = FIRMLOG_COMPRESSION_ZSTD;
+    auto log = firm::log::open(dir, options).value();
+    const std::string data(300'000, 'z');
+    CHECK(log.append(data, firm::with_key("k")) && log.compress() && log.status().value()->compression_ratio > 2);
+    CHECK(log.get(0)->data == data && log.get(0)->key == "k");
+}
+
 int main(int argc, char **argv) {
     CASE(calls);
     CASE(lifetimes);
@@ -264,6 +337,9 @@ int main(int argc, char **argv) {
     CASE(waiting_for_the_lock);
     CASE(deleting_marks);
     CASE(getting_and_counting);
+    CASE(ids_and_keys);
+    CASE(selections);
+    CASE(compression);
     CASE(errors);
     CASE(consumers);
     CASE(archive);

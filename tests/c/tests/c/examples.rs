@@ -58,10 +58,10 @@ impl Service {
         answers
     }
 
-    /// Each of `clients` sends five requests. Returns every request with its answer.
-    pub fn ask_together(&self, clients: usize) -> Vec<(String, String)> {
+    /// Each of `clients` sends five requests, whose ids belong to this `round`. Returns every request with its answer.
+    pub fn ask_together(&self, round: u32, clients: usize) -> Vec<(String, String)> {
         let ask = |client| {
-            let requests: Vec<_> = (0..5).map(|number| format!("request {number} of {client}")).collect();
+            let requests: Vec<_> = (0..5).map(|number| format!("{round}-{client}-{number} pay")).collect();
             self.ask(&requests).into_iter().zip(requests).map(|(answer, request)| (request, answer))
         };
         thread::scope(|scope| {
@@ -104,11 +104,16 @@ pub fn assert_answers_are_true(log: &Path, answered: &[(String, String)]) {
     assert!(records(log).into_iter().enumerate().eq(promised), "the log differs from the answers");
 }
 
-pub fn check_service(command: Command) {
+pub fn check_service(command: impl Fn() -> Command) {
     let log = scratch();
-    let service = Service::start(command, log.path());
-    let answered = service.ask_together(16);
+    let service = Service::start(command(), log.path());
+    let answered = service.ask_together(0, 16);
+    assert_eq!(service.ask(&[" pay".into(), "x".repeat(256)]), ["bad id"; 2]);
     assert!(answered.iter().all(|(_, answer)| answer.starts_with("ok ")));
+    // Dropping kills the service. Its successor gives the same answers to the same requests.
+    drop(service);
+    let service = Service::start(command(), log.path());
+    assert_eq!(service.ask_together(0, 16), answered);
     assert_answers_are_true(log.path(), &answered);
     assert_eq!(service.stop(), "");
 }

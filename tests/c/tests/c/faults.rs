@@ -39,7 +39,7 @@ fn a_failed_flush_is_outcome_unknown_then_stopped_and_a_reopen_recovers() {
 fn the_service_tells_the_truth_on_a_sound_a_full_and_a_failing_drive() {
     let Some(prefix) = Prefix::or_skip() else { return };
     let program = prefix.build(SERVICE, SANITIZED);
-    check_service(program.command());
+    check_service(|| program.command());
     let Some(drive) = drive() else { return };
     serve_through_failed_flushes(&program, &drive);
     serve_through_a_full_disk(&program, &drive);
@@ -48,15 +48,14 @@ fn the_service_tells_the_truth_on_a_sound_a_full_and_a_failing_drive() {
 fn serve_through_failed_flushes(program: &Program, drive: &Drive) {
     let log = drive.path().join("flushes");
     let service = Service::start(program.command(), &log);
-    let mut answered = service.ask_together(8);
+    let mut answered = service.ask_together(0, 8);
     for flushes in 0..3 {
         drive.fail_flush_after(flushes);
-        answered.extend(service.ask_together(8));
+        answered.extend(service.ask_together(flushes + 1, 8));
         assert!(!drive.cancel_flush_failure());
     }
-    let afterwards = service.ask_together(8);
-    assert!(afterwards.iter().all(|(_, answer)| answer.starts_with("ok ")));
-    answered.extend(afterwards);
+    answered.extend(service.ask_together(4, 8));
+    assert!(answered.iter().all(|(_, answer)| answer.starts_with("ok ")));
     assert_eq!(service.stop().matches("reopening").count(), 3);
     drive.power_on().unwrap();
     assert_answers_are_true(&log, &answered);
@@ -67,7 +66,7 @@ fn serve_through_a_full_disk(program: &Program, drive: &Drive) {
     let service = Service::start(program.command(), &log);
     let mut answered = Vec::new();
     let mut ask = || {
-        let request = answered.len().to_string().repeat(200_000);
+        let request = format!("{0} {1}", answered.len(), answered.len().to_string().repeat(200_000));
         let answer = service.ask(std::slice::from_ref(&request)).remove(0);
         answered.push((request, answer.clone()));
         answer

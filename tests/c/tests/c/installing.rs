@@ -21,7 +21,7 @@ fn pkg_config_links_statically() {
     let flags = "$(pkg-config --static --cflags --libs firmlog | sed s/-lfirmlog/-l:libfirmlog.a/)";
     let service = prefix.build_with(SERVICE, flags);
     assert!(!needs_shared_library(&service.path()));
-    check_service(Command::new(service.path()));
+    check_service(|| Command::new(service.path()));
 }
 
 #[test]
@@ -41,7 +41,7 @@ fn cmake_finds_a_staged_install_wherever_it_is() {
     let [basics, service] = ["basics", "journal_service"].map(|name| build.path().join(name));
     assert!(needs_shared_library(&basics) && !needs_shared_library(&service));
     check_basics(Command::new(basics));
-    check_service(Command::new(service));
+    check_service(|| Command::new(&service));
 }
 
 /// Configures and builds a CMake project from its files, and returns what CMake printed.

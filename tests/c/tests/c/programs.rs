@@ -74,6 +74,11 @@ fn get_fills_the_caller_s_buffer_and_stats_count_commits() {
 }
 
 #[test]
+fn ids_keys_selections_and_compression_work_and_refuse_bad_input() {
+    run_cases("records.c", "");
+}
+
+#[test]
 fn a_policy_is_stored_applied_and_explained() {
     run_cases("retention.c", "");
 }

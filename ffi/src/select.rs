@@ -1,0 +1,121 @@
+//! Readers that give only some records, or give them in reverse.
+
+use std::ffi::c_void;
+
+use firmlog::{Moment, ReadOptions, Result};
+
+use crate::boundary::pointers::{self, Out};
+use crate::boundary::sized::{self, Growable};
+use crate::boundary::{Flags, guard};
+use crate::log::{LogHandle, hold};
+use crate::read::{firmlog_reader, translate_clock};
+use crate::status::firmlog_status;
+
+/// Starts with the record at `position`, in either direction.
+pub const FIRMLOG_READ_POSITION: u32 = 1;
+/// Stops just short of the record at `end`, in either direction. Only a follower's may be past the log's end.
+pub const FIRMLOG_READ_END: u32 = 2;
+/// Only records from `since_ns` on.
+pub const FIRMLOG_READ_SINCE: u32 = 4;
+/// Only records from before `until_ns`. A follower finishes when that time has passed.
+pub const FIRMLOG_READ_UNTIL: u32 = 8;
+/// Only the newest `last` of the records that the other options select. A follower then gives later ones too.
+pub const FIRMLOG_READ_LAST: u32 = 16;
+/// Newest first.
+pub const FIRMLOG_READ_REVERSE: u32 = 32;
+/// Also gives the records that are appended later. Without it, the reader finishes at the log's present end.
+pub const FIRMLOG_READ_FOLLOW: u32 = 64;
+/// Takes trimmed records from the archive, as firmlog_read_archived does.
+pub const FIRMLOG_READ_ARCHIVE: u32 = 128;
+
+/// Which records a reader gives. The defaults are all that the log has now, oldest first.
+#[repr(C)]
+pub struct firmlog_read_options {
+    /// Set this to sizeof(firmlog_read_options).
+    pub size: usize,
+    /// Any of FIRMLOG_READ_*. Each of the five numbers below needs the flag of its name.
+    pub flags: u32,
+    /// One of FIRMLOG_CLOCK_*, for `since_ns` and `until_ns`. By the writer's clock, every record is tested.
+    pub clock: u32,
+    pub position: u64,
+    pub end: u64,
+    pub since_ns: i64,
+    pub until_ns: i64,
+    pub last: u64,
+    /// Unless NULL, only records with this key. Keys have no index, so the reader still reads the others.
+    pub key: *const c_void,
+    pub key_len: usize,
+}
+
+// SAFETY: integers and a pointer, after `size` and without padding.
+unsafe impl Growable for firmlog_read_options {
+    const NAME: &str = "firmlog_read_options";
+    const FIRST_BYTES: usize = 72;
+}
+
+/// # Safety
+///
+/// The pointer, and the key in the options, are as the header demands.
+pub unsafe fn read_options(options: *const firmlog_read_options) -> Result<ReadOptions> {
+    // SAFETY: passed on from the caller.
+    let (given, key) = unsafe {
+        let given = sized::read(options)?;
+        let key = pointers::key(given.key, given.key_len)?;
+        (given, key)
+    };
+    let known = FIRMLOG_READ_POSITION
+        | FIRMLOG_READ_END
+        | FIRMLOG_READ_SINCE
+        | FIRMLOG_READ_UNTIL
+        | FIRMLOG_READ_LAST
+        | FIRMLOG_READ_REVERSE
+        | FIRMLOG_READ_FOLLOW
+        | FIRMLOG_READ_ARCHIVE;
+    let flags = Flags::new(firmlog_read_options::NAME, given.flags, known)?;
+    let mut options = ReadOptions::new()
+        .clock(translate_clock(given.clock)?)
+        .reverse(flags.has(FIRMLOG_READ_REVERSE))
+        .follow(flags.has(FIRMLOG_READ_FOLLOW))
+        .archive(flags.has(FIRMLOG_READ_ARCHIVE));
+    if let Some(position) = flags.field(FIRMLOG_READ_POSITION, "FIRMLOG_READ_POSITION", given.position)? {
+        options = options.position(position);
+    }
+    if let Some(end) = flags.field(FIRMLOG_READ_END, "FIRMLOG_READ_END", given.end)? {
+        options = options.end(end);
+    }
+    if let Some(when_ns) = flags.field(FIRMLOG_READ_SINCE, "FIRMLOG_READ_SINCE", given.since_ns)? {
+        options = options.since(Moment::At(when_ns));
+    }
+    if let Some(when_ns) = flags.field(FIRMLOG_READ_UNTIL, "FIRMLOG_READ_UNTIL", given.until_ns)? {
+        options = options.until(Moment::At(when_ns));
+    }
+    if let Some(count) = flags.field(FIRMLOG_READ_LAST, "FIRMLOG_READ_LAST", given.last)? {
+        options = options.last(count);
+    }
+    if let Some(key) = key {
+        options = options.key(key);
+    }
+    Ok(options)
+}
+
+/// Makes a reader of the records that `options` select; NULL selects all. The positions, the times and the key
+/// each narrow the records down, `last` keeps the newest of those that remain, and FIRMLOG_READ_REVERSE turns
+/// their order round. Give the reader back with firmlog_reader_close.
+///
+/// Errors: FIRMLOG_TRIMMED for `position`, or if a trimmed record may be from after `since_ns`. By the writer's
+/// clock any may be, so give a `position` too. FIRMLOG_TOO_LARGE for the key. FIRMLOG_INVALID_ARGUMENT for
+/// following in reverse, for bounds in the wrong order and, when reading forwards, for `position` with `last`
+/// or with `since_ns` by arrival.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_read_with(
+    log: *mut LogHandle,
+    options: *const firmlog_read_options,
+    reader: *mut *mut firmlog_reader,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (log, options, out) =
+            unsafe { (hold(log)?, read_options(options)?, Out::required("reader", reader)?) };
+        log.read_with(&options).map(|reader| out.set(firmlog_reader::hand_out(reader)))
+    })
+}
