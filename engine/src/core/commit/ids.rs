@@ -1,14 +1,14 @@
 //! The writer's ids: those that no table has yet, and what is to be done about the tables. It does no I/O.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::core::ids::counts;
 use crate::core::ids::plan::{self, CROWDED_TABLES};
+use crate::core::ids::recent::RecentIds;
 use crate::core::ids::table::{Lookup, Table};
 use crate::core::ids::task::Task;
-use crate::core::ids::{IdMap, counts};
 use crate::format::ids::window::IdWindow;
 use crate::format::ids::{IdEntry, IdHash, IdRepairs, MAX_TABLES, Missing, Secret, StoredIds};
 use crate::format::ranges::Ranges;
@@ -57,16 +57,15 @@ pub struct KnownIds {
     window: Duration,
     /// The root has an index. Until then this costs the log nothing.
     is_in_use: bool,
-    /// The entries that no table has.
-    recent: IdMap,
-    /// Those of them that have not been handed to the upkeep, oldest first. The last may not be durable.
-    unstored: VecDeque<IdEntry>,
+    /// The entries that no table has, oldest first. The last may not be durable.
+    recent: RecentIds,
+    /// How many of those, at their end, have not been handed to the upkeep.
+    kept: usize,
     unstored_frame_bytes: usize,
     /// How many the upkeep was handed and has not stored.
     handed_over: usize,
     room: usize,
     pub tables: Tables,
-    list_from: u64,
     /// What the root says is missing, and after how many losses.
     missing: Option<(Missing, u64)>,
     /// The salts of tables in which damage was found.
@@ -88,7 +87,8 @@ pub struct KnownIds {
 
 impl KnownIds {
     pub fn new(listed: &[IdEntry]) -> Self {
-        let recent = listed.iter().map(|entry| (entry.hash, *entry)).collect();
+        let mut recent = RecentIds::default();
+        listed.iter().for_each(|&entry| recent.push(entry));
         Self { recent, wants_missing: true, ..Self::default() }
     }
 
@@ -99,8 +99,8 @@ impl KnownIds {
     #[inline]
     pub fn judge(&mut self, search: &Search, now_ns: impl Fn() -> i64) -> Knowledge {
         let window = || self.window_at(now_ns());
-        let lookup = match self.recent.get(&search.hash) {
-            Some(&entry) => Lookup::Found(entry),
+        let lookup = match self.recent.get(search.hash) {
+            Some(entry) => Lookup::Found(entry),
             None if Arc::ptr_eq(&search.tables, &self.tables) => search.lookup,
             None => return Knowledge::Stale,
         };
@@ -137,14 +137,14 @@ impl KnownIds {
     /// nobody is told of the entry.
     #[inline]
     pub fn queue(&mut self, entry: IdEntry) {
-        self.recent.insert(entry.hash, entry);
-        self.unstored.push_back(entry);
+        self.recent.push(entry);
+        self.kept += 1;
     }
 
     /// How many entries the list still has to take.
     #[inline]
     pub fn unstored(&self) -> usize {
-        self.unstored.len() + self.handed_over
+        self.kept + self.handed_over
     }
 
     /// Whether the room for one more id is taken, and partly by ids from `durable_end` on. Those can be stored, and
@@ -152,14 +152,14 @@ impl KnownIds {
     #[inline]
     pub fn is_full_until_commit(&self, durable_end: u64) -> bool {
         self.unstored() >= self.room
-            && self.unstored.back().is_some_and(|entry| entry.first_position >= durable_end)
+            && self.recent.entries().last().is_some_and(|entry| entry.first_position >= durable_end)
     }
 
     /// Notes a durable commit of `bytes`. True if the ids should be stored now, and not only when their segment ends.
     #[inline]
     pub fn note_commit(&mut self, bytes: usize) -> bool {
         self.unstored_frame_bytes += bytes;
-        let has_many = self.unstored.len() >= (self.room / 2).max(LEAST_STORED_IDS);
+        let has_many = self.kept >= (self.room / 2).max(LEAST_STORED_IDS);
         self.is_in_use
             && self.handed_over == 0
             && (has_many || self.unstored_frame_bytes >= UNSTORED_FRAME_BYTES)
@@ -171,17 +171,17 @@ impl KnownIds {
     }
 
     pub fn has_unstored(&self) -> bool {
-        !self.unstored.is_empty()
+        self.kept > 0
     }
 
     /// Takes the entries before the position `durable_end`, for the upkeep to store. `None` if the log has no index.
     pub fn hand_over(&mut self, durable_end: u64) -> Option<Vec<IdEntry>> {
         self.unstored_frame_bytes = 0;
-        let count = self
-            .is_in_use
-            .then(|| self.unstored.partition_point(|entry| entry.first_position < durable_end))?;
-        self.handed_over += count;
-        Some(self.unstored.drain(..count).collect())
+        let kept =
+            self.is_in_use.then(|| &self.recent.entries()[self.recent.entries().len() - self.kept..])?;
+        let durable = &kept[..kept.partition_point(|entry| entry.first_position < durable_end)];
+        (self.kept, self.handed_over) = (self.kept - durable.len(), self.handed_over + durable.len());
+        Some(durable.to_vec())
     }
 
     /// Notes that the upkeep has stored this many of the entries that it was handed.
@@ -197,8 +197,10 @@ impl KnownIds {
         if Arc::ptr_eq(&self.tables, &tables) {
             return false;
         }
-        if std::mem::replace(&mut self.list_from, stored.list.from) != stored.list.from {
-            self.recent.retain(|_, entry| entry.first_position >= stored.list.from);
+        let handed = &self.recent.entries()[..self.recent.entries().len() - self.kept];
+        match handed.partition_point(|entry| entry.first_position < stored.list.from) {
+            0 => {}
+            sorted => self.recent.remove_first(sorted),
         }
         self.damaged.retain(|&salt| tables.iter().any(|table| table.info.salt == salt));
         (self.tables, self.has_failed_task, self.has_tried_filters) = (tables, false, false);

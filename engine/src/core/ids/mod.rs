@@ -12,40 +12,15 @@
 pub mod list;
 mod pages;
 pub mod plan;
+pub mod recent;
 pub mod sorter;
 pub mod table;
 mod table_writer;
 pub mod task;
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
-
+use crate::format::ids::IdEntry;
 use crate::format::ids::window::IdWindow;
-use crate::format::ids::{IdEntry, IdHash};
 use crate::format::ranges::Ranges;
-
-/// Entries in memory, by their hashes.
-pub type IdMap = HashMap<IdHash, IdEntry, BuildHasherDefault<Prehashed>>;
-
-/// Passes on a number that is a good hash already.
-#[derive(Default)]
-pub struct Prehashed(u64);
-
-impl Hasher for Prehashed {
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("an id's hash is written as one number");
-    }
-
-    #[inline]
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
-    }
-}
 
 /// Whether a batch with the entry's id is a repeat. If the loss of the original's records was accepted, they have to be
 /// stored again.

@@ -4,11 +4,14 @@ use std::sync::OnceLock;
 
 use super::pages::{GoOn, PIECE_PAGES, PageReader, offset_of};
 use crate::core::store::file::{LogFile, unless_missing};
-use crate::format::ids::table::TableInfo;
+use crate::format::ids::table::{FilterBits, TableInfo};
 use crate::format::ids::{self, IdEntry, IdHash, PAGE_ENTRIES};
 use crate::format::{BLOCK_BYTES, names};
+use crate::io::buffer::HUGE_PAGE_BYTES;
 use crate::io::disk::{Access, Buffer, Caching, Disk};
 use crate::{Error, Result};
+
+const _: () = assert!(ids::MAX_TABLES <= u64::BITS as usize);
 
 /// It keeps no descriptor, because a lookup seldom gets past the filter.
 pub struct Table {
@@ -25,14 +28,21 @@ pub enum Lookup {
     Damaged(u64),
 }
 
-/// On the stack, because mapping memory would cost a lookup a quarter as much again.
-#[repr(align(4096))]
-struct Block([u8; BLOCK_BYTES]);
-
 /// The newest entry for `hash` among `tables`, which are in the root's order.
 #[inline]
 pub fn find<T: AsRef<Table>>(disk: &dyn Disk, tables: &[T], hash: IdHash) -> Result<Lookup> {
-    let candidates = tables.iter().rev().map(T::as_ref).filter(|table| table.may_have(hash));
+    // Each look at a filter misses the processor's cache. With no decision between them, those waits overlap.
+    let bits = FilterBits::of(hash);
+    let may_have = tables.iter().zip(0..).fold(0u64, |found, (table, number)| {
+        found | u64::from(table.as_ref().may_have(hash, bits)) << number
+    });
+    if may_have == 0 {
+        return Ok(Lookup::Absent);
+    }
+    let candidates = (0..tables.len())
+        .rev()
+        .filter(|number| may_have >> number & 1 == 1)
+        .map(|number| tables[number].as_ref());
     let mut lookups = candidates.map(|table| table.read_entry(disk, hash));
     lookups.find(|lookup| !matches!(lookup, Ok(Lookup::Absent))).unwrap_or(Ok(Lookup::Absent))
 }
@@ -52,9 +62,11 @@ impl Table {
         if pages.file_pages()? < self.info.filter_pages().into() {
             return Ok(false);
         }
-        let mut filter =
-            Buffer::new(self.info.filter_bytes()).map_err(|_| Error::out_of_memory(disk.path()))?;
-        for (block, number) in filter.chunks_mut(BLOCK_BYTES).zip(0..) {
+        // Looks at a large filter miss the processor's table of pages far less often if it lies in huge pages.
+        let bytes = self.info.filter_bytes();
+        let bytes = if bytes > HUGE_PAGE_BYTES / 2 { bytes.next_multiple_of(HUGE_PAGE_BYTES) } else { bytes };
+        let mut filter = Buffer::new(bytes).map_err(|_| Error::out_of_memory(disk.path()))?;
+        for (block, number) in filter.chunks_mut(BLOCK_BYTES).zip(0..self.info.filter_pages()) {
             at_each_piece(number, go_on)?;
             let Some(page) = pages.read_filter(number)? else { return Ok(false) };
             block.copy_from_slice(page);
@@ -64,15 +76,17 @@ impl Table {
     }
 
     #[inline]
-    fn may_have(&self, hash: IdHash) -> bool {
-        self.filter.get().is_none_or(|filter| self.info.filter_bits(hash).are_set_in(filter))
+    fn may_have(&self, hash: IdHash, bits: FilterBits) -> bool {
+        self.filter.get().is_none_or(|filter| bits.are_set_in(filter, self.info.filter_block(hash)))
     }
 
     #[cold]
     fn read_entry(&self, disk: &dyn Disk, hash: IdHash) -> Result<Lookup> {
-        let (salt, Block(block), mut entries) = (self.info.salt, &mut Block([0; BLOCK_BYTES]), Vec::new());
+        let (salt, block, mut entries) =
+            (self.info.salt, &mut [0; BLOCK_BYTES], Vec::with_capacity(PAGE_ENTRIES));
+        // Repeats come in floods, and the page cache makes those cheap. Nothing writes to a table that is in use.
         let file =
-            unless_missing(LogFile::open(disk, &names::id_table(salt), Access::Read, Caching::Direct))?;
+            unless_missing(LogFile::open(disk, &names::id_table(salt), Access::Read, Caching::Cached))?;
         let Some(file) = file else { return Ok(Lookup::Damaged(salt)) };
         for number in self.info.bucket_of(hash).. {
             file.read_what_remains(block, offset_of(number))?;

@@ -3,7 +3,7 @@
 use super::pages::{PageWriter, offset_of};
 use crate::Result;
 use crate::core::store::file::LogFile;
-use crate::format::ids::table::TableInfo;
+use crate::format::ids::table::{FilterBits, TableInfo};
 use crate::format::ids::{ENTRY_BYTES, IdEntry, PAGE_ENTRIES};
 use crate::format::{names, page};
 use crate::io::disk::{Access, Caching, Disk};
@@ -56,9 +56,9 @@ impl TableWriter {
 
     #[inline]
     fn push(&mut self, entry: IdEntry) -> Result<()> {
-        let bits = self.info.filter_bits(entry.hash);
-        self.fill_filter_up_to(bits.page)?;
-        bits.set_in(&mut self.filter.1);
+        let block = self.info.filter_block(entry.hash);
+        self.fill_filter_up_to(block.page)?;
+        FilterBits::of(entry.hash).set_in(&mut self.filter.1, block);
         self.fill_entries_up_to(self.info.bucket_of(entry.hash))?;
         entry.encode(&mut self.entries.1);
 

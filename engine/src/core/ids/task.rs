@@ -15,6 +15,10 @@ use crate::format::ids::table::TableInfo;
 use crate::format::ids::{Missing, Secret};
 use crate::{Error, Options, Result};
 
+/// A larger filter is loaded only after those that it replaces are gone, so that a merge does not double the memory.
+/// For those milliseconds each new id costs a read.
+const EARLY_FILTER_BYTES: usize = 4 << 20;
+
 pub enum Task {
     LoadFilters(Vec<Arc<Table>>),
     /// Removes the tables with these salts, whose ids have all left the window.
@@ -177,11 +181,11 @@ impl TaskContext<'_> {
         Views::new(self.folder.clone(), &Options::new()).view_with(Abandoned::Poll)
     }
 
-    /// The filter is loaded before the table is in use, so that no lookup has to do without. If there is no memory
+    /// A small filter is loaded before the table is in use, so that no lookup has to do without. If there is no memory
     /// for that, it is tried again like that of any other table.
     fn open(&self, info: Option<TableInfo>) -> Result<Option<Arc<Table>>> {
         let Some(table) = info.map(Table::new) else { return Ok(None) };
-        let fits = table.info.filter_bytes() <= self.filter_room_bytes;
+        let fits = table.info.filter_bytes() <= self.filter_room_bytes.min(EARLY_FILTER_BYTES);
         if fits && matches!(table.load_filter(self.maker.disk, self.maker.go_on), Ok(false)) {
             self.maker.discard(&table.info);
             return Err(self.maker.readback_error(table.info.salt));

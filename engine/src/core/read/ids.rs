@@ -4,8 +4,9 @@ use std::sync::Mutex;
 
 use super::view::View;
 use super::walk::Step;
+use crate::core::ids::recent::RecentIds;
 use crate::core::ids::table::{self, Lookup, Table};
-use crate::core::ids::{IdMap, counts, list};
+use crate::core::ids::{counts, list};
 use crate::format::ids::{IdEntry, Missing, StoredIds};
 use crate::format::names;
 use crate::io::lock;
@@ -21,7 +22,7 @@ struct Recent {
     list_pages: u32,
     /// The frames before this position have been read, or their ids were in the list.
     position: u64,
-    entries: IdMap,
+    entries: RecentIds,
 }
 
 impl View {
@@ -30,8 +31,7 @@ impl View {
         let Some(ids) = &self.root().ids else { return Ok(None) };
         let (hash, mut recent) = (ids.secret.hash(id), lock(&self.caches.ids.0));
         let mut damage = self.read_recent_ids(ids, &mut recent)?;
-        let entry =
-            recent.entries.get(&hash).copied().filter(|entry| entry.first_position < self.next_position);
+        let entry = recent.entries.get(hash).filter(|entry| entry.first_position < self.next_position);
         drop(recent);
         let window = self.settings().id_window_at(self.folder.disk.now_ns());
         let tables: Vec<_> =
@@ -77,10 +77,10 @@ impl View {
             *recent = Recent { list_salt: ids.list.salt, ..Recent::default() };
         }
         let (entries, mut damage) = (&mut recent.entries, None);
+        // After damage, or once the list has taken them in, entries come a second time.
         let mut note = |entry: IdEntry| {
-            let known = entries.entry(entry.hash).or_insert(entry);
-            if known.first_position < entry.first_position {
-                *known = entry;
+            if entries.get(entry.hash).is_none_or(|known| known.first_position < entry.first_position) {
+                entries.push(entry);
             }
         };
         match list::read(&self.folder, &ids.list, recent.list_pages, &mut note)? {

@@ -102,13 +102,6 @@ impl Secret {
     }
 }
 
-impl std::hash::Hash for IdHash {
-    #[inline]
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        state.write_u64(self.1);
-    }
-}
-
 impl IdEntry {
     #[inline]
     pub fn new(hash: IdHash, positions: Range<u64>, time: IdTime) -> Self {

@@ -35,13 +35,17 @@ pub struct TableInfo {
     pub times: IdTimes,
 }
 
-/// The bits of a table's filter that stand for one hash: one in each 4 bytes of a block.
-pub struct FilterBits {
+/// Where in a table's filter the bits for one hash lie.
+#[derive(Clone, Copy)]
+pub struct FilterBlock {
     pub page: u32,
-    /// Where the block lies in the page's contents.
+    /// Within the page's contents.
     at: usize,
-    choices: u64,
 }
+
+/// Which bits of its block stand for one hash: one in each 4 bytes. They are the same in every filter.
+#[derive(Clone, Copy)]
+pub struct FilterBits([u64; FILTER_BLOCK_BYTES / 8]);
 
 impl TableInfo {
     pub(super) const BYTES: usize = 64;
@@ -68,11 +72,11 @@ impl TableInfo {
 
     /// A larger hash never has an earlier page, so a filter can be written along with the entries.
     #[inline]
-    pub fn filter_bits(&self, hash: IdHash) -> FilterBits {
+    pub fn filter_block(&self, hash: IdHash) -> FilterBlock {
         let block = share_of(hash, u64::from(self.filter_pages()) * PAGE_FILTER_BLOCKS as u64) as usize;
         let at =
             page::CONTENTS_BYTES - (PAGE_FILTER_BLOCKS - block % PAGE_FILTER_BLOCKS) * FILTER_BLOCK_BYTES;
-        FilterBits { page: (block / PAGE_FILTER_BLOCKS) as u32, at, choices: hash.1 }
+        FilterBlock { page: (block / PAGE_FILTER_BLOCKS) as u32, at }
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
@@ -108,30 +112,26 @@ impl TableInfo {
 
 impl FilterBits {
     #[inline]
-    pub fn set_in(&self, page_contents: &mut [u8]) {
-        let (words, _) = page_contents[self.at..][..FILTER_BLOCK_BYTES].as_chunks_mut();
-        words
+    pub fn of(hash: IdHash) -> Self {
+        let bit = |word: usize| 1u64 << (hash.1 >> (5 * word) & 31);
+        Self(std::array::from_fn(|pair| bit(2 * pair) | bit(2 * pair + 1) << 32))
+    }
+
+    #[inline]
+    pub fn set_in(self, page_contents: &mut [u8], block: FilterBlock) {
+        let (pairs, _) = page_contents[block.at..][..FILTER_BLOCK_BYTES].as_chunks_mut();
+        pairs
             .iter_mut()
-            .zip(self.masks())
-            .for_each(|(word, mask)| *word = (u32::from_le_bytes(*word) | mask).to_le_bytes());
+            .zip(self.0)
+            .for_each(|(pair, bits)| *pair = (u64::from_le_bytes(*pair) | bits).to_le_bytes());
     }
 
     /// `filter` is all of the filter's pages, as they are stored.
     #[inline]
-    pub fn are_set_in(&self, filter: &[u8]) -> bool {
-        let at = self.page as usize * BLOCK_BYTES + page::CONTENTS_AT + self.at;
-        let (words, _) = filter[at..][..FILTER_BLOCK_BYTES].as_chunks();
-        // Without an early exit, the looks at several filters overlap.
-        words
-            .iter()
-            .zip(self.masks())
-            .fold(0, |unset, (word, mask)| unset | mask & !u32::from_le_bytes(*word))
-            == 0
-    }
-
-    #[inline]
-    fn masks(&self) -> [u32; FILTER_BLOCK_BYTES / 4] {
-        std::array::from_fn(|word| 1 << (self.choices >> (5 * word) & 31))
+    pub fn are_set_in(self, filter: &[u8], block: FilterBlock) -> bool {
+        let at = block.page as usize * BLOCK_BYTES + page::CONTENTS_AT + block.at;
+        let (pairs, _) = filter[at..][..FILTER_BLOCK_BYTES].as_chunks();
+        pairs.iter().zip(self.0).fold(0, |unset, (pair, bits)| unset | bits & !u64::from_le_bytes(*pair)) == 0
     }
 }
 
