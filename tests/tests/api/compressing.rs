@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use firmlog::{Batch, Clock, Compression, Error, Log, Mode, Options, Trim, limits};
+use firmlog::{Batch, Clock, Compression, Error, Log, Mode, Options, ReadOptions, Trim, limits};
 use firmlog_tests::{
     PATIENCE, Site, append_events, assert_events, assert_fails, each_backend, event, payload, read_all, role,
 };
@@ -70,6 +70,8 @@ fn an_existing_log_is_compressed_and_reads_as_before_also_once_it_is_switched_of
             let first = before.partition_point(|other| other.arrival_ns < record.arrival_ns);
             assert_eq!(log.position_at(record.arrival_ns, Clock::Arrival).unwrap(), first as u64);
         }
+        let mut backwards = log.read_with(&ReadOptions::new().reverse(true)).unwrap();
+        (0..80_300).rev().for_each(|position| assert_events(&mut backwards, position..position + 1));
         assert_eq!(log.position_at(54_321, Clock::Writer).unwrap(), 54_321);
         assert_eq!((log.mark("orders").unwrap(), log.append(b"more").unwrap()), (Some(7), 80_300));
         assert_sound(site, &log);

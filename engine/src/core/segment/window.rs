@@ -17,6 +17,10 @@ use crate::io::disk::Buffer;
 const FIRST_READ_BYTES: usize = 2 * BLOCK_BYTES;
 /// A point read may touch three compressed blocks, and the tail.
 const SMALLEST_BUFFER_BYTES: usize = 3 * DECODED_BYTES + BLOCK_BYTES;
+/// The most that the reader's own thread decodes beyond what it needs.
+const COMPRESSED_READ_BYTES: usize = 2 * DECODED_BYTES;
+/// Compressed blocks are decoded ahead once so many bytes were read in order. Reading in reverse stays below that.
+const REPLAY_BYTES: usize = 4 << 20;
 /// An error names one bad block, so a long run of them need not be remembered.
 const MAX_BAD_BLOCKS: usize = 64;
 
@@ -34,6 +38,10 @@ pub struct Window {
     /// Doubles while the reading is sequential, so one record costs little and a replay few requests.
     read_bytes: usize,
     max_read_bytes: usize,
+    /// How much has been read in order.
+    run_bytes: usize,
+    /// The same, as of the last segment's end. A run goes on at the start of the next one.
+    last_run_bytes: usize,
     /// `None` where threads are not to be had.
     ahead: Option<ReadAhead>,
     /// The last block that the drive refused, and that reads as zeros here.
@@ -55,6 +63,8 @@ impl Window {
             end: Offset(0),
             read_bytes: FIRST_READ_BYTES,
             max_read_bytes: read_ahead::READ_BYTES,
+            run_bytes: 0,
+            last_run_bytes: 0,
             ahead: read_ahead.then(ReadAhead::default),
             unreadable: None,
             bad_blocks: Vec::new(),
@@ -126,15 +136,20 @@ impl Window {
         let start = from.block_start();
         let home_end = segment.commit.end_offset.block_start();
         let sequential = self.start <= start && start <= self.end.block_start();
-        // A compressed block is decoded as a whole, so reads start and end with one.
-        let is_compressed = segment.commit.compressed.is_some();
-        let edge_before = |at| if is_compressed { FRAMES_START + block_with(at) * DECODED_BYTES } else { at };
-        let start = if sequential || start == home_end { start } else { edge_before(start) };
+        let start = if sequential || start == home_end { start } else { unit_start(segment, start) };
         let kept = if sequential { self.end.block_start() - start } else { 0 };
         let kept_at = if sequential { self.lead + (start - self.start) } else { 0 };
         if sequential && start + kept < home_end {
             self.expect(2 * self.read_bytes);
         }
+        if !sequential {
+            self.run_bytes = if start == FRAMES_START { std::mem::take(&mut self.last_run_bytes) } else { 0 };
+        }
+        let (read_bytes, is_replay) = match segment.commit.compressed {
+            // Every byte costs its decoding, so little is read that may not be needed.
+            Some(_) => (self.run_bytes.min(COMPRESSED_READ_BYTES), self.run_bytes >= REPLAY_BYTES),
+            None => (self.read_bytes, sequential && self.read_bytes == read_ahead::READ_BYTES),
+        };
         // A failed read must not leave the old bounds over new bytes.
         (self.start, self.end) = (Offset(0), Offset(0));
 
@@ -142,19 +157,17 @@ impl Window {
         let mut end = match self.take_read_ahead(kept_at, kept, start + kept, needed_end) {
             Some(end) => end,
             None => {
-                let end = (start + kept + self.read_bytes).max(needed_end);
-                let end =
-                    if edge_before(end) < end { edge_before(end) + DECODED_BYTES } else { end }.min(home_end);
+                let end = unit_end(segment, (start + kept + read_bytes).max(needed_end)).min(home_end);
                 self.read(segment, kept_at, kept, start, end)?;
                 end
             }
         };
+        self.run_bytes += end - (start + kept);
         if end == home_end {
             let (at, tail) = (self.lead + (end - start), &segment.commit.tail);
             self.buffer.as_mut().expect("it was just filled")[at..at + tail.len()].copy_from_slice(tail);
-            end = segment.commit.end_offset;
-        } else if (sequential || is_compressed && start == FRAMES_START)
-            && self.read_bytes == read_ahead::READ_BYTES
+            (end, self.last_run_bytes) = (segment.commit.end_offset, self.run_bytes);
+        } else if is_replay
             && to - from <= read_ahead::HEADROOM_BYTES
             && let Some(ahead) = &mut self.ahead
             && ahead.request(segment, end, home_end).is_err()
@@ -233,6 +246,16 @@ impl Drop for Window {
             let _ = SMALL_BUFFER.try_with(|kept| kept.set(Some(buffer)));
         }
     }
+}
+
+/// A compressed block is decoded as a whole, so reads start and end with one.
+fn unit_start(segment: &Segment, at: Offset) -> Offset {
+    if segment.commit.compressed.is_some() { FRAMES_START + block_with(at) * DECODED_BYTES } else { at }
+}
+
+fn unit_end(segment: &Segment, at: Offset) -> Offset {
+    let start = unit_start(segment, at);
+    if start < at { start + DECODED_BYTES } else { at }
 }
 
 fn new_buffer(bytes: usize) -> io::Result<Buffer> {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
-use firmlog::{Compression, Log, Mode, Options};
+use firmlog::{Compression, Log, Mode, Options, ReadOptions};
 use tempfile::TempDir;
 
 use self::events::event;
@@ -122,14 +122,16 @@ fn replay(plain: &Path, rounds: u64) -> Result<()> {
     let mut turns = Vec::new();
     for _ in 0..3 * rounds {
         let zstd = timed(|| run(Command::new("zstd").arg("-dc").arg(lines.with_extension("jsonl.zst"))))?;
-        turns.push([zstd, timed(|| read_all(&log))?, timed(|| read_all(&plain))?]);
+        let replay = |log, reverse| timed(|| read_all(log, reverse));
+        turns.push([zstd, replay(&log, false)?, replay(&plain, false)?, replay(&log, true)?]);
     }
     for (number, title) in ["zstd -d", "Replay", "Replay without compression"].into_iter().enumerate() {
         let rate = spread(turns.iter().map(|turn| events as f64 / turn[number] / 1e6));
         let ratio = spread(turns.iter().map(|turn| turn[0] / turn[number]));
         println!("{title}: {rate} million events a second, {ratio} x zstd -d");
     }
-    let gets = |log: &Log, round: u64| {
+    println!("In reverse: {} x forwards", spread(turns.iter().map(|turn| turn[1] / turn[3])));
+    let gets = |log: &Log, round: u64| -> Result<f64> {
         let mut positions = (round * GETS..(round + 1) * GETS).map(|number| number * 1_000_003 % events);
         Ok(timed(|| positions.try_for_each(|position| Ok(log.get(position).map(drop)?)))? * 1e6 / GETS as f64)
     };
@@ -200,8 +202,8 @@ fn append_events(log: &Log, events: u64, threads: usize) -> Result<()> {
     })
 }
 
-fn read_all(log: &Log) -> Result<()> {
-    let mut reader = log.read(None)?;
+fn read_all(log: &Log, reverse: bool) -> Result<()> {
+    let mut reader = log.read_with(&ReadOptions::new().reverse(reverse))?;
     while let Some(record) = reader.next_record()? {
         black_box(record.data);
     }
