@@ -174,6 +174,7 @@ impl Options {
     }
 
     /// Sets how sealed segments and archive objects are stored, and stores that in the log. A new log has none.
+    /// The writer compresses in the background, older segments too. See [`Log::compress`](crate::Log::compress).
     pub fn compression(self, compression: Compression) -> Self {
         Self { compression: Some(compression), ..self }
     }

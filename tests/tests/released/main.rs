@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use firmlog::{Error, Mode, RestoreTo};
+use firmlog::{Compression, Error, Mode, RestoreTo};
 use firmlog_tests::{Site, assert_fails, each_backend, read_all};
 
 use crate::describe::{Vault, describe, describe_records};
@@ -73,6 +73,18 @@ fn the_logs_of_format_1_take_more_records() {
             assert_eq!(after.pop().map(|last| (last.position, last.data)), Some((position, b"new".to_vec())));
             assert!(after == before && before.last().unwrap().position + 1 == position, "{name}");
         }
+    });
+}
+
+#[test]
+fn segments_of_format_1_are_compressed_and_read_as_before() {
+    with_format_1(|site, _| {
+        let site = site.beside("closed");
+        let before = read_all(&site.open(Mode::Read));
+        let log = site.options().compression(Compression::Zstd).open(&site.path).unwrap();
+        log.compress().unwrap();
+        assert!(log.status().unwrap().compressed_segments > 0);
+        assert!(read_all(&log) == before && log.scrub().unwrap().ok());
     });
 }
 

@@ -36,7 +36,7 @@ pub fn find(view: &View, from: u64, pace: Pace<'_>) -> Result<Vec<u64>> {
 /// sizes, and where the last one ends. It is right only if the lengths of their files add up to it.
 pub fn run_sizes(view: &View, first: u64, last: u64) -> Result<Option<(Sizes, u64)>> {
     let seal_at = |position| match view.segment_at(position) {
-        Err(Error::Corrupt { .. }) => Ok(None),
+        Err(Error::Corrupt { .. } | Error::Unsupported(_)) => Ok(None),
         segment => segment.map(|segment| Some(segment.commit)),
     };
     let Some(first) = seal_at(first)?.and_then(|seal| seal.compressed) else { return Ok(None) };

@@ -29,7 +29,7 @@ const LEAST_BYTES: usize = 16 << 10;
 const SEALED_ON_DEMAND_BYTES: usize = 128 << 10;
 /// Closing seals one of such a size: a program that often opens the log must not fill it with small segments, and
 /// a larger one could not be finished in time.
-const SEALED_AT_CLOSE_BYTES: std::ops::RangeInclusive<usize> = 1 << 20..=256 << 20;
+const SEALED_AT_CLOSE_BYTES: std::ops::RangeInclusive<usize> = 1 << 20..=128 << 20;
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 /// Called between any two small steps, and may end the work with an error.
@@ -125,7 +125,7 @@ impl Pass<'_> {
         };
         clear_compression(folder)?;
         let outcome = rewrite::rewrite(folder, &original, sizes_before(&view, first), self.pace)
-            .and_then(|is_written| Ok(is_written && replace::replace(folder, &original)?));
+            .and_then(|is_written| Ok(is_written && replace::replace(folder, &original, self.pace)?));
         // A file that is still open would keep its space.
         self.views.close_segments();
         let cleared = folder.check_running().and_then(|()| clear_compression(folder));
@@ -139,7 +139,7 @@ fn candidate(view: &View, first: u64) -> Result<Option<Segment>> {
         return Ok(None);
     }
     match view.segment_at(first) {
-        Err(Error::Corrupt { .. }) => Ok(None),
+        Err(Error::Corrupt { .. } | Error::Unsupported(_)) => Ok(None),
         segment => Ok(Some(segment?).filter(|segment| is_candidate(&segment.commit, first))),
     }
 }

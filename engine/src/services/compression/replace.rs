@@ -1,17 +1,25 @@
 //! Putting a compressed copy in its segment's place.
 
+use super::Pace;
 use crate::Result;
 use crate::core::segment::Segment;
 use crate::core::store::folder::Folder;
-use crate::core::store::locks::{Held, PATIENCE};
+use crate::core::store::locks::{Held, PATIENCE, Waiting};
 use crate::format::names;
 use crate::io::disk::{Access, Lock};
 
 /// False if the segment has been trimmed or repaired since `original` was opened. The caller removes the old file.
-pub fn replace(folder: &Folder, original: &Segment) -> Result<bool> {
+pub fn replace(folder: &Folder, original: &Segment, pace: Pace<'_>) -> Result<bool> {
     let (seal, name) = (&*original.commit, names::segment(original.commit.segment.start.position));
     // A trim decides under this lock, and a repair renames under it. Nothing is synced while it is held here.
-    let lock = Held::take(folder, Lock::Change, Some(PATIENCE))?;
+    let mut waiting = Waiting::new(Some(PATIENCE));
+    let lock = loop {
+        match Held::try_take(folder, Lock::Change)? {
+            Ok(lock) => break lock,
+            // Closing must not wait for maintenance that is stuck.
+            Err(blocker) => pace().and_then(|()| waiting.pause(&blocker.file, blocker.lock))?,
+        }
+    };
     folder.check_running()?;
     let settings = folder.read_newest_settings()?;
     let is_kept = settings.first_segment <= seal.segment.start.position
