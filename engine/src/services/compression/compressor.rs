@@ -1,5 +1,6 @@
 //! The thread `firmlog-zstd`, which a writer has only while sealed segments wait to be compressed.
 
+use std::cell::Cell;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use super::{Pass, finish_at_close};
 use crate::core::commit::Writer;
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
+use crate::format::LogPoint;
 use crate::io::{lock, thread};
 use crate::{Compression, Error, Result};
 
@@ -16,6 +18,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// The thread leaves this much of the disk to appends, so that its copy never makes one fail.
 const SPARED_BYTES: u64 = 16 << 20;
+/// The pause between two steps beside a busy writer. A step takes about half as long.
+const GIVING_WAY: Duration = Duration::from_millis(1);
+/// A writer that appends this much during one step would soon outrun a thread that pauses.
+const HEAVY_STEP_BYTES: u64 = 16 << 10;
 
 pub struct Compressor {
     views: Arc<Views>,
@@ -132,14 +138,31 @@ impl Compressor {
         }
     }
 
+    /// Pauses if a little was appended since the last step, when the log ended at `seen_end`. So few commits meet one
+    /// of this thread's requests at the drive. Beside a writer that appends a lot, keeping up matters more.
+    fn give_way(&self, seen_end: &Cell<Option<LogPoint>>) -> Result<()> {
+        if !self.views.folder.disk.allows_threads() {
+            return Ok(());
+        }
+        let end = self.views.view()?.end();
+        if let Some(seen) = seen_end.replace(Some(end))
+            && seen != end
+            && end.record_bytes.saturating_sub(seen.record_bytes) < HEAVY_STEP_BYTES
+        {
+            std::thread::sleep(GIVING_WAY);
+        }
+        Ok(())
+    }
+
     fn pass(&self) -> Result<()> {
         let folder = &self.views.folder;
+        let seen_end = Cell::new(None);
         let pace = || match folder.disk.free_bytes() {
             _ if lock(&self.state).is_dismissed => Err(Error::Closed),
             Some(bytes) if bytes < SPARED_BYTES => {
                 Err(Error::NoSpace { path: folder.disk.path().to_owned() })
             }
-            _ => folder.check_running(),
+            _ => folder.check_running().and_then(|()| self.give_way(&seen_end)),
         };
         let state = lock(&self.state);
         let (mut pass, restarts) =

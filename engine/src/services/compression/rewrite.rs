@@ -11,15 +11,16 @@ use crate::core::segment::slots;
 use crate::core::segment::window::Window;
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::Folder;
-use crate::format::block::Encoder;
+use crate::format::block::{DECODED_BYTES, Encoder};
 use crate::format::commit::{Commit, FRAMES_START, SEAL_SLOTS};
 use crate::format::compressed::{Compressed, Sizes, encode_table};
 use crate::format::{BLOCK_BYTES, Offset, names};
 use crate::io::disk::{Access, Buffer};
 use crate::{Error, Result};
 
-/// The most that is read or written at once. A commit may have to wait for a request that the drive is busy with.
-const PIECE_BYTES: usize = 256 << 10;
+/// The most that is written or verified at once. A commit may have to wait for a request that the drive is busy with.
+/// For that reason the original is read a block at a time.
+const PIECE_BYTES: usize = 128 << 10;
 
 /// Writes the copy under its temporary name, and makes it durable. False if the segment is damaged.
 pub fn rewrite(folder: &Folder, original: &Segment, sizes_before: Sizes, pace: Pace<'_>) -> Result<bool> {
@@ -70,7 +71,7 @@ fn encode(segment: &Segment, emit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Resul
     let commit = &*segment.commit;
     let encoder = Encoder::new(commit.segment.salt, FRAMES_START);
     let mut encoder = encoder.ok_or_else(|| Error::out_of_memory(&segment.file.path))?;
-    let (mut scanner, mut window) = (Scanner::at_start(segment), Window::with_reads_up_to(PIECE_BYTES));
+    let (mut scanner, mut window) = (Scanner::at_start(segment), Window::with_reads_up_to(DECODED_BYTES));
     // The tail stays in the seal.
     let (home_end, mut hasher) = (commit.end_offset.block_start(), DefaultHasher::new());
     while scanner.at < commit.end_offset {

@@ -181,7 +181,7 @@ fn latency(plain: &Path, rounds: u64) -> Result<()> {
 /// The seconds that each append took, in order of size.
 fn append_until(log: &Log, is_done: impl Fn() -> Result<bool>) -> Result<Vec<f64>> {
     let mut times = Vec::new();
-    while times.len() % 64 != 0 || times.is_empty() || !is_done()? {
+    while !times.len().is_multiple_of(64) || times.is_empty() || !is_done()? {
         let line = event(times.len() as u64);
         times.push(timed(|| Ok(log.append(line.as_bytes()).map(drop)?))?);
     }
