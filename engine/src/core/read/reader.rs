@@ -119,7 +119,7 @@ impl Reader {
         Ok(record)
     }
 
-    #[inline(never)]
+    #[cold]
     fn find_next_record(&mut self) -> Result<Option<Record<'_>>> {
         loop {
             match self.advance_or_listen(Fetch::Blocking)? {
@@ -141,7 +141,7 @@ impl Reader {
         Some(record)
     }
 
-    #[inline(never)]
+    #[cold]
     fn find_next_if_ready(&mut self) -> Option<Record<'_>> {
         if self.advance(Fetch::Never).ok()? == Found::Ready { self.take(false).ok() } else { None }
     }
@@ -160,7 +160,7 @@ impl Reader {
     fn has_record_at_hand(&mut self) -> bool {
         self.picker.is_none()
             && self.source.position < self.end
-            && self.source.views.folder.check_open().is_ok()
+            && self.source.views.folder.is_open()
             && self.source.has_record_at_hand()
     }
 
@@ -169,7 +169,7 @@ impl Reader {
     fn has_record_in_block(&mut self) -> bool {
         let backward = self.picker.as_mut().and_then(|picker| picker.giving_backward());
         backward.is_some_and(|backward| backward.has_record(&self.source))
-            && self.source.views.folder.check_open().is_ok()
+            && self.source.views.folder.is_open()
     }
 
     /// Makes the next record ready.

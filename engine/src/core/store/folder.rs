@@ -264,6 +264,12 @@ impl Folder {
         if self.closed.load(SeqCst) { Err(Error::Closed) } else { Ok(()) }
     }
 
+    /// Like [`Folder::check_open`], without the cost of an error, for the check before each record.
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.owner.is_current() && !self.closed.load(SeqCst)
+    }
+
     /// Whether the handle may write.
     #[inline]
     pub fn check_running(&self) -> Result<()> {
