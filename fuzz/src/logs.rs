@@ -9,7 +9,7 @@ use firmlog::{
 use firmlog_simulation::{Bucket, Fault, Machine};
 
 use crate::Input;
-use crate::layout::{CONTROL, FRAMES_START, ROOT_COPIES, commit, section_at, u64_at};
+use crate::layout::{CONTROL, ROOT_COPIES, Segment, commit, section_at, u64_at};
 
 static LOGS: LazyLock<[Machine; 5]> =
     LazyLock::new(|| [closed(), killed(), killed_in_recovery(), with_gap(), with_index_frame()]);
@@ -114,7 +114,8 @@ fn with_gap() -> Machine {
     let mut first_positions = Vec::new();
     for name in &segment_names(&machine)[1..3] {
         let mut file = machine.file(name).unwrap();
-        file[FRAMES_START] ^= 1;
+        let records = Segment::parse(&file).frames.into_iter().find(|frame| frame.kind == b'R').unwrap();
+        file[records.bytes.start] ^= 1;
         machine.set_file(name, &file);
         first_positions.push(u64_at(&file, commit::START_AT));
     }
