@@ -101,7 +101,9 @@ pub struct Segment {
 
 impl Segment {
     pub fn parse(file: &[u8]) -> Self {
-        let last = used_slots(file).into_iter().max_by_key(|&slot| tail(file, slot).1.end).unwrap();
+        // A seal ends before the last commit if recovery has copied that into the next segment.
+        let rank = |&slot: &usize| (SLOTS[..2].contains(&slot), tail(file, slot).1.end);
+        let last = used_slots(file).into_iter().max_by_key(rank).unwrap();
         let (in_slot, home) = tail(file, last);
         let bytes = [&file[..home.start], &file[in_slot]].concat();
         let (start, mut at, mut frames) = (u64_at(file, last + commit::START_AT), FRAMES_START, Vec::new());
@@ -139,7 +141,8 @@ impl Segment {
         file[home.clone()].copy_from_slice(&self.bytes[home]);
         for slot in used_slots(file) {
             let (in_slot, home) = tail(file, slot);
-            file[in_slot].copy_from_slice(&self.bytes[home]);
+            let Some(tail) = self.bytes.get(home) else { continue };
+            file[in_slot].copy_from_slice(tail);
             envelope::repair_checksum(&mut file[slot..]);
         }
     }
