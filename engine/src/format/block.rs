@@ -163,6 +163,9 @@ impl Encoder {
 pub struct Decoder {
     context: DCtx<'static>,
     content: Vec<u8>,
+    /// Whether the frames that lie wholly in a block get their trailers back. The block's checksum has covered those
+    /// frames already, and computing a trailer only to compare it with itself would take a third of a replay's time.
+    pub rebuilds_trailers: bool,
 }
 
 impl Decoder {
@@ -170,7 +173,7 @@ impl Decoder {
     pub fn new() -> Option<Self> {
         let mut content = Vec::new();
         content.try_reserve_exact(MAX_CONTENT_BYTES).ok()?;
-        Some(Self { context: DCtx::try_create()?, content })
+        Some(Self { context: DCtx::try_create()?, content, rebuilds_trailers: true })
     }
 
     /// Fills `decoded` with the bytes from `at` on. `stored` is their block, with its padding.
@@ -180,12 +183,13 @@ impl Decoder {
         if content_bytes as usize > MAX_CONTENT_BYTES {
             return Err(Fault::TooLarge);
         }
+        let with_trailers = self.rebuilds_trailers;
         let content = match (method, fields.bytes(content_bytes as usize)) {
             (STORED, Some(content)) => content,
             (ZSTD, Some(compressed)) => self.decompress(compressed)?,
             _ => return Err(Fault::Malformed),
         };
-        rebuild(Fields(content), salt, at, decoded).ok_or(Fault::Malformed)
+        rebuild(Fields(content), salt, at, with_trailers, decoded).ok_or(Fault::Malformed)
     }
 
     /// Zstandard writes within the buffer's capacity, and allocates nothing here, whatever size its input claims.
@@ -221,7 +225,13 @@ fn checksum(covered: &[u8], salt: u64, at: Offset) -> [u8; 4] {
 }
 
 /// `None` unless `content` gives exactly as many bytes as `decoded` has.
-fn rebuild(mut content: Fields<'_>, salt: u64, mut at: Offset, mut decoded: &mut [u8]) -> Option<()> {
+fn rebuild(
+    mut content: Fields<'_>,
+    salt: u64,
+    mut at: Offset,
+    with_trailers: bool,
+    mut decoded: &mut [u8],
+) -> Option<()> {
     let (lead, frames, mut position) = (content.u32()? as usize, content.u32()? as usize, content.u32()?);
     let columns = content.bytes(frames.checked_mul(COLUMNS)?)?;
     let columns: [&[u8]; COLUMNS] = std::array::from_fn(|column| &columns[column * frames..][..frames]);
@@ -236,7 +246,14 @@ fn rebuild(mut content: Fields<'_>, salt: u64, mut at: Offset, mut decoded: &mut
         fields[8..12].copy_from_slice(&position.to_le_bytes());
         fields[12..].copy_from_slice(&arrival_ns.to_le_bytes());
         let body = content.bytes(u16::from_le_bytes([b0, b1]).into())?;
-        frame::assemble(&fields, body, salt, at, decoded.split_off_mut(..OVERHEAD_BYTES + body.len())?);
+        frame::assemble(
+            &fields,
+            body,
+            salt,
+            at,
+            with_trailers,
+            decoded.split_off_mut(..OVERHEAD_BYTES + body.len())?,
+        );
         at += OVERHEAD_BYTES + body.len();
         position = position.wrapping_add(u16::from_le_bytes([r0, r1]).into());
     }

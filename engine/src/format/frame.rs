@@ -281,14 +281,22 @@ impl<'a> Frame<'a> {
 }
 
 /// Fills `frame` with the frame at `at` that has these fields behind its checksum, and this body.
+/// Its trailer is right only `with_trailer`.
 #[inline]
-pub fn assemble(fields: &[u8; HEADER_BYTES - 4], body: &[u8], salt: u64, at: Offset, frame: &mut [u8]) {
+pub fn assemble(
+    fields: &[u8; HEADER_BYTES - 4],
+    body: &[u8],
+    salt: u64,
+    at: Offset,
+    with_trailer: bool,
+    frame: &mut [u8],
+) {
     let binding = Binding::of(fields, salt, at);
     let (header, rest) = frame.split_at_mut(HEADER_BYTES);
     header[..4].copy_from_slice(&binding.0.to_le_bytes());
     header[4..].copy_from_slice(fields);
     rest[..body.len()].copy_from_slice(body);
-    rest[body.len()..].copy_from_slice(&binding.trailer(crc32c(body)));
+    rest[body.len()..].copy_from_slice(&binding.trailer(if with_trailer { crc32c(body) } else { 0 }));
 }
 
 /// Takes the record at `position` off what is left of its frame's body. The last has no length: it takes the rest.

@@ -48,12 +48,23 @@ pub struct Blocks<'a> {
     file: &'a LogFile,
     layout: &'a Compressed,
     salt: u64,
+    rebuilds_trailers: bool,
 }
 
 impl<'a> Blocks<'a> {
     /// `None` if the segment is not compressed.
     pub fn of(file: &'a LogFile, commit: &'a Commit) -> Option<Self> {
-        Some(Self { file, layout: commit.compressed.as_ref()?, salt: commit.segment.salt })
+        Some(Self {
+            file,
+            layout: commit.compressed.as_ref()?,
+            salt: commit.segment.salt,
+            rebuilds_trailers: false,
+        })
+    }
+
+    /// Makes [`Blocks::read`] give the trailers too that a reader does not need: see `Segment::verify`.
+    pub fn with_all_trailers(self) -> Self {
+        Self { rebuilds_trailers: true, ..self }
     }
 
     /// Fills `buffer` with the original bytes from `at` on. A bad block reads as bytes that no frame has.
@@ -61,6 +72,7 @@ impl<'a> Blocks<'a> {
         let kept = TOOLS.try_with(Cell::take).ok().flatten();
         let tools = kept.or_else(|| Decoder::new().zip(Buffer::lendable(READ_BYTES).ok()));
         let (mut decoder, mut stored) = tools.ok_or_else(|| Error::out_of_memory(&self.file.path))?;
+        decoder.rebuilds_trailers = self.rebuilds_trailers;
         let ranges = self.stored_ranges(at..at + buffer.len())?;
         let (mut held, mut bad_blocks) = (Offset(0)..Offset(0), Vec::new());
         for (index, range) in ranges.iter().enumerate() {

@@ -18,6 +18,7 @@ use crate::Result;
 use crate::core::store::file::LogFile;
 use crate::format::Offset;
 use crate::format::commit::Commit;
+use crate::format::compressed::block_with;
 use crate::format::frame::{self, Binding, Header, Kind};
 
 /// A segment as of one commit.
@@ -41,11 +42,23 @@ impl Segment {
         }))
     }
 
+    /// The body of `frame`, whose header at `at` has passed, if it is intact. A frame that lies wholly in a compressed
+    /// block is, because no header passes in a block that has failed its own checksum.
+    #[inline]
+    fn verify<'f>(&self, binding: Binding, at: Offset, frame: &'f [u8]) -> Option<&'f [u8]> {
+        match &self.commit.compressed {
+            Some(layout) if at + frame.len() <= layout.decoded_range(block_with(at)).end => {
+                Some(&frame[frame::HEADER_BYTES..frame.len() - frame::TRAILER_BYTES])
+            }
+            _ => binding.verify(frame),
+        }
+    }
+
     /// The verified body of the frame at `at`, if it is of this kind.
     pub fn body<'w>(&self, window: &'w mut Window, at: Offset, kind: Kind) -> Result<Option<&'w [u8]>> {
         match self.header(window, at)? {
             Some((header, binding)) if header.kind == kind => {
-                Ok(binding.verify(window.get(self, at, header.frame_bytes())?))
+                Ok(self.verify(binding, at, window.get(self, at, header.frame_bytes())?))
             }
             _ => Ok(None),
         }

@@ -72,12 +72,14 @@ impl Scanner {
         let Some((header, binding)) = header else { return Ok(None) };
         let content = match check(&header) {
             Check::Skip => Content::Skipped,
-            check => match binding.verify(window.get(segment, self.at, header.frame_bytes())?) {
-                Some(body) if check == Check::Checksum || (Frame { header, body }).lengths_add_up() => {
-                    Content::Intact(header)
+            check => {
+                match segment.verify(binding, self.at, window.get(segment, self.at, header.frame_bytes())?) {
+                    Some(body) if check == Check::Checksum || (Frame { header, body }).lengths_add_up() => {
+                        Content::Intact(header)
+                    }
+                    _ => Content::Damaged,
                 }
-                _ => Content::Damaged,
-            },
+            }
         };
         Ok(Some(self.move_to(self.at + header.frame_bytes(), header.next_position(), content)))
     }

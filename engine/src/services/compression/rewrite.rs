@@ -90,7 +90,7 @@ fn encode(segment: &Segment, emit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Resul
 
 /// The hash of what a reader gets from the drive. `None` if any part of the copy is damaged.
 fn hash_of(folder: &Folder, copy: &Segment, pace: Pace<'_>) -> Result<Option<u64>> {
-    let blocks = Blocks::of(&copy.file, &copy.commit).expect("the copy is compressed");
+    let blocks = Blocks::of(&copy.file, &copy.commit).expect("the copy is compressed").with_all_trailers();
     let (mut buffer, mut hasher) = (folder.buffer(PIECE_BYTES)?, DefaultHasher::new());
     let home_end = copy.commit.end_offset.block_start();
     for at in (FRAMES_START.0..home_end.0).step_by(PIECE_BYTES).map(Offset) {
