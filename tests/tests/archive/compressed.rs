@@ -79,7 +79,8 @@ fn a_damaged_block_is_healed_from_compressed_objects_and_compressed_again() {
 
 #[test]
 fn an_object_that_is_damaged_or_claims_a_huge_size_is_refused_with_its_positions() {
-    let edits: [(fn(&mut [u8]), &str); 3] = [
+    type Edit = fn(&mut [u8]);
+    let edits: [(Edit, &str); 3] = [
         (|object| *object.last_mut().unwrap() ^= 1, "fails its checksum"),
         (
             |object| {

@@ -44,10 +44,10 @@ fn damage_takes_only_its_block_and_its_loss_can_be_accepted() {
         assert!(message.contains(&format!("compressed block at byte {} fails its checksum", block.start)));
         assert_fails!(log.get(lost.end - 1), Error::Corrupt { .. });
         assert_events(&mut log.read(Some(lost.end)).unwrap(), lost.end..EVENTS);
-        assert_eq!(log.scrub().unwrap().damaged, [lost.clone()]);
+        assert_eq!(log.scrub().unwrap().damaged, std::slice::from_ref(&lost));
 
         let report = log.accept_loss(0..EVENTS, false).unwrap();
-        assert_eq!(report.gaps, [lost.clone()]);
+        assert_eq!(report.gaps, std::slice::from_ref(&lost));
         let (kept, stored) = (fs::read(&report.kept[0]).unwrap(), fs::read(&path).unwrap());
         assert!(kept.windows(block.len()).any(|bytes| *bytes == stored[block.clone()]));
         assert_fails!(log.get(lost.start), Error::Gap { .. });
