@@ -1,10 +1,10 @@
-//! What another process does to a segment while its compressed copy is being written.
+//! Crashes, and what another process does to a segment, while its compressed copy is being written.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use firmlog::{Compression, Log, Mode, Options, Trim};
-use firmlog_simulation::{Bucket, Machine};
+use firmlog_simulation::{Bucket, Fault, Loss, Machine};
 use firmlog_tests::{append_events, assert_events};
 
 const FIRST: &str = "00000000000000000000.flog";
@@ -56,4 +56,33 @@ fn a_segment_that_is_healed_meanwhile_is_not_replaced() {
     let log = machine.spawn().open(&Options::new().mode(Mode::Maintain)).unwrap();
     assert_eq!(log.compress().unwrap(), 1);
     assert_events(&mut log.read(None).unwrap(), 0..1000);
+}
+
+#[test]
+fn a_crash_at_any_step_leaves_every_record_and_the_next_compression_finishes() {
+    let (before, options) = (Machine::new(2), Options::new().compression(Compression::Zstd));
+    append_events(&before.spawn().open(&options).unwrap(), 1000);
+    let options = options.mode(Mode::Maintain);
+    let cuts = [Loss::Everything, Loss::Noise, Loss::Random, Loss::Random].map(Fault::PowerCut);
+    for (seed, fault) in
+        (0..).zip(cuts.into_iter().chain([Fault::Kill, Fault::FailedWrite, Fault::FailedSync]))
+    {
+        for steps in 0.. {
+            let machine = before.fork(1000 * seed + steps);
+            let log = machine.spawn().open(&options).unwrap();
+            machine.arm(steps, fault);
+            let compressed = log.compress();
+            if machine.disarm().is_none() {
+                assert!(steps > 0 && compressed.unwrap() == 1);
+                break;
+            }
+            drop(log);
+            let log = machine.spawn().open(&options).unwrap();
+            assert_events(&mut log.read(None).unwrap(), 0..1000);
+            log.compress().unwrap();
+            assert_eq!(log.status().unwrap().compressed_segments, 1, "{fault:?} after {steps} steps");
+            assert_events(&mut log.read(None).unwrap(), 0..1000);
+            assert_eq!(machine.file("firmlog.compressing"), None);
+        }
+    }
 }
