@@ -1552,6 +1552,10 @@ typedef struct firmlog_restore_report {
    */
   char id[40];
   char origin_id[40];
+  /**
+   * 1 if the archive starts within the id window. The new log then refuses new ids until that loss is accepted.
+   */
+  uint64_t ids_lost;
 } firmlog_restore_report;
 
 /**

@@ -78,6 +78,8 @@ pub struct firmlog_restore_report {
     /// The new log's identity, and that of the log that it forked from.
     pub id: [c_char; 40],
     pub origin_id: [c_char; 40],
+    /// 1 if the archive starts within the id window. The new log then refuses new ids until that loss is accepted.
+    pub ids_lost: u64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -96,6 +98,7 @@ impl From<RestoreReport> for firmlog_restore_report {
             retention_paused: report.retention_paused.into(),
             id: inline_string(&report.id.to_string()),
             origin_id: inline_string(&report.origin_id.to_string()),
+            ids_lost: report.ids_lost.into(),
         }
     }
 }

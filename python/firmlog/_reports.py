@@ -106,6 +106,8 @@ class RestoreReport:
     """The archive does not know the marks as of that position, so the new log has lost its marks."""
     retention_paused: bool
     """The log has a retention policy, which does not run until it is set again."""
+    ids_lost: bool = False
+    """The archive starts within the id window, so the new log refuses new ids until that loss is accepted."""
 
 
 @dataclass(frozen=True, kw_only=True)

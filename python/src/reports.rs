@@ -121,6 +121,7 @@ pub fn restore(py: Python<'_>, report: RestoreReport) -> PyResult<Object<'_>> {
         earliest_position = report.earliest_position,
         next_position = report.next_position,
         marks_lost = report.marks_lost,
+        ids_lost = report.ids_lost,
         retention_paused = report.retention_paused
     )
 }

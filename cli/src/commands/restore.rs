@@ -60,6 +60,7 @@ impl Restore {
             "took_over": self.take_over,
             "retention_paused": report.retention_paused,
             "marks_lost": report.marks_lost,
+            "ids_lost": report.ids_lost,
         }))
     }
 
@@ -107,6 +108,13 @@ impl Restore {
                 format!(
                     "Changes to its marks were lost to damage, so using a mark fails. To accept values that may \
                      be too low: firmlog repair {dir} --accept-loss {}",
+                    positions.start
+                )
+            }),
+            report.ids_lost.then(|| {
+                format!(
+                    "The archive starts within the id window, so earlier ids are lost, and new ids are refused. To \
+                     accept that a retry may be stored twice: firmlog repair {dir} --accept-loss {}",
                     positions.start
                 )
             }),
