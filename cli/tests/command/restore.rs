@@ -124,3 +124,22 @@ fn a_take_over_goes_on_in_the_archive_and_the_old_log_stays_stopped() {
     assert_eq!(scratch.run("read log --archive").text(), numbered_lines(0..3000));
     assert_eq!(scratch.run("archive verify new --json").json()["next_position"], 3001);
 }
+
+#[test]
+fn it_says_when_ids_were_pruned_and_how_to_go_on() {
+    let scratch = Scratch::with_lines("");
+    let line = |id| format!("{{\"id\": {id}}}\n");
+    scratch.run("archive set log vault").success();
+    (0..3).for_each(|id| drop(scratch.feed("append log --id-field id --wait-archived", line(id)).success()));
+    scratch.run("trim log --max-records 0 --exact").success();
+    assert_eq!(scratch.run("archive prune log --max-age 1ms --json").json()["limited_by"], "ids");
+    scratch.run("archive prune log --max-age 1ms --force").success();
+
+    let report = scratch.run("restore vault new").text();
+    scratch
+            .feed("append new --id-field id", line(1))
+            .ends(1, &["the ids of positions 0..2"]);
+    assert!(scratch.follow_advice(&report).contains("the lost ids"));
+    scratch.feed("append new --id-field id", line(2) + &line(3)).success();
+    assert_eq!(scratch.run("read new").text(), line(2) + &line(3));
+}

@@ -1,7 +1,9 @@
 //! Ids under wrong clocks, and beside a damaged last commit.
 
-use firmlog::{Batch, Log};
+use firmlog::{Batch, Error, Log, Mode, Trim};
 use firmlog_simulation::{BLOCK_BYTES, Machine};
+
+use firmlog_tests::assert_fails;
 
 use crate::support::{open_reader, segments, settled, small_segments};
 
@@ -71,4 +73,23 @@ fn a_commit_whose_ids_are_stored_never_passes_for_torn() {
     assert_eq!(log.next_position().unwrap(), 101);
     assert_eq!(log.scrub().unwrap().damaged.len(), 1);
     assert_eq!(send(&log, "next"), 101);
+}
+
+#[test]
+fn a_full_disk_refuses_an_id_that_the_list_has_no_room_for_although_its_segment_has() {
+    let machine = Machine::new(1);
+    let log = open(&machine);
+    send(&log, "0");
+    machine.set_free_bytes(Some(0));
+    let try_send = |number: u64| log.append_batch(Batch::new(&["record"]).id(number.to_string().as_bytes()));
+    let end = (1..).find(|&number| log.step_background().and_then(|()| try_send(number)).is_err()).unwrap();
+    assert_fails!(try_send(end), Error::NoSpace { .. });
+    assert_eq!(log.append(b"without an id").unwrap(), end);
+
+    machine.cut_power();
+    let beside = machine.spawn().open(&small_segments().mode(Mode::Maintain)).unwrap();
+    assert_eq!(beside.trim(Trim::new().max_records(0)).unwrap().earliest_position, end + 1);
+    assert_eq!(beside.status().unwrap().damage, [""; 0]);
+    let log = open(&machine);
+    (0..end).for_each(|number| assert_eq!(send(&log, &number.to_string()), number));
 }
