@@ -16,7 +16,7 @@ static LOG: LazyLock<Machine> = LazyLock::new(|| {
     let mut machine = Machine::new(1);
     for numbers in [0..250, 250..260, 260..270, 270..280, 280..290, 290..400, 400..IDS] {
         let log = writer(&machine).unwrap();
-        numbers.for_each(|number| drop(send(&log, number).unwrap()));
+        numbers.for_each(|number| _ = send(&log, number).unwrap());
         machine = machine.fork(log.next_position().unwrap());
     }
     machine

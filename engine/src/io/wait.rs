@@ -8,6 +8,9 @@ use crate::{Error, Result};
 /// How often an interruptible wait asks.
 pub const SLICE: Duration = Duration::from_millis(50);
 
+/// Long work in the background calls this between its steps, and ends at an error.
+pub type GoOn<'a> = &'a dyn Fn() -> Result<()>;
+
 thread_local! {
     static IS_INTERRUPTED: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
     static CALLERS_DEADLINE: Cell<Deadline> = const { Cell::new(Deadline::NEVER) };

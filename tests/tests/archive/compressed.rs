@@ -1,9 +1,10 @@
 //! Archives with compressed objects, and repairs of compressed segments.
 
 use std::fs;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
-use firmlog::{Clock, Compression, Error, Log, Prune, RestoreTo};
+use firmlog::{Clock, Compression, Error, Log, Mode, Prune, RestoreTo};
 use firmlog_tests::{Site, append_events, assert_events, assert_fails, fill, read_all};
 
 use crate::layout::compressed::{self, blocks, is_compressed, object_blocks};
@@ -113,5 +114,23 @@ fn an_object_that_is_damaged_or_claims_a_huge_size_is_refused_with_its_positions
                 assert_fails!(restored, Error::Corrupt { positions, .. } if *positions == (0..1000));
             assert!(message.contains(words), "{message}");
         }
+    });
+}
+
+#[test]
+fn a_fold_goes_on_into_a_segment_that_was_compressed_after_it_began() {
+    on_directory(|site, place| {
+        let log = place.options(site).segment_bytes(26 << 20).open(&site.path).unwrap();
+        log.set_archive(Some(&place.url)).unwrap();
+        (0..27).for_each(|_| _ = log.append(&vec![7; 1 << 20]).unwrap());
+        drop(log);
+        let mut compressed = 0;
+        let compress = |_| {
+            let options = site.options().mode(Mode::Maintain).compression(Compression::Zstd);
+            compressed += options.open(&site.path).unwrap().compress().unwrap();
+            ControlFlow::Continue(())
+        };
+        assert_eq!(place.open(site, Mode::Maintain).archive_with(compress).unwrap(), 27);
+        assert_eq!(compressed, 2);
     });
 }

@@ -21,11 +21,11 @@ fn send(log: &Log, number: u64) -> Result<Range<u64>> {
 /// Makes a closed log with ids in tables and in the list, and returns its largest table.
 fn prepare(site: &Site) -> PathBuf {
     let log = restless(site.options()).open(&site.path).unwrap();
-    (0..IDS - 10).for_each(|number| drop(send(&log, number).unwrap()));
+    (0..IDS - 10).for_each(|number| _ = send(&log, number).unwrap());
     drop(log);
     // This writer empties the list, and its own ids stay there.
     let log = site.writer();
-    (IDS - 10..IDS).for_each(|number| drop(send(&log, number).unwrap()));
+    (IDS - 10..IDS).for_each(|number| _ = send(&log, number).unwrap());
     drop(log);
     let tables = site.files().into_iter().filter(|file| file.to_string_lossy().contains("firmlog.ids."));
     tables.max_by_key(|file| file.metadata().unwrap().len()).unwrap()
@@ -107,7 +107,7 @@ fn ids_that_are_lost_with_their_records_refuse_new_ids_until_the_loss_is_accepte
 fn a_frame_that_rots_before_a_crash_hides_its_id_until_its_record_is_given_up() {
     each_backend(|site| {
         let (log, copy) = (site.writer(), site.beside("crashed"));
-        (0..40).for_each(|number| drop(send(&log, number).unwrap()));
+        (0..40).for_each(|number| _ = send(&log, number).unwrap());
         log.await_upkeep().unwrap();
         fs::create_dir(&copy.path).unwrap();
         for file in site.files() {

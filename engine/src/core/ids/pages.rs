@@ -11,9 +11,6 @@ use crate::{Error, Result};
 /// A commit's flush may have to wait for a piece that is being written, so pieces are small.
 pub const PIECE_PAGES: usize = 64;
 
-/// Is called before each piece, and may end the work.
-pub type GoOn<'a> = &'a dyn Fn() -> Result<()>;
-
 pub struct PageReader {
     /// Every page of a missing file is damaged.
     file: Option<LogFile>,

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use super::pages::GoOn;
 use super::table::Entries;
 use super::table_writer::write_table;
 use crate::format::ids::table::TableInfo;
@@ -10,6 +9,7 @@ use crate::format::ids::window::IdWindow;
 use crate::format::ids::{IdEntry, IdHash};
 use crate::format::names;
 use crate::io::disk::Disk;
+use crate::io::wait::GoOn;
 use crate::{Error, Result};
 
 /// How many entries a [`Sorter`] keeps in memory, and how many of its tables it merges at a time.

@@ -2,13 +2,14 @@
 
 use std::sync::OnceLock;
 
-use super::pages::{GoOn, PIECE_PAGES, PageReader, offset_of};
+use super::pages::{PIECE_PAGES, PageReader, offset_of};
 use crate::core::store::file::{LogFile, unless_missing};
 use crate::format::ids::table::{FilterBits, TableInfo};
 use crate::format::ids::{self, IdEntry, IdHash, PAGE_ENTRIES};
 use crate::format::{BLOCK_BYTES, names};
 use crate::io::buffer::HUGE_PAGE_BYTES;
 use crate::io::disk::{Access, Buffer, Caching, Disk};
+use crate::io::wait::GoOn;
 use crate::{Error, Result};
 
 const _: () = assert!(ids::MAX_TABLES <= u64::BITS as usize);

@@ -39,6 +39,12 @@ impl View {
         }
         let positions = self.settings().first_segment..self.root().sealed_end();
         let mut sealed = self.folder.list_segments(self.root())?;
+        if self.settings().compression != Compression::None {
+            // A listing can miss a name at the moment when a copy takes it over, which happens once to each.
+            sealed.extend(self.folder.list_segments(self.root())?);
+            sealed.sort_unstable();
+            sealed.dedup();
+        }
         sealed.retain(|first| positions.contains(first));
         let sealed = self.layout.sealed.get_or_init(|| sealed.into());
         *lock(&self.caches.segments.listing) = Some((sealed.clone(), positions.end));
@@ -118,7 +124,13 @@ impl View {
 
     /// A segment that this view knows as unsealed may have been sealed and compressed since.
     fn seal_if_compressed(&self, file: &LogFile, segment: Identity) -> Result<Option<Commit>> {
-        if self.settings().compression == Compression::None {
+        let is_current = || {
+            self.folder
+                .live
+                .glance(&*self.folder.disk)
+                .is_ok_and(|now| now.generation == self.glance.generation)
+        };
+        if self.settings().compression == Compression::None && is_current() {
             return Ok(None);
         }
         let seals = slots::read_commits(file, SEAL_SLOTS, segment.log_id, segment.start.position)?;

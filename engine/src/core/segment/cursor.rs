@@ -65,7 +65,10 @@ impl Cursor {
     /// Goes on into `commit`, if it is a later one of the same segment.
     pub fn extend(&mut self, commit: &Arc<Commit>) {
         let current = &self.segment.commit;
-        if commit.segment == current.segment && commit.end_offset >= current.end_offset {
+        if commit.segment == current.segment
+            && commit.end_offset >= current.end_offset
+            && current.compressed.is_none()
+        {
             self.segment.commit = commit.clone();
         }
     }

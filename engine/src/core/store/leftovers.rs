@@ -46,7 +46,7 @@ pub fn clear_compression(folder: &Folder) -> Result<()> {
 /// Like [`clear_compression`], if `names` has such a file and no compression is running.
 pub fn clear_abandoned_compression(folder: &Folder, names: &[String]) -> Result<()> {
     if names.iter().any(|name| name == names::COMPRESSING || name == names::REPLACED)
-        && let Ok(_turn) = Held::try_take(folder, Lock::Compress)?
+        && let Ok(_lock) = Held::try_take(folder, Lock::Compress)?
     {
         clear_compression(folder)?;
     }

@@ -15,9 +15,7 @@ use crate::{Compression, Error, Result};
 
 /// The pause after a setback. It doubles up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// The thread leaves this much of the disk to appends, so that its copy never makes one fail.
-const SPARED_BYTES: u64 = 16 << 20;
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// The pause between two steps beside a busy writer. A step takes about half as long.
 const GIVING_WAY: Duration = Duration::from_millis(1);
 /// A writer that appends this much during one step would soon outrun a thread that pauses.
@@ -157,16 +155,25 @@ impl Compressor {
     fn pass(&self) -> Result<()> {
         let folder = &self.views.folder;
         let seen_end = Cell::new(None);
-        let pace = || match folder.disk.free_bytes() {
-            _ if lock(&self.state).is_dismissed => Err(Error::Closed),
-            Some(bytes) if bytes < SPARED_BYTES => {
-                Err(Error::NoSpace { path: folder.disk.path().to_owned() })
+        let go_on = || {
+            let is_dismissed = lock(&self.state).is_dismissed;
+            if is_dismissed {
+                Err(Error::Closed)
+            } else {
+                folder.check_running().and_then(|()| self.give_way(&seen_end))
             }
-            _ => folder.check_running().and_then(|()| self.give_way(&seen_end)),
         };
         let state = lock(&self.state);
-        let (mut pass, restarts) =
-            (Pass { views: &self.views, pace: &pace, waits: false, done_to: state.done_to }, state.restarts);
+        let (mut pass, restarts) = (
+            Pass {
+                views: &self.views,
+                go_on: &go_on,
+                begins: &|_| true,
+                waits: false,
+                done_to: state.done_to,
+            },
+            state.restarts,
+        );
         drop(state);
         let passed = pass.run().map(drop);
         self.writer.let_go_if_stopped();

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::Pace;
 use crate::core::read::view::View;
 use crate::format::compressed::Sizes;
 use crate::format::names;
+use crate::io::wait::GoOn;
 use crate::{Error, Result};
 
 /// The first positions of the sealed segments from `from` on that are not compressed, in order.
-pub fn find(view: &View, from: u64, pace: Pace<'_>) -> Result<Vec<u64>> {
+pub fn find(view: &View, from: u64, go_on: GoOn<'_>) -> Result<Vec<u64>> {
     let starts = view.sealed()?;
     let starts = &starts[starts.partition_point(|&first| first < from)..];
     // The sum of the lengths before each file, and after the last.
@@ -19,7 +19,7 @@ pub fn find(view: &View, from: u64, pace: Pace<'_>) -> Result<Vec<u64>> {
     }
     let (mut due, mut parts) = (Vec::new(), Vec::from_iter((!starts.is_empty()).then_some(0..starts.len())));
     while let Some(Range { start, end }) = parts.pop() {
-        pace()?;
+        go_on()?;
         let run = run_sizes(view, starts[start], starts[end - 1])?;
         if run.is_some_and(|(sizes, _)| sizes.stored_bytes == sums[end] - sums[start]) {
             continue;

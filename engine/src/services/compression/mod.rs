@@ -20,7 +20,7 @@ use crate::format::commit::{Commit, FRAMES_START};
 use crate::format::compressed::Sizes;
 use crate::format::names;
 use crate::io::disk::Lock;
-use crate::io::wait::check_interrupt;
+use crate::io::wait::{GoOn, check_interrupt};
 use crate::{Compression, Error, Result};
 
 /// A segment with fewer bytes of frames stays as it is, because the table of blocks would take what it gains.
@@ -30,10 +30,11 @@ const SEALED_ON_DEMAND_BYTES: usize = 128 << 10;
 /// Closing seals one of such a size: a program that often opens the log must not fill it with small segments, and
 /// a larger one could not be finished in time.
 const SEALED_AT_CLOSE_BYTES: std::ops::RangeInclusive<usize> = 1 << 20..=128 << 20;
-const CLOSING_TIME: Duration = Duration::from_secs(1);
-
-/// Called between any two small steps, and may end the work with an error.
-pub type Pace<'a> = &'a dyn Fn() -> Result<()>;
+/// Closing begins no segment after the first of these times, and gives up at the second. If it gave up sooner, a program
+/// that never runs for long might never finish one.
+const CLOSING_TIMES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
+/// A compression beside a writer leaves this much of the disk to appends.
+const SPARED_BYTES: u64 = 16 << 20;
 
 /// Does all that is due, and returns how many segments it has compressed.
 pub fn compress_now(views: &Views, writer: Option<&Writer>) -> Result<u64> {
@@ -44,10 +45,10 @@ pub fn compress_now(views: &Views, writer: Option<&Writer>) -> Result<u64> {
     }
     seal_active(&view, writer, |bytes| bytes >= SEALED_ON_DEMAND_BYTES)?;
     writer.map_or_else(|| views.await_recorded_roll(), Writer::await_recorded)?;
-    let pace = || views.folder.check_running().and_then(|()| check_interrupt());
-    let count = Pass { views, pace: &pace, waits: true, done_to: 0 }.run()?;
+    let go_on = || views.folder.check_running().and_then(|()| check_interrupt());
+    let count = Pass { views, go_on: &go_on, begins: &|_| true, waits: true, done_to: 0 }.run()?;
     // Another compression may have done the last segment, and still have its old file.
-    let _turn = Held::take(&views.folder, Lock::Compress, Some(PATIENCE))?;
+    let _lock = Held::take(&views.folder, Lock::Compress, Some(PATIENCE))?;
     clear_compression(&views.folder).map(|()| count)
 }
 
@@ -55,7 +56,9 @@ pub fn compress_now(views: &Views, writer: Option<&Writer>) -> Result<u64> {
 pub fn finish_at_close(views: &Views, done_to: u64) -> Result<()> {
     let (started, folder) = (Instant::now(), &views.folder);
     // A simulated run must not depend on the real clock.
-    let pace = || match folder.disk.allows_threads() && started.elapsed() > CLOSING_TIME {
+    let is_past = |time| folder.disk.allows_threads() && started.elapsed() > time;
+    let begins = |bytes| bytes <= *SEALED_AT_CLOSE_BYTES.end() && !is_past(CLOSING_TIMES[0]);
+    let go_on = || match is_past(CLOSING_TIMES[1]) {
         true => Err(Error::Timeout),
         false => folder.check_running().and_then(|()| check_interrupt()),
     };
@@ -64,7 +67,7 @@ pub fn finish_at_close(views: &Views, done_to: u64) -> Result<()> {
         return Ok(());
     }
     seal_active(&view, None, |bytes| SEALED_AT_CLOSE_BYTES.contains(&bytes))?;
-    Pass { views, pace: &pace, waits: false, done_to }.run().map(drop)
+    Pass { views, go_on: &go_on, begins: &begins, waits: false, done_to }.run().map(drop)
 }
 
 /// A live writer in another process keeps its active segment.
@@ -82,7 +85,9 @@ fn seal_active(view: &View, writer: Option<&Writer>, is_wanted: impl Fn(usize) -
 /// One run over the segments that were sealed when it began.
 struct Pass<'a> {
     views: &'a Views,
-    pace: Pace<'a>,
+    go_on: GoOn<'a>,
+    /// Whether to begin a segment with this many bytes of frames.
+    begins: &'a dyn Fn(usize) -> bool,
     /// Whether it waits for another compression, and for a segment to get its name. If not, it ends with `Again`.
     waits: bool,
     /// The segments before this position need no more work.
@@ -93,9 +98,15 @@ impl Pass<'_> {
     /// Returns how many segments it has compressed.
     fn run(&mut self) -> Result<u64> {
         let (view, mut count) = (self.views.view()?, 0);
-        for first in due::find(&view, self.done_to, self.pace)? {
+        for first in due::find(&view, self.done_to, self.go_on)? {
             self.done_to = first;
-            count += u64::from(self.compress(first)?);
+            if !(self.begins)(0) {
+                return Ok(count);
+            }
+            let compressed = self.compress(first);
+            // A drive that spoils the copy is not given the same work again and again.
+            self.done_to += u64::from(matches!(compressed, Err(Error::Corrupt { .. })));
+            count += u64::from(compressed?);
         }
         self.done_to = view.root().sealed_end();
         Ok(count)
@@ -104,16 +115,16 @@ impl Pass<'_> {
     /// False if the segment is to stay as it is, or someone else has compressed it.
     fn compress(&self, first: u64) -> Result<bool> {
         let (folder, mut waiting) = (&*self.views.folder, Waiting::new(Some(PATIENCE)));
-        let (view, original, _turn) = loop {
-            (self.pace)()?;
+        let (view, original, _lock) = loop {
+            (self.go_on)()?;
             // The lock comes first, so that no other compression changes what the view shows.
-            let (turn, view) = (Held::try_take(folder, Lock::Compress)?, self.views.view()?);
+            let (lock, view) = (Held::try_take(folder, Lock::Compress)?, self.views.view()?);
             let Some(original) = candidate(&view, first)? else { return Ok(false) };
             // Readers look for the file under the name that it was prepared with first.
             let other_name = view.root().unnamed_nonce(first).map(names::prepared);
             let is_named = other_name.map_or(Ok(None), |name| folder.length(&name))?.is_none();
-            match turn {
-                Ok(turn) if is_named => break (view, original, turn),
+            match lock {
+                Ok(lock) if is_named => break (view, original, lock),
                 _ if !self.waits => return Err(Error::Again),
                 Err(blocker) => waiting.pause(&blocker.file, blocker.lock)?,
                 // A writer renames it right after it has stored the root, unless the disk is too full for that.
@@ -124,8 +135,20 @@ impl Pass<'_> {
             }
         };
         clear_compression(folder)?;
-        let outcome = rewrite::rewrite(folder, &original, sizes_before(&view, first), self.pace)
-            .and_then(|is_written| Ok(is_written && replace::replace(folder, &original, self.pace)?));
+        if !(self.begins)(original.commit.end_offset - FRAMES_START) {
+            return Ok(false);
+        }
+        let check_space = |bytes| match folder.disk.free_bytes() {
+            Some(free) if view.writer.is_some() && free < SPARED_BYTES + bytes => {
+                Err(Error::NoSpace { path: folder.path(names::COMPRESSING) })
+            }
+            _ => Ok(()),
+        };
+        // Finding out half way would waste the work, at every attempt.
+        check_space(original.commit.file_bytes())?;
+        let go_on = || check_space(0).and_then(|()| (self.go_on)());
+        let outcome = rewrite::rewrite(folder, &original, sizes_before(&view, first), &go_on)
+            .and_then(|is_written| Ok(is_written && replace::replace(folder, &original, self.go_on)?));
         // A file that is still open would keep its space.
         self.views.close_segments();
         let cleared = folder.check_running().and_then(|()| clear_compression(folder));

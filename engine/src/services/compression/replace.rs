@@ -1,15 +1,15 @@
 //! Putting a compressed copy in its segment's place.
 
-use super::Pace;
 use crate::Result;
 use crate::core::segment::Segment;
 use crate::core::store::folder::Folder;
 use crate::core::store::locks::{Held, PATIENCE, Waiting};
 use crate::format::names;
 use crate::io::disk::{Access, Lock};
+use crate::io::wait::GoOn;
 
 /// False if the segment has been trimmed or repaired since `original` was opened. The caller removes the old file.
-pub fn replace(folder: &Folder, original: &Segment, pace: Pace<'_>) -> Result<bool> {
+pub fn replace(folder: &Folder, original: &Segment, go_on: GoOn<'_>) -> Result<bool> {
     let (seal, name) = (&*original.commit, names::segment(original.commit.segment.start.position));
     // A trim decides under this lock, and a repair renames under it. Nothing is synced while it is held here.
     let mut waiting = Waiting::new(Some(PATIENCE));
@@ -17,7 +17,7 @@ pub fn replace(folder: &Folder, original: &Segment, pace: Pace<'_>) -> Result<bo
         match Held::try_take(folder, Lock::Change)? {
             Ok(lock) => break lock,
             // Closing must not wait for maintenance that is stuck.
-            Err(blocker) => pace().and_then(|()| waiting.pause(&blocker.file, blocker.lock))?,
+            Err(blocker) => go_on().and_then(|()| waiting.pause(&blocker.file, blocker.lock))?,
         }
     };
     folder.check_running()?;
@@ -30,7 +30,7 @@ pub fn replace(folder: &Folder, original: &Segment, pace: Pace<'_>) -> Result<bo
         return Ok(false);
     }
     // Without a journal, a power cut can keep the end of the old file and lose the change to the name. With a second
-    // name, the old file stays whole until the change is durable.
+    // name, the old file stays whole until the change is durable. A file system without hard links has to do without.
     folder.link(&name, names::REPLACED)?;
     let is_replaced = folder.rename(names::COMPRESSING, &name)?;
     drop(lock);

@@ -1,9 +1,10 @@
 //! Writing the compressed copy of one sealed segment, and proving that it reads back as the original.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::Hasher;
 use std::sync::Arc;
 
-use super::Pace;
+use siphasher::sip::SipHasher13;
+
 use crate::core::segment::Segment;
 use crate::core::segment::blocks::Blocks;
 use crate::core::segment::scanner::{Check, Content, Scanner};
@@ -16,6 +17,7 @@ use crate::format::commit::{Commit, FRAMES_START, SEAL_SLOTS};
 use crate::format::compressed::{Compressed, Sizes, encode_table};
 use crate::format::{BLOCK_BYTES, Offset, names};
 use crate::io::disk::{Access, Buffer};
+use crate::io::wait::GoOn;
 use crate::{Error, Result};
 
 /// The most that is written or verified at once. A commit may have to wait for a request that the drive is busy with.
@@ -23,7 +25,7 @@ use crate::{Error, Result};
 const PIECE_BYTES: usize = 128 << 10;
 
 /// Writes the copy under its temporary name, and makes it durable. False if the segment is damaged.
-pub fn rewrite(folder: &Folder, original: &Segment, sizes_before: Sizes, pace: Pace<'_>) -> Result<bool> {
+pub fn rewrite(folder: &Folder, original: &Segment, sizes_before: Sizes, go_on: GoOn<'_>) -> Result<bool> {
     let (seal, metadata) = (&*original.commit, original.file.metadata()?);
     if !has_both_seals(&original.file, seal)? {
         return Ok(false);
@@ -38,7 +40,7 @@ pub fn rewrite(folder: &Folder, original: &Segment, sizes_before: Sizes, pace: P
         Output { folder, file, buffer: folder.buffer(PIECE_BYTES)?, held: 0, at: layout.blocks_start() };
     let mut edges = vec![output.end()];
     let hash = encode(original, &mut |block| {
-        pace().and_then(|()| output.append(block))?;
+        go_on().and_then(|()| output.append(block))?;
         edges.push(output.end());
         Ok(())
     })?;
@@ -46,13 +48,15 @@ pub fn rewrite(folder: &Folder, original: &Segment, sizes_before: Sizes, pace: P
 
     let table = encode_table(&edges, seal.segment.salt);
     output.append(&table).and_then(|()| output.flush())?;
-    layout.sizes.stored_bytes = std::mem::replace(&mut output.at, FRAMES_START).0;
+    layout.sizes.stored_bytes = output.at.0;
+    // The table's other copy lies before the blocks.
+    output.at = FRAMES_START;
     output.append(&table).and_then(|()| output.flush())?;
     let seal = Commit { compressed: Some(layout), ..seal.clone() };
     output.vital(slots::write_only_seal(&output.file, seal.clone()).and_then(|()| output.sync()))?;
 
     let copy = Segment { file: output.file, commit: Arc::new(seal) };
-    if hash_of(folder, &copy, pace)? != Some(hash) {
+    if hash_of(folder, &copy, go_on)? != Some(hash) {
         let cause = "the compressed copy of a segment does not read back as it was written; check the drive";
         return Err(copy.file.corrupt(0..0, cause));
     }
@@ -73,7 +77,7 @@ fn encode(segment: &Segment, emit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Resul
     let mut encoder = encoder.ok_or_else(|| Error::out_of_memory(&segment.file.path))?;
     let (mut scanner, mut window) = (Scanner::at_start(segment), Window::with_reads_up_to(DECODED_BYTES));
     // The tail stays in the seal.
-    let (home_end, mut hasher) = (commit.end_offset.block_start(), DefaultHasher::new());
+    let (home_end, mut hasher) = (commit.end_offset.block_start(), SipHasher13::new());
     while scanner.at < commit.end_offset {
         let stretch = scanner.step(segment, &mut window, |_| Check::Everything)?;
         let Some(stretch) = stretch.filter(|stretch| matches!(stretch.content, Content::Intact(_))) else {
@@ -89,13 +93,13 @@ fn encode(segment: &Segment, emit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Resul
 }
 
 /// The hash of what a reader gets from the drive. `None` if any part of the copy is damaged.
-fn hash_of(folder: &Folder, copy: &Segment, pace: Pace<'_>) -> Result<Option<u64>> {
+fn hash_of(folder: &Folder, copy: &Segment, go_on: GoOn<'_>) -> Result<Option<u64>> {
     let blocks = Blocks::of(&copy.file, &copy.commit).expect("the copy is compressed").with_all_trailers();
-    let (mut buffer, mut hasher) = (folder.buffer(PIECE_BYTES)?, DefaultHasher::new());
+    let (mut buffer, mut hasher) = (folder.buffer(PIECE_BYTES)?, SipHasher13::new());
     let home_end = copy.commit.end_offset.block_start();
     for at in (FRAMES_START.0..home_end.0).step_by(PIECE_BYTES).map(Offset) {
         let piece = &mut buffer[..PIECE_BYTES.min(home_end - at)];
-        if !pace().and_then(|()| blocks.read(piece, at))?.is_empty() {
+        if !go_on().and_then(|()| blocks.read(piece, at))?.is_empty() {
             return Ok(None);
         }
         hasher.write(piece);

@@ -228,7 +228,7 @@ fn ids_survive_a_crash_and_a_trim_on_a_full_volume() {
             log.append_batch(Batch::new(&[payload(number, 2000)]).id(&number.to_le_bytes()))
         };
         let log = site.rolling_writer();
-        (0..100).for_each(|number| drop(send(&log, number).unwrap()));
+        (0..100).for_each(|number| _ = send(&log, number).unwrap());
         fill_up(drive);
         let end = (100..).find(|&number| send(&log, number).is_err()).unwrap();
         assert_fails!(send(&log, end), Error::NoSpace { .. });
@@ -267,7 +267,12 @@ fn a_full_volume_only_postpones_compression() {
         assert_eq!(site.files(), files);
         assert_events(&mut log.read(None).unwrap(), 0..20_000);
 
-        let writer = site.writer();
+        // Now a copy would fit, and the writer needs the room more.
+        let (writer, file) = (site.writer(), fs::File::options().write(true).open(&ballast).unwrap());
+        file.set_len(file.metadata().unwrap().len() - (4 << 20)).unwrap();
+        drop(file);
+        await_freed_space(drive);
+        assert_fails!(log.compress(), Error::NoSpace { .. });
         fs::remove_file(ballast).unwrap();
         await_freed_space(drive);
         let started = Instant::now();

@@ -78,9 +78,13 @@ impl Caller<'_> {
         let (number, records, end) = {
             let mut ledger = lock(ledger);
             // The original may be anywhere on its way, or may have been refused.
-            let originals = (0..ledger.entries.len()).filter(|&batch| has_id && ledger.entries[batch].has_id);
-            let original =
-                if self.rng.bool() { originals.last() } else { self.rng.choice(Vec::from_iter(originals)) };
+            let mut originals =
+                (0..ledger.entries.len()).filter(|&batch| has_id && ledger.entries[batch].has_id);
+            let original = if self.rng.bool() {
+                originals.next_back()
+            } else {
+                self.rng.choice(Vec::from_iter(originals))
+            };
             let number = original.filter(|_| self.rng.u8(..3) == 0).unwrap_or_else(|| {
                 let caller = self.number;
                 ledger.entries.push(Entry {
