@@ -223,7 +223,8 @@
 #define FIRMLOG_READ_SINCE 4
 
 /**
- * Only records from before `until_ns`. A follower finishes when that time has passed.
+ * Only records from before `until_ns`. A follower finishes 250 ms after that time at the latest, so it misses a
+ * record that arrived in time if its sync takes longer.
  */
 #define FIRMLOG_READ_UNTIL 8
 
@@ -1810,11 +1811,13 @@ firmlog_status firmlog_read_archived(firmlog *log,
 
 /**
  * The next record, with its checksum verified. FIRMLOG_END if none arrives within the timeout; the
- * reader stays usable. The timeout limits the wait for an append, not the time to read the drive
- * or to search it for a key.
+ * reader stays usable. The timeout limits the wait for an append, and the search for a key or a time.
  *
- * Errors: after FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
- * skipped by accident; to go on, seek to the failure's `positions.end`. FIRMLOG_GAP comes
+ * Errors: FIRMLOG_TIMEOUT if the timeout passes while that search has records left to look at. Call again to
+ * go on with it. A reader from firmlog_read_with that does not follow never waits, so give it FIRMLOG_FOREVER
+ * outside an event loop. After FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
+ * skipped by accident; to go on, seek to the failure's `positions.end`. In reverse, seek to just below its
+ * `positions.start`, although the message names the way forwards. FIRMLOG_GAP comes
  * once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops, and FIRMLOG_FENCED
  * one at the end of a log that was taken over.
  */
@@ -1853,13 +1856,16 @@ firmlog_status firmlog_reader_next_keyed_batch(firmlog_reader *reader,
                                                size_t *count);
 
 /**
- * Where the reader goes on: the position to keep in order to resume, also before its first record.
+ * Where the reader goes on: the position to keep in order to resume, also before its first record. While the
+ * reader still searches for the first of its `last` records, this is the lowest position that record may have.
+ * Resuming there skips nothing, but may give older records too.
  */
-firmlog_status firmlog_reader_position(firmlog_reader *reader, uint64_t *position);
+firmlog_status firmlog_reader_position(firmlog_reader *reader,
+                                       uint64_t *position);
 
 /**
  * Goes on with the record at `position`, which may lie on either side. The reader keeps its direction, its
- * key and the place where it stops. After a failure it stays where it is.
+ * key, its times and the place where it stops. After a failure it stays where it is.
  *
  * Errors: FIRMLOG_TRIMMED; FIRMLOG_INVALID_ARGUMENT for a position above the next one.
  */
@@ -1874,6 +1880,7 @@ firmlog_status firmlog_reader_is_finished(firmlog_reader *reader, bool *is_finis
 /**
  * A descriptor for epoll or poll: readable when records may have arrived, or the log's handle has
  * ended. Then read with a timeout of 0 until FIRMLOG_END, which resets it. Do not read from it.
+ * After FIRMLOG_TIMEOUT it stays readable, so the loop can serve others and then go on with the search.
  *
  * Every call gives the same descriptor. It belongs to the reader, and firmlog_reader_close closes it.
  */
@@ -1905,9 +1912,10 @@ firmlog_status firmlog_read_with(firmlog *log,
  *
  * With a key, a batch has only its records with that key. A batch that the reader's `end`, damage or a trim cuts
  * short is held back, and FIRMLOG_GAP includes the start of a batch that runs into a gap. A reader that starts
- * within a batch gives the rest of it.
+ * within a batch gives the rest of it. After holding back a batch at its `end`, the reader counts as finished.
  *
- * Errors: those of firmlog_reader_next; FIRMLOG_INVALID_ARGUMENT for a reader in reverse.
+ * Errors: those of firmlog_reader_next; FIRMLOG_INVALID_ARGUMENT for a reader in reverse, with `last`, or with
+ * times by the writer's clock, because each of those can select part of a batch.
  */
 firmlog_status firmlog_reader_next_whole(firmlog_reader *reader,
                                          int64_t timeout_ms,
@@ -2031,7 +2039,8 @@ firmlog_status firmlog_consumer_read_archived(firmlog_consumer *consumer,
 
 /**
  * Like firmlog_read_with, from the bookmark on. So `position`, `since_ns`, `last` and FIRMLOG_READ_REVERSE are
- * invalid arguments. With a key, commit firmlog_reader_position to get past the other records too.
+ * invalid arguments, and so is FIRMLOG_CLOCK_WRITER.
+ * With a key, commit firmlog_reader_position to get past the other records too.
  */
 firmlog_status firmlog_consumer_read_with(firmlog_consumer *consumer,
                                           const firmlog_read_options *options,

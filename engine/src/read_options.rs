@@ -72,7 +72,8 @@ impl ReadOptions {
     }
 
     /// Only records from before this time. A follower ends at the first record that arrived later, or else
-    /// a quarter of a second after that time, which lets a commit that was under way finish.
+    /// a quarter of a second after that time, which lets a commit that was under way finish. A record
+    /// that arrived in time is missed if its sync takes longer than that.
     pub fn until(self, until: Moment) -> Self {
         Self { until: Some(until), ..self }
     }

@@ -104,7 +104,7 @@ private:
                     answer(fd, peer, "bad id");
                     continue;
                 }
-                auto queued = log_.try_submit_batch({request}, firm::with_id(id));
+                auto queued = log_.try_submit_batch_with({request}, firm::with_id(id));
                 if (queued.status() == FIRMLOG_AGAIN) return true;
                 if (queued.status() == FIRMLOG_STOPPED) return stopped(queued.error());
                 if (queued.status() == FIRMLOG_NO_SPACE) answer(fd, peer, "full");  // The log runs on.

@@ -180,7 +180,8 @@ pub unsafe extern "C" fn firmlog_consumer_read_archived(
 }
 
 /// Like firmlog_read_with, from the bookmark on. So `position`, `since_ns`, `last` and FIRMLOG_READ_REVERSE are
-/// invalid arguments. With a key, commit firmlog_reader_position to get past the other records too.
+/// invalid arguments, and so is FIRMLOG_CLOCK_WRITER.
+/// With a key, commit firmlog_reader_position to get past the other records too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_consumer_read_with(
     consumer: *mut firmlog_consumer,

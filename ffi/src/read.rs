@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::slice;
 
-use firmlog::{Clock, Reader, Result, limits};
+use firmlog::{Clock, Error, Reader, Result, limits};
 
 use crate::boundary::pointers::{Out, check_limit, free, handle, null};
 use crate::boundary::{guard, guard_status, invalid, timeout};
@@ -42,20 +42,25 @@ impl firmlog_reader {
     /// Hands the record to `take`, which keeps it in registers on the usual way.
     #[inline(always)]
     fn next<T: Lent>(&mut self, timeout_ms: i64, take: impl FnOnce(T)) -> Result<bool> {
+        let is_searching = timeout_ms >= -1 && self.reader.search()?;
         if timeout_ms >= -1
+            && !is_searching
             && let Some(record) = self.reader.next_record()?
         {
             take(record.into());
             return Ok(true);
         }
-        Ok(self.next_slowly(timeout_ms)?.map(take).is_some())
+        Ok(self.next_slowly(timeout_ms, is_searching)?.map(take).is_some())
     }
 
     #[cold]
-    fn next_slowly<T: Lent>(&mut self, timeout_ms: i64) -> Result<Option<T>> {
+    fn next_slowly<T: Lent>(&mut self, timeout_ms: i64, is_searching: bool) -> Result<Option<T>> {
         let timeout = timeout(timeout_ms)?;
-        if timeout_ms == 0 || !self.reader.wait(timeout)? {
-            return Ok(None);
+        if timeout_ms == 0 {
+            return if is_searching { Err(Error::Timeout) } else { Ok(None) };
+        }
+        if !self.reader.wait(timeout)? && self.reader.search()? {
+            return Err(Error::Timeout);
         }
         Ok(self.reader.next_record()?.map(Into::into))
     }
@@ -213,11 +218,13 @@ pub unsafe extern "C" fn firmlog_read_archived(
 }
 
 /// The next record, with its checksum verified. FIRMLOG_END if none arrives within the timeout; the
-/// reader stays usable. The timeout limits the wait for an append, not the time to read the drive
-/// or to search it for a key.
+/// reader stays usable. The timeout limits the wait for an append, and the search for a key or a time.
 ///
-/// Errors: after FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
-/// skipped by accident; to go on, seek to the failure's `positions.end`. FIRMLOG_GAP comes
+/// Errors: FIRMLOG_TIMEOUT if the timeout passes while that search has records left to look at. Call again to
+/// go on with it. A reader from firmlog_read_with that does not follow never waits, so give it FIRMLOG_FOREVER
+/// outside an event loop. After FIRMLOG_TRIMMED and FIRMLOG_CORRUPT the reader stays where it is, so that nothing is
+/// skipped by accident; to go on, seek to the failure's `positions.end`. In reverse, seek to just below its
+/// `positions.start`, although the message names the way forwards. FIRMLOG_GAP comes
 /// once, and the reader goes on. FIRMLOG_STOPPED ends a wait if the log's handle stops, and FIRMLOG_FENCED
 /// one at the end of a log that was taken over.
 #[unsafe(no_mangle)]
@@ -312,7 +319,9 @@ unsafe fn give_next_batch<T: Lent>(
     Ok(FIRMLOG_OK)
 }
 
-/// Where the reader goes on: the position to keep in order to resume, also before its first record.
+/// Where the reader goes on: the position to keep in order to resume, also before its first record. While the
+/// reader still searches for the first of its `last` records, this is the lowest position that record may have.
+/// Resuming there skips nothing, but may give older records too.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_reader_position(
     reader: *mut firmlog_reader,
@@ -327,7 +336,7 @@ pub unsafe extern "C" fn firmlog_reader_position(
 }
 
 /// Goes on with the record at `position`, which may lie on either side. The reader keeps its direction, its
-/// key and the place where it stops. After a failure it stays where it is.
+/// key, its times and the place where it stops. After a failure it stays where it is.
 ///
 /// Errors: FIRMLOG_TRIMMED; FIRMLOG_INVALID_ARGUMENT for a position above the next one.
 #[unsafe(no_mangle)]
@@ -354,6 +363,7 @@ pub unsafe extern "C" fn firmlog_reader_is_finished(
 
 /// A descriptor for epoll or poll: readable when records may have arrived, or the log's handle has
 /// ended. Then read with a timeout of 0 until FIRMLOG_END, which resets it. Do not read from it.
+/// After FIRMLOG_TIMEOUT it stays readable, so the loop can serve others and then go on with the search.
 ///
 /// Every call gives the same descriptor. It belongs to the reader, and firmlog_reader_close closes it.
 #[unsafe(no_mangle)]

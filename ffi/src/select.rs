@@ -17,7 +17,8 @@ pub const FIRMLOG_READ_POSITION: u32 = 1;
 pub const FIRMLOG_READ_END: u32 = 2;
 /// Only records from `since_ns` on.
 pub const FIRMLOG_READ_SINCE: u32 = 4;
-/// Only records from before `until_ns`. A follower finishes when that time has passed.
+/// Only records from before `until_ns`. A follower finishes 250 ms after that time at the latest, so it misses a
+/// record that arrived in time if its sync takes longer.
 pub const FIRMLOG_READ_UNTIL: u32 = 8;
 /// Only the newest `last` of the records that the other options select. A follower then gives later ones too.
 pub const FIRMLOG_READ_LAST: u32 = 16;

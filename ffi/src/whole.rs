@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use firmlog::{Chunk, ChunkEnd, Reader, Result, limits};
+use firmlog::{Chunk, ChunkEnd, Error, Reader, Result, limits};
 
 use crate::boundary::pointers::{Out, check_limit, null};
 use crate::boundary::report::long_list;
@@ -10,6 +10,9 @@ use crate::boundary::{guard_status, invalid, timeout};
 use crate::read::{COPY_BYTES, firmlog_reader};
 use crate::record::firmlog_keyed_record;
 use crate::status::firmlog_status::{self, FIRMLOG_END, FIRMLOG_OK};
+
+/// A wait for a download goes on to search what it has brought, so it must be short for a timeout to be noticed.
+const DOWNLOAD_WAIT: Duration = Duration::from_millis(10);
 
 /// What a reader's last call for whole batches has lent.
 pub struct WholeBatches {
@@ -49,8 +52,12 @@ impl WholeBatches {
             let goes_on = match end {
                 _ if !self.chunk.is_empty() => false,
                 ChunkEnd::Finished => false,
-                ChunkEnd::CaughtUp => time_left != Some(Duration::ZERO) && reader.wait(time_left)?,
-                ChunkEnd::Downloading => reader.wait(None)?,
+                ChunkEnd::CaughtUp => {
+                    // The next round tells a wait that found nothing from one that ended within a search.
+                    time_left != Some(Duration::ZERO) && reader.wait(time_left).map(|_| true)?
+                }
+                ChunkEnd::Downloading => reader.wait(Some(DOWNLOAD_WAIT)).map(|_| true)?,
+                ChunkEnd::Searching if time_left == Some(Duration::ZERO) => return Err(Error::Timeout),
                 ChunkEnd::Searching | ChunkEnd::Full | ChunkEnd::BeforeError => true,
             };
             if !goes_on {
@@ -66,9 +73,10 @@ impl WholeBatches {
 ///
 /// With a key, a batch has only its records with that key. A batch that the reader's `end`, damage or a trim cuts
 /// short is held back, and FIRMLOG_GAP includes the start of a batch that runs into a gap. A reader that starts
-/// within a batch gives the rest of it.
+/// within a batch gives the rest of it. After holding back a batch at its `end`, the reader counts as finished.
 ///
-/// Errors: those of firmlog_reader_next; FIRMLOG_INVALID_ARGUMENT for a reader in reverse.
+/// Errors: those of firmlog_reader_next; FIRMLOG_INVALID_ARGUMENT for a reader in reverse, with `last`, or with
+/// times by the writer's clock, because each of those can select part of a batch.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_reader_next_whole(
     reader: *mut firmlog_reader,

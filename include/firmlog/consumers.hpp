@@ -18,7 +18,7 @@ public:
 
     result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_consumer_position, native_handle()); }
     result<reader> read() const { return detail::call<reader, firmlog_reader *>(firmlog_consumer_read, native_handle()); }
-    result<reader> read(const selection &wanted) const { return wanted.read(firmlog_consumer_read_with, native_handle()); }
+    result<reader> read_with(const selection &wanted) const { return wanted.read(firmlog_consumer_read_with, native_handle()); }
     result<reader> read_archived() const {
         return detail::call<reader, firmlog_reader *>(firmlog_consumer_read_archived, native_handle());
     }
@@ -89,8 +89,8 @@ public:
         return claims(list);
     }
     template <class Clock, class Duration>
-    result<claims> claim(const std::string &worker, std::size_t count, milliseconds lease,
-                         std::chrono::time_point<Clock, Duration> deadline) {
+    result<claims> claim_until(const std::string &worker, std::size_t count, milliseconds lease,
+                               std::chrono::time_point<Clock, Duration> deadline) {
         return claim(worker, count, lease, detail::until(deadline));
     }
 

@@ -42,16 +42,17 @@ public:
         return number(firmlog_try_submit_batch, records.data(), records.size(), &settings);
     }
 
-    // The same five calls with an id, keys or both: `log.append(data, firm::with_id(id).with_key(key))`.
-    result<appended> append(std::string_view data, const labels &names) { return append_batch({data}, names); }
-    result<appended> submit(std::string_view data, const labels &names) { return submit_batch({data}, names); }
-    result<appended> append_batch(const batch_view &records, const labels &names, const batch_options &settings = {}) {
+    // The same five calls with an id, keys or both: `log.append_with(data, firm::with_id(id).with_key(key))`.
+    // They are not overloads, because `&firm::log::append` would then be ambiguous.
+    result<appended> append_with(std::string_view data, const labels &names) { return append_batch_with({data}, names); }
+    result<appended> submit_with(std::string_view data, const labels &names) { return submit_batch_with({data}, names); }
+    result<appended> append_batch_with(const batch_view &records, const labels &names, const batch_options &settings = {}) {
         return names.give(firmlog_append_batch, native_handle(), records, settings);
     }
-    result<appended> submit_batch(const batch_view &records, const labels &names, const batch_options &settings = {}) {
+    result<appended> submit_batch_with(const batch_view &records, const labels &names, const batch_options &settings = {}) {
         return names.give(firmlog_submit_batch, native_handle(), records, settings);
     }
-    result<appended> try_submit_batch(const batch_view &records, const labels &names, const batch_options &settings = {}) {
+    result<appended> try_submit_batch_with(const batch_view &records, const labels &names, const batch_options &settings = {}) {
         return names.give(firmlog_try_submit_batch, native_handle(), records, settings);
     }
 
@@ -68,7 +69,7 @@ public:
         return detail::check(firmlog_wait(native_handle(), position, timeout.count()));
     }
     template <class Clock, class Duration>
-    result<> wait(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+    result<> wait_until(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
         return wait(position, detail::until(deadline));
     }
     result<> sync() { return detail::check(firmlog_sync(native_handle())); }
@@ -118,8 +119,7 @@ public:
     result<reader> read(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
         return detail::call<reader, firmlog_reader *>(firmlog_read_range, native_handle(), position, end);
     }
-    // This is firmlog_read_with.
-    result<reader> read(const selection &wanted) const { return wanted.read(firmlog_read_with, native_handle()); }
+    result<reader> read_with(const selection &wanted) const { return wanted.read(firmlog_read_with, native_handle()); }
     result<reader> read_archived(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
         return detail::call<reader, firmlog_reader *>(firmlog_read_archived, native_handle(), position, end);
     }
@@ -182,7 +182,7 @@ public:
         return detail::check(firmlog_wait_archived(native_handle(), position, timeout.count()));
     }
     template <class Clock, class Duration>
-    result<> wait_archived(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+    result<> wait_archived_until(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
         return wait_archived(position, detail::until(deadline));
     }
     result<int> archive_fd() const { return detail::call<int>(firmlog_archive_fd, native_handle()); }

@@ -7,7 +7,7 @@
 
 namespace firm {
 
-// firmlog_read_options, step by step: `log.read(firm::selection().key("customer-7").last(10))`. Each step gives
+// firmlog_read_options, step by step: `log.read_with(firm::selection().key("customer-7").last(10))`. Each step gives
 // a new selection, which owns its copy of the key.
 class [[nodiscard]] selection {
     using system_time = std::chrono::time_point<std::chrono::system_clock, std::chrono::nanoseconds>;
@@ -70,7 +70,8 @@ private:
 
     sized<firmlog_read_options> options_;
     std::optional<std::string> key_;
-    milliseconds patience_{0};
+    // A reader that does not follow never waits, so this only lets a loop finish a long search.
+    milliseconds patience_ = forever;
 };
 
 }  // namespace firm

@@ -232,14 +232,16 @@ class Log(MaintenanceCalls):
             end: The position to stop just short of, so in reverse it lies below `position`. Only a
                 follower's may lie in the future.
             since: Only records from this instant on. A timedelta counts back from now.
-            until: Only records from before this instant or timedelta. A follower ends once it has passed.
+            until: Only records from before this instant or timedelta. A follower ends 250 ms after it at
+                the latest, so it misses a record that arrived in time if its sync takes longer.
             clock: The clock of `since` and `until`. With "writer" each record's timestamp is tested.
             last: Only the newest this many. With `follow`, later records come after those, as in `tail -f`.
             reverse: Newest first.
             key: Only records with this key. Keys have no index, so the other records are still read.
             follow: Waits for new records. Otherwise reading ends at the next position as of this call.
-            timeout: A follower's iteration ends after this long without a record, also in the middle of a
-                search for `key`. Iterating again goes on from there.
+            timeout: A follower's iteration ends after this long without a record. If a search for `key` or a
+                time still has records to look at, it raises `TimeoutError` instead, and an export fails.
+                Iterating again goes on from there.
             archive: Takes trimmed records from the archive. This call asks the archive only to look up
                 a time there, or its first record.
             columns: The columns of Arrow exports, in order. By default "position", "arrival", "timestamp"

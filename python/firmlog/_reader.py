@@ -18,6 +18,7 @@ class Reader(Cursor):
 
     An exception comes after the records before it. After `TrimmedError`, `CorruptError` or `ArchiveError`
     the reader stays where it is, until `seek` moves it; after `GapError` it goes on behind the gap.
+    Messages name the way forwards. In reverse, reading goes on just below the exception's `positions`.
     Threads or tasks that share a reader get each record once.
     """
 
@@ -42,12 +43,13 @@ class Reader(Cursor):
         With `whole`, the records of one `append_batch` stay together, and come alone if they pass the bounds.
         Those that `end` or damage cuts short are held back, and `position` stays at the first of them. Those
         that run into a gap count among the positions of its `GapError`. A reader that starts within such
-        a batch gives the rest of it. In reverse, `whole` is a `ValueError`.
+        a batch gives the rest of it. With `reverse`, `last` or times by the clock "writer", which can all
+        select part of a batch, `whole` is a `ValueError`.
         """
         return Batches(self, Demand(max_records, max_bytes, max_wait, whole))
 
     def seek(self, position: int) -> None:
-        """Goes on at `position`, on either side. The reader keeps its direction, its key and its end.
+        """Goes on at `position`, on either side. The reader keeps its direction, key, times and end.
 
         Raises:
             TrimmedError: `position` lies below the earliest one. The reader stays where it is.

@@ -127,7 +127,13 @@ def test_a_search_that_finds_nothing_lets_the_loop_run_and_ends_at_a_timeout_or_
 
     assert run(count_turns()) > 5
     follower = log.read(key="c", follow=True, timeout=0)
-    assert (list(follower), 30 < follower.position < 70) == ([], True)
+    with pytest.raises(TimeoutError):
+        next(follower)
+    assert 30 < follower.position < 70
+    log.append(b"", key="d")
+    with pytest.raises(OSError, match="timeout passed before the search"):
+        pa.table(log.read(key="d", follow=True, timeout=0))
+    assert pa.table(log.read(key="d"))["position"].to_pylist() == [70]
     assert_interruptible(lambda: next(log.read(key="c", follow=True)))
 
 
@@ -178,6 +184,8 @@ def test_whole_batches_are_never_split(log):
     assert (reader.position, positions(reader)) == (9, [9, 10])
     with pytest.raises(ValueError, match="reverse"):
         next(log.read(reverse=True).batches(whole=True))
+    with pytest.raises(ValueError, match="with last"):
+        pa.table(log.read(last=4).batches(whole=True))
 
 
 def test_exports_take_columns_and_text(log):

@@ -126,6 +126,9 @@ fn damage_in_reverse_names_the_way_on_downwards() {
     assert!(
         scratch.run(&format!("read log {way_on}")).text().lines().rev().eq(numbered_lines(0..lost).lines())
     );
+    let rest = scratch.run(&format!("read log --since 1d {way_on}")).text();
+    assert!(rest.lines().rev().eq(numbered_lines(0..lost).lines()));
+    scratch.run("read log --since 1d").ends(1, &["in place of --since"]);
 }
 
 #[test]
@@ -145,4 +148,11 @@ fn contradictions_are_refused_by_name_and_create_no_consumer() {
         assert_eq!(scratch.run(&format!("read log {args}")).ends(2, &words), "");
     }
     assert_eq!(scratch.status()["consumers"], json!([]));
+}
+
+#[test]
+fn since_notes_trimmed_records_without_an_archive_too() {
+    let scratch = keyed();
+    scratch.run("trim log --before 3 --exact").success();
+    assert_eq!(scratch.run("read log --format raw --since 1d").ends(0, &["below position 3"]), "345");
 }

@@ -81,12 +81,6 @@ impl Log {
         past::read(&self.link, position)
     }
 
-    /// Like [`Log::read_archived`], but this call does not ask the archive, so the archive's errors come
-    /// from the first read. With [`Reader::read_chunk`], no call waits for the archive at all.
-    pub fn read_archived_lazily(&self, position: u64) -> Result<Reader> {
-        past::read_lazily(&self.link, position)
-    }
-
     /// Like [`Log::position_at`], but it also searches the records that were trimmed and are in the
     /// archive. Pass the result to [`Log::read_archived`]. The archive has no index of the writer's
     /// timestamps, so a search by [`Clock::Writer`] downloads it from its start up to the answer.

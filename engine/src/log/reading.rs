@@ -2,7 +2,6 @@
 
 use super::Log;
 use crate::core::read::load::Abandoned;
-use crate::core::segment::search::Goal;
 use crate::services::selection;
 use crate::{Clock, OwnedRecord, ReadOptions, Reader, Result};
 
@@ -61,7 +60,6 @@ impl Log {
 
     /// The first record whose time by `clock` is at or after `when_ns`, or else the next position.
     pub fn position_at(&self, when_ns: i64, clock: Clock) -> Result<u64> {
-        let goal = Goal::from_time(when_ns, clock);
-        self.views.with_view(|view| view.find(view.earliest_position(), goal))
+        selection::position_at(&self.link, when_ns, clock)
     }
 }

@@ -6,6 +6,7 @@ use super::archive::link::Link;
 use super::archive::past;
 use crate::core::read::filter::Filter;
 use crate::core::read::pick::Picker;
+use crate::core::read::reader::Terms;
 use crate::core::read::source::Source;
 use crate::core::read::view::View;
 use crate::core::segment::search::Goal;
@@ -32,10 +33,21 @@ pub fn resume(link: &Arc<Link>, bookmark: u64, options: &ReadOptions) -> Result<
             "a consumer reads on from its bookmark, so it takes no {name}; seek it, or read the log itself"
         )));
     }
+    if options.clock == Clock::Writer {
+        let complaint = "a consumer takes no writer's clock, because a commit would skip for good the records \
+                         that it passes over; use the arrival clock, or read the log itself";
+        return Err(Error::InvalidArgument(complaint.to_owned()));
+    }
     let mut selection = Selection::new(link, options)?;
     selection.source.check_bookmark(bookmark)?;
     selection.position = Some(bookmark);
     selection.into_reader()
+}
+
+/// The first record in the log whose time by `clock` is at or after `when_ns`, or else the next position.
+pub fn position_at(link: &Link, when_ns: i64, clock: Clock) -> Result<u64> {
+    let goal = Goal::from_time(when_ns, clock);
+    link.views.with_view(|view| view.find(view.earliest_position(), goal))
 }
 
 struct Selection<'a> {
@@ -63,27 +75,55 @@ impl<'a> Selection<'a> {
         let options = self.options;
         let (end, stops_at_until) = self.end()?;
         let by_writer = options.clock == Clock::Writer;
+        let since_at = self.since_ns.map(|since_ns| self.position_at(since_ns)).transpose()?;
+        let may_get_early_records = options.follow && since_at.is_some_and(|at| !self.has_record_from(at));
         let filter = Filter {
             key: options.key.clone(),
             clock: options.clock,
-            since_ns: self.since_ns.filter(|_| by_writer),
-            until_ns: self.until_ns.filter(|_| by_writer || options.follow && !stops_at_until),
+            since_ns: self.since_ns.filter(|_| by_writer || may_get_early_records),
+            // In reverse, a seek can take the reader above `end`.
+            until_ns: self
+                .until_ns
+                .filter(|_| by_writer || options.reverse || options.follow && !stops_at_until),
         };
         let upper = end.min(self.view.next_position);
         let (positions, count) = match options.last {
             Some(count) if options.key.is_some() || by_writer && !filter.is_empty() => {
-                (self.start(0)?..upper, Some(count))
+                (self.start(0, since_at)?..upper, Some(count))
             }
             Some(count) => {
-                let start = self.start(upper.saturating_sub(count))?;
+                let start = self.start(upper.saturating_sub(count), since_at)?;
                 self.source.check(start.min(upper))?;
                 (start..upper, None)
             }
-            None => (self.start(0)?..upper, None),
+            None => (self.start(0, since_at)?..upper, None),
         };
         self.source.seek(positions.start);
         let picker = Picker::new(filter, positions, options.reverse, count);
-        Ok(Reader::picking(self.source, picker, end))
+        let floor = since_at.filter(|_| !by_writer && !options.reverse).unwrap_or(0);
+        let terms = Terms { floor, splits_batches: self.option_that_splits_batches() };
+        Ok(Reader::picking(self.source, picker, end, terms))
+    }
+
+    /// Whether the log is known to have a record at or after `position`. A gap at its end leaves that open.
+    fn has_record_from(&self, position: u64) -> bool {
+        let (last_gap, next_position) =
+            (self.view.settings().gaps.as_slice().last(), self.view.next_position);
+        position < last_gap.filter(|gap| gap.end >= next_position).map_or(next_position, |gap| gap.start)
+    }
+
+    /// The arrival clock is not among these, because the records of a batch share their arrival.
+    fn option_that_splits_batches(&self) -> Option<&'static str> {
+        let options = self.options;
+        if options.reverse {
+            Some("in reverse")
+        } else if options.last.is_some_and(|count| count > 0) {
+            Some("with last, which may start within a batch")
+        } else if options.clock == Clock::Writer && self.since_ns.or(self.until_ns).is_some() {
+            Some("by the writer's clock, which may select only part of a batch")
+        } else {
+            None
+        }
     }
 
     /// One past the highest position to read, and whether a record at or after `until` is known to exist.
@@ -108,18 +148,17 @@ impl<'a> Selection<'a> {
             return Ok((end, false));
         }
         // The lost records of a gap there may have been early enough, so the reader has to report it.
-        Ok((end.min(self.source.gap_at(found).map_or(found, |gap| gap.end)), true))
+        Ok((end.min(self.source.gap_at(found)?.map_or(found, |gap| gap.end)), true))
     }
 
-    /// The lowest position to read, which is no lower than `floor`.
-    fn start(&self, floor: u64) -> Result<u64> {
+    /// The lowest position to read, which is no lower than `floor`. `since_at` is the position for `since`.
+    fn start(&self, floor: u64, since_at: Option<u64>) -> Result<u64> {
         let options = self.options;
         let given = if options.reverse { options.end.map(|end| end + 1) } else { self.position };
         let floor = floor.max(given.unwrap_or(0));
-        let Some(since_ns) = self.since_ns else {
+        let Some((since_ns, found)) = self.since_ns.zip(since_at) else {
             return Ok(if given.is_some() { floor } else { floor.max(self.first_from(floor)?.0) });
         };
-        let found = self.position_at(since_ns)?;
         // Arrivals never decrease, so one record that is too early rules out all before it.
         let by_arrival = options.clock == Clock::Arrival;
         let lowest = if by_arrival { floor.max(found.saturating_sub(1)) } else { floor };
@@ -136,11 +175,8 @@ impl<'a> Selection<'a> {
     }
 
     fn position_at(&self, when_ns: i64) -> Result<u64> {
-        if self.options.archive {
-            return past::position_at(self.link, when_ns, self.options.clock);
-        }
-        let goal = Goal::from_time(when_ns, self.options.clock);
-        self.link.views.with_view(|view| view.find(view.earliest_position(), goal))
+        let find = if self.options.archive { past::position_at } else { position_at };
+        find(self.link, when_ns, self.options.clock)
     }
 
     /// The first position that the reader can get, and a way to learn when the record before it arrived. The

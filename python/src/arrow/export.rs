@@ -57,6 +57,10 @@ impl Source {
             Ok(Err(error)) if matches!(error.downcast_ref(), Some(Error::InvalidArgument(_))) => {
                 self.fail(libc::EINVAL, error)
             }
+            Ok(Err(error)) if matches!(error.downcast_ref(), Some(Error::Timeout)) => self.fail(
+                libc::ETIMEDOUT,
+                "the timeout passed before the search had reached the log's end; give a longer one, or drop follow",
+            ),
             Ok(Err(error)) => self.fail(libc::EIO, error),
             Err(_) => self.fail(libc::EIO, "the reader panicked"),
         };

@@ -147,6 +147,8 @@ impl Feed {
             ChunkEnd::Searching if !patience(self.timeout.unwrap_or(Duration::MAX)).is_zero() => {
                 return Ok(Step::Wait(Duration::ZERO));
             }
+            // Ending here would look as if the log had no more such records.
+            ChunkEnd::Searching if self.chunk.is_empty() => return Err(Error::Timeout),
             ChunkEnd::CaughtUp => patience(self.timeout.unwrap_or_default()),
             ChunkEnd::Searching | ChunkEnd::Full | ChunkEnd::BeforeError | ChunkEnd::Finished => {
                 Duration::ZERO

@@ -201,6 +201,9 @@ static void whole_batches(const char *dir) {
 
     OK(firmlog_read_range(log, 0, 5, &reader));
     CHECK(gives_whole(reader, 0, 100, "0123") && gives_whole(reader, FIRMLOG_FOREVER, 100, ""));
+    bool is_finished = false;
+    OK(firmlog_reader_is_finished(reader, &is_finished));
+    CHECK(is_finished && gives(reader, "4"));
     firmlog_reader_close(reader);
 
     char archive[4096];
@@ -212,6 +215,28 @@ static void whole_batches(const char *dir) {
     reader = select_from(log, READ(.flags = FIRMLOG_READ_SINCE | FIRMLOG_READ_ARCHIVE));
     CHECK(gives_whole(reader, 0, 1, "012") && gives_whole(reader, 0, 1, "3") && gives_whole(reader, 0, 1, "45"));
     firmlog_reader_close(reader);
+    OK(firmlog_close(log));
+}
+
+static void long_searches(const char *dir) {
+    firmlog *log = open_log(dir);
+    for (int i = 0; i < 70; i++) OK(firmlog_append(log, large, sizeof large, NULL));
+    OK(firmlog_append_batch(log, two, 1, BATCH(.keys = two, .key_count = 1), NULL));
+    for (int whole = 0; whole < 2; whole++) {
+        firmlog_reader *reader = select_from(log, READ(.flags = FIRMLOG_READ_FOLLOW, .key = "a", .key_len = 1));
+        struct pollfd watched = {.events = POLLIN};
+        OK(firmlog_reader_fd(reader, &watched.fd));
+        firmlog_keyed_record record;
+        const firmlog_keyed_record *found = &record;
+        size_t count, pauses = 0;
+        firmlog_status status;
+        while ((status = whole ? firmlog_reader_next_whole(reader, 0, 1, &found, &count)
+                               : firmlog_reader_next_keyed(reader, 0, &record)) == FIRMLOG_TIMEOUT) {
+            CHECK(poll(&watched, 1, 0) == 1 && ++pauses < 70);
+        }
+        CHECK(status == FIRMLOG_OK && found->record.position == 70 && pauses >= 2 && gives(reader, ""));
+        firmlog_reader_close(reader);
+    }
     OK(firmlog_close(log));
 }
 
@@ -314,6 +339,7 @@ int main(int argc, char **argv) {
     CASE(keys);
     CASE(selections);
     CASE(whole_batches);
+    CASE(long_searches);
     CASE(settings);
     CASE(bad_appends);
     CASE(bad_reads);

@@ -26,6 +26,13 @@ static_assert(!is_batch<std::string> && !is_batch<std::string &&> && !is_batch<c
 static_assert(std::is_void_v<decltype(std::declval<firm::log>().read()->follow())>);
 static_assert(!std::is_reference_v<decltype(std::declval<firm::log>().sync().error())>);
 
+// A member that gains an overload can no longer be passed like this, as in `std::async(&firm::log::append, &log, data)`.
+template <auto... Members>
+constexpr bool are_unambiguous = (std::is_member_function_pointer_v<decltype(Members)> && ...);
+static_assert(are_unambiguous<&firm::log::append, &firm::log::submit, &firm::log::append_batch, &firm::log::submit_batch,
+                              &firm::log::try_submit_batch, &firm::log::wait, &firm::log::wait_archived, &firm::log::read,
+                              &firm::consumer::read, &firm::group::claim>);
+
 template <class Reader>
 static std::string joined(Reader &&reader) {
     std::string text;
@@ -104,28 +111,28 @@ static void deadlines(const char *dir) {
     auto group = log.group("mailers").value();
     firmlog_record records[1];
     for (auto past : {steady_clock::now() - 1ms, steady_clock::now() - 1h, steady_clock::time_point::min()}) {
-        CHECK(!reader.next(past) && *reader.next_batch(records, 1, past) == 0 && group.claim("w", 1, 1h, past)->empty());
-        CHECK(joined(log.read().value().follow(past)).empty());
+        CHECK(!reader.next_until(past) && *reader.next_batch_until(records, 1, past) == 0 && group.claim_until("w", 1, 1h, past)->empty());
+        CHECK(joined(log.read().value().follow_until(past)).empty());
     }
     const auto soon = system_clock::now() + 20500us;
-    CHECK(!reader.next(soon) && system_clock::now() >= soon);
+    CHECK(!reader.next_until(soon) && system_clock::now() >= soon);
     const auto later = steady_clock::now() + 20ms;
-    CHECK(joined(log.read().value().follow(later)).empty() && steady_clock::now() >= later);
+    CHECK(joined(log.read().value().follow_until(later)).empty() && steady_clock::now() >= later);
 
     std::thread writer([&] {
         for (const char *data : {"a", "b"}) std::this_thread::sleep_for(50ms), CHECK(log.append(data));
     });
-    CHECK(reader.next(std::chrono::time_point<system_clock, std::chrono::hours>::max())->value().data == "a");
+    CHECK(reader.next_until(std::chrono::time_point<system_clock, std::chrono::hours>::max())->value().data == "a");
     CHECK(reader.next(-1ms)->value().data == "b");
     writer.join();
-    CHECK(log.wait(1, steady_clock::now() - 1ms) && log.wait(*log.submit("c"), steady_clock::time_point::max()));
+    CHECK(log.wait_until(1, steady_clock::now() - 1ms) && log.wait_until(*log.submit("c"), steady_clock::time_point::max()));
 
     // A handle that only reads cannot fold, so nothing but the deadline ends its wait.
     firm::options options;
     options.mode = FIRMLOG_MODE_READ;
     CHECK(log.set_archive(dir + std::string("-archive")));
-    CHECK(firm::log::open(dir, options)->wait_archived(2, steady_clock::now() - 1ms).status() == FIRMLOG_TIMEOUT);
-    CHECK(log.wait_archived(2, steady_clock::now() + 1min));
+    CHECK(firm::log::open(dir, options)->wait_archived_until(2, steady_clock::now() - 1ms).status() == FIRMLOG_TIMEOUT);
+    CHECK(log.wait_archived_until(2, steady_clock::now() + 1min));
 }
 
 static void deleting_marks(const char *dir) {
@@ -262,19 +269,19 @@ static void ids_and_keys(const char *dir) {
     const auto id = [] { return std::string(100, '\0'); };
     const auto key = [] { return std::string(9000, 'k'); };
     const firm::labels names = firm::with_id(id()).with_key(key());
-    auto first = *log.append("a", names), again = *log.submit("other", names);
+    auto first = *log.append_with("a", names), again = *log.submit_with("other", names);
     CHECK(first.position == 0 && !first.is_repeat && again.position == 0 && again.is_repeat);
-    CHECK(log.try_submit_batch({"other"}, names)->is_repeat && *log.position_of(id()) == 0u && !*log.position_of("new"));
+    CHECK(log.try_submit_batch_with({"other"}, names)->is_repeat && *log.position_of(id()) == 0u && !*log.position_of("new"));
     firm::batch_options marked;
     marked.mark_source = "orders", marked.mark_value = 7;
     const auto three = firm::with_keys({"x", std::nullopt, ""}).with_id("three");
-    CHECK(log.submit_batch({"b", "c", "d"}, three, marked)->position == 1 && log.append_batch({"b", "c", "d"}, three, marked)->is_repeat);
+    CHECK(log.submit_batch_with({"b", "c", "d"}, three, marked)->position == 1 && log.append_batch_with({"b", "c", "d"}, three, marked)->is_repeat);
 
-    CHECK(log.append("e", firm::with_id({})).status() == FIRMLOG_INVALID_ARGUMENT && log.position_of({}).status() == FIRMLOG_INVALID_ARGUMENT);
-    CHECK(log.append("e", firm::with_id(std::string(256, 'i'))).status() == FIRMLOG_TOO_LARGE);
-    CHECK(log.append("e", firm::with_key(std::string(65537, 'k'))).status() == FIRMLOG_TOO_LARGE);
+    CHECK(log.append_with("e", firm::with_id({})).status() == FIRMLOG_INVALID_ARGUMENT && log.position_of({}).status() == FIRMLOG_INVALID_ARGUMENT);
+    CHECK(log.append_with("e", firm::with_id(std::string(256, 'i'))).status() == FIRMLOG_TOO_LARGE);
+    CHECK(log.append_with("e", firm::with_key(std::string(65537, 'k'))).status() == FIRMLOG_TOO_LARGE);
     for (const auto &wrong : {firm::with_keys({}), firm::with_key("x"), firm::with_keys({"x", "y", "z"})}) {
-        CHECK(log.append_batch({"e", "f"}, wrong).status() == FIRMLOG_INVALID_ARGUMENT);
+        CHECK(log.append_batch_with({"e", "f"}, wrong).status() == FIRMLOG_INVALID_ARGUMENT);
     }
     CHECK(log.sync() && *log.next_position() == 4 && *log.mark("orders") == 7u);
 
@@ -296,21 +303,21 @@ static void selections(const char *dir) {
     const std::int64_t timestamps_ns[] = {30, 10, 20};
     firm::batch_options timed;
     timed.timestamps_ns = timestamps_ns;
-    CHECK(log.append_batch({"a", "b", "c"}, firm::with_keys({key, "x", key}), timed) && log.append("d", firm::with_key(key)));
+    CHECK(log.append_batch_with({"a", "b", "c"}, firm::with_keys({key, "x", key}), timed) && log.append_with("d", firm::with_key(key)));
     const firm::selection all, keyed = all.key(std::string(key));
     const auto now = std::chrono::system_clock::now();
-    CHECK(joined(*log.read(keyed)) == "acd" && joined(*log.read(keyed.last(2).reverse())) == "dc" && joined(*log.read({})) == "abcd");
-    CHECK(joined(*log.read(all.position(1).end(3))) == "bc" && joined(*log.read(all.since(now - 1h).until(now + 1h))) == "abcd");
-    CHECK(joined(*log.read(all.until(now - 1h))).empty() && joined(*log.read(all.clock(FIRMLOG_CLOCK_WRITER).since(10).until(30))) == "bc");
-    CHECK(joined(*log.consumer("c")->read(all.key("x"))) == "b" && log.read(all.reverse().follow()).status() == FIRMLOG_INVALID_ARGUMENT);
+    CHECK(joined(*log.read_with(keyed)) == "acd" && joined(*log.read_with(keyed.last(2).reverse())) == "dc" && joined(*log.read({})) == "abcd");
+    CHECK(joined(*log.read_with(all.position(1).end(3))) == "bc" && joined(*log.read_with(all.since(now - 1h).until(now + 1h))) == "abcd");
+    CHECK(joined(*log.read_with(all.until(now - 1h))).empty() && joined(*log.read_with(all.clock(FIRMLOG_CLOCK_WRITER).since(10).until(30))) == "bc");
+    CHECK(joined(*log.consumer("c")->read_with(all.key("x"))) == "b" && log.read_with(all.reverse().follow()).status() == FIRMLOG_INVALID_ARGUMENT);
 
-    auto reader = log.read(all).value();
+    auto reader = log.read_with(all).value();
     auto whole = reader.next_whole().value();
     CHECK(whole.size() == 3 && whole[0].data == "a" && whole[1].key == "x" && whole[2].ends_batch && !*reader.is_finished());
-    CHECK(reader.next_whole(9, now)->size() == 1 && reader.next_whole()->empty() && *reader.is_finished());
+    CHECK(reader.next_whole_until(9, now)->size() == 1 && reader.next_whole()->empty() && *reader.is_finished());
     CHECK(reader.seek(2) && joined(reader) == "cd" && reader.seek(9).status() == FIRMLOG_INVALID_ARGUMENT);
 
-    auto tail = log.read(all.last(1).follow()).value();
+    auto tail = log.read_with(all.last(1).follow()).value();
     std::thread writer([&] { std::this_thread::sleep_for(20ms), CHECK(log.append("e")); });
     std::string seen;
     for (const auto &record : tail) {
@@ -318,6 +325,9 @@ static void selections(const char *dir) {
     }
     writer.join();
     CHECK(seen == "de");
+
+    CHECK(log.append(std::string(5 << 20, 'x')) && log.append(std::string(5 << 20, 'x')) && log.append_with("f", firm::with_key("far")));
+    CHECK(joined(*log.read_with(all.key("far"))) == "f" && joined(*log.read_with(all.key("far").follow(0ms))) == "FIRMLOG_TIMEOUT");
 }
 
 static void compression(const char *dir) {
@@ -325,7 +335,7 @@ static void compression(const char *dir) {
     options.compression = FIRMLOG_COMPRESSION_ZSTD;
     auto log = firm::log::open(dir, options).value();
     const std::string data(300'000, 'z');
-    CHECK(log.append(data, firm::with_key("k")) && log.compress() && log.status().value()->compression_ratio > 2);
+    CHECK(log.append_with(data, firm::with_key("k")) && log.compress() && log.status().value()->compression_ratio > 2);
     CHECK(log.get(0)->data == data && log.get(0)->key == "k");
 }
 

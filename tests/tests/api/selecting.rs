@@ -345,3 +345,53 @@ fn a_long_search_pauses_for_timeouts_interrupts_and_event_loops() {
         }
     });
 }
+
+#[test]
+fn a_consumer_refuses_the_writers_clock() {
+    each_backend(|site| {
+        let log = site.writer();
+        log.append_batch(Batch::new(&["a", "b", "c"]).timestamps(&[10, 99, 20])).unwrap();
+        let consumer = log.consumer("c", ConsumerOptions::new()).unwrap();
+        let early = all().clock(Clock::Writer).until(Moment::At(50));
+        assert_fails!(consumer.read_with(&early), Error::InvalidArgument(why) if why.contains("writer's clock"));
+    });
+}
+
+#[test]
+fn a_follower_passes_over_what_arrives_before_its_since() {
+    each_backend(|site| {
+        let log = site.writer();
+        fill(&log, 1, 2, 16);
+        let follower = |since_ns| log.read_with(&all().since(Moment::At(since_ns)).follow(true)).unwrap();
+        let [mut from_now, mut from_later] = [now_ns(), now_ns() + 3_600_000_000_000].map(follower);
+        fill(&log, 1, 2, 16);
+        assert_eq!((rest(&mut from_now), rest(&mut from_later)), (vec![2, 3], vec![]));
+    });
+}
+
+#[test]
+fn a_seek_stays_within_the_times() {
+    each_backend(|site| {
+        let log = site.writer();
+        for at in 0..6 {
+            log.append(&payload(at, 16)).unwrap();
+        }
+        let [since, until] = [2, 4].map(|at| Moment::At(log.get(at).unwrap().arrival_ns));
+        for (reverse, position, expected) in [(false, 0, [2, 3]), (true, 5, [3, 2])] {
+            let reader = log.read_with(&all().since(since).until(until).reverse(reverse)).unwrap();
+            let mut reader = reader.try_clone().unwrap();
+            reader.seek(position).unwrap();
+            assert_eq!(rest(&mut reader), expected);
+        }
+    });
+}
+
+#[test]
+fn resuming_at_the_position_of_a_reader_that_has_not_counted_yet_skips_nothing() {
+    each_backend(|site| {
+        let log = site.writer();
+        append_mixed(&log, 3);
+        let position = log.read_with(&all().key("a").last(2)).unwrap().position();
+        assert!(read(&log, all().key("a").position(position)).ends_with(&[6, 9]));
+    });
+}

@@ -1,6 +1,6 @@
 //! Chunks that never split an atomic batch.
 
-use firmlog::{Batch, Chunk, ChunkEnd, Error, ReadOptions, Trim};
+use firmlog::{Batch, Chunk, ChunkEnd, Clock, Error, Moment, ReadOptions, Trim};
 use firmlog_tests::{assert_fails, each_backend, fill};
 
 use crate::selecting::{append_mixed, lose_a_segment};
@@ -43,6 +43,7 @@ fn a_batch_that_the_end_or_a_trim_cuts_short_is_held_back() {
         for _ in 0..2 {
             assert_eq!(reader.read_whole_batches(&mut chunk, ANY, ANY).unwrap(), ChunkEnd::Finished);
             assert_eq!((chunk.positions(), reader.position()), (0..10, 10));
+            assert!(reader.is_finished());
         }
         assert_eq!(reader.try_clone().unwrap().next_record().unwrap().unwrap().position, 10);
         chunk.skip(10);
@@ -80,5 +81,24 @@ fn submitted_records_that_share_a_frame_each_end_their_own_batch() {
         log.append_batch(Batch::new(&["one", "two"])).unwrap();
         let ends = Vec::from_iter((0..52).map(|at| log.get(at).unwrap().ends_batch));
         assert_eq!(ends, Vec::from_iter((0..52).map(|at| at != 50)));
+    });
+}
+
+#[test]
+fn options_that_can_select_part_of_a_batch_are_refused_by_name() {
+    each_backend(|site| {
+        let log = site.writer();
+        fill(&log, 2, 3, 16);
+        let by_writer = || ReadOptions::new().clock(Clock::Writer);
+        for (options, words) in [
+            (ReadOptions::new().last(4), "with last"),
+            (ReadOptions::new().last(4).key("a"), "with last"),
+            (by_writer().since(Moment::At(5)), "writer's clock"),
+            (by_writer().until(Moment::At(5)), "writer's clock"),
+        ] {
+            let mut reader = log.read_with(&options).unwrap().try_clone().unwrap();
+            let read = reader.read_whole_batches(&mut Chunk::new(0), ANY, ANY);
+            assert_fails!(read, Error::InvalidArgument(why) if why.contains(words));
+        }
     });
 }

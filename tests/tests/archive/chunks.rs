@@ -3,12 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use firmlog::{Chunk, ChunkEnd, Error, Reader, Trim};
+use firmlog::{Chunk, ChunkEnd, Error, Log, ReadOptions, Reader, Trim};
 use firmlog_tests::{PATIENCE, assert_fails, block_on, fill, readable, tag_of};
 
 use crate::place::{append_each, everything, fold_tens, on_directory, rot_record};
 
 const ANY: usize = usize::MAX;
+
+/// Making this reader does not ask the archive.
+fn follow_from(log: &Log, position: u64) -> Reader {
+    log.read_with(&ReadOptions::new().archive(true).position(position).follow(true)).unwrap()
+}
 
 /// Reads until something other than a download stops it.
 fn read_on(
@@ -44,7 +49,7 @@ fn each_kind_of_wait_leads_through_the_archive_into_the_log() {
             |reader| readable(reader.fd().unwrap(), PATIENCE),
         ];
         for wait in waits {
-            let (mut reader, mut chunk) = (log.read_archived_lazily(3).unwrap(), Chunk::new(0));
+            let (mut reader, mut chunk) = (follow_from(&log, 3), Chunk::new(0));
             assert_eq!(read_on(&mut reader, &mut chunk, wait).unwrap(), ChunkEnd::CaughtUp);
             assert_eq!(tags(&chunk), Vec::from_iter(3..50));
         }
@@ -66,7 +71,7 @@ fn an_archive_that_hangs_holds_up_neither_a_read_nor_a_timeout() {
             }
         });
         let guest = hanging.open(&site.path).unwrap();
-        let (mut follower, mut chunk) = (guest.read_archived_lazily(20).unwrap(), Chunk::new(0));
+        let (mut follower, mut chunk) = (follow_from(&guest, 20), Chunk::new(0));
         assert_eq!(follower.read_chunk(&mut chunk, ANY, ANY).unwrap(), ChunkEnd::CaughtUp);
 
         // A trim overtakes the follower between its read and its wait.
@@ -95,7 +100,7 @@ fn a_missing_object_is_reported_after_the_records_before_it_and_reading_can_go_o
         log.trim(everything()).unwrap();
         let (lost, aside) = (place.object(2), site.beside("aside").path);
         std::fs::rename(&lost, &aside).unwrap();
-        let (mut reader, mut chunk) = (log.read_archived_lazily(0).unwrap(), Chunk::new(0));
+        let (mut reader, mut chunk) = (follow_from(&log, 0), Chunk::new(0));
         assert_eq!(read_on(&mut reader, &mut chunk, sleep).unwrap(), ChunkEnd::BeforeError);
         assert_eq!(tags(&chunk.split_front(ANY, ANY).unwrap()), Vec::from_iter(0..10));
         assert_fails!(read_on(&mut reader, &mut chunk, sleep), Error::Corrupt { .. });
@@ -114,7 +119,7 @@ fn a_gap_in_the_archive_is_reported_once() {
         log.accept_loss(30..31, false).unwrap();
         log.archive().unwrap();
         log.trim(everything()).unwrap();
-        let (mut reader, mut chunk) = (log.read_archived_lazily(0).unwrap(), Chunk::new(0));
+        let (mut reader, mut chunk) = (follow_from(&log, 0), Chunk::new(0));
         assert_eq!(read_on(&mut reader, &mut chunk, sleep).unwrap(), ChunkEnd::BeforeError);
         assert_eq!(tags(&chunk.split_front(ANY, ANY).unwrap()), Vec::from_iter(0..30));
         assert_fails!(read_on(&mut reader, &mut chunk, sleep), Error::Gap { positions } if *positions == (30..31));
@@ -134,7 +139,7 @@ fn what_was_trimmed_before_the_archive_was_set_is_still_trimmed() {
                 log.set_archive(url).unwrap();
                 log.archive().unwrap();
             }
-            let read = read_on(&mut log.read_archived_lazily(2).unwrap(), &mut Chunk::new(0), sleep);
+            let read = read_on(&mut follow_from(&log, 2), &mut Chunk::new(0), sleep);
             assert_fails!(read, Error::Trimmed { position: 2, earliest_position: 5 });
         }
     });

@@ -103,7 +103,14 @@ impl Read {
                 Err(ref gap @ Error::Gap { ref positions }) => {
                     lost += positions.end - positions.start;
                     progress.erase();
-                    terminal::note(gap);
+                    if self.selection.reverse {
+                        // The engine's own words say where reading goes on forwards.
+                        terminal::note(format!(
+                            "positions {positions:?} were lost to damage, and that loss was accepted; reading goes on below them"
+                        ));
+                    } else {
+                        terminal::note(gap);
+                    }
                     continue;
                 }
                 Err(error) => return Err(self.with_way_on(log, error)),
@@ -145,7 +152,7 @@ impl Read {
             }
             _ => failure,
         };
-        let instead = if self.selection.last.is_some() { ", in place of --last" } else { "" };
+        let instead = self.selection.other_starts();
         let for_the_rest = format!("pass --from {resume} for the rest{instead}");
         match (&self.consumer, error) {
             (None, error @ Error::Trimmed { .. }) if self.selection.reverse => with_hint(error.into()),

@@ -18,11 +18,12 @@ pub struct Selection {
 
     /// Start at the first record at or after this time: 2026-03-01T12:00:00Z, 2026-03-01 (in UTC),
     /// "90 min ago" or now
-    #[arg(long, value_name = "TIME", group = "time", conflicts_with = "from")]
+    #[arg(long, value_name = "TIME", group = "time")]
     #[arg(value_parser = values::instant_ns, allow_hyphen_values = true)]
     since: Option<i64>,
 
-    /// Only records from before this time; with --follow, the command ends once it has passed
+    /// Only records from before this time; with --follow, the command ends 250 ms after it at the
+    /// latest, so it misses a record that arrived in time if its sync takes longer
     #[arg(long, value_name = "TIME", group = "time")]
     #[arg(value_parser = values::instant_ns, allow_hyphen_values = true)]
     until: Option<i64>,
@@ -37,7 +38,7 @@ pub struct Selection {
 
     /// Only the newest N of the records that the other options select; with --follow, later ones too
     #[arg(long, value_name = "N", value_parser = values::whole_number, allow_hyphen_values = true)]
-    pub last: Option<u64>,
+    last: Option<u64>,
 
     /// Print the newest record first
     #[arg(long, conflicts_with = "follow")]
@@ -58,6 +59,8 @@ impl Selection {
         let complaint = if self.from.is_some() && self.last.is_some() && !self.reverse {
             "--from and --last both say where to start; give only one, or use --count to limit the output"
                 .into()
+        } else if self.from.is_some() && self.since.is_some() && !self.reverse {
+            "--from cannot be used with --since, because both say where to start; give only one".into()
         } else if self.since.zip(self.until).is_some_and(|(since, until)| since > until) {
             "--since is later than --until; swap them".into()
         } else if self.key.as_ref().is_some_and(|key| key.len() > limits::KEY_BYTES) {
@@ -93,6 +96,16 @@ impl Selection {
         self.last.is_some() && self.since.is_some() && self.clock == Some(Clock::Writer)
     }
 
+    /// The options that `--from` has to replace, when reading forwards.
+    pub fn other_starts(&self) -> &'static str {
+        match (self.since, self.last) {
+            (Some(_), Some(_)) => ", in place of --since and --last",
+            (Some(_), None) => ", in place of --since",
+            (None, Some(_)) => ", in place of --last",
+            (None, None) => "",
+        }
+    }
+
     fn common_options(&self) -> ReadOptions {
         ReadOptions::new().clock(self.clock.unwrap_or_default()).archive(self.archive)
     }
@@ -121,10 +134,12 @@ impl Selection {
     ) -> firmlog::Result<ReadOptions> {
         let position_at = if self.archive { Log::position_at_archived } else { Log::position_at };
         let first = position_at(log, when_ns, Clock::Writer)?;
-        self.warn_of_trimmed(log, log.earliest_position()?.min(first));
+        if !self.archive {
+            self.warn_of_trimmed(log, log.earliest_position()?.min(first));
+        }
         let since = Moment::At(when_ns);
         Ok(match (self.reverse, self.last, self.until) {
-            (true, ..) if first > 0 => options.since(since).end(first - 1),
+            (true, ..) if first > 0 => options.since(since).end(self.from.unwrap_or(u64::MAX).min(first - 1)),
             (true, ..) | (_, Some(_), _) => options.since(since),
             (.., Some(_)) => options.since(since).position(first),
             // On its own, `--since` only says where to start, so that a replay from there has no holes.
@@ -133,9 +148,11 @@ impl Selection {
     }
 
     fn warn_of_trimmed(&self, log: &Log, trimmed_end: u64) {
-        if trimmed_end > 0 && !self.archive && archiving::is_set(log).unwrap_or(false) {
+        if trimmed_end > 0 {
+            let has_unread_archive = !self.archive && archiving::is_set(log).unwrap_or(false);
+            let advice = if has_unread_archive { "; pass --archive to read them" } else { "" };
             terminal::note(format!(
-                "trimmed records, below position {trimmed_end}, may be from that time too; pass --archive to read them"
+                "trimmed records, below position {trimmed_end}, may be from that time too{advice}"
             ));
         }
     }

@@ -46,7 +46,8 @@ impl Reader {
     }
 
     /// Like [`Reader::read_chunk`], but it adds the records of an atomic batch all together or not at all. So take
-    /// the whole chunk, which [`Chunk::split_front`] might cut elsewhere. A reader in reverse is refused.
+    /// the whole chunk, which [`Chunk::split_front`] might cut elsewhere. It refuses a reader in reverse,
+    /// with `last`, or with times by the writer's clock, because each of those can select part of a batch.
     ///
     /// - The chunk stays within the bounds, unless one batch alone is larger. Then it has just that batch.
     /// - With a key, it has all of a batch's records with that key.
@@ -60,9 +61,9 @@ impl Reader {
         max_records: usize,
         max_bytes: usize,
     ) -> Result<ChunkEnd> {
-        if self.picker.as_ref().is_some_and(|picker| picker.is_reverse()) {
-            let complaint = "whole batches cannot be read in reverse; drop one of the two";
-            return Err(Error::InvalidArgument(complaint.to_owned()));
+        if let Some(option) = self.terms.splits_batches {
+            let complaint = format!("whole batches cannot be read {option}; drop one of the two");
+            return Err(Error::InvalidArgument(complaint));
         }
         self.read_into(chunk, within_limits(max_records, max_bytes), Self::fill_whole)
     }
@@ -90,6 +91,7 @@ impl Reader {
             return Ok(ChunkEnd::BeforeError);
         }
         chunk.remove_skipped();
+        self.forget_cut_batch();
         self.fetch_while_waiting = Fetch::OnThread;
         let filled = match fill(self, chunk, bounds) {
             Err(_) if !chunk.is_empty() => Ok(ChunkEnd::BeforeError),
@@ -132,6 +134,7 @@ impl Reader {
             self.move_to(batch_start);
             return Err(error);
         }
+        picker.holds_cut_batch = matches!(filled, Ok(ChunkEnd::Finished));
         filled
     }
 

@@ -21,6 +21,8 @@ pub struct Picker {
     gap: Option<Range<u64>>,
     /// Going forwards: whether a batch has ended with the last record that was given, or since.
     pub(super) has_batch_ended: bool,
+    /// Going forwards: `ready` was held back from whole batches, because the reader's end cuts its batch short.
+    pub(super) holds_cut_batch: bool,
     effort: Effort,
 }
 
@@ -54,6 +56,7 @@ impl Picker {
             ready: Chunk::new(0),
             gap: None,
             has_batch_ended: true,
+            holds_cut_batch: false,
             effort: Effort::default(),
         }
     }
@@ -81,13 +84,12 @@ impl Picker {
         self.count.is_some()
     }
 
-    pub(super) fn is_reverse(&self) -> bool {
-        self.reverse
-    }
-
     /// The reader's position, if that is not the source's.
     pub(super) fn position(&self) -> Option<u64> {
         let upper = match (&self.count, &self.backward) {
+            (Some(count), _) if !self.reverse && count.wanted > 0 => {
+                count.positions.start.min(count.positions.end)
+            }
             (Some(count), _) => count.moved_below.unwrap_or(count.positions.end),
             (None, Some(backward)) => backward.unread().end,
             (None, None) => return self.ready.get(0).map(|record| record.position),
@@ -98,13 +100,14 @@ impl Picker {
     pub(super) fn is_finished(&self, source: &Source, end: u64) -> bool {
         match &self.backward {
             Some(backward) => self.count.is_none() && backward.unread().is_empty(),
-            None => self.position().unwrap_or(source.position) >= end,
+            None => self.holds_cut_batch || self.position().unwrap_or(source.position) >= end,
         }
     }
 
     pub(super) fn seek(&mut self, source: &mut Source, position: u64) {
         if !self.reverse {
             (self.backward, self.count, self.gap) = (None, None, None);
+            self.holds_cut_batch = false;
             self.ready.restart(position);
             return source.seek(position);
         }
@@ -142,7 +145,7 @@ impl Picker {
             return Ok(backward.take());
         }
         let record = self.ready.take_front();
-        self.has_batch_ended = record.ends_batch;
+        (self.has_batch_ended, self.holds_cut_batch) = (record.ends_batch, false);
         Ok(record)
     }
 
@@ -176,6 +179,10 @@ impl Picker {
             }
             if !source.advance(fetch)? {
                 let has_caught_up = source.position >= source.view.next_position;
+                if has_caught_up {
+                    // Only a backlog is a reason to pause, so a follower that keeps up never reports a search.
+                    self.effort = Effort::default();
+                }
                 if !has_caught_up || self.filter.time_left(source).is_none_or(|left| !left.is_zero()) {
                     break;
                 }

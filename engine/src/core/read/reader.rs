@@ -22,9 +22,19 @@ pub struct Reader {
     pub(super) picker: Option<Box<Picker>>,
     /// A reader that goes forwards stops before this position.
     pub(super) end: u64,
+    pub(super) terms: Terms,
     pub(super) fetch_while_waiting: Fetch,
     pub(super) signal: Option<(Arc<Signal>, Listener)>,
     pub(super) alarm: Alarm,
+}
+
+/// What a reader's options demand of later calls on it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    /// A seek goes no lower, because the records below arrived before `since`.
+    pub floor: u64,
+    /// The option that rules out reading whole batches, in the words of the refusal.
+    pub splits_batches: Option<&'static str>,
 }
 
 /// What a look for the next record came to.
@@ -45,7 +55,7 @@ impl Reader {
             source.check(position)?;
             source.seek(position);
         }
-        Ok(Self::picking(source, None, u64::MAX))
+        Ok(Self::picking(source, None, u64::MAX, Terms::default()))
     }
 
     /// Like `new`, from a bookmark. With an `opener`, the records before the log's earliest come from there.
@@ -53,12 +63,12 @@ impl Reader {
         let mut source = Source::new(views, opener)?;
         source.check_bookmark(position)?;
         source.seek(position);
-        Ok(Self::picking(source, None, u64::MAX))
+        Ok(Self::picking(source, None, u64::MAX, Terms::default()))
     }
 
-    pub(crate) fn picking(source: Source, picker: Option<Box<Picker>>, end: u64) -> Self {
+    pub(crate) fn picking(source: Source, picker: Option<Box<Picker>>, end: u64, terms: Terms) -> Self {
         let (fetch_while_waiting, alarm) = (Fetch::Blocking, Alarm::default());
-        Self { source, picker, end, fetch_while_waiting, signal: None, alarm }
+        Self { source, picker, end, terms, fetch_while_waiting, signal: None, alarm }
     }
 
     /// Stops before `end`, in place of any end that it had. Without an end, a reader takes whatever is durable
@@ -66,25 +76,28 @@ impl Reader {
     #[must_use]
     pub fn until(mut self, end: u64) -> Self {
         self.end = end;
+        self.forget_cut_batch();
         self
     }
 
     /// Where reading goes on: the position of the next record to look at.
     ///
-    /// In reverse it stays at 0 after the record at 0. While a reader with a key is still searching for the
-    /// first of its `last` records, it is the position at which that search began.
+    /// In reverse it stays at 0 after the record at 0. While a reader that goes forwards is still searching
+    /// for the first of its `last` records, it is the lowest position that this record may have. So resuming
+    /// there skips nothing, but may give older records too.
     pub fn position(&self) -> u64 {
         self.picker.as_ref().and_then(|picker| picker.position()).unwrap_or(self.source.position)
     }
 
     /// Goes on with the record at `position`, which may lie on either side. The reader keeps its direction, its
-    /// key and the place where it stops. A position that a new reader would refuse is refused, and the
+    /// key, its times and the place where it stops.
+    /// A position that a new reader would refuse is refused, and the
     /// reader then stays where it is.
     pub fn seek(&mut self, position: u64) -> Result<()> {
         self.source.refresh()?;
         self.source.check(position)?;
-        self.move_to(position);
-        self.signal.iter().for_each(|(signal, _)| signal.raise());
+        self.move_to(position.max(self.terms.floor));
+        self.raise_signal();
         Ok(())
     }
 
@@ -96,11 +109,11 @@ impl Reader {
             source.check_bookmark(self.position())?;
         }
         source.seek(self.position());
-        Ok(Self::picking(source, picker, self.end))
+        Ok(Self::picking(source, picker, self.end, self.terms))
     }
 
     /// The next record, or `None` at the end. It never waits for an append. With a key it reads until it finds
-    /// one, so call [`Reader::wait`] first to give that search a timeout.
+    /// one, so call [`Reader::wait`] or [`Reader::search`] first to give that search a timeout.
     ///
     /// After [`Error::Trimmed`](crate::Error::Trimmed) or [`Error::Corrupt`](crate::Error::Corrupt) the reader
     /// stays where it is. Going on behind those records takes [`Reader::seek`], so nothing is skipped by
@@ -130,6 +143,21 @@ impl Reader {
         }
     }
 
+    /// Passes over a few MiB at most of records with other keys or times. True if that search has more to do,
+    /// and [`Reader::fd`] is then readable. After false, [`Reader::next_record`] needs no long search.
+    #[inline]
+    pub fn search(&mut self) -> Result<bool> {
+        if self.picker.as_ref().is_none_or(|picker| picker.filter.is_empty()) {
+            return Ok(false);
+        }
+        self.search_one_slice()
+    }
+
+    #[inline(never)]
+    fn search_one_slice(&mut self) -> Result<bool> {
+        Ok(self.advance_or_listen(Fetch::Blocking)? == Found::Searching)
+    }
+
     /// The next record, unless an error, a gap, a download, a long search or the end comes first. Then
     /// [`Reader::next_record`] meets that next. This is for filling a buffer of your own.
     #[inline(always)]
@@ -147,6 +175,7 @@ impl Reader {
     }
 
     /// Whether the reader has reached the place where it stops, so that no wait can bring another record.
+    /// That includes a reader whose last call, for whole batches, held back a batch that its end cuts short.
     #[inline]
     pub fn is_finished(&self) -> bool {
         match &self.picker {
@@ -199,6 +228,10 @@ impl Reader {
             None => self.source.seek(gap.end),
             Some(picker) => picker.pass_gap(&mut self.source),
         }
+    }
+
+    pub(super) fn forget_cut_batch(&mut self) {
+        self.picker.iter_mut().for_each(|picker| picker.holds_cut_batch = false);
     }
 
     pub(super) fn move_to(&mut self, position: u64) {

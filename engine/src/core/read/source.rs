@@ -143,13 +143,23 @@ impl Source {
         position < self.views.earliest_position.load(Relaxed) && self.opener.is_none()
     }
 
-    /// Moves to `position`, and returns the gap that it lies in. Errors are left for the read that meets them.
-    pub fn gap_at(&mut self, position: u64) -> Option<Range<u64>> {
-        self.seek(position);
-        match self.advance(Fetch::Blocking).ok()?.then(|| self.piece())? {
-            Piece::Gap(gap) => Some(gap),
-            Piece::RecordsFrom(_) => None,
+    /// The gap that `position` lies in. For a trimmed position, the source moves there and fetches it.
+    pub fn gap_at(&mut self, position: u64) -> Result<Option<Range<u64>>> {
+        if position >= self.view.earliest_position() {
+            return Ok(self
+                .view
+                .settings()
+                .gaps
+                .as_slice()
+                .iter()
+                .find(|gap| gap.contains(&position))
+                .cloned());
         }
+        self.seek(position);
+        Ok(match self.advance(Fetch::Blocking)?.then(|| self.piece()) {
+            Some(Piece::Gap(gap)) => Some(gap),
+            Some(Piece::RecordsFrom(_)) | None => None,
+        })
     }
 
     /// The piece of what `advance` has made ready.

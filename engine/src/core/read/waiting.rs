@@ -82,8 +82,18 @@ impl Reader {
     pub(super) fn advance_or_listen(&mut self, fetch: Fetch) -> Result<Found> {
         match self.advance(fetch)? {
             Found::Nothing => self.listen(fetch),
-            found => Ok(found),
+            Found::Searching => {
+                self.raise_signal();
+                Ok(Found::Searching)
+            }
+            Found::Ready => Ok(Found::Ready),
         }
+    }
+
+    /// Makes the descriptor readable, if there is one.
+    #[cold]
+    pub(super) fn raise_signal(&self) {
+        self.signal.iter().for_each(|(signal, _)| signal.raise());
     }
 
     /// Arms the descriptor, and looks again in case a record slipped in before that.

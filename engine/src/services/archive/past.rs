@@ -193,13 +193,8 @@ pub fn read(link: &Arc<Link>, position: Option<u64>) -> Result<Reader> {
     let first = archived.map_or(earliest_position, |(position, _)| position);
     match position.unwrap_or(first) {
         position if position < first => Err(Error::Trimmed { position, earliest_position: first }),
-        position => read_lazily(link, position),
+        position => Reader::resume(link.views.clone(), position, Some(opener(link))),
     }
-}
-
-/// Like [`read`], but the archive is first asked when the reader needs a record from it.
-pub fn read_lazily(link: &Arc<Link>, position: u64) -> Result<Reader> {
-    Reader::resume(link.views.clone(), position, Some(opener(link)))
 }
 
 /// The archive's first position, if that lies before the log's, and a time after which no earlier record arrived.

@@ -37,7 +37,8 @@ impl Consumer {
     }
 
     /// Like [`Consumer::read`], with options. The bookmark says where to start, so `position`, `since`, `last`
-    /// and `reverse` are refused. With a key, commit [`Reader::position`] to get past the other records too.
+    /// and `reverse` are refused, and so is the writer's clock.
+    /// With a key, commit [`Reader::position`] to get past the other records too.
     pub fn read_with(&self, options: &ReadOptions) -> Result<Reader> {
         selection::resume(&self.1, self.position()?, options)
     }
