@@ -11,8 +11,8 @@
 //
 //     if (auto position = log.append(data)) use(*position); else report(position.error());
 //
-// Each call that takes a timeout has a twin, such as wait_until, that takes a deadline: a time_point of any clock.
-// Use that in place of `deadline - now`, which waits for ever when it happens to be -1 ms.
+// Each call that takes a timeout also takes a deadline: a time_point of any clock. Use that in place of
+// `deadline - now`, which waits for ever when it happens to be -1 ms.
 //
 // The namespace is `firm` because `firmlog` is the name of the C handle.
 

@@ -89,8 +89,8 @@ public:
         return claims(list);
     }
     template <class Clock, class Duration>
-    result<claims> claim_until(const std::string &worker, std::size_t count, milliseconds lease,
-                               std::chrono::time_point<Clock, Duration> deadline) {
+    result<claims> claim(const std::string &worker, std::size_t count, milliseconds lease,
+                         std::chrono::time_point<Clock, Duration> deadline) {
         return claim(worker, count, lease, detail::until(deadline));
     }
 

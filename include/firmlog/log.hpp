@@ -69,7 +69,7 @@ public:
         return detail::check(firmlog_wait(native_handle(), position, timeout.count()));
     }
     template <class Clock, class Duration>
-    result<> wait_until(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+    result<> wait(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
         return wait(position, detail::until(deadline));
     }
     result<> sync() { return detail::check(firmlog_sync(native_handle())); }
@@ -182,7 +182,7 @@ public:
         return detail::check(firmlog_wait_archived(native_handle(), position, timeout.count()));
     }
     template <class Clock, class Duration>
-    result<> wait_archived_until(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
+    result<> wait_archived(std::uint64_t position, std::chrono::time_point<Clock, Duration> deadline) {
         return wait_archived(position, detail::until(deadline));
     }
     result<int> archive_fd() const { return detail::call<int>(firmlog_archive_fd, native_handle()); }

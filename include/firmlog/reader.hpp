@@ -27,7 +27,7 @@ public:
         return result<record>(error(status));
     }
     template <class Clock, class Duration>
-    std::optional<result<record>> next_until(std::chrono::time_point<Clock, Duration> deadline) & {
+    std::optional<result<record>> next(std::chrono::time_point<Clock, Duration> deadline) & {
         return next(detail::until(deadline));
     }
 
@@ -39,8 +39,8 @@ public:
         return count;
     }
     template <class Clock, class Duration>
-    result<std::size_t> next_batch_until(firmlog_record *records, std::size_t capacity,
-                                         std::chrono::time_point<Clock, Duration> deadline) & {
+    result<std::size_t> next_batch(firmlog_record *records, std::size_t capacity,
+                                   std::chrono::time_point<Clock, Duration> deadline) & {
         return next_batch(records, capacity, detail::until(deadline));
     }
 
@@ -52,8 +52,8 @@ public:
         return count;
     }
     template <class Clock, class Duration>
-    result<std::size_t> next_keyed_batch_until(firmlog_keyed_record *records, std::size_t capacity,
-                                               std::chrono::time_point<Clock, Duration> deadline) & {
+    result<std::size_t> next_keyed_batch(firmlog_keyed_record *records, std::size_t capacity,
+                                         std::chrono::time_point<Clock, Duration> deadline) & {
         return next_keyed_batch(records, capacity, detail::until(deadline));
     }
 
@@ -66,7 +66,7 @@ public:
         return std::vector<record>(records, records + count);
     }
     template <class Clock, class Duration>
-    result<std::vector<record>> next_whole_until(std::size_t max_records, std::chrono::time_point<Clock, Duration> deadline) & {
+    result<std::vector<record>> next_whole(std::size_t max_records, std::chrono::time_point<Clock, Duration> deadline) & {
         return next_whole(max_records, detail::until(deadline));
     }
 
@@ -115,13 +115,13 @@ public:
 
     // From now on, a loop over this reader waits until `deadline`, and after it takes only what is there.
     template <class Clock, class Duration>
-    void follow_until(std::chrono::time_point<Clock, Duration> deadline) & {
+    void follow(std::chrono::time_point<Clock, Duration> deadline) & {
         follow(detail::until(deadline));
         if (patience_ != forever) deadline_ = std::chrono::ceil<milliseconds>(std::chrono::steady_clock::now()) + patience_;
     }
     template <class Clock, class Duration>
-    [[nodiscard]] reader follow_until(std::chrono::time_point<Clock, Duration> deadline) && {
-        return follow_until(deadline), std::move(*this);
+    [[nodiscard]] reader follow(std::chrono::time_point<Clock, Duration> deadline) && {
+        return follow(deadline), std::move(*this);
     }
 
     FIRMLOG_BORROWS_FROM_TEMPORARY std::optional<result<record>> next(milliseconds timeout = {}) && { return next(timeout); }
@@ -133,7 +133,7 @@ public:
     FIRMLOG_BORROWS_FROM_TEMPORARY iterator begin() && { return begin(); }
 
 private:
-    std::optional<result<record>> next_in_loop() { return deadline_ ? next_until(*deadline_) : next(patience_); }
+    std::optional<result<record>> next_in_loop() { return deadline_ ? next(*deadline_) : next(patience_); }
 
     std::unique_ptr<firmlog_reader, detail::deleter<firmlog_reader_close>> handle_;
     milliseconds patience_{0};

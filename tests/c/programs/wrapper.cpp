@@ -30,8 +30,7 @@ static_assert(!std::is_reference_v<decltype(std::declval<firm::log>().sync().err
 template <auto... Members>
 constexpr bool are_unambiguous = (std::is_member_function_pointer_v<decltype(Members)> && ...);
 static_assert(are_unambiguous<&firm::log::append, &firm::log::submit, &firm::log::append_batch, &firm::log::submit_batch,
-                              &firm::log::try_submit_batch, &firm::log::wait, &firm::log::wait_archived, &firm::log::read,
-                              &firm::consumer::read, &firm::group::claim>);
+                              &firm::log::try_submit_batch, &firm::log::read, &firm::consumer::read>);
 
 template <class Reader>
 static std::string joined(Reader &&reader) {
@@ -111,28 +110,28 @@ static void deadlines(const char *dir) {
     auto group = log.group("mailers").value();
     firmlog_record records[1];
     for (auto past : {steady_clock::now() - 1ms, steady_clock::now() - 1h, steady_clock::time_point::min()}) {
-        CHECK(!reader.next_until(past) && *reader.next_batch_until(records, 1, past) == 0 && group.claim_until("w", 1, 1h, past)->empty());
-        CHECK(joined(log.read().value().follow_until(past)).empty());
+        CHECK(!reader.next(past) && *reader.next_batch(records, 1, past) == 0 && group.claim("w", 1, 1h, past)->empty());
+        CHECK(joined(log.read().value().follow(past)).empty());
     }
     const auto soon = system_clock::now() + 20500us;
-    CHECK(!reader.next_until(soon) && system_clock::now() >= soon);
+    CHECK(!reader.next(soon) && system_clock::now() >= soon);
     const auto later = steady_clock::now() + 20ms;
-    CHECK(joined(log.read().value().follow_until(later)).empty() && steady_clock::now() >= later);
+    CHECK(joined(log.read().value().follow(later)).empty() && steady_clock::now() >= later);
 
     std::thread writer([&] {
         for (const char *data : {"a", "b"}) std::this_thread::sleep_for(50ms), CHECK(log.append(data));
     });
-    CHECK(reader.next_until(std::chrono::time_point<system_clock, std::chrono::hours>::max())->value().data == "a");
+    CHECK(reader.next(std::chrono::time_point<system_clock, std::chrono::hours>::max())->value().data == "a");
     CHECK(reader.next(-1ms)->value().data == "b");
     writer.join();
-    CHECK(log.wait_until(1, steady_clock::now() - 1ms) && log.wait_until(*log.submit("c"), steady_clock::time_point::max()));
+    CHECK(log.wait(1, steady_clock::now() - 1ms) && log.wait(*log.submit("c"), steady_clock::time_point::max()));
 
     // A handle that only reads cannot fold, so nothing but the deadline ends its wait.
     firm::options options;
     options.mode = FIRMLOG_MODE_READ;
     CHECK(log.set_archive(dir + std::string("-archive")));
-    CHECK(firm::log::open(dir, options)->wait_archived_until(2, steady_clock::now() - 1ms).status() == FIRMLOG_TIMEOUT);
-    CHECK(log.wait_archived_until(2, steady_clock::now() + 1min));
+    CHECK(firm::log::open(dir, options)->wait_archived(2, steady_clock::now() - 1ms).status() == FIRMLOG_TIMEOUT);
+    CHECK(log.wait_archived(2, steady_clock::now() + 1min));
 }
 
 static void deleting_marks(const char *dir) {
@@ -314,7 +313,7 @@ static void selections(const char *dir) {
     auto reader = log.read_with(all).value();
     auto whole = reader.next_whole().value();
     CHECK(whole.size() == 3 && whole[0].data == "a" && whole[1].key == "x" && whole[2].ends_batch && !*reader.is_finished());
-    CHECK(reader.next_whole_until(9, now)->size() == 1 && reader.next_whole()->empty() && *reader.is_finished());
+    CHECK(reader.next_whole(9, now)->size() == 1 && reader.next_whole()->empty() && *reader.is_finished());
     CHECK(reader.seek(2) && joined(reader) == "cd" && reader.seek(9).status() == FIRMLOG_INVALID_ARGUMENT);
 
     auto tail = log.read_with(all.last(1).follow()).value();

@@ -36,7 +36,7 @@ fn both_headers_compile_without_a_warning_under_strict_flags() {
             auto reader = log.read_with(firm::selection().last(1).key("k")).value();
             auto [position, data, arrival_ns, timestamp_ns] = reader.next()->value();
             if (position == log.append_with(data, firm::with_id("i"))->position) return arrival_ns == timestamp_ns;
-            return log.wait_until(*log.submit_batch(records), std::chrono::system_clock::now()) ? 0 : 1;
+            return log.wait(*log.submit_batch(records), std::chrono::system_clock::now()) ? 0 : 1;
         }
     "#;
     for standard in ["c++17", "c++20 -fno-exceptions"] {
