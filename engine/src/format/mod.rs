@@ -20,6 +20,7 @@ mod object_blocks;
 pub mod page;
 pub mod policy;
 pub mod ranges;
+pub mod record;
 pub mod root;
 pub mod sections;
 pub mod settings;

@@ -1,12 +1,13 @@
 //! The handle that programs hold.
 
 mod archiving;
+mod maintenance;
 pub mod queue;
 mod reading;
 pub mod ticket;
 
 use std::fmt;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,14 +26,11 @@ use crate::io::lock;
 use crate::io::wait::Deadline;
 use crate::services::archive::archiver::Archiver;
 use crate::services::archive::link::Link;
-use crate::services::compression::{self, compressor::Compressor};
+use crate::services::compression::compressor::Compressor;
 use crate::services::consumers::{self, BookmarkHandle};
 use crate::services::retention::keeper::Keeper;
-use crate::services::retention::{pass, trim};
-use crate::services::scrub;
 use crate::{
-    Batch, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Progress, RepairReport, Result,
-    Retention, ScrubReport, Stats, Status, Trim, TrimReport, batch,
+    Batch, Consumer, ConsumerOptions, Error, Group, Io, LogId, Mode, Options, Result, Stats, Status, batch,
 };
 
 /// An open log. Share it between threads: concurrent appends share their syncs.
@@ -214,39 +212,6 @@ impl Log {
         Ok(self.views.view()?.settings().segment_bytes)
     }
 
-    /// Removes the oldest records. The new earliest position is durable when this returns.
-    pub fn trim(&self, trim: Trim) -> Result<TrimReport> {
-        self.maintain("trim", || trim::trim(&self.views, self.writer.as_deref(), trim))
-    }
-
-    /// Stores the policy, in place of any other. Whichever process is the writer runs it on its interval.
-    pub fn set_retention(&self, policy: Retention) -> Result<()> {
-        self.maintain("set the retention", || pass::set_policy(&self.views, Some(policy)))
-    }
-
-    /// The stored policy, even if it is paused.
-    pub fn retention(&self) -> Result<Option<Retention>> {
-        Ok(self.views.view()?.settings().retention.as_ref().map(|stored| stored.policy))
-    }
-
-    /// Removes the stored policy. From then on only [`Log::trim`] removes records.
-    pub fn clear_retention(&self) -> Result<()> {
-        self.maintain("clear the retention", || pass::set_policy(&self.views, None))
-    }
-
-    /// Runs one pass of the stored policy now. With `dry_run` it only reports.
-    pub fn apply_retention(&self, dry_run: bool) -> Result<TrimReport> {
-        self.maintain("apply the retention", || pass::apply(&self.views, self.writer.as_deref(), dry_run))
-    }
-
-    /// Compresses all that is due now, and returns how many segments that was. It first seals the active segment,
-    /// unless that has under 128 KiB or a writer in another process. A damaged segment stays as it is.
-    ///
-    /// A writer does this by itself in the background. See [`Options::compression`], which must be on.
-    pub fn compress(&self) -> Result<u64> {
-        self.maintain("compress", || compression::compress_now(&self.views, self.writer.as_deref()))
-    }
-
     /// The consumer of this name. Any mode will do, given write access to the log's `consumers` folder.
     pub fn consumer(&self, name: &str, options: ConsumerOptions) -> Result<Consumer> {
         BookmarkHandle::open(&self.views, self.writer.as_ref(), name, Kind::Consumer, options)
@@ -261,40 +226,6 @@ impl Log {
     /// Removes the consumer or group of this name, even one that is too damaged to open.
     pub fn delete_consumer(&self, name: &str) -> Result<()> {
         self.writing(|| consumers::delete(&self.views, name))
-    }
-
-    /// Verifies every stored byte from the drive, also beside a live writer. In modes `a` and `r+`
-    /// the time and the damage are stored for [`Log::status`].
-    pub fn scrub(&self) -> Result<ScrubReport> {
-        self.scrub_with(None, |_| ControlFlow::Continue(()))
-    }
-
-    /// Like [`Log::scrub`], at a limited rate. `progress` is called about every 256 KiB, and can end
-    /// the scrub with [`Error::Interrupted`].
-    pub fn scrub_with(
-        &self,
-        max_bytes_per_second: Option<u64>,
-        mut progress: impl FnMut(Progress) -> ControlFlow<()>,
-    ) -> Result<ScrubReport> {
-        let report = scrub::scrub(&self.views, max_bytes_per_second, &mut progress)?;
-        if self.mode != Mode::Read && self.views.folder.failure().is_none() {
-            self.maintain("record a scrub", || scrub::record(&self.views, &report))?;
-        }
-        Ok(report)
-    }
-
-    /// Gives up those records within `positions` that cannot be read, and no others. They become a
-    /// gap: readers get [`Error::Gap`] and go on, and trims pass. Positions do not shift, and the
-    /// damaged bytes are copied aside. With `dry_run` it only reports.
-    pub fn accept_loss(&self, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
-        self.maintain("repair", || {
-            let report = scrub::repair::accept_loss(&self.views, positions, dry_run)?;
-            // The writer would hear of it a moment later, and the caller may send the lost batches again at once.
-            if let Some(writer) = &self.writer {
-                writer.tend_ids(self.views.view()?.settings())?;
-            }
-            Ok(report)
-        })
     }
 
     /// What the log holds, who writes to it and how.

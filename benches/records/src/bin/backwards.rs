@@ -8,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::{Parser, value_parser};
 use firmlog::{Batch, Compression, Log, Options, ReadOptions};
+use firmlog_records_bench::Spread;
 use tempfile::TempDir;
 
 /// Reads the same logs forwards, in reverse and by key, in turns
@@ -116,12 +117,10 @@ fn compare(log: &Log, rounds: u64) -> Result<String> {
             rates.push(records as f64 / started.elapsed().as_secs_f64() / 1e6);
         }
     }
-    let [reverse, by_key] = [&rates[1], &rates[2]].map(|other| {
-        let [least, median, most] =
-            spread(other.iter().zip(&rates[0]).map(|(other, forwards)| other / forwards));
-        format!("{median:.2} ({least:.2} to {most:.2})")
-    });
-    let [forwards_rate, reverse_rate] = [&rates[0], &rates[1]].map(|rates| spread(rates.iter().copied())[1]);
+    let [reverse, by_key] = [&rates[1], &rates[2]]
+        .map(|other| Spread::of(other.iter().zip(&rates[0]).map(|(other, forwards)| other / forwards)));
+    let [forwards_rate, reverse_rate] =
+        [&rates[0], &rates[1]].map(|rates| Spread::of(rates.iter().copied()).median);
     Ok(format!("{forwards_rate:.2} | {reverse_rate:.2} | {reverse} | {by_key}"))
 }
 
@@ -132,11 +131,4 @@ fn count(log: &Log, options: &ReadOptions) -> Result<u64> {
         records += 1;
     }
     Ok(records)
-}
-
-/// The least, the median and the most.
-fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values = Vec::from_iter(values);
-    values.sort_by(f64::total_cmp);
-    [0, values.len() / 2, values.len() - 1].map(|index| values[index])
 }

@@ -6,6 +6,7 @@ use crate::Record;
 use crate::format::commit::Identity;
 use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
+use crate::format::record;
 
 /// A run takes in further frames up to this size.
 const RUN_BYTES: usize = 32 << 10;
@@ -110,5 +111,5 @@ impl Run {
 
 #[inline]
 fn take<'a>(body: &mut Fields<'a>, header: &Header, position: u64) -> Record<'a> {
-    frame::take_record(body, header, position).expect("the lengths add up")
+    record::take_record(body, header, position).expect("the lengths add up")
 }

@@ -9,6 +9,7 @@ use super::window::Window;
 use crate::format::commit::Commit;
 use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
+use crate::format::record;
 use crate::format::{BLOCK_BYTES, Offset};
 use crate::{Error, Record, Result};
 
@@ -108,7 +109,7 @@ impl Cursor {
         let (position, header) = (self.position, open.header);
         let last = position + 1 == header.next_position();
         let mut body = Fields(self.window.held(open.at, open.body_end));
-        let Some(record) = frame::take_record(&mut body, &header, position) else {
+        let Some(record) = record::take_record(&mut body, &header, position) else {
             let cause = "a frame's lengths do not add up";
             return Err(self.segment.file.corrupt(position..header.next_position(), cause));
         };

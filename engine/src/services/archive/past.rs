@@ -10,6 +10,7 @@ use crate::core::segment::search::Goal;
 use crate::format::fields::Fields;
 use crate::format::frame::{self, Header};
 use crate::format::object::{Extent, Object};
+use crate::format::record;
 use crate::io::wait::check_interrupt;
 use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::fetch::Fetcher;
@@ -326,7 +327,7 @@ impl PastCursor {
             self.next_frame += header.frame_bytes();
         };
         let (position, mut body) = (self.position, Fields(&self.object.bytes[rest.clone()]));
-        let record = frame::take_record(&mut body, header, position).expect(VERIFIED);
+        let record = record::take_record(&mut body, header, position).expect(VERIFIED);
         rest.start = rest.end - body.0.len();
         self.position += 1;
         record

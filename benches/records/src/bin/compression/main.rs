@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 use firmlog::{Compression, Log, Mode, Options, ReadOptions};
+use firmlog_records_bench::Spread;
 use tempfile::TempDir;
 
 use self::events::event;
@@ -126,11 +127,11 @@ fn replay(plain: &Path, rounds: u64) -> Result<()> {
         turns.push([zstd, replay(&log, false)?, replay(&plain, false)?, replay(&log, true)?]);
     }
     for (number, title) in ["zstd -d", "Replay", "Replay without compression"].into_iter().enumerate() {
-        let rate = spread(turns.iter().map(|turn| events as f64 / turn[number] / 1e6));
-        let ratio = spread(turns.iter().map(|turn| turn[0] / turn[number]));
+        let rate = Spread::of(turns.iter().map(|turn| events as f64 / turn[number] / 1e6));
+        let ratio = Spread::of(turns.iter().map(|turn| turn[0] / turn[number]));
         println!("{title}: {rate} million events a second, {ratio} x zstd -d");
     }
-    println!("In reverse: {} x forwards", spread(turns.iter().map(|turn| turn[1] / turn[3])));
+    println!("In reverse: {} x forwards", Spread::of(turns.iter().map(|turn| turn[1] / turn[3])));
     let gets = |log: &Log, round: u64| -> Result<f64> {
         let mut positions = (round * GETS..(round + 1) * GETS).map(|number| number * 1_000_003 % events);
         Ok(timed(|| positions.try_for_each(|position| Ok(log.get(position).map(drop)?)))? * 1e6 / GETS as f64)
@@ -138,7 +139,7 @@ fn replay(plain: &Path, rounds: u64) -> Result<()> {
     let turns = (0..rounds)
         .map(|round| Ok([gets(&log, round)?, gets(&plain, round)?]))
         .collect::<Result<Vec<_>>>()?;
-    let [with, without] = [0, 1].map(|number| spread(turns.iter().map(|turn| turn[number])));
+    let [with, without] = [0, 1].map(|number| Spread::of(turns.iter().map(|turn| turn[number])));
     println!("get without the cache: {with} us, and without compression {without} us");
     Ok(())
 }
@@ -169,11 +170,11 @@ fn latency(plain: &Path, rounds: u64) -> Result<()> {
     }
     for (title, share) in [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999)] {
         let at = |times: &Vec<f64>| times[(times.len() as f64 * share) as usize] * 1e6;
-        let [alone, beside] = [0, 1].map(|number| spread(turns.iter().map(|turn| at(&turn[number]))));
-        let ratio = spread(turns.iter().map(|[alone, beside]| at(beside) / at(alone)));
+        let [alone, beside] = [0, 1].map(|number| Spread::of(turns.iter().map(|turn| at(&turn[number]))));
+        let ratio = Spread::of(turns.iter().map(|[alone, beside]| at(beside) / at(alone)));
         println!("append's {title}: {alone} us alone, {beside} us beside compression, {ratio} x");
     }
-    let seconds = spread(turns.iter().map(|[_, beside]| beside.iter().sum()));
+    let seconds = Spread::of(turns.iter().map(|[_, beside]| beside.iter().sum()));
     println!("Compressing beside appends: {seconds} seconds");
     Ok(())
 }
@@ -239,11 +240,4 @@ fn run(command: &mut Command) -> Result<()> {
 fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let started = Instant::now();
     work().map(|()| started.elapsed().as_secs_f64())
-}
-
-/// The median, and the range.
-fn spread(values: impl Iterator<Item = f64>) -> String {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    format!("{:.2} ({:.2} to {:.2})", values[values.len() / 2], values[0], values[values.len() - 1])
 }

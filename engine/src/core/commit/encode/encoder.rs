@@ -7,6 +7,7 @@ use crate::format::fields::varint_bytes;
 use crate::format::frame::{self, Binding, Frame, Header, Kind};
 use crate::format::index::{self, Entry};
 use crate::format::marks::{self, Mark, Marks};
+use crate::format::record;
 use crate::format::{LogPoint, Offset};
 use crate::io::disk::Buffer;
 use crate::{Batch, NO_TIMESTAMP, limits};
@@ -58,7 +59,7 @@ pub fn encoded_bound<R>(batch: &Batch<'_, R>, record_bytes: usize) -> usize {
     let mark = batch
         .mark
         .map_or(0, |(source, _)| frame::OVERHEAD_BYTES + marks::LINK_BYTES + Marks::entry_bytes(source));
-    let bytes = bodies + frames + mark + batch.id.map_or(0, |id| frame::id_field_bytes(id, count));
+    let bytes = bodies + frames + mark + batch.id.map_or(0, |id| record::id_field_bytes(id, count));
     bytes + (bytes / (index::FANOUT * MIN_STRIDE_BYTES) + 2) * INDEX_FRAME_BYTES
 }
 
@@ -219,7 +220,7 @@ impl Encoder {
             let len = record.as_ref().len();
             body_bytes += len
                 + timestamps.map_or(0, |_| 8)
-                + keys.map_or(0, |keys| frame::key_field_bytes(keys[count]));
+                + keys.map_or(0, |keys| record::key_field_bytes(keys[count]));
             (count, record_bytes) = (count + 1, record_bytes + len);
             let limit = if count >= min_records { FRAME_BYTES } else { DENSE_FRAME_BYTES };
             if body_bytes >= limit || count == records.len() {
@@ -228,7 +229,7 @@ impl Encoder {
             body_bytes += varint_bytes(len);
         }
         let id = batch.id.filter(|_| count == records.len());
-        body_bytes += id.map_or(0, |id| frame::id_field_bytes(id, batch.records.len()));
+        body_bytes += id.map_or(0, |id| record::id_field_bytes(id, batch.records.len()));
         let header = Header {
             timestamps: timestamps.is_some(),
             keys: keys.is_some(),
@@ -239,12 +240,12 @@ impl Encoder {
         let binding = self.open_frame(&header, sink);
         let body_end = self.end_offset() + body_bytes;
         if let Some(id) = id {
-            frame::put_id(id, batch.records.len(), |bytes| self.stage.put(bytes, sink));
+            record::put_id(id, batch.records.len(), |bytes| self.stage.put(bytes, sink));
         }
         for (number, record) in records[..count].iter().enumerate() {
             let (timestamp_ns, key) =
                 (timestamps.map_or(NO_TIMESTAMP, |all| all[number]), keys.and_then(|all| all[number]));
-            frame::put_record(&header, timestamp_ns, key, record.as_ref(), number + 1 == count, |bytes| {
+            record::put_record(&header, timestamp_ns, key, record.as_ref(), number + 1 == count, |bytes| {
                 self.stage.put(bytes, sink)
             });
         }
