@@ -247,12 +247,20 @@ impl Source {
     pub(super) fn has_record_at_hand(&mut self) -> bool {
         let is_readable =
             self.position < self.limit && self.position >= self.views.earliest_position.load(Relaxed);
-        let checked_fills = self.checked_fills;
         is_readable
-            && self
-                .cursor
-                .as_mut()
-                .is_some_and(|cursor| cursor.has_record() || opens_frame_at_hand(cursor, checked_fills))
+            && (self.cursor.as_ref().is_some_and(|cursor| cursor.has_record()) || self.opens_frame_at_hand())
+    }
+
+    /// Whether the next frame is there without a trip to the drive. It stays out of the way of each record.
+    #[inline(never)]
+    fn opens_frame_at_hand(&mut self) -> bool {
+        let Some(cursor) = &mut self.cursor else { return false };
+        let is_at_hand = matches!(cursor.advance(), Ok(true)) && cursor.window.fills == self.checked_fills;
+        if !is_at_hand {
+            // The frame may be open now. Asking again must not hand it out before a new view has looked for a trim.
+            self.limit = 0;
+        }
+        is_at_hand
     }
 
     #[cold]
@@ -357,12 +365,6 @@ fn jump(cursor: &mut Cursor, position: u64, reads_blocks: bool) -> Result<()> {
         cursor.window.expect(BLOCK_READ_BYTES);
     }
     Ok(())
-}
-
-/// Whether the next frame is there without a trip to the drive. It stays out of the way of each record.
-#[inline(never)]
-fn opens_frame_at_hand(cursor: &mut Cursor, checked_fills: u64) -> bool {
-    matches!(cursor.advance(), Ok(true)) && cursor.window.fills == checked_fills
 }
 
 impl Drop for Source {
