@@ -16,8 +16,10 @@ const MERGED_TABLES: usize = 4;
 const FEW_ENTRIES: u64 = 4096;
 /// A larger merge would keep the small ones waiting for many seconds.
 const MANY_ENTRIES: u64 = 16 << 20;
-/// From this many tables on, the cheapest merge is made in any case.
-const MANY_TABLES: usize = 24;
+/// From this many tables on, those of about one size are merged however large and old they are.
+const MANY_TABLES: usize = 22;
+/// From this many on, the cheapest merge is made in any case.
+const TOO_MANY_TABLES: usize = 28;
 /// From this many on, a batch with a new id waits for a merge. What was admitted before can still add a few.
 pub const CROWDED_TABLES: usize = MAX_TABLES - 4;
 
@@ -28,9 +30,8 @@ pub fn next_merge(tables: &[&TableInfo], window: Duration) -> Option<Range<usize
         let times = group.iter().fold(group[0].times, |times, table| times.and(table.times));
         let are_alike = group.iter().all(|table| 2 * table.entries <= entries(group));
         let is_narrow = between(times.oldest_arrival_ns, times.newest_arrival_ns) <= window / 4;
-        tables.len() >= MANY_TABLES
-            || entries(group) <= FEW_ENTRIES
-            || are_alike && is_narrow && entries(group) <= MANY_ENTRIES
+        let is_wanted = tables.len() >= MANY_TABLES || is_narrow && entries(group) <= MANY_ENTRIES;
+        are_alike && is_wanted || entries(group) <= FEW_ENTRIES || tables.len() >= TOO_MANY_TABLES
     };
     let due = tables.windows(MERGED_TABLES).enumerate().filter(|(_, group)| is_due(group));
     due.min_by_key(|(_, group)| entries(group)).map(|(first, _)| first..first + MERGED_TABLES)
@@ -71,7 +72,7 @@ mod tests {
                 run(pattern.iter().copied().cycle().take(20_000), Duration::from_secs(seconds));
             // Rewriting a table of a few pages costs nothing worth counting.
             assert!(
-                most <= MANY_TABLES && (writes < 12.0 || pattern == [1]),
+                most <= TOO_MANY_TABLES && (writes < 12.0 || pattern == [1]),
                 "{pattern:?} in {seconds} s: {most} tables, {writes} writes"
             );
         }
