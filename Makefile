@@ -112,6 +112,7 @@ soak-interleavings:
 
 soak-stops:
 	FIRMLOG_TEST_STOPS=200 cargo test --locked --workspace --test process stopped_sides
+	FIRMLOG_TEST_KILLS=250 cargo test --locked --workspace --test figures retries
 
 VENV := $(abspath $(TARGET))/python/venv/bin
 .PHONY: test-python lint-python test-packages bench-python

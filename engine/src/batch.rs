@@ -191,9 +191,7 @@ pub(crate) fn check_key(key: &[u8]) -> Result<()> {
 
 pub(crate) fn check_id(id: &[u8]) -> Result<()> {
     if id.is_empty() {
-        return Err(Error::InvalidArgument(
-            "the id is empty; give one of 1 to 255 bytes, or none".to_owned(),
-        ));
+        return Err(Error::InvalidArgument("the id is empty; an id has 1 to 255 bytes".to_owned()));
     }
     Error::check_limit("the id's size in bytes", id.len(), limits::ID_BYTES)
 }

@@ -138,6 +138,6 @@ fn it_says_when_ids_were_pruned_and_how_to_go_on() {
     let report = scratch.run("restore vault new").text();
     scratch.feed("append new --id-field id", line(1)).ends(1, &["the ids of positions 0..2"]);
     assert!(scratch.follow_advice(&report).contains("the lost ids"));
-    scratch.feed("append new --id-field id", line(2) + &line(3)).success();
+    scratch.feed("append new --id-field id", line(2) + &line(3)).ends(0, &["skipped 1 repeat"]);
     assert_eq!(scratch.run("read new").text(), line(2) + &line(3));
 }

@@ -11,7 +11,6 @@ use rand::{RngExt, SeedableRng};
 
 use crate::each_backend_in_company;
 
-const KILLS_PER_BACK_END: u64 = 250;
 const LANES: u64 = 3;
 
 fn produce(site: &Site, parent: &Line) {
@@ -38,11 +37,13 @@ fn answers_of(producer: &Child) -> impl Iterator<Item = Answer> {
 }
 
 #[test]
-fn a_producer_that_retries_under_ids_stores_each_record_once_through_500_kills() {
+fn a_producer_that_retries_under_ids_stores_each_record_once_through_kills() {
+    // `make soak` asks for 250 with each back end.
+    let kills: u64 = std::env::var("FIRMLOG_TEST_KILLS").map_or(40, |kills| kills.parse().unwrap());
     let producers = role("producer", produce);
     each_backend_in_company(|site| {
         let (mut random, mut answers) = (SmallRng::seed_from_u64(15), Answers::default());
-        for round in 0..KILLS_PER_BACK_END {
+        for round in 0..kills {
             let mut producer = producers.start(site);
             (0..LANES).for_each(|lane| producer.say(answers.restart(lane)));
             // Some kills come during the recovery.
@@ -59,7 +60,7 @@ fn a_producer_that_retries_under_ids_stores_each_record_once_through_500_kills()
         let log = restless(site.options()).open(&site.path).unwrap();
         let (records, saved) = (answers.finish(&log, LANES), answers.saved_from_doubling);
         figure(&format!(
-            "io={}: {KILLS_PER_BACK_END} kills, {records} records each stored once, {saved} batches in doubt were repeats",
+            "io={}: {kills} kills, {records} records each stored once, {saved} batches in doubt were repeats",
             site.io
         ));
         assert!(saved > 0, "no kill left a stored batch in doubt");
