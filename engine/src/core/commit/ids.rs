@@ -13,7 +13,6 @@ use crate::format::ids::window::IdWindow;
 use crate::format::ids::{IdEntry, IdHash, IdRepairs, MAX_TABLES, Missing, Secret, StoredIds};
 use crate::format::ranges::Ranges;
 use crate::format::settings::Settings;
-use crate::policy::nanoseconds;
 use crate::{Error, limits};
 
 /// Recovery reads the frames whose ids are not stored, so they are stored after this many bytes.
@@ -235,14 +234,6 @@ impl KnownIds {
         self.note_damage(&settings.id_repairs.damaged);
         (self.health, self.wants_missing, self.has_failed_task) = (health, true, false);
         true
-    }
-
-    /// When the next table has left the window, or the ids that are missing have.
-    pub fn next_expiry_ns(&self, now_ns: i64) -> Option<i64> {
-        let missing = self.missing.iter().map(|(missing, _)| missing.newest_ns);
-        let newest_ns =
-            self.tables.iter().map(|table| table.info.times.newest_ns(now_ns)).chain(missing).min()?;
-        Some(newest_ns.saturating_add(nanoseconds(self.window)).saturating_add(1))
     }
 
     /// How much memory is left for filters.

@@ -11,11 +11,12 @@ use std::ops::Range;
 use siphasher::sip128::SipHasher13;
 
 use self::table::TableInfo;
-use self::window::IdTime;
+use self::window::{IdTime, IdWindow};
 use super::envelope::Magic;
 use super::fields::Fields;
 use super::frame::Frame;
 use super::page;
+use crate::policy::nanoseconds;
 
 pub const PAGE_MAGIC: &Magic = b"firmlogI";
 pub const ENTRY_BYTES: usize = 40;
@@ -155,6 +156,14 @@ impl StoredIds {
     pub fn new(secret: Secret, list_salt: u64, position: u64) -> Self {
         let list = List { salt: list_salt, from: position, ..List::default() };
         Self { secret, stored_before: position, list, ..Self::default() }
+    }
+
+    /// When the next of the tables that `window` still holds will have left it, or the missing ids will.
+    pub fn next_expiry_ns(&self, window: IdWindow) -> Option<i64> {
+        let tables = self.tables.iter().map(|table| table.times.newest_ns(window.now_ns));
+        let times = tables.chain(self.missing.iter().map(|missing| missing.newest_ns));
+        let newest_ns = times.filter(|&newest_ns| newest_ns >= window.start_ns()).min()?;
+        Some(newest_ns.saturating_add(nanoseconds(window.length)).saturating_add(1))
     }
 
     /// Notes that the index lacks the ids of `more`. Damage that is met again is no new loss, and stays accepted.

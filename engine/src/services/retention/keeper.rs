@@ -165,7 +165,10 @@ pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
         return Err(fenced);
     }
     writer.set_segment_bytes(view.settings().segment_bytes)?;
-    let ids_ns = writer.tend_ids(view.settings())?;
+    writer.tend_ids(view.settings())?;
+    // This goes by the root, because the writer takes in new tables only after the root's change has woken this thread.
+    let ids_ns =
+        view.root().ids.as_ref().and_then(|ids| ids.next_expiry_ns(view.settings().id_window_at(now_ns)));
     let pass_ns = view.settings().retention.as_ref().and_then(|stored| stored.next_pass_ns(now_ns));
     let roll_ns = pass::roll_time(&view)?.map(|(_, due_ns)| due_ns);
     let is_due = |stored: &StoredPolicy| {

@@ -71,8 +71,8 @@ impl Writer {
         }
     }
 
-    /// Takes in the settings that concern ids, starts what is due, and says when something else will be.
-    pub fn tend_ids(&self, settings: &Settings) -> Result<Option<i64>> {
+    /// Takes in the settings that concern ids, and starts what is due.
+    pub fn tend_ids(&self, settings: &Settings) -> Result<()> {
         self.guarded(|| {
             let mut state = self.lock();
             if state.ids.apply_settings(settings) && !settings.id_repairs.damaged.is_empty() {
@@ -80,10 +80,7 @@ impl Writer {
                 self.rouse(&mut state)?;
                 self.store_ids(&mut state);
             }
-            self.start_id_task(&mut state)?;
-            // A task that removes a table changes the root, and that calls the keeper again.
-            let now_ns = self.folder.disk.now_ns();
-            Ok(state.ids.next_expiry_ns(now_ns).filter(|&due_ns| due_ns > now_ns))
+            self.start_id_task(&mut state)
         })
     }
 
