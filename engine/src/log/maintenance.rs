@@ -36,7 +36,7 @@ impl Log {
     /// Compresses all that is due now, and returns how many segments that was. It first seals the active segment,
     /// unless that has under 128 KiB or a writer in another process. A damaged segment stays as it is.
     ///
-    /// A writer does this by itself in the background. See [`Options::compression`], which must be on.
+    /// A writer does this by itself in the background. See [`Options::compression`](crate::Options::compression), which must be on.
     pub fn compress(&self) -> Result<u64> {
         self.maintain("compress", || compression::compress_now(&self.views, self.writer.as_deref()))
     }
@@ -48,7 +48,7 @@ impl Log {
     }
 
     /// Like [`Log::scrub`], at a limited rate. `progress` is called about every 256 KiB, and can end
-    /// the scrub with [`Error::Interrupted`].
+    /// the scrub with [`Error::Interrupted`](crate::Error::Interrupted).
     pub fn scrub_with(
         &self,
         max_bytes_per_second: Option<u64>,
@@ -62,7 +62,7 @@ impl Log {
     }
 
     /// Gives up those records within `positions` that cannot be read, and no others. They become a
-    /// gap: readers get [`Error::Gap`] and go on, and trims pass. Positions do not shift, and the
+    /// gap: readers get [`Error::Gap`](crate::Error::Gap) and go on, and trims pass. Positions do not shift, and the
     /// damaged bytes are copied aside. With `dry_run` it only reports.
     pub fn accept_loss(&self, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
         self.maintain("repair", || {
