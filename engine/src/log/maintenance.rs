@@ -36,7 +36,8 @@ impl Log {
     /// Compresses all that is due now, and returns how many segments that was. It first seals the active segment,
     /// unless that has under 128 KiB or a writer in another process. A damaged segment stays as it is.
     ///
-    /// A writer does this by itself in the background. See [`Options::compression`](crate::Options::compression), which must be on.
+    /// A writer does this by itself in the background. See [`compression`](crate::Options::compression),
+    /// which must be on.
     pub fn compress(&self) -> Result<u64> {
         self.maintain("compress", || compression::compress_now(&self.views, self.writer.as_deref()))
     }
@@ -62,8 +63,8 @@ impl Log {
     }
 
     /// Gives up those records within `positions` that cannot be read, and no others. They become a
-    /// gap: readers get [`Error::Gap`](crate::Error::Gap) and go on, and trims pass. Positions do not shift, and the
-    /// damaged bytes are copied aside. With `dry_run` it only reports.
+    /// gap: readers get [`Error::Gap`](crate::Error::Gap) and go on, and trims pass. Positions do not
+    /// shift, and the damaged bytes are copied aside. With `dry_run` it only reports.
     pub fn accept_loss(&self, positions: Range<u64>, dry_run: bool) -> Result<RepairReport> {
         self.maintain("repair", || {
             let report = scrub::repair::accept_loss(&self.views, positions, dry_run)?;

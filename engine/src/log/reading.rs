@@ -31,10 +31,12 @@ impl Log {
         selection::read(&self.link, options)
     }
 
-    /// The durable record at `position`, from the handle's cache or else from the drive. See [`Options::cache_bytes`](crate::Options::cache_bytes).
+    /// The durable record at `position`, from the handle's cache or else from the drive. See
+    /// [`cache_bytes`](crate::Options::cache_bytes).
     ///
-    /// The errors are those of a reader: [`Error::Trimmed`](crate::Error::Trimmed), [`Error::Gap`](crate::Error::Gap) and [`Error::Corrupt`](crate::Error::Corrupt). From the
-    /// next position on, it is [`Error::InvalidArgument`](crate::Error::InvalidArgument).
+    /// The errors are those of a reader: [`Trimmed`](crate::Error::Trimmed), [`Gap`](crate::Error::Gap) and
+    /// [`Corrupt`](crate::Error::Corrupt). From the next position on, it is
+    /// [`InvalidArgument`](crate::Error::InvalidArgument).
     pub fn get(&self, position: u64) -> Result<OwnedRecord> {
         self.views.get(position)
     }
