@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// The result of a firmlog call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,6 +50,23 @@ pub enum Error {
         holder: String,
         /// The holder's process id, unless it runs in another container.
         pid: Option<u32>,
+    },
+
+    /// The host of a shared log has not taken the batch within the handle's [`timeout`](crate::Options::timeout).
+    /// Nothing was written, and the handle still works.
+    #[error(
+        "cannot append to {path:?}: {host} has not answered within {timeout:?}, and nothing was written; \
+         resume or end that process, then retry"
+    )]
+    Unavailable {
+        /// The log's folder.
+        path: PathBuf,
+        /// The host, in words.
+        host: String,
+        /// The host's process id, unless it runs in another container.
+        pid: Option<u32>,
+        /// How long the call has waited.
+        timeout: Duration,
     },
 
     /// A write or sync failed while these records were on their way. Open the log again, and retry the batch
@@ -238,6 +256,28 @@ impl Error {
         Self::Corrupt { path: folder.to_owned(), positions: 0..0, cause }
     }
 
+    pub(crate) fn host_is_silent(folder: &Path, host: &str, timeout: Duration) -> Self {
+        let cause = format!("{host} has not answered within {timeout:?}");
+        Self::io("append to", folder, io::Error::new(io::ErrorKind::TimedOut, cause))
+    }
+
+    pub(crate) fn host_died(folder: &Path, consequence: &str) -> Self {
+        let cause = format!("its host died before the commit had ended, and {consequence}");
+        Self::io("append to", folder, io::Error::new(io::ErrorKind::ConnectionReset, cause))
+    }
+
+    pub(crate) fn host_failed(folder: &Path) -> Self {
+        Self::io("append to", folder, io::Error::other("its host has stopped with a failure"))
+    }
+
+    /// Whether the process is short of descriptors, memory or threads, which may pass.
+    pub(crate) fn is_shortage(&self) -> bool {
+        matches!(
+            self.errno(),
+            Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EAGAIN | libc::ETOOMANYREFS)
+        )
+    }
+
     /// Whether a write or a sync has failed, for a reason other than a full disk that was foreseen.
     pub(crate) fn is_failed_write(&self) -> bool {
         matches!(self, Self::Io { action: WRITING | SYNCING, .. })
@@ -258,6 +298,7 @@ pub(crate) const SYNCING: &str = "sync";
 pub(crate) const PENDING_RECORDS: &str = "the number of pending records";
 pub(crate) const CONSUMERS: &str = "the number of consumers and groups";
 pub(crate) const MARKS: &str = "the size of all marks in bytes";
+pub(crate) const SHARED_HANDLES: &str = "the number of shared handles";
 pub(crate) const WORKER_NAME: &str = "the length of the worker's name in bytes";
 
 fn way_out(what: &str) -> &'static str {
@@ -265,6 +306,7 @@ fn way_out(what: &str) -> &'static str {
         PENDING_RECORDS => "nothing was claimed; acknowledge some of the group's records first",
         CONSUMERS => "delete those that are no longer needed",
         MARKS => "nothing was written; delete the marks of sources that are gone",
+        SHARED_HANDLES => "close some, and let the threads of a process use one handle",
         WORKER_NAME => "choose a shorter name",
         _ => "nothing was written",
     }

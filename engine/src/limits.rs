@@ -24,6 +24,11 @@ pub const MIN_SEGMENT_BYTES: u64 = 64 << 10;
 pub const MAX_SEGMENT_BYTES: u64 = 2 << 30;
 /// How much may wait for a commit before `submit` pushes back. One larger batch is let in alone.
 pub const QUEUE_BYTES: usize = 8 << 20;
+/// The most shared handles that one log has at a time.
+pub const SHARED_HANDLES: usize = 4096;
+/// A shared handle that is paused while its host dies learns what became of its batches, unless this many more hosts die
+/// before it goes on.
+pub const HOST_DEATHS: usize = 128;
 /// The largest `cache_bytes`.
 pub const MAX_CACHE_BYTES: u64 = 1 << 40;
 /// The most separate gaps that a log records. A trim past a gap frees its place.

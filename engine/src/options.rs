@@ -100,6 +100,7 @@ impl fmt::Debug for Connector {
 /// Long enough for a writer that was just killed to be gone, short enough to feel like a refusal.
 pub(crate) const DEFAULT_LOCK_TIMEOUT: Duration = Duration::from_millis(300);
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_CACHE_BYTES: u64 = 16 << 20;
 
 /// Settings for opening a log. The defaults append, and create the log if there is none.
@@ -117,6 +118,8 @@ pub struct Options {
     pub(crate) io: Io,
     pub(crate) read_unproven: bool,
     pub(crate) lock_timeout: Option<Duration>,
+    pub(crate) shared: bool,
+    pub(crate) timeout: Option<Duration>,
     pub(crate) cache_bytes: u64,
     pub(crate) connector: Option<Connector>,
 }
@@ -134,6 +137,8 @@ impl Default for Options {
             io: Io::Auto,
             read_unproven: false,
             lock_timeout: Some(DEFAULT_LOCK_TIMEOUT),
+            shared: false,
+            timeout: Some(DEFAULT_TIMEOUT),
             cache_bytes: DEFAULT_CACHE_BYTES,
             connector: None,
         }
@@ -185,6 +190,20 @@ impl Options {
         Self { lock_timeout, ..self }
     }
 
+    /// Lets [`Mode::Append`] append beside other shared handles, in any processes of this machine. One of those
+    /// processes is the *host*, and commits for all. When it ends or is killed, another takes over, and calls only
+    /// pause. Shared and exclusive handles keep each other out. Other modes ignore this.
+    pub fn shared(self, shared: bool) -> Self {
+        Self { shared, ..self }
+    }
+
+    /// How long a call on a [`shared`](Options::shared) handle waits for the host. It then gives
+    /// [`Error::Unavailable`] if nothing was written, and else [`Error::OutcomeUnknown`]. The handle still works.
+    /// `None` waits for ever. The default is 30 seconds.
+    pub fn timeout(self, timeout: Option<Duration>) -> Self {
+        Self { timeout, ..self }
+    }
+
     /// How much memory [`Log::get`](crate::Log::get) may keep records in: those that it has read, and the
     /// newest of the log. The default is 16 MiB, and 0 turns the cache off. None is used before the first `get`.
     pub fn cache_bytes(self, cache_bytes: u64) -> Self {
@@ -217,6 +236,22 @@ impl Options {
         Self { id_list_pages: 5, ..self }
     }
 
+    /// For a handle that becomes the host later. The settings may have been changed since it stored its own.
+    pub(crate) fn for_taking_over(&self) -> Self {
+        let (segment_bytes, segment_age, id_window, compression) = Default::default();
+        // With a timeout of its own, a writer does not wait long for a recovery that is stuck.
+        let lock_timeout = Some(Duration::from_secs(1));
+        Self {
+            create: false,
+            segment_bytes,
+            segment_age,
+            id_window,
+            compression,
+            lock_timeout,
+            ..self.clone()
+        }
+    }
+
     /// Whether they name a setting that format 1 has no place for.
     pub(crate) fn needs_format_2(&self) -> bool {
         self.id_window.is_some() || self.compression.is_some()
@@ -225,6 +260,11 @@ impl Options {
     pub(crate) fn check(&self) -> Result<()> {
         check_duration("segment_age", self.segment_age.filter(|age| !age.is_zero()), limits::MIN_PERIOD)?;
         check_duration("id_window", self.id_window, limits::MIN_PERIOD)?;
+        check_duration(
+            "timeout",
+            self.timeout.map(|timeout| timeout.min(limits::MAX_DURATION)),
+            limits::MIN_PERIOD,
+        )?;
         let complaint = match self.segment_bytes {
             Some(bytes) if !(limits::MIN_SEGMENT_BYTES..=limits::MAX_SEGMENT_BYTES).contains(&bytes) => {
                 format!("segment_bytes is {bytes}; it must lie between 64 KiB and 2 GiB")

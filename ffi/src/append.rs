@@ -179,8 +179,8 @@ unsafe fn give_batch(
 /// calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL. To give the
 /// record a key or an id, append it as a batch of one.
 ///
-/// Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE and FIRMLOG_STOPPED, after which the record is
-/// certainly not in the log; FIRMLOG_OUTCOME_UNKNOWN, after which it may be.
+/// Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE, FIRMLOG_STOPPED and FIRMLOG_UNAVAILABLE, after which the
+/// record is certainly not in the log; FIRMLOG_OUTCOME_UNKNOWN, after which it may be.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_append(
     log: *mut LogHandle,
@@ -214,7 +214,8 @@ pub unsafe extern "C" fn firmlog_append_batch(
 /// while the queue is full (8 MiB) or a segment rolls. The arguments are those of firmlog_append.
 ///
 /// Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE, FIRMLOG_STOPPED. Where the system refuses the library
-/// a thread, all three submit calls behave like appends, and can give FIRMLOG_OUTCOME_UNKNOWN.
+/// a thread, all three submit calls behave like appends, and can give FIRMLOG_OUTCOME_UNKNOWN. On a shared
+/// handle they wait for the host to give the position, and can give that and FIRMLOG_UNAVAILABLE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_submit(
     log: *mut LogHandle,
@@ -244,6 +245,7 @@ pub unsafe extern "C" fn firmlog_submit_batch(
 }
 
 /// Like firmlog_submit_batch, but never waits for the drive. This is the call for an event loop.
+/// On a shared handle it waits up to 5 ms for the host, and 5 ms more for each MB of the batch.
 ///
 /// To learn when a queued batch that only moves a mark is durable, repeat the call whenever firmlog_fd
 /// is readable. It gives FIRMLOG_AGAIN until then, and FIRMLOG_CONFLICT once the mark is durable.
@@ -269,7 +271,8 @@ pub unsafe extern "C" fn firmlog_try_submit_batch(
 /// of 0 it never blocks. A position that has not been handed out is an invalid argument. After
 /// firmlog_shutdown it still answers for every position that was, and gives FIRMLOG_CLOSED for others.
 ///
-/// Errors: FIRMLOG_TIMEOUT; FIRMLOG_OUTCOME_UNKNOWN.
+/// Errors: FIRMLOG_TIMEOUT; FIRMLOG_OUTCOME_UNKNOWN, on a shared handle also if the host has died and the
+/// record has got another position.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_wait(log: *mut LogHandle, position: u64, timeout_ms: i64) -> firmlog_status {
     // SAFETY: the pointer is as the header demands.

@@ -46,7 +46,7 @@ pub struct firmlog_failure {
     pub stored: u64,
     /// 1 if `stored` counts, and 0 if the source has no mark.
     pub has_stored: u32,
-    /// The process that has the lock, if that is known.
+    /// The process that has the lock, or the host that has not answered, if that is known.
     pub holder_pid: u32,
     /// The file or folder, or NULL. It is valid as long as the string from firmlog_last_error.
     pub path: *const c_char,
@@ -84,7 +84,9 @@ impl firmlog_failure {
             Error::Conflict { stored: Some(stored), .. } => {
                 (numbers.stored, numbers.has_stored) = (*stored, 1)
             }
-            Error::Locked { pid: Some(pid), .. } => numbers.holder_pid = *pid,
+            Error::Locked { pid: Some(pid), .. } | Error::Unavailable { pid: Some(pid), .. } => {
+                numbers.holder_pid = *pid
+            }
             _ => {}
         }
         numbers
@@ -138,6 +140,7 @@ fn path_of(error: &Error) -> Option<&Path> {
     match error {
         Error::Corrupt { path, .. }
         | Error::Locked { path, .. }
+        | Error::Unavailable { path, .. }
         | Error::NoSpace { path }
         | Error::NotFound { path }
         | Error::Exists { path }

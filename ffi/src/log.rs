@@ -36,6 +36,10 @@ pub const FIRMLOG_OPEN_EXISTING: u32 = 1;
 /// Lets a handle without write access read a crashed writer's last commit, which it cannot make
 /// durable. After a power cut those positions may go to other records.
 pub const FIRMLOG_OPEN_READ_UNPROVEN: u32 = 2;
+/// Appends beside other shared handles, in any processes of this machine. One of those processes is the host, and
+/// commits for all. When it ends or is killed another takes over, and calls only pause. Shared and exclusive handles
+/// keep each other out. Open the log after fork, in each process. Other modes than FIRMLOG_MODE_APPEND ignore this.
+pub const FIRMLOG_OPEN_SHARED: u32 = 4;
 
 /// As `segment_age_ms`: back to a tenth of the retention's `max_age_ms`, and without one to no limit.
 pub const FIRMLOG_DEFAULT_SEGMENT_AGE: u64 = u64::MAX;
@@ -86,6 +90,10 @@ pub struct firmlog_options {
     pub id_window_ms: u64,
     /// One of FIRMLOG_COMPRESSION_*. It is stored like `segment_bytes`.
     pub compression: u64,
+    /// With FIRMLOG_OPEN_SHARED: how long a call waits for the host, or FIRMLOG_FOREVER. 0 is the default of 30 s.
+    /// The call then gives FIRMLOG_UNAVAILABLE if nothing was written, and else FIRMLOG_OUTCOME_UNKNOWN. The handle
+    /// still works after either.
+    pub timeout_ms: i64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -109,15 +117,24 @@ impl firmlog_options {
             other => return Err(invalid(format!("io is {other}; choose one of FIRMLOG_IO_*"))),
         };
         Flags::new("firmlog_options.reserved", self.reserved, 0)?;
-        let flags = Flags::new(Self::NAME, self.flags, FIRMLOG_OPEN_EXISTING | FIRMLOG_OPEN_READ_UNPROVEN)?;
+        let flags = Flags::new(
+            Self::NAME,
+            self.flags,
+            FIRMLOG_OPEN_EXISTING | FIRMLOG_OPEN_READ_UNPROVEN | FIRMLOG_OPEN_SHARED,
+        )?;
         let options = Options::new()
             .mode(mode)
             .io(io)
             .create(!flags.has(FIRMLOG_OPEN_EXISTING))
+            .shared(flags.has(FIRMLOG_OPEN_SHARED))
             .read_unproven(flags.has(FIRMLOG_OPEN_READ_UNPROVEN));
         let options = match self.lock_timeout_ms {
             0 => options,
             wait_ms => options.lock_timeout(named_timeout("lock_timeout_ms", wait_ms)?),
+        };
+        let options = match self.timeout_ms {
+            0 => options,
+            wait_ms => options.timeout(named_timeout("timeout_ms", wait_ms)?),
         };
         let options = match self.cache_bytes {
             0 => options,
@@ -185,7 +202,7 @@ pub unsafe fn borrow<'a>(log: *mut LogHandle) -> Result<&'a Log> {
 ///
 /// Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if another writer, in this process too, is still there after
 /// `lock_timeout_ms`; FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
-/// FIRMLOG_FENCED in mode `a`.
+/// FIRMLOG_FENCED in mode `a`; FIRMLOG_UNAVAILABLE if a host is stuck while it opens a shared log.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_open(
     dir: *const c_char,

@@ -47,6 +47,9 @@ pub enum firmlog_status {
     FIRMLOG_NO_CONSUMER = 204,
     /// The folder holds a log, and a restore never writes over one [path].
     FIRMLOG_EXISTS = 205,
+    /// The host of a shared log has not taken the batch within `timeout_ms`. Nothing was written, and the handle
+    /// still works [path, holder_pid].
+    FIRMLOG_UNAVAILABLE = 206,
 
     /// The records were trimmed away [positions: from the one asked for to the log's earliest].
     FIRMLOG_TRIMMED = 300,
@@ -55,8 +58,8 @@ pub enum firmlog_status {
     /// The records were lost to damage, and that loss was accepted. The reader goes on [positions].
     FIRMLOG_GAP = 302,
 
-    /// A write or sync failed while these records were on their way. They may or may not be in the
-    /// log. Open it again, and send each batch again under the id that it had; without ids or marks, look at
+    /// A write or sync failed, or the host of a shared log fell silent, while these records were on their way.
+    /// They may or may not be in the log. Open it again, and send each batch again under the id that it had; without ids or marks, look at
     /// the log's next position first [positions, path, error_number].
     FIRMLOG_OUTCOME_UNKNOWN = 400,
     /// A write or sync error has stopped the handle. This call appended nothing [path, error_number].
@@ -90,6 +93,7 @@ const NAMES: &[(firmlog_status, &CStr)] = &[
     (FIRMLOG_NO_SPACE, c"FIRMLOG_NO_SPACE"),
     (FIRMLOG_NO_CONSUMER, c"FIRMLOG_NO_CONSUMER"),
     (FIRMLOG_EXISTS, c"FIRMLOG_EXISTS"),
+    (FIRMLOG_UNAVAILABLE, c"FIRMLOG_UNAVAILABLE"),
     (FIRMLOG_TRIMMED, c"FIRMLOG_TRIMMED"),
     (FIRMLOG_CORRUPT, c"FIRMLOG_CORRUPT"),
     (FIRMLOG_GAP, c"FIRMLOG_GAP"),
@@ -119,6 +123,7 @@ impl From<&Error> for firmlog_status {
             Error::NoSpace { .. } => FIRMLOG_NO_SPACE,
             Error::NoConsumer { .. } => FIRMLOG_NO_CONSUMER,
             Error::Exists { .. } => FIRMLOG_EXISTS,
+            Error::Unavailable { .. } => FIRMLOG_UNAVAILABLE,
             Error::Trimmed { .. } => FIRMLOG_TRIMMED,
             Error::Corrupt { .. } => FIRMLOG_CORRUPT,
             Error::Gap { .. } => FIRMLOG_GAP,

@@ -61,6 +61,7 @@ using closed_error = error_of<FIRMLOG_CLOSED>;
 using forked_error = error_of<FIRMLOG_FORKED>;
 using not_found_error = error_of<FIRMLOG_NOT_FOUND>;
 using locked_error = error_of<FIRMLOG_LOCKED>;
+using unavailable_error = error_of<FIRMLOG_UNAVAILABLE>;
 using conflict_error = error_of<FIRMLOG_CONFLICT>;
 using no_space_error = error_of<FIRMLOG_NO_SPACE>;
 using no_consumer_error = error_of<FIRMLOG_NO_CONSUMER>;
@@ -107,6 +108,7 @@ inline void error::raise() const {
 #ifdef __cpp_exceptions
     detail::thrower<timeout_error, invalid_argument_error, too_large_error, closed_error, forked_error,
                     not_found_error, locked_error, conflict_error, no_space_error, no_consumer_error, exists_error,
+                    unavailable_error,
                     trimmed_error, corrupt_error, gap_error, outcome_unknown_error, stopped_error, io_error,
                     fenced_error, archive_error, unsupported_error>::raise(*this);
 #else

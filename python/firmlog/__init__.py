@@ -28,6 +28,7 @@ from ._errors import (
     StoppedError,
     TooLargeError,
     TrimmedError,
+    UnavailableError,
 )
 from ._firmlog import Batch, Record
 from ._log import Log
@@ -98,6 +99,7 @@ __all__ = [
     "TooLargeError",
     "TrimReport",
     "TrimmedError",
+    "UnavailableError",
     "open",
     "prune_archive",
     "restore",

@@ -35,8 +35,19 @@ class LockedError(Error):
     pid: int | None
 
 
+class UnavailableError(Error, TimeoutError):
+    """The `host` of the shared log at `path` has not answered. Nothing was written, and the handle still works."""
+
+    path: Path
+    host: str
+    pid: int | None
+
+
 class OutcomeUnknownError(Error):
     """A write or sync failed while `positions` were on their way, and the handle has stopped.
+
+    A shared handle also raises it, and goes on working, when its host falls silent in the middle of a
+    commit, or has died and left a position from `submit` in doubt.
 
     This is no `OSError`, because it must not be retried blindly. Give each append an `id`: then open
     the log again and repeat the call, which writes only if the first one did not. Without an id, look at

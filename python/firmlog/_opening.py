@@ -18,6 +18,8 @@ def open(
     io: Literal["auto", "uring", "sync"] = "auto",
     read_unproven: bool = False,
     lock_timeout: Duration | None = 0.3,
+    shared: bool = False,
+    timeout: Duration | None = 30,
     cache_bytes: int | None = None,
     id_window: Duration | None = None,
     compression: Literal["zstd", "none"] | None = None,
@@ -38,6 +40,11 @@ def open(
             After a power cut those positions may go to other records.
         lock_timeout: How long mode "a" waits for another writer to leave. None waits for ever, and
             Ctrl-C ends the wait.
+        shared: Lets mode "a" append beside other shared handles, in any processes of this machine. One of
+            those processes is the host, and commits for all. When it ends or is killed, another takes
+            over. Shared and exclusive handles keep each other out.
+        timeout: How long a call on a shared handle waits for the host. It then raises `UnavailableError`
+            if nothing was written, and else `OutcomeUnknownError`. None waits for ever.
         cache_bytes: How much memory `get` may keep records in, up to 1 TiB. None is 16 MiB, and 0 turns
             the cache off. No memory is used before the first `get`.
         id_window: How long the log remembers the ids of appends. It is stored in the log, and a new one
@@ -47,7 +54,8 @@ def open(
 
     Raises:
         FileNotFoundError: There is no log, and none was to be created.
-        LockedError: Another handle still has the log open in mode "a" after `lock_timeout`.
+        LockedError: Another handle still has the log open in mode "a" after `lock_timeout`, and
+            not both are shared.
         FencedError: Another log has taken over its archive, so only mode "r" opens it.
     """
     folder = folder_name(path)
@@ -58,6 +66,8 @@ def open(
         "io": io,
         "read_unproven": read_unproven,
         "lock_timeout": lock_timeout,
+        "shared": shared,
+        "timeout": timeout,
         "cache_bytes": cache_bytes,
         "id_window": id_window,
         "compression": compression,

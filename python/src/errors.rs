@@ -73,6 +73,9 @@ fn translate(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
         Error::Locked { path, holder, pid } => {
             exception!("LockedError", path = path, holder = holder, pid = pid)
         }
+        Error::Unavailable { path, host, pid, .. } => {
+            exception!("UnavailableError", path = path, host = host, pid = pid)
+        }
         Error::OutcomeUnknown { positions, .. } => {
             exception!("OutcomeUnknownError", positions = range(py, positions)?, errno = error.errno())
         }

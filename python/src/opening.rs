@@ -17,6 +17,8 @@ pub fn options(path: &Path, given: &Bound<'_, PyDict>) -> PyResult<Options> {
         .read_unproven(item(given, "read_unproven")?.extract()?)
         .io(text("io", &item(given, "io")?)?.parse().or_raise(py)?)
         .lock_timeout(get(given, "lock_timeout", duration)?)
+        .shared(item(given, "shared")?.extract()?)
+        .timeout(get(given, "timeout", duration)?)
         .connector(firmlog_archive::connector_for(path));
     options = get(given, "segment_bytes", natural)?.into_iter().fold(options, Options::segment_bytes);
     options = get(given, "segment_age", duration)?.into_iter().fold(options, Options::segment_age);

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use siphasher::sip::SipHasher13;
+
 use super::control::FIXED_BYTES;
 use super::envelope::Magic;
 use super::fields::{Fields, narrow};
@@ -25,6 +27,13 @@ pub struct Mark {
 pub struct Marks {
     by_source: BTreeMap<String, Mark>,
     encoded_bytes: usize,
+    /// The XOR of [`hash_of`] over all entries.
+    hash: u64,
+}
+
+/// What a source's value adds to the hash of a table.
+pub fn hash_of(source: &str, value: Option<u64>) -> u64 {
+    value.map_or(0, |value| SipHasher13::new_with_keys(value, 0).hash(source.as_bytes()))
 }
 
 impl Marks {
@@ -48,6 +57,11 @@ impl Marks {
         self.encoded_bytes
     }
 
+    /// Two tables with the same values have the same hash, in every process.
+    pub fn hash(&self) -> u64 {
+        self.hash
+    }
+
     /// The size once there is an entry for `source`.
     pub fn bytes_with(&self, source: &str) -> usize {
         self.encoded_bytes + if self.entry(source).is_some() { 0 } else { Self::entry_bytes(source) }
@@ -55,8 +69,9 @@ impl Marks {
 
     /// Adds a change to a set of changes, in place of an earlier one.
     pub fn note(&mut self, source: &str, change: Mark) {
+        self.hash ^= hash_of(source, change.value);
         match self.by_source.get_mut(source) {
-            Some(stored) => *stored = change,
+            Some(stored) => self.hash ^= hash_of(source, std::mem::replace(stored, change).value),
             None => {
                 self.by_source.insert(source.to_owned(), change);
                 self.encoded_bytes += Self::entry_bytes(source);
@@ -68,7 +83,8 @@ impl Marks {
     pub fn apply(&mut self, source: &str, change: Mark) {
         if change.value.is_some() {
             self.note(source, change);
-        } else if self.by_source.remove(source).is_some() {
+        } else if let Some(removed) = self.by_source.remove(source) {
+            self.hash ^= hash_of(source, removed.value);
             self.encoded_bytes -= Self::entry_bytes(source);
         }
     }

@@ -14,6 +14,7 @@ pub mod frame;
 pub mod ids;
 pub mod index;
 pub mod marks;
+pub mod messages;
 pub mod names;
 pub mod object;
 mod object_blocks;
@@ -24,6 +25,7 @@ pub mod record;
 pub mod root;
 pub mod sections;
 pub mod settings;
+pub mod succession;
 
 use std::ops::{Add, AddAssign, Sub};
 

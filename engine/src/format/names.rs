@@ -10,6 +10,8 @@ pub const RESTORING: &str = "firmlog.restoring";
 pub const LIVE: &str = "firmlog.live";
 /// It is empty, and carries the locks that readers must not be able to get in the way of.
 pub const LOCK: &str = "firmlog.lock";
+/// Where the host of a shared log listens.
+pub const SOCKET: &str = "firmlog.socket";
 /// A trimmed segment that waits to be used again.
 pub const SPARE: &str = "firmlog.spare";
 /// The compressed copy of a segment, until it is complete.

@@ -1,8 +1,10 @@
 //! Keeps the library's descriptors off 0, 1 and 2. A daemon may have closed those, and whatever it
 //! still prints would then land in a segment.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::Mode;
@@ -21,4 +23,9 @@ pub(super) fn with_standard_taken<T>(open: impl FnOnce() -> io::Result<T>) -> io
     let is_standard = |fd: &OwnedFd| fd.as_raw_fd() <= libc::STDERR_FILENO;
     let _placeholders: Vec<_> = std::iter::from_fn(placeholder).take_while(is_standard).collect();
     open()
+}
+
+/// A short path that leads to an open file, for calls that take no descriptor.
+pub fn path_of(file: &File) -> PathBuf {
+    format!("/proc/thread-self/fd/{}", file.as_raw_fd()).into()
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use nix::sys::mman::{self, MapFlags, ProtFlags};
@@ -24,6 +24,19 @@ fn futex(word: *const u32, operation: i32, value: u32, timeout: Option<Duration>
     // SAFETY: waiting and waking only read the word and the timeout, and the kernel checks both addresses.
     let result = unsafe { libc::syscall(libc::SYS_futex, word, operation, value, timeout) };
     (result < 0).then(nix::errno::Errno::last_raw)
+}
+
+/// Sleeps while the low half of `word`, which other processes have too, is `seen`. May return early.
+pub fn wait_shared(word: &AtomicU64, seen: u32, timeout: Option<Duration>) {
+    futex(low_half(word), libc::FUTEX_WAIT, seen, timeout);
+}
+
+pub fn wake_shared(word: &AtomicU64) {
+    futex(low_half(word), libc::FUTEX_WAKE, i32::MAX as u32, None);
+}
+
+fn low_half(word: &AtomicU64) -> *const u32 {
+    word.as_ptr().cast::<u32>().wrapping_add(cfg!(target_endian = "big").into())
 }
 
 /// Wakes threads without making them queue for a mutex, as a condition variable would.

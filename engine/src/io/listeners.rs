@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Poll, Wake, Waker};
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -13,6 +13,43 @@ use super::descriptor::above_standard;
 use super::fork::Process;
 use super::lock;
 use crate::Result;
+
+/// How a handle tells futures and event loops that its appends have moved on.
+#[derive(Default)]
+pub struct News {
+    pub listeners: Arc<Listeners>,
+    signal: OnceLock<Signal>,
+}
+
+impl News {
+    /// The descriptor, which is made at the first call. It starts readable if there `has_been_news`.
+    pub fn fd(
+        &self,
+        make: impl FnOnce() -> Result<Signal>,
+        has_been_news: impl FnOnce() -> bool,
+    ) -> Result<BorrowedFd<'_>> {
+        if let Some(signal) = self.signal.get() {
+            return Ok(signal.fd());
+        }
+        let new = make()?;
+        let signal = self.signal.get_or_init(|| new);
+        if has_been_news() {
+            signal.raise();
+        }
+        Ok(signal.fd())
+    }
+
+    /// Makes the descriptor readable.
+    pub fn raise(&self) {
+        self.signal.get().into_iter().for_each(Signal::raise);
+    }
+
+    /// Also runs the wakers, which are the program's code.
+    pub fn announce(&self) {
+        self.raise();
+        self.listeners.wake_all();
+    }
+}
 
 /// Wakers to call once, at the next event.
 #[derive(Default)]

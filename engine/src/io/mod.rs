@@ -10,6 +10,7 @@ pub mod process;
 #[cfg(feature = "simulation")]
 pub mod scheduled;
 pub mod sentry;
+pub mod shared_memory;
 pub mod stat;
 pub mod sync;
 pub mod thread;

@@ -6,6 +6,11 @@ pub use self::plain::*;
 #[cfg(feature = "simulation")]
 pub use super::scheduled::*;
 
+/// Locks state that a panic cannot leave half changed.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
 #[cfg(not(feature = "simulation"))]
 mod plain {
     pub use std::sync::atomic::{AtomicU64, AtomicUsize};

@@ -52,6 +52,11 @@ impl Deadline {
         Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
     }
 
+    /// This deadline, or the end of `timeout` if that comes first.
+    pub fn or_after(self, timeout: Option<Duration>) -> Self {
+        Self(self.0.into_iter().chain(Self::after(timeout).0).min())
+    }
+
     /// How long the thread may be away before it has to look at the clock or ask its host.
     pub fn slice(self) -> Option<Duration> {
         let remaining = self.0.map(|deadline| deadline.saturating_duration_since(Instant::now()));

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Log;
@@ -122,7 +123,7 @@ impl Log {
     ) -> Result<HealReport> {
         let mut pace = scrub::pace(&self.views, None, &mut progress);
         let report = self.maintain("repair", || {
-            heal::heal(&self.link, self.writer.as_deref(), &self.archiver, dry_run, &mut pace)
+            heal::heal(&self.link, self.writer().map(Arc::as_ref), &self.archiver, dry_run, &mut pace)
         })?;
         self.compressor.iter().filter(|_| report.segments > 0).for_each(|compressor| compressor.start_over());
         Ok(report)

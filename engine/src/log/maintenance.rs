@@ -1,6 +1,7 @@
 //! The handle's calls that look after the log: trims, retention, compression, scrubs and accepting loss.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
 use super::Log;
 use crate::services::retention::{pass, trim};
@@ -10,7 +11,7 @@ use crate::{Mode, Progress, RepairReport, Result, Retention, ScrubReport, Trim, 
 impl Log {
     /// Removes the oldest records. The new earliest position is durable when this returns.
     pub fn trim(&self, trim: Trim) -> Result<TrimReport> {
-        self.maintain("trim", || trim::trim(&self.views, self.writer.as_deref(), trim))
+        self.maintain("trim", || trim::trim(&self.views, self.writer().map(Arc::as_ref), trim))
     }
 
     /// Stores the policy, in place of any other. Whichever process is the writer runs it on its interval.
@@ -30,7 +31,9 @@ impl Log {
 
     /// Runs one pass of the stored policy now. With `dry_run` it only reports.
     pub fn apply_retention(&self, dry_run: bool) -> Result<TrimReport> {
-        self.maintain("apply the retention", || pass::apply(&self.views, self.writer.as_deref(), dry_run))
+        self.maintain("apply the retention", || {
+            pass::apply(&self.views, self.writer().map(Arc::as_ref), dry_run)
+        })
     }
 
     /// Compresses all that is due now, and returns how many segments that was. It first seals the active segment,
@@ -39,7 +42,7 @@ impl Log {
     /// A writer does this by itself in the background. See [`compression`](crate::Options::compression),
     /// which must be on.
     pub fn compress(&self) -> Result<u64> {
-        self.maintain("compress", || compression::compress_now(&self.views, self.writer.as_deref()))
+        self.maintain("compress", || compression::compress_now(&self.views, self.writer().map(Arc::as_ref)))
     }
 
     /// Verifies every stored byte from the drive, also beside a live writer. In modes `a` and `r+`
@@ -69,7 +72,7 @@ impl Log {
         self.maintain("repair", || {
             let report = scrub::repair::accept_loss(&self.views, positions, dry_run)?;
             // The writer would hear of it a moment later, and the caller may send the lost batches again at once.
-            if let Some(writer) = &self.writer {
+            if let Some(writer) = self.writer() {
                 writer.tend_ids(self.views.view()?.settings())?;
             }
             Ok(report)

@@ -2,6 +2,7 @@
 
 mod archiving;
 mod maintenance;
+mod opening;
 pub mod queue;
 mod reading;
 pub mod ticket;
@@ -14,14 +15,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use crate::core::appender::Appender;
 use crate::core::commit::{self, Patience, Writer};
 use crate::core::read::views::Views;
-use crate::core::store::folder::Folder;
-use crate::core::upkeep::create::open_control;
 use crate::format::bookmark::Kind;
-use crate::format::names;
-use crate::io::disk::linux::LinuxDisk;
-use crate::io::disk::{Access, Disk};
 use crate::io::lock;
 use crate::io::wait::Deadline;
 use crate::services::archive::archiver::Archiver;
@@ -45,9 +42,10 @@ pub struct Log {
     io: Io,
     views: Arc<Views>,
     link: Arc<Link>,
-    writer: Option<Arc<Writer>>,
+    /// Every handle in mode `a` has one.
+    appender: Option<Appender>,
     archiver: Arc<Archiver>,
-    /// Every writer has one.
+    /// Every exclusive writer has one.
     compressor: Option<Arc<Compressor>>,
     /// What runs retention. Locked while closing, so that a second closer returns only when the log is closed.
     keeper: Mutex<Option<Arc<Keeper>>>,
@@ -58,52 +56,6 @@ impl Log {
     /// [`Options`] has the other ways.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Options::new().open(path)
-    }
-
-    fn open_on(disk: Box<dyn Disk>, options: &Options) -> Result<Self> {
-        let appends = options.mode == Mode::Append;
-        let queue = appends.then(|| disk.queue(options.io)).transpose()?;
-        let control = open_control(&*disk, Some(options).filter(|_| appends && options.create))?;
-        let folder = Arc::new(Folder::open(disk, control)?);
-        if options.mode == Mode::Maintain {
-            // A handle that may not write learns that now.
-            folder.open_file(names::CONTROL, Access::Write)?;
-            folder.store_options(options, folder.read_control()?)?;
-        }
-        let writer =
-            queue.map(|(queue, reason)| Writer::open(folder.clone(), queue, reason, options)).transpose()?;
-        let views = Arc::new(Views::new(folder, options));
-        let link = Arc::new(Link::new(views.clone(), options.connector.clone()));
-        let archiver = Arc::new(Archiver::new(link.clone(), writer.clone(), options.mode != Mode::Read));
-        let compressor = writer.clone().map(|writer| Compressor::new(views.clone(), writer));
-        // From here on, a failure closes the writer again.
-        let mut log = Self {
-            id: LogId([0; 16]),
-            mode: options.mode,
-            io: options.io,
-            views,
-            link,
-            writer,
-            archiver,
-            compressor,
-            keeper: Mutex::new(None),
-        };
-        log.id = match &log.writer {
-            Some(writer) => writer.log_id(),
-            // This recovers the log if that is due.
-            None => log.views.view()?.settings().log_id,
-        };
-        if appends {
-            log.writing(|| consumers::opening::bring_into_line(&log.views, log.id, options.lock_timeout))?;
-        }
-        log.writer.iter().for_each(|writer| writer.start_threads());
-        log.keeper = Mutex::new(
-            log.writer
-                .as_ref()
-                .zip(log.compressor.as_ref())
-                .map(|(writer, compressor)| Keeper::start(&log.views, writer, compressor)),
-        );
-        Ok(log)
     }
 
     /// The log's identity.
@@ -118,7 +70,7 @@ impl Log {
 
     /// Appends records atomically and returns their positions. They are durable when this returns.
     pub fn append_batch<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
-        Ok(self.writer()?.admit(&batch, Patience::UntilDurable)?.positions)
+        self.appender()?.admit(&batch, Patience::UntilDurable)
     }
 
     /// Queues one record, which a background thread commits at once. Its position is provisional
@@ -129,30 +81,30 @@ impl Log {
 
     /// Like [`Log::submit`], for a batch.
     pub fn submit_batch<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
-        Ok(self.writer()?.admit(&batch, Patience::UntilQueued)?.positions)
+        self.appender()?.admit(&batch, Patience::UntilQueued)
     }
 
     /// Like [`Log::submit_batch`], but answers [`Error::Again`] rather than wait for the drive.
     /// Try again when [`Log::fd`] is readable.
     pub fn try_submit_batch<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
-        Ok(self.writer()?.admit(&batch, Patience::None)?.positions)
+        self.appender()?.admit(&batch, Patience::None)
     }
 
     /// Waits until the submitted record at `position` is durable. A timeout of zero only asks.
     /// After a close it still tells what became of every record that was submitted.
     pub fn wait(&self, position: u64, timeout: Option<Duration>) -> Result<()> {
-        match (self.writer(), &self.writer) {
-            (Err(Error::Closed), Some(writer)) => match writer.wait(position, Deadline::NEVER) {
+        match (self.appender(), &self.appender) {
+            (Err(Error::Closed), Some(appender)) => match appender.wait(position, Deadline::NEVER) {
                 Err(Error::InvalidArgument(_)) => Err(Error::Closed),
                 outcome => outcome,
             },
-            (writer, _) => writer?.wait(position, Deadline::after(timeout)),
+            (appender, _) => appender?.wait(position, Deadline::after(timeout)),
         }
     }
 
     /// Waits until everything submitted before the call is durable.
     pub fn sync(&self) -> Result<()> {
-        self.writer()?.sync()
+        self.appender()?.sync()
     }
 
     /// Like [`Log::append`], under any async runtime. Dropping the future does not withdraw a
@@ -163,20 +115,17 @@ impl Log {
 
     /// Like [`Log::append_async`], for a batch.
     pub async fn append_batch_async<R: AsRef<[u8]>>(&self, batch: Batch<'_, R>) -> Result<Range<u64>> {
-        let writer = self.writer()?;
-        let listener = writer.listeners.listener();
-        let admit = || {
-            Some(writer.admit(&batch, Patience::None)).filter(|result| !matches!(result, Err(Error::Again)))
-        };
-        let ticket = listener.until(admit).await?;
-        listener.until(|| writer.outcome(&ticket)).await?;
-        Ok(ticket.positions)
+        let appender = self.appender()?;
+        let listener = appender.listeners().listener();
+        let enqueue = || Some(appender.enqueue(&batch)).filter(|result| !matches!(result, Err(Error::Again)));
+        let receipt = listener.until(enqueue).await?;
+        listener.until(|| appender.outcome(&receipt)).await.inspect(|_| receipt.flag_repeat(&batch))
     }
 
     /// A descriptor for `epoll`: readable after a commit, when there is room again, and after a stop.
     /// Read 8 bytes from it to reset it, and then look.
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
-        self.writer()?.fd()
+        self.appender()?.fd()
     }
 
     /// The first position of the durable batch that was appended under this [`id`](Batch::id), even if it has been
@@ -184,7 +133,7 @@ impl Log {
     pub fn position_of(&self, id: &[u8]) -> Result<Option<u64>> {
         batch::check_id(id)?;
         let ask_view = || self.views.with_view(|view| view.position_of(id));
-        let writer = self.writer.as_ref().filter(|_| self.views.folder.check_running().is_ok());
+        let writer = self.writer().filter(|_| self.views.folder.check_running().is_ok());
         match writer.map_or_else(ask_view, |writer| writer.position_of(id, ask_view))? {
             // Only a recovery can tell what became of the batches that were in flight.
             None => self.views.folder.check_running().map(|()| None),
@@ -214,13 +163,13 @@ impl Log {
 
     /// The consumer of this name. Any mode will do, given write access to the log's `consumers` folder.
     pub fn consumer(&self, name: &str, options: ConsumerOptions) -> Result<Consumer> {
-        BookmarkHandle::open(&self.views, self.writer.as_ref(), name, Kind::Consumer, options)
+        BookmarkHandle::open(&self.views, self.writer(), name, Kind::Consumer, options)
             .map(|handle| Consumer(handle, self.link.clone()))
     }
 
     /// The group of this name. Consumers and groups share one set of names.
     pub fn group(&self, name: &str, options: ConsumerOptions) -> Result<Group> {
-        BookmarkHandle::open(&self.views, self.writer.as_ref(), name, Kind::Group, options).map(Group)
+        BookmarkHandle::open(&self.views, self.writer(), name, Kind::Group, options).map(Group)
     }
 
     /// Removes the consumer or group of this name, even one that is too damaged to open.
@@ -231,14 +180,14 @@ impl Log {
     /// What the log holds, who writes to it and how.
     pub fn status(&self) -> Result<Status> {
         self.views.folder.check_open()?;
-        self.views.status(self.io, self.writer.as_ref().map_or(0, |writer| writer.stats().commits))
+        self.views.status(self.io, self.appender.as_ref().map_or(0, |appender| appender.stats().commits))
     }
 
     /// What this handle has done since it was opened. It makes no system call, and works after a close too.
     pub fn stats(&self) -> Result<Stats> {
         let folder = &self.views.folder;
         folder.owner.check()?;
-        let stats = self.writer.as_ref().map_or_else(Stats::default, |writer| writer.stats());
+        let stats = self.appender.as_ref().map_or_else(Stats::default, Appender::stats);
         Ok(Stats { background_failures: folder.background_failures.load(Relaxed), ..stats })
     }
 
@@ -253,7 +202,7 @@ impl Log {
         if folder.check_open().is_err() {
             return Ok(());
         }
-        let closed = self.writer.as_ref().map_or(Ok(()), |writer| writer.close());
+        let closed = self.appender.as_ref().map_or(Ok(()), Appender::close);
         let closed =
             closed.and_then(|()| self.compressor.iter().try_for_each(|compressor| compressor.finish()));
         folder.close();
@@ -262,19 +211,19 @@ impl Log {
         let keeper = folder.failure().is_none().then_some(keeper);
         keeping.into_iter().for_each(|keeper| keeper.dismiss());
         drop(keeper);
-        self.writer.iter().for_each(|writer| writer.dismiss());
+        let dismissed = self.appender.as_ref().map_or(Ok(()), Appender::dismiss);
         self.compressor.iter().for_each(|compressor| compressor.dismiss());
         self.views.watcher.join();
         self.archiver.join();
         folder.frame_cache.clear();
         folder.drop_user();
-        closed
+        closed.and(dismissed)
     }
 
     /// Does one piece of the work that a simulated disk allows no thread for.
     #[cfg(feature = "simulation")]
     pub fn step_background(&self) -> Result<()> {
-        let writer = self.writer()?;
+        let writer = self.simulated_writer()?;
         writer.step();
         // As in the thread, a failed pass shows in the status.
         let _ = crate::services::retention::keeper::step(&self.views, writer);
@@ -285,13 +234,21 @@ impl Log {
     /// Lets an idle writer doze now, and says whether it does.
     #[cfg(feature = "simulation")]
     pub fn doze(&self) -> Result<bool> {
-        Ok(self.writer()?.doze(Duration::ZERO, std::task::Waker::noop().clone()).is_ok())
+        Ok(self.simulated_writer()?.doze(Duration::ZERO, std::task::Waker::noop().clone()).is_ok())
     }
 
     /// Waits until the segments that have started are recorded and named, for a test that looks at the files.
     #[cfg(feature = "simulation")]
     pub fn await_upkeep(&self) -> Result<()> {
-        self.writer()?.await_recorded()
+        self.simulated_writer()?.await_recorded()
+    }
+
+    #[cfg(feature = "simulation")]
+    fn simulated_writer(&self) -> Result<&Writer> {
+        match self.appender()? {
+            Appender::Exclusive(writer) => Ok(writer),
+            Appender::Shared(guest, _) => guest.own_writer().ok_or(Error::Again),
+        }
     }
 
     fn path(&self) -> &Path {
@@ -299,9 +256,15 @@ impl Log {
     }
 
     #[inline]
-    fn writer(&self) -> Result<&Writer> {
+    fn appender(&self) -> Result<&Appender> {
         self.views.folder.check_open()?;
-        self.writer.as_deref().ok_or_else(|| self.wrong_mode("append", "a"))
+        self.appender.as_ref().ok_or_else(|| self.wrong_mode("append", "a"))
+    }
+
+    /// The writer of an exclusive handle.
+    #[inline]
+    fn writer(&self) -> Option<&Arc<Writer>> {
+        self.appender.as_ref()?.exclusive()
     }
 
     /// Runs something that changes the log beside the writer.
@@ -312,7 +275,7 @@ impl Log {
     }
 
     fn writing<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        commit::beside(&self.views.folder, self.writer.as_deref(), work)
+        commit::beside(&self.views.folder, self.writer().map(Arc::as_ref), work)
     }
 
     fn wrong_mode(&self, action: &str, needed: &str) -> Error {
@@ -320,22 +283,6 @@ impl Log {
             "a handle in mode {} cannot {action}; open the log in mode {needed}",
             self.mode
         ))
-    }
-}
-
-impl Options {
-    /// Opens the log in the folder `path`, and recovers it if its last writer did not close it.
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<Log> {
-        self.check()?;
-        let create = self.create && self.mode == Mode::Append;
-        Log::open_on(Box::new(LinuxDisk::open(path.as_ref(), create)?), self)
-    }
-
-    /// Opens the log on a disk of the caller's making.
-    #[cfg(feature = "simulation")]
-    pub fn open_simulated(&self, disk: Box<dyn Disk>) -> Result<Log> {
-        self.check()?;
-        Log::open_on(disk, self)
     }
 }
 
@@ -347,7 +294,7 @@ impl Drop for Log {
                 self.views.clone(),
                 self.archiver.clone(),
                 self.compressor.take(),
-                self.writer.take(),
+                self.appender.take(),
                 std::mem::take(&mut self.keeper),
             ));
         }

@@ -10,7 +10,7 @@ use std::thread::{self, ThreadId};
 
 use super::Log;
 use super::ticket::Ticket;
-use crate::core::commit::{self, Patience, Writer};
+use crate::core::appender::{Appender, Receipt};
 use crate::core::store::folder::Folder;
 use crate::io::futex::Bell;
 use crate::io::lock;
@@ -48,7 +48,7 @@ impl AsBatch for Vec<u8> {
 /// dropping the queue refuses them with [`Error::Closed`].
 pub struct AppendQueue<B> {
     folder: Arc<Folder>,
-    writer: Arc<Writer>,
+    appender: Appender,
     waiting: Mutex<VecDeque<(B, Ticket)>>,
     /// Present while a thread holds `waiting` and offers a batch to the log.
     offer: Mutex<Option<Offer<B>>>,
@@ -65,11 +65,9 @@ struct Offer<B> {
 impl Log {
     /// A new, empty queue for appends that must never block. Needs [`Mode::Append`](crate::Mode::Append).
     pub fn append_queue<B: AsBatch>(&self) -> Result<AppendQueue<B>> {
-        self.writer()?;
-        let writer = self.writer.clone().expect("the handle appends");
         Ok(AppendQueue {
             folder: self.views.folder.clone(),
-            writer,
+            appender: self.appender()?.clone(),
             waiting: Mutex::default(),
             offer: Mutex::default(),
         })
@@ -80,7 +78,7 @@ impl<B: AsBatch> AppendQueue<B> {
     /// Gives `batch` the next turn. The log takes it at once if it has room and no other batch waits.
     /// Every failure, a conflict too, shows on the ticket.
     pub fn push(&self, batch: B) -> Ticket {
-        let ticket = Ticket::new(self.writer.clone(), self.folder.owner);
+        let ticket = Ticket::new(self.appender.clone(), self.folder.owner);
         if let Err(forked) = self.folder.owner.check() {
             ticket.answer(Err(forked));
             return ticket;
@@ -120,12 +118,12 @@ impl<B: AsBatch> AppendQueue<B> {
 
     #[cold]
     fn drain_up_to(&self, last: &Ticket) -> Result<()> {
-        let (listener, alarm) = (self.writer.listeners.listener(), Arc::new(Alarm::default()));
+        let (listener, alarm) = (self.appender.listeners().listener(), Arc::new(Alarm::default()));
         loop {
             // Listening first means that no event falls between the attempt and the sleep.
             let rings = alarm.0.rings();
             listener.listen(alarm.clone().into());
-            if self.advance() || last.admission().is_some() {
+            if self.advance() || last.has_left_queue() {
                 return Ok(());
             }
             alarm.0.wait(rings, Deadline::NEVER.slice());
@@ -153,12 +151,12 @@ impl<B: AsBatch> AppendQueue<B> {
     }
 
     /// `None` if no batch waits, or the log has no room now.
-    fn offer_first(&self, waiting: &mut VecDeque<(B, Ticket)>) -> Option<Result<commit::Ticket>> {
+    fn offer_first(&self, waiting: &mut VecDeque<(B, Ticket)>) -> Option<Result<Receipt>> {
         let (batch, _) = waiting.front()?;
         *lock(&self.offer) = Some(Offer { thread: thread::current().id(), pushed: Vec::new() });
         // A writer without a thread commits in this call. The host's interrupt hook must not run then,
         // because it may want to wait for the queue.
-        let admit = || batch.with_batch(|batch| self.writer.admit(&batch, Patience::None));
+        let admit = || batch.with_batch(|batch| self.appender.enqueue(&batch));
         let admission = panic::catch_unwind(AssertUnwindSafe(|| {
             self.folder.check_open().and_then(|()| uninterrupted(admit))
         }));

@@ -49,7 +49,7 @@ impl Log {
     /// One past the last durable record. It is cheap enough to poll, and never writes or waits for a lock.
     pub fn next_position(&self) -> Result<u64> {
         self.views.folder.check_open()?;
-        match self.writer.as_ref().map_or(Ok(None), |writer| writer.durable_end())? {
+        match self.writer().map_or(Ok(None), |writer| writer.durable_end())? {
             Some(end) => Ok(end),
             None => Ok(self.views.view_with(Abandoned::Poll)?.next_position),
         }

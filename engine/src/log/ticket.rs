@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use crate::core::commit::{self, Writer};
+use crate::Result;
+use crate::core::appender::{Appender, Receipt};
 use crate::io::fork::Process;
-use crate::{Error, Result};
 
 /// Tells what became of a batch that was given to [`AppendQueue::push`](crate::AppendQueue::push).
 ///
@@ -16,26 +16,39 @@ use crate::{Error, Result};
 pub struct Ticket(Arc<Shared>);
 
 struct Shared {
-    writer: Arc<Writer>,
+    appender: Appender,
     owner: Process,
-    /// The writer's answer to the batch. Empty while the batch waits for room.
-    admission: OnceLock<Result<commit::Ticket>>,
+    /// How the batch has left the queue. Empty while the batch waits for room.
+    admission: OnceLock<Result<Receipt>>,
 }
 
 impl Ticket {
-    pub(super) fn new(writer: Arc<Writer>, owner: Process) -> Self {
-        Self(Arc::new(Shared { writer, owner, admission: OnceLock::new() }))
+    pub(super) fn new(appender: Appender, owner: Process) -> Self {
+        Self(Arc::new(Shared { appender, owner, admission: OnceLock::new() }))
     }
 
-    pub(super) fn answer(&self, admission: Result<commit::Ticket>) {
+    pub(super) fn answer(&self, admission: Result<Receipt>) {
         self.0.admission.get_or_init(|| admission);
+    }
+
+    pub(super) fn has_left_queue(&self) -> bool {
+        self.0.admission.get().is_some()
     }
 
     /// Whether the log has taken the batch: its provisional positions, or the reason for the refusal.
     /// `None` while the batch waits for room. Once it is taken, only a stop of the whole log can fail it.
+    /// A batch that goes to the host of a shared log has no provisional positions, so it gives its outcome here.
     pub fn admission(&self) -> Option<Result<Range<u64>>> {
-        let admission = self.0.admission.get()?.as_ref();
-        Some(admission.map(|admitted| admitted.positions.clone()).map_err(Error::clone))
+        match self.0.admission.get()? {
+            Ok(Receipt::Admitted { ticket, .. }) => Some(Ok(ticket.positions.clone())),
+            Ok(Receipt::Posted(_)) => self.outcome(),
+            Err(refusal) => Some(Err(refusal.clone())),
+        }
+    }
+
+    /// Whether the log took the batch for a [repeat](crate::Batch::id). Ask once it has its outcome.
+    pub fn is_repeat(&self) -> bool {
+        matches!(self.0.admission.get(), Some(Ok(receipt)) if receipt.is_repeat())
     }
 
     /// The batch's positions once it is durable, or the error that [`Log::append_batch`](crate::Log::append_batch)
@@ -45,7 +58,7 @@ impl Ticket {
             return Some(Err(forked));
         }
         Some(match self.0.admission.get()? {
-            Ok(admitted) => self.0.writer.outcome(admitted)?.map(|()| admitted.positions.clone()),
+            Ok(receipt) => self.0.appender.outcome(receipt)?,
             Err(refusal) => Err(refusal.clone()),
         })
     }

@@ -55,6 +55,10 @@ pub struct Append {
     #[arg(long)]
     wait_archived: bool,
 
+    /// Append beside other processes that share the log, instead of locking them out
+    #[arg(long)]
+    shared: bool,
+
     /// How long to wait for another writer to leave, instead of 0.3s; Ctrl-C ends the wait
     #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     wait: Option<Duration>,
@@ -143,7 +147,8 @@ impl Append {
             return Ok(writer);
         }
         // A new log would have no archive to wait for.
-        let options = archiving::options(Mode::Append).create(!self.wait_archived).io(self.io);
+        let options =
+            archiving::options(Mode::Append).create(!self.wait_archived).io(self.io).shared(self.shared);
         let mut options = self.settings.add_to(options);
         if let Some(bytes) = self.segment_bytes {
             options = options.segment_bytes(bytes);
@@ -164,8 +169,9 @@ impl Append {
             }
             Err(error @ Error::Locked { .. }) => {
                 let lock = wording::of(&error);
+                let sharing = if lock.contains("shared handles") { "--shared joins them, and " } else { "" };
                 return Err(Failure::other(format!(
-                    "cannot append: {lock} (--wait DURATION sets how long it waits)"
+                    "cannot append: {lock} ({sharing}--wait DURATION sets how long it waits)"
                 )));
             }
             opened => interrupt.end_if_stopped(opened, "nothing was appended")?,
@@ -173,7 +179,7 @@ impl Append {
         if self.wait_archived {
             archiving::require(&log, &self.dir)?;
         }
-        Ok(writer.insert(Writer::new(log, self.print_positions, self.wait_archived)?))
+        Ok(writer.insert(Writer::new(log, self.shared, self.print_positions, self.wait_archived)?))
     }
 }
 

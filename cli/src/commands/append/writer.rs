@@ -21,13 +21,16 @@ const MAX_READ_BYTES: u64 = 256 << 10;
 
 pub struct Writer {
     log: Log,
+    is_shared: bool,
     first_position: u64,
+    /// How many records from that position on are those of other processes.
+    foreign_records: u64,
     /// One past the last record that is known to be durable.
     durable_end: u64,
     submitted_end: u64,
     /// Records of the input that were not written, because the log had seen their ids.
     repeats: u64,
-    /// One past the highest position that a repeat has from before this run.
+    /// One past the highest position that a repeat has, of those that are known to be durable.
     repeated_end: u64,
     /// Present if a record counts only once it is archived.
     archived: Option<Archived>,
@@ -38,10 +41,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(log: Log, print_positions: bool, wait_archived: bool) -> Result<Self> {
+    pub fn new(log: Log, is_shared: bool, print_positions: bool, wait_archived: bool) -> Result<Self> {
         let (position, policy) = (log.next_position()?, log.retention()?);
         Ok(Self {
+            is_shared,
             first_position: position,
+            foreign_records: 0,
             durable_end: position,
             submitted_end: position,
             repeats: 0,
@@ -72,7 +77,7 @@ impl Writer {
     }
 
     pub fn durable_records(&self) -> u64 {
-        self.durable_end - self.first_position
+        self.durable_end - self.first_position - self.foreign_records
     }
 
     /// Whether a durable record of the input, or the original of a repeat, still waits for the archive.
@@ -82,7 +87,7 @@ impl Writer {
 
     /// One past the highest durable position that a record of the input has.
     fn durable_input_end(&self) -> u64 {
-        if self.durable_records() > 0 { self.durable_end } else { self.repeated_end }
+        self.repeated_end.max(if self.durable_records() > 0 { self.durable_end } else { 0 })
     }
 
     /// One is readable when it is time to call [`Writer::on_advance`].
@@ -94,48 +99,53 @@ impl Writer {
     /// Queues the records. The log commits them while more are read.
     pub fn submit(&mut self, records: &Records<'_>) -> Result<()> {
         let keys: Vec<_> = records.keys.iter().map(Option::as_deref).collect();
-        if records.ids.is_empty() {
-            return self.submit_rows(records, &keys, 0..records.data.len());
+        let data: Vec<_> = records.data.iter().map(|record| &record[..]).collect();
+        let batches = batches(records, &data, &keys);
+        if self.is_shared {
+            return self.append_shared(batches).and(self.acknowledge());
         }
-        // An id names a whole batch, so each record is a batch of its own. The batches still share their syncs.
         let repeats_before = self.repeats;
-        (0..records.ids.len()).try_for_each(|row| self.submit_rows(records, &keys, row..row + 1))?;
+        for (batch, timestamps, records) in batches {
+            let is_repeat = AtomicBool::new(false);
+            let first = self.log.submit_batch(batch.flag_repeat(&is_repeat))?.start;
+            self.count(first..first + records, is_repeat.into_inner(), timestamps);
+        }
         // A repeat causes no commit, so no event would come to have its position printed.
         if self.repeats > repeats_before { self.acknowledge() } else { Ok(()) }
     }
 
-    fn submit_rows(
-        &mut self,
-        records: &Records<'_>,
-        keys: &[Option<&[u8]>],
-        rows: Range<usize>,
-    ) -> Result<()> {
-        let is_repeat = AtomicBool::new(false);
-        let timestamps = records.timestamps.get(rows.clone()).unwrap_or_default();
-        let mut batch = Batch::new(&records.data[rows.clone()]);
-        if timestamps.iter().any(|&ns| ns != firmlog::NO_TIMESTAMP) {
-            batch = batch.timestamps(timestamps);
+    /// The death of a shared log's host can move records that are not durable. So this waits for their commit.
+    fn append_shared<'a>(&mut self, batches: impl Iterator<Item = Rows<'a>>) -> Result<()> {
+        let queue = self.log.append_queue()?;
+        let pushed: Vec<_> =
+            batches.map(|(batch, timestamps, records)| (queue.push(batch), timestamps, records)).collect();
+        let synced = queue.drain().and_then(|()| self.log.sync());
+        for (ticket, timestamps, records) in pushed {
+            let Some(outcome) = ticket.outcome() else { break };
+            let first = outcome?.start;
+            match (ticket.is_repeat(), self.durable_records()) {
+                (true, _) => {}
+                (false, 0) => self.first_position = first,
+                (false, _) => self.foreign_records += first - self.durable_end,
+            }
+            self.count(first..first + records, ticket.is_repeat(), timestamps);
+            self.durable_end = self.submitted_end;
         }
-        if let Some(keys) = keys.get(rows.clone()).filter(|keys| keys.iter().any(Option::is_some)) {
-            batch = batch.keys(keys);
-        }
-        if let Some(id) = records.ids.get(rows.start) {
-            batch = batch.id(id).flag_repeat(&is_repeat);
-        }
-        let first = self.log.submit_batch(batch)?.start;
-        // Another program may have used the id for several records, but this line gets one position.
-        let positions = first..first + rows.len() as u64;
-        if !is_repeat.into_inner() {
+        Ok(synced?)
+    }
+
+    /// Another program may have used a repeat's id for several records, but its line gets one position.
+    fn count(&mut self, positions: Range<u64>, is_repeat: bool, timestamps: &[i64]) {
+        if !is_repeat {
             self.submitted_end = positions.end;
             self.warn_of_expired(timestamps);
         } else {
             self.repeats += 1;
-            if first < self.first_position {
+            if positions.start < self.first_position || self.is_shared {
                 self.repeated_end = self.repeated_end.max(positions.end);
             }
         }
         self.positions.push(positions);
-        Ok(())
     }
 
     /// Acknowledges what has become durable or archived, and fails if the log has stopped.
@@ -185,13 +195,14 @@ impl Writer {
             0 => "no record is known to be durable".into(),
             1 => format!("appended 1 record before that, at position {}", self.first_position),
             records => format!(
-                "appended {records} records before that, at positions {} to {}",
+                "appended {records} records before that, {} positions {} to {}",
+                if self.foreign_records > 0 { "among" } else { "at" },
                 self.first_position,
                 self.durable_end - 1
             ),
         };
         let archived_end = self.archived.as_ref().map_or(self.durable_end, Archived::end);
-        let appended = match self.durable_end - archived_end.max(self.first_position) {
+        let appended = match (self.durable_end.saturating_sub(archived_end)).min(self.durable_records()) {
             0 => appended,
             records => format!("{appended}, the last {records} of them not known to be archived"),
         };
@@ -243,6 +254,30 @@ impl Writer {
         };
         self.positions.print_below(end)
     }
+}
+
+/// A batch, its timestamps and the number of its records.
+type Rows<'a> = (Batch<'a, &'a [u8]>, &'a [i64], u64);
+
+/// An id names a whole batch, so with ids each record is a batch of its own. The batches still share their syncs.
+fn batches<'a>(
+    records: &'a Records<'_>,
+    data: &'a [&'a [u8]],
+    keys: &'a [Option<&'a [u8]>],
+) -> impl Iterator<Item = Rows<'a>> {
+    let (count, each) = if records.ids.is_empty() { (1, data.len()) } else { (data.len(), 1) };
+    (0..count).map(move |first| {
+        let rows = first..first + each;
+        let timestamps = records.timestamps.get(rows.clone()).unwrap_or_default();
+        let mut batch = Batch::new(&data[rows.clone()]);
+        if timestamps.iter().any(|&ns| ns != firmlog::NO_TIMESTAMP) {
+            batch = batch.timestamps(timestamps);
+        }
+        if let Some(keys) = keys.get(rows).filter(|keys| keys.iter().any(Option::is_some)) {
+            batch = batch.keys(keys);
+        }
+        (records.ids.get(first).map_or(batch, |id| batch.id(id)), timestamps, each as u64)
+    })
 }
 
 /// A batch never spans segments, so a large one would make small segments larger than was asked.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use crate::core::upkeep::MARKS_ROOM_BYTES;
-use crate::format::marks::{Mark, Marks};
+use crate::format::marks::{Mark, Marks, hash_of};
 use crate::{Batch, Error, Result, limits};
 
 /// Recovery and readers follow this many links between marks frames at most, give or take one store.
@@ -43,6 +43,15 @@ impl MarkTable {
     /// At most how many bytes of changes the control file still has to take.
     pub fn unstored_bytes(&self) -> usize {
         self.latest_bytes + self.unstored.encoded_bytes() + self.handed_over_bytes
+    }
+
+    /// The hash of the table once all that is queued is durable.
+    pub fn hash(&self) -> u64 {
+        let changes = self
+            .latest
+            .iter()
+            .map(|(source, (value, _))| hash_of(source, self.durable.get(source)) ^ hash_of(source, *value));
+        changes.fold(self.durable.hash(), |all, change| all ^ change)
     }
 
     pub fn check<R>(&self, batch: &Batch<'_, R>) -> Result<Verdict> {

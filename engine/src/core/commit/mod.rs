@@ -12,4 +12,4 @@ mod opening;
 mod output;
 mod zeroing;
 
-pub use self::driver::{Patience, Ticket, Writer, beside};
+pub use self::driver::{Patience, Polling, Sender, Standing, Ticket, Witness, Writer, beside};

@@ -65,7 +65,10 @@ pub fn open(
 ) -> Result<Opened> {
     // Without a timeout of the caller's, a recovery or a change to the settings is waited for patiently.
     let deadline = Deadline::after(options.lock_timeout.filter(|&timeout| timeout != DEFAULT_LOCK_TIMEOUT));
-    let mut lock = Held::take(folder, Lock::Writer, options.lock_timeout)?;
+    let alone =
+        (!options.shared).then(|| Held::take(folder, Lock::Exclusive, options.lock_timeout)).transpose()?;
+    let mut lock = Held::take_beside(folder, Lock::Writer, options.lock_timeout, alone.as_ref())?;
+    drop(alone);
     let mut reading = folder.read_control()?;
     reading.state.settings.check_not_fenced()?;
     if folder.format() == Format::One {

@@ -13,6 +13,7 @@ use crate::core::frame_cache::FrameCache;
 use crate::format::envelope::Format;
 use crate::format::names;
 use crate::format::root::Root;
+use crate::io::disk::sockets::Sockets;
 use crate::io::disk::{Access, Buffer, Caching, Disk, Holder, Lock};
 use crate::io::fork::Process;
 use crate::io::listeners::Signal;
@@ -163,6 +164,10 @@ impl Folder {
         Signal::new().map_err(|error| Error::io("make a descriptor for", self.disk.path(), error))
     }
 
+    pub fn sockets(&self) -> Result<Arc<dyn Sockets>> {
+        self.disk.sockets().map_err(|error| Error::io("make a descriptor for", self.disk.path(), error))
+    }
+
     pub fn is_direct(&self) -> Result<bool> {
         Ok(self.control.metadata()?.direct)
     }
@@ -217,6 +222,11 @@ impl Folder {
         let waker = lock(&self.stop_waker).take();
         waker.into_iter().for_each(Waker::wake);
         first
+    }
+
+    #[cold]
+    pub fn stop_after_panic(&self) {
+        self.stop(Error::io("append to", self.disk.path(), std::io::Error::other("a thread panicked")));
     }
 
     #[inline]

@@ -13,6 +13,7 @@ use crate::format::commit::{Commit, SLOT_BYTES};
 use crate::format::envelope::{self, Format, Magic, Unreadable};
 use crate::format::fields::{Fields, narrow};
 use crate::format::names;
+use crate::format::succession::{SUCCESSION_BYTES, Succession};
 use crate::io::disk::{Access, Caching, Disk, Holder, Lock};
 use crate::io::lock;
 use crate::{Io, IoStatus, Result};
@@ -26,7 +27,13 @@ const GENERATION_AT: usize = 512;
 const NOTICE_AT: usize = GENERATION_AT + 8;
 const NOTICE_HEADER_BYTES: usize = 12;
 const FILE_BYTES: usize = 12 << 10;
+/// It lies within one page, so that a process cannot die in the middle of writing it.
+const SUCCESSION_AT: usize = FILE_BYTES - SUCCESSION_BYTES;
+const _: () =
+    assert!(SUCCESSION_AT >= NOTICE_AT + NOTICE_HEADER_BYTES + SLOT_BYTES && SUCCESSION_BYTES <= 4096);
 
+/// A succession that stays torn for this many reads is damaged, and not being written.
+const SUCCESSION_ATTEMPTS: usize = 20;
 /// How often to look for a live state that is missing.
 const POLL: Duration = Duration::from_millis(20);
 
@@ -108,6 +115,21 @@ impl LiveState {
         let mut bytes = [0; GENERATION_AT];
         file.read(&mut bytes, 0)?;
         Ok(decode_io_status(&bytes))
+    }
+
+    /// What the hosts of a shared log have left for their guests.
+    pub fn succession(&self, disk: &dyn Disk) -> Result<Succession> {
+        let Some(file) = self.file(disk)? else { return Ok(Succession::default()) };
+        let mut bytes = [0; SUCCESSION_BYTES];
+        for _ in 0..SUCCESSION_ATTEMPTS {
+            file.read(&mut bytes, SUCCESSION_AT as u64)?;
+            match Succession::decode(&bytes) {
+                Some(succession) => return Ok(succession),
+                None if bytes[0] == 0 => break,
+                None => std::thread::sleep(Duration::from_millis(1)),
+            }
+        }
+        Ok(Succession::default())
     }
 
     /// Waits until nobody shows this sign.
@@ -263,6 +285,11 @@ impl Requester {
     pub fn is_current(&self) -> bool {
         self.0.metadata().is_ok_and(|metadata| metadata.links > 0)
     }
+}
+
+/// For whoever has the right to host.
+pub fn write_succession(disk: &dyn Disk, succession: &Succession) -> Result<()> {
+    open(disk, Access::Write)?.write(&succession.encode(), SUCCESSION_AT as u64)
 }
 
 /// Any damage to the live state is harmless, but a later format may mean something else by its fields.

@@ -9,7 +9,7 @@ use super::file::LogFile;
 use super::folder::Folder;
 use crate::format::envelope::Format;
 use crate::format::names;
-use crate::io::disk::{Access, Caching, Lock};
+use crate::io::disk::{Access, Caching, Holder, Lock};
 use crate::io::process;
 use crate::io::wait::{check_deadline, check_interrupt};
 use crate::{Error, Result};
@@ -33,6 +33,21 @@ pub fn outwait(file: &LogFile, lock: Lock, patience: Option<Duration>) -> Result
         waiting.pause(file, lock)?;
     }
     Ok(())
+}
+
+/// Keeps exclusive writers out for as long as the returned file lives.
+pub fn share(folder: &Folder, patience: Option<Duration>) -> Result<LogFile> {
+    let file = LogFile::open(&*folder.disk, names::LOCK, Access::CreateForLocks, Caching::Cached)?;
+    let mut waiting = Waiting::new(patience);
+    while !file.try_lock(Lock::NoExclusive)? {
+        waiting.pause(&file, Lock::Exclusive)?;
+    }
+    Ok(file)
+}
+
+/// Who has the right to host the log.
+pub fn host(folder: &Folder) -> Result<Option<Holder>> {
+    open_lock_file(folder, false)?.map_or(Ok(None), |file| file.holder(Lock::Host))
 }
 
 /// One of the log's own locks, held until this is dropped.
@@ -76,7 +91,10 @@ impl Held {
         let lock = if (format, lock) == (Format::One, Lock::Root) { Lock::Change } else { lock };
         let blocked = |file| Ok(Err(Blocker { file, lock }));
         let on_lock_file = match lock_file {
-            None => open_lock_file(folder, format == Format::Two || lock == Lock::Writer)?,
+            None => open_lock_file(
+                folder,
+                format == Format::Two || matches!(lock, Lock::Writer | Lock::Exclusive),
+            )?,
             given => given,
         };
         if let Some(file) = &on_lock_file
@@ -157,7 +175,9 @@ impl Waiting {
 /// `holder` is `None` where the system does not say who has the lock.
 fn locked(file: &LogFile, lock: Lock, holder: Option<Option<u32>>) -> Error {
     let role = match lock {
-        Lock::Writer | Lock::Live => "a writer",
+        Lock::Exclusive if holder.is_none() => "shared handles, which only another shared handle can join",
+        Lock::Writer | Lock::Live | Lock::Exclusive | Lock::NoExclusive => "a writer",
+        Lock::Host => "a host",
         Lock::Change | Lock::NoChange | Lock::NoTrim => "maintenance that is stuck",
         Lock::Trim => "a consumer or a trim that is stuck",
         Lock::Root => "a recovery that is stuck",
@@ -166,13 +186,17 @@ fn locked(file: &LogFile, lock: Lock, holder: Option<Option<u32>>) -> Error {
         Lock::Repair => "another repair",
         Lock::Compress => "a compression that is stuck",
     };
-    let words = match holder.map(|pid| pid.map(|pid| (pid, process::name_of(pid)))) {
+    let folder = file.path.parent().unwrap_or(&file.path);
+    Error::Locked { path: folder.to_owned(), holder: describe(role, holder), pid: holder.flatten() }
+}
+
+/// Says where the process with this role runs.
+pub fn describe(role: &str, holder: Option<Option<u32>>) -> String {
+    match holder.map(|pid| pid.map(|pid| (pid, process::name_of(pid)))) {
         None => role.to_owned(),
         Some(None) => format!("{role} in another container"),
         Some(Some((pid, _))) if pid == std::process::id() => format!("{role} in this process ({pid})"),
         Some(Some((pid, Some(name)))) => format!("{role} in process {pid} ({})", name.escape_debug()),
         Some(Some((pid, None))) => format!("{role} in process {pid}"),
-    };
-    let folder = file.path.parent().unwrap_or(&file.path);
-    Error::Locked { path: folder.to_owned(), holder: words, pid: holder.flatten() }
+    }
 }

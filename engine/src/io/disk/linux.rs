@@ -15,6 +15,8 @@ use nix::unistd::{self, UnlinkatFlags};
 
 use super::linux_descriptor::Descriptor;
 use super::linux_file::{self, LinuxFile};
+use super::linux_sockets::LinuxSockets;
+use super::sockets::Sockets;
 use super::{Access, Caching, Disk, File, Home, Metadata, Queue, backend, ownership};
 use crate::io::descriptor::above_standard;
 use crate::io::fork::PrivateFile;
@@ -93,8 +95,7 @@ impl LinuxDisk {
     fn open_existing(&self, name: &str, access: Access, caching: Caching) -> io::Result<LinuxFile> {
         let flags = match access {
             Access::Read => OFlag::O_RDONLY,
-            Access::Write | Access::Create => OFlag::O_RDWR,
-            Access::Locks | Access::CreateForLocks => OFlag::O_WRONLY,
+            Access::Write | Access::Create | Access::Locks | Access::CreateForLocks => OFlag::O_RDWR,
         };
         if caching == Caching::Direct {
             match self.folder.open_within(name, flags | OFlag::O_DIRECT) {
@@ -194,6 +195,15 @@ impl Disk for LinuxDisk {
         };
         let subfolder = Self::new(self.path.join(name), self.absolute_path.join(name), subfolder);
         Ok(Box::new(Self { is_home: Mutex::new(*lock(&self.is_home)), ..subfolder }))
+    }
+
+    fn duplicate(&self) -> io::Result<Box<dyn Disk>> {
+        let folder = self.folder.open_within(".", FOLDER)?;
+        Ok(Box::new(Self::new(self.path.clone(), self.absolute_path.clone(), folder)))
+    }
+
+    fn sockets(&self) -> io::Result<Arc<dyn Sockets>> {
+        Ok(Arc::new(LinuxSockets::new(self.folder.clone())?))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

@@ -27,6 +27,7 @@ pub fn try_lock(file: &File, lock: Lock) -> io::Result<bool> {
         Lock::Trim => return is_taken(file.try_lock()),
         Lock::NoTrim => return is_taken(file.try_lock_shared()),
         Lock::NoChange => return set(file, libc::F_RDLCK, Lock::Change as i64, std::process::id()),
+        Lock::NoExclusive => return set(file, libc::F_RDLCK, Lock::Exclusive as i64, std::process::id()),
         _ => {}
     }
     // The namespace comes first, so that nobody sees the process id without it.

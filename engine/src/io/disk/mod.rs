@@ -5,9 +5,11 @@ pub(crate) mod linux;
 mod linux_descriptor;
 mod linux_file;
 mod linux_lock;
+mod linux_sockets;
 mod ownership;
 mod plain;
 mod ring;
+pub mod sockets;
 
 use std::io;
 use std::os::fd::RawFd;
@@ -27,6 +29,14 @@ pub trait Disk: Send + Sync {
     fn open(&self, name: &str, access: Access, caching: Caching) -> io::Result<Arc<dyn File>>;
     /// A folder within this one, made with the same owner and permissions if `create` asks for that.
     fn subfolder(&self, name: &str, create: bool) -> io::Result<Box<dyn Disk>>;
+    /// The same folder again, to be closed apart from this one.
+    fn duplicate(&self) -> io::Result<Box<dyn Disk>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+    /// A way to the other processes that share the log.
+    fn sockets(&self) -> io::Result<Arc<dyn sockets::Sockets>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     /// The names in the folder, in any order.
     fn list(&self) -> io::Result<Vec<String>>;
     /// The length of a file, without opening it.
@@ -126,6 +136,12 @@ pub enum Lock {
     NoTrim,
     /// Likewise for `Change`, under which firmlog 0.1 trims.
     NoChange,
+    /// An exclusive writer has it, and so keeps shared handles out.
+    Exclusive,
+    /// The right to be the host of a shared log.
+    Host,
+    /// Keeps others from taking `Exclusive`. Every shared handle has it.
+    NoExclusive,
 }
 
 /// The process that has a lock.

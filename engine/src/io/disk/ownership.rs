@@ -3,19 +3,31 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use nix::unistd::Uid;
+use nix::fcntl::AtFlags;
+use nix::unistd::{Uid, fchownat};
 
+use crate::io::descriptor::path_of;
 use crate::io::process;
 
-/// In a sticky folder, such as /tmp, others may add files but not touch ours.
 /// With `for_writers`, those who may not write get no access at all.
 pub fn pass_on_to_file(folder: &fs::Metadata, file: &File, for_writers: bool) -> io::Result<()> {
+    pass_on(folder, file, file_mode(folder, for_writers))
+}
+
+/// `socket` was opened with `O_PATH`. Its permissions are the right to append, so they must take effect.
+pub fn pass_on_to_socket(folder: &fs::Metadata, socket: &File) -> io::Result<()> {
+    pass_on_owner(folder, socket)?;
+    fs::set_permissions(path_of(socket), Permissions::from_mode(file_mode(folder, true)))
+}
+
+/// In a sticky folder, such as /tmp, others may add files but not touch ours.
+fn file_mode(folder: &fs::Metadata, for_writers: bool) -> u32 {
     let allowed = if folder.mode() & libc::S_ISVTX == 0 { 0o666 } else { 0o644 };
     let mode = folder.mode() & allowed | 0o600;
-    pass_on(folder, file, if for_writers { mode & 0o222 | (mode & 0o222) << 1 } else { mode })
+    if for_writers { mode & 0o222 | (mode & 0o222) << 1 } else { mode }
 }
 
 pub fn pass_on_to_subfolder(folder: &fs::Metadata, subfolder: &File) -> io::Result<()> {
@@ -54,10 +66,9 @@ fn pass_on_owner(folder: &fs::Metadata, file: &File) -> io::Result<()> {
     let gives_away = own.uid() != folder.uid() && Uid::effective().is_root();
     let differs = (own.uid(), own.gid()) != (folder.uid(), folder.gid());
     // Only root may give a file away, and only a member may set its group.
-    if (gives_away || differs && !process::is_sandboxed())
-        && fchown(file, Some(folder.uid()), Some(folder.gid())).is_err()
-    {
-        let _ = fchown(file, None, Some(folder.gid()));
+    let give = |user| fchownat(file, "", user, Some(folder.gid().into()), AtFlags::AT_EMPTY_PATH);
+    if (gives_away || differs && !process::is_sandboxed()) && give(Some(folder.uid().into())).is_err() {
+        let _ = give(None);
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use super::fold::{Care, Memory, fold};
 use super::sign::ArchiverSign;
 use super::turn::Turn;
 use super::{change_stored, check_home, stored};
+use crate::core::appender::Appender;
 use crate::core::commit::{self, Writer};
 use crate::core::read::follow::Watcher;
 use crate::core::store::live::{Requester, Word};
@@ -28,7 +29,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 
 pub struct Archiver {
     link: Arc<Link>,
-    writer: Option<Arc<Writer>>,
+    appender: Option<Appender>,
     may_write: bool,
     turn: Turn,
     memory: Mutex<Option<Memory>>,
@@ -44,10 +45,10 @@ pub struct Archiver {
 }
 
 impl Archiver {
-    pub fn new(link: Arc<Link>, writer: Option<Arc<Writer>>, may_write: bool) -> Self {
+    pub fn new(link: Arc<Link>, appender: Option<Appender>, may_write: bool) -> Self {
         Self {
             link,
-            writer,
+            appender,
             may_write,
             turn: Turn::default(),
             memory: Mutex::default(),
@@ -65,8 +66,7 @@ impl Archiver {
         let folder = &self.link.folder;
         let _turn = self.turn.take(folder)?;
         let mut memory = lock(&self.memory).take();
-        let folded =
-            commit::beside(folder, self.writer.as_deref(), || fold(&self.link, &mut memory, care, pace));
+        let folded = commit::beside(folder, self.writer(), || fold(&self.link, &mut memory, care, pace));
         *lock(&self.memory) = memory;
         folded.inspect_err(|error| self.heed(error))
     }
@@ -143,10 +143,14 @@ impl Archiver {
     /// A fence shows in the control file before it stops the writer. Whoever is told of it must not be
     /// able to append after that.
     fn heed(&self, error: &Error) {
-        if let (Error::Fenced { .. }, Some(writer)) = (error, &self.writer) {
+        if matches!(error, Error::Fenced { .. }) && self.appender.is_some() {
             self.link.folder.stop(error.clone());
-            writer.let_go_if_stopped();
+            self.writer().into_iter().for_each(Writer::let_go_if_stopped);
         }
+    }
+
+    fn writer(&self) -> Option<&Writer> {
+        self.appender.as_ref()?.exclusive().map(Arc::as_ref)
     }
 
     /// `None` while the record may still get there.
@@ -178,10 +182,10 @@ impl Archiver {
     /// Sees to it that the record will be folded as soon as it is durable.
     fn ask(self: &Arc<Self>, position: u64) -> Result<()> {
         let (folder, next_position) = (&self.link.folder, self.link.views.view()?.next_position);
-        match &self.writer {
+        match &self.appender {
             _ if position < next_position => {}
             None => return Err(Error::beyond_end(position, next_position)),
-            Some(writer) => match writer.wait(position, Deadline::after(Some(Duration::ZERO))) {
+            Some(appender) => match appender.wait(position, Deadline::after(Some(Duration::ZERO))) {
                 Err(Error::Timeout) => {}
                 result => result?,
             },
@@ -197,7 +201,7 @@ impl Archiver {
             return self.request().or(Ok(()));
         }
         if !folder.disk.allows_threads() {
-            self.writer.iter().try_for_each(|writer| writer.wait(position, Deadline::NEVER))?;
+            self.appender.iter().try_for_each(|appender| appender.wait(position, Deadline::NEVER))?;
             return self.fold(Care::Hurried, &mut |_| Ok(())).map(drop);
         }
         let connector = self.link.connector();
@@ -270,10 +274,10 @@ impl Archiver {
         }
         let wanted = self.wanted.load(SeqCst);
         let is_awaited = wanted > 0 && self.outcome(wanted - 1).is_none();
-        if let Some(writer) = self.writer.as_ref().filter(|_| is_awaited) {
+        if let Some(appender) = self.appender.as_ref().filter(|_| is_awaited) {
             // The waiter hears of a failure by itself. The wait is bounded because the writer's thread may
             // be in a waker that waits for an earlier record to be folded.
-            let _ = writer.wait(wanted - 1, Deadline::after(Some(RECHECK)));
+            let _ = appender.wait(wanted - 1, Deadline::after(Some(RECHECK)));
         }
         let left = interval.map(|interval| {
             schedule.routine.map_or(Duration::ZERO, |last| interval.saturating_sub(last.elapsed()))

@@ -29,6 +29,34 @@ pub enum Patience {
     UntilQueued,
     /// It gets [`Error::Again`] instead.
     None,
+    /// Like `None`, for a host that tries again on behalf of a guest that is waiting.
+    Relayed,
+}
+
+impl Patience {
+    pub fn may_wait(self) -> bool {
+        matches!(self, Self::UntilDurable | Self::UntilQueued)
+    }
+}
+
+/// How many jobs and tasks had begun when a batch first came. Only a later one's failure is its answer.
+#[derive(Clone, Copy)]
+pub struct Standing {
+    first_job: u64,
+    first_task: u64,
+}
+
+impl Standing {
+    pub(super) fn of(state: &State) -> Self {
+        Self { first_job: state.jobs_begun, first_task: state.ids.tasks_begun }
+    }
+}
+
+impl Request {
+    /// The hash of the id that the batch leaves behind.
+    pub(super) fn id_of(self, search: Option<Search>) -> Option<IdHash> {
+        search.filter(|_| self.extras.ids > 0).map(|search| search.hash)
+    }
 }
 
 impl Writer {
@@ -52,29 +80,40 @@ impl Writer {
         Some(note_queued(&mut state, 1, record.len() + 1, false))
     }
 
+    /// Checks the batch against the limits, and finds out what it needs and what the tables know of its id.
+    #[inline]
+    pub(super) fn measure<R: AsRef<[u8]>>(
+        &self,
+        batch: &Batch<'_, R>,
+        is_lone: bool,
+    ) -> Result<(Request, Option<Search>)> {
+        let record_bytes = batch.measure()?;
+        let request = Request {
+            bytes: if is_lone { SHARED_BOUND } else { encoded_bound(batch, record_bytes) },
+            extras: Extras {
+                mark_bytes: batch.mark.map_or(0, |(source, _)| Marks::entry_bytes(source)),
+                ids: usize::from(batch.id.is_some() && !batch.records.is_empty()),
+            },
+        };
+        Ok((request, batch.id.map(|id| self.search(id)).transpose()?))
+    }
+
     fn admit_with_checks<R: AsRef<[u8]>>(
         &self,
         batch: &Batch<'_, R>,
         lone: Option<&[u8]>,
         patience: Patience,
     ) -> Result<Ticket> {
-        let record_bytes = batch.measure()?;
-        let request = Request {
-            bytes: if lone.is_some() { SHARED_BOUND } else { encoded_bound(batch, record_bytes) },
-            extras: Extras {
-                mark_bytes: batch.mark.map_or(0, |(source, _)| Marks::entry_bytes(source)),
-                ids: usize::from(batch.id.is_some() && !batch.records.is_empty()),
-            },
-        };
-        let mut search = batch.id.map(|id| self.search(id)).transpose()?;
+        let (request, mut search) = self.measure(batch, lone.is_some())?;
         self.guarded(|| {
             let mut state = self.lock();
             self.rouse(&mut state)?;
             // Without a committer, nobody would commit for a caller who has left.
             let patience = if state.threads.are_unavailable() { Patience::UntilDurable } else { patience };
+            let standing = Standing::of(&state);
             let (mut state, original) =
-                self.await_admission(state, batch, search.as_mut(), request, patience)?;
-            let id = search.filter(|_| request.extras.ids > 0).map(|search| search.hash);
+                self.await_admission(state, batch, search.as_mut(), request, patience, standing)?;
+            let id = request.id_of(search);
             let has_threads = !state.threads.are_unavailable();
             let stays = patience == Patience::UntilDurable || !has_threads;
             let is_alone = state.machine.phase == Phase::Idle && state.machine.open_bytes == 0;
@@ -82,9 +121,8 @@ impl Writer {
             let ticket = if let Some(original) = original {
                 batch.repeat_flag.into_iter().for_each(|flag| flag.store(true, Relaxed));
                 original
-            } else if request.bytes == 0 {
-                let end = state.machine.next_position;
-                Ticket { positions: end..end, commit: state.machine.last_batchs_commit }
+            } else if let Some(empty) = state.ticket_if_empty(request) {
+                empty
             } else if stays && is_large && state.may_lead(Deadline::NEVER.slice()) {
                 return self.stream(state, batch, request.bytes, id);
             } else {
@@ -104,15 +142,16 @@ impl Writer {
 
     /// Returns once the batch may join the open commit, or with the ticket of the original if it is a repeat.
     #[inline]
-    fn await_admission<'a, R: AsRef<[u8]>>(
+    pub(super) fn await_admission<'a, R: AsRef<[u8]>>(
         &'a self,
         mut state: Guard<'a>,
         batch: &Batch<'_, R>,
         mut search: Option<&mut Search>,
         request: Request,
         patience: Patience,
+        Standing { first_job, first_task }: Standing,
     ) -> Result<(Guard<'a>, Option<Ticket>)> {
-        let (first_job, first_task, mut waiting_since) = (state.jobs_begun, state.ids.tasks_begun, None);
+        let mut waiting_since = None;
         loop {
             self.folder.check_running()?;
             if state.machine.life != Life::Running {
@@ -153,7 +192,7 @@ impl Writer {
                 }
                 Admission::EndSegment => state.handle_space(SpaceEvent::EndWanted),
                 Admission::StartSegment => self.start_segment(&mut state)?,
-                Admission::AfterCommit if patience == Patience::None => {
+                Admission::AfterCommit if !patience.may_wait() => {
                     return Err(Error::Again);
                 }
                 Admission::AfterCommit => state = self.hold_up(state, Self::lead_or_wait)?,
@@ -230,7 +269,7 @@ impl Writer {
         if let Some(refusal) = state.refusal.take_if(applies) {
             return Err(refusal.error);
         }
-        let has_rivals = patience == Patience::None || state.jobs_begun > first_job + 1;
+        let has_rivals = !patience.may_wait() || state.jobs_begun > first_job + 1;
         let slack_bytes = if has_rivals { request.bytes } else { request.bytes / 2 }.min(limits::QUEUE_BYTES);
         if request.extras.mark_bytes > 0 && state.marks.handed_over_bytes == 0 {
             self.store_marks(&mut state);
@@ -239,7 +278,7 @@ impl Writer {
             self.store_ids(&mut state);
         }
         state.handle_space(SpaceEvent::Wanted { request, slack_bytes });
-        if patience == Patience::None {
+        if !patience.may_wait() {
             return Err(Error::Again);
         }
         // Changes to marks can be stored, and their room used again, only once they are durable.
@@ -264,7 +303,7 @@ impl Writer {
     }
 
     #[inline]
-    fn enqueue<R: AsRef<[u8]>>(
+    pub(super) fn enqueue<R: AsRef<[u8]>>(
         &self,
         state: &mut Guard<'_>,
         batch: &Batch<'_, R>,
@@ -286,6 +325,16 @@ impl Writer {
             (encoder.end_offset() - started, id.map(|hash| (hash, now_ns)))
         };
         Ok(note_encoded(state, batch, bytes, id, stays))
+    }
+}
+
+impl State {
+    /// A batch without records or a mark writes nothing, and is durable with all before it.
+    #[inline]
+    pub(super) fn ticket_if_empty(&self, request: Request) -> Option<Ticket> {
+        let end = self.machine.next_position;
+        (request.bytes == 0)
+            .then_some(Ticket { positions: end..end, commit: self.machine.last_batchs_commit })
     }
 }
 

@@ -17,8 +17,11 @@ use crate::io::{lock, sync};
 use crate::{Error, Result};
 
 impl Writer {
-    /// Commits what was admitted, marks the log as cleanly closed, and lets go of it. Called once.
+    /// Commits what was admitted, marks the log as cleanly closed, and lets go of it. Only the first call does anything.
     pub fn close(&self) -> Result<()> {
+        if std::mem::replace(&mut self.lock().is_being_closed, true) {
+            return Ok(());
+        }
         let closed = self.guarded(|| uninterrupted(|| self.drain_and_rest()));
         let mut state = self.lock();
         state.handle(Event::Stopped);
@@ -46,12 +49,11 @@ impl Writer {
         state.ids = KnownIds::default();
         drop(state);
         threads.into_iter().chain([id_thread]).flatten().for_each(sync::join);
-        self.listeners.wake_all();
+        self.news.listeners.wake_all();
     }
 
     fn drain_and_rest(&self) -> Result<()> {
         let mut state = self.lock();
-        state.is_being_closed = true;
         state.handle(Event::CloseBegan);
         loop {
             self.folder.check_running()?;

@@ -29,7 +29,7 @@ impl Writer {
             let has_stopped = state.machine.life == Life::Stopped;
             if std::mem::take(&mut state.has_news) || has_stopped {
                 drop(state);
-                self.listeners.wake_all();
+                self.news.listeners.wake_all();
                 if has_stopped {
                     return;
                 }

@@ -4,18 +4,18 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
-use crate::io::sync::{Instant, cores};
+use crate::io::sync::{Instant, cores, yield_now};
 
 /// A leader stops waiting for the callers it expects when none has come for this long.
 pub const GATHER_PATIENCE: Duration = Duration::from_micros(100);
 /// Nobody polls for a commit that takes longer, so a slow drive burns no core.
-pub const POLL_LIMIT: Duration = Duration::from_millis(1);
+const POLL_LIMIT: Duration = Duration::from_millis(1);
 /// A commit that is this short can hide behind the waking of half a large crowd.
 const QUICK_COMMIT: Duration = Duration::from_micros(300);
 /// Beyond this many, one round of polling outlasts the commit.
 const MAX_POLLING_CALLERS: usize = 128;
 /// Yielding to other work costs a whole time slice, which shows as a round trip this long.
-pub const POLL_OVERRUN: Duration = Duration::from_millis(2);
+const POLL_OVERRUN: Duration = Duration::from_millis(2);
 const POLL_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Crowd {
@@ -26,22 +26,46 @@ pub struct Crowd {
     pub commit_ended: Instant,
     /// An estimate that rises at once and falls quickly.
     pub commit_time: Duration,
-    no_polling_until: Instant,
+    pub polling: Polling,
+}
+
+/// Waiting by yielding in a loop, and when not to.
+pub struct Polling {
+    paused_until: Instant,
+}
+
+impl Polling {
+    pub fn new() -> Self {
+        Self { paused_until: Instant::now() }
+    }
+
+    /// Yields until `is_done`, but not for long. True if other work got in between, which calls for a pause.
+    pub fn has_overrun(is_done: impl Fn() -> bool) -> bool {
+        let started = Instant::now();
+        while !is_done() && started.elapsed() < POLL_LIMIT {
+            yield_now();
+        }
+        started.elapsed() > POLL_OVERRUN
+    }
+
+    pub fn pause(&mut self) {
+        self.paused_until = Instant::now() + POLL_PAUSE;
+    }
+
+    pub fn is_allowed_at(&self, now: Instant) -> bool {
+        now >= self.paused_until
+    }
 }
 
 impl Crowd {
     pub fn new(commit_time: Duration) -> Self {
-        let now = Instant::now();
-        Self { cores: OnceCell::new(), callers: 0, commit_ended: now, commit_time, no_polling_until: now }
+        let polling = Polling::new();
+        Self { cores: OnceCell::new(), callers: 0, commit_ended: Instant::now(), commit_time, polling }
     }
 
     pub fn note_commit(&mut self, started: Instant, took: Duration, callers: usize) {
         self.commit_time = took.max(self.commit_time / 2);
         (self.commit_ended, self.callers) = (started + took, callers);
-    }
-
-    pub fn note_overrun(&mut self) {
-        self.no_polling_until = Instant::now() + POLL_PAUSE;
     }
 
     /// Callers whom the last commit has just woken are about to append again. Starting without them
@@ -60,6 +84,6 @@ impl Crowd {
         (3..=MAX_POLLING_CALLERS).contains(&self.callers)
             && self.callers > 2 * self.cores.get_or_init(cores)
             && self.commit_time < POLL_LIMIT
-            && self.commit_ended >= self.no_polling_until
+            && self.polling.is_allowed_at(self.commit_ended)
     }
 }

@@ -190,7 +190,7 @@ impl Writer {
         }
         state.ids.has_failed_task = false;
         self.start_id_task(&mut state)?;
-        if patience == Patience::None {
+        if !patience.may_wait() {
             return Err(Error::Again);
         }
         self.hold_up(state, Self::run_id_task_or_wait)

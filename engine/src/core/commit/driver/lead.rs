@@ -4,14 +4,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::admit::note_encoded;
-use super::crowd::{GATHER_PATIENCE, POLL_LIMIT, POLL_OVERRUN};
+use super::crowd::{GATHER_PATIENCE, Polling};
 use super::state::{Guard, State};
 use super::{Ticket, Writer};
 use crate::core::commit::machine::{Event, Phase, SpaceEvent};
 use crate::core::commit::output::{Cut, Output, Stream, Target};
 use crate::core::store::presence::{CHECK_INTERVAL, LONGEST_UNCHECKED};
 use crate::format::ids::IdHash;
-use crate::io::sync::{Bell, Instant, yield_now};
+use crate::io::sync::{Instant, yield_now};
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::{Batch, Error, Result};
 
@@ -83,7 +83,7 @@ impl Writer {
             }
             let slice = deadline.slice();
             if state.machine.can_commit() && state.may_lead(slice) {
-                self.gather_and_commit(state);
+                self.gather_and_commit(state, &mut || {});
             } else {
                 if state.machine.can_commit() {
                     state.wake_committer();
@@ -93,7 +93,10 @@ impl Writer {
                 if slice == Some(Duration::ZERO) {
                     return Err(Error::Timeout);
                 }
-                if !(polls && self.poll(bell, rings)) {
+                if polls && Polling::has_overrun(|| bell.rings() != rings) {
+                    self.lock().crowd.polling.pause();
+                }
+                if bell.rings() == rings {
                     bell.wait(rings, slice);
                 }
             }
@@ -164,8 +167,8 @@ impl Writer {
         self.outcome(&ticket).expect("its commit has ended").map(|()| ticket)
     }
 
-    /// Waits briefly for the callers who are on their way, and commits.
-    fn gather_and_commit<'a>(&'a self, mut state: Guard<'a>) {
+    /// Waits briefly for the callers who are on their way, and commits. `collect` may admit some meanwhile.
+    pub(super) fn gather_and_commit<'a>(&'a self, mut state: Guard<'a>, collect: &mut dyn FnMut()) {
         let (expected, mut present) = (state.crowd.callers_to_gather(), state.machine.open_callers);
         if present >= expected {
             return self.commit(state);
@@ -177,6 +180,7 @@ impl Writer {
         drop(state);
         while present < expected && last_arrival.elapsed() < GATHER_PATIENCE && started.elapsed() < limit {
             yield_now();
+            collect();
             if std::mem::replace(&mut present, self.open_callers.load(Relaxed)) < present {
                 last_arrival = Instant::now();
             }
@@ -197,6 +201,7 @@ impl Writer {
         if let Some((_, bytes)) = cut {
             state.handle_space(SpaceEvent::Used { bytes, unstored: state.unstored() });
         }
+        self.witness.get().into_iter().for_each(|witness| witness.commit_began(number, state.fingerprint()));
         state.handle(Event::CommitBegan);
         drop(state);
 
@@ -217,6 +222,10 @@ impl Writer {
             count_commit(&mut state, cut, took, *sync_time);
             (state.end, state.end_offset) = (cut.end, cut.end_offset);
             state.marks.note_durable(number);
+            self.witness
+                .get()
+                .into_iter()
+                .for_each(|witness| witness.commit_is_durable(number, state.crowd.polls()));
             if state.marks.is_due_for_storing() {
                 self.store_marks(&mut state);
             }
@@ -226,18 +235,6 @@ impl Writer {
         }
         state.output = Some(output);
         state.handle(Event::CommitEnded { is_durable: durable.is_some() });
-    }
-
-    /// Yields until the bell rings. False if that takes too long.
-    fn poll(&self, bell: &Bell, rings: u32) -> bool {
-        let started = Instant::now();
-        while bell.rings() == rings && started.elapsed() < POLL_LIMIT {
-            yield_now();
-        }
-        if started.elapsed() > POLL_OVERRUN {
-            self.lock().crowd.note_overrun();
-        }
-        bell.rings() != rings
     }
 }
 

@@ -12,6 +12,7 @@ mod crowd;
 mod doze;
 mod ids;
 mod lead;
+mod relay;
 mod state;
 mod upkeep;
 
@@ -20,7 +21,9 @@ use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, OnceLock, Weak};
 
-pub use self::admit::Patience;
+pub use self::admit::{Patience, Standing};
+pub use self::crowd::Polling;
+pub use self::relay::{Sender, Witness};
 pub use self::state::Change;
 use self::state::{Guard, State};
 use super::ids::{Tables, secret_of};
@@ -30,9 +33,9 @@ use crate::core::store::folder::Folder;
 use crate::core::store::presence::CHECK_INTERVAL;
 use crate::format::ids::Secret;
 use crate::io::disk::Queue;
-use crate::io::listeners::{Listeners, Signal};
+use crate::io::listeners::News;
 use crate::io::sync::{AtomicU64, AtomicUsize, Bell, Mutex, is_scheduled};
-use crate::{Error, LogId, Options, Result, Stats};
+use crate::{LogId, Options, Result, Stats};
 
 pub struct Writer {
     /// For the threads that it starts.
@@ -51,8 +54,9 @@ pub struct Writer {
     change_bell: Bell,
     committer_bell: Bell,
     upkeep_bell: Bell,
-    pub listeners: Arc<Listeners>,
-    signal: OnceLock<Signal>,
+    pub news: Arc<News>,
+    /// The writer of a shared log has one.
+    witness: OnceLock<Arc<dyn Witness>>,
 }
 
 /// A batch that was admitted.
@@ -68,6 +72,7 @@ impl Writer {
         queue: Box<dyn Queue>,
         reason: String,
         options: &Options,
+        news: Arc<News>,
     ) -> Result<Arc<Self>> {
         let opened = opening::open(&folder, queue, reason, options)?;
         let id_secret = secret_of(opened.upkeep.state.root.ids.as_ref(), || folder.disk.random());
@@ -84,8 +89,8 @@ impl Writer {
             change_bell: Bell::default(),
             committer_bell: Bell::default(),
             upkeep_bell: Bell::default(),
-            listeners: Arc::default(),
-            signal: OnceLock::new(),
+            news,
+            witness: OnceLock::new(),
         }))
     }
 
@@ -122,15 +127,7 @@ impl Writer {
 
     /// A descriptor that is readable after every announcement, earlier ones included.
     pub fn fd(&self) -> Result<BorrowedFd<'_>> {
-        if let Some(signal) = self.signal.get() {
-            return Ok(signal.fd());
-        }
-        let new = self.folder.signal()?;
-        let signal = self.signal.get_or_init(|| new);
-        if self.lock().has_announced {
-            signal.raise();
-        }
-        Ok(signal.fd())
+        self.news.fd(|| self.folder.signal(), || self.lock().has_announced)
     }
 
     /// After a stop, wherever it began: tells everyone, and releases the locks once nothing is in flight.
@@ -147,16 +144,19 @@ impl Writer {
         match self.state.lock() {
             Ok(state) => Guard::new(self, state),
             Err(poisoned) => {
-                self.stop_after_panic();
+                self.folder.stop_after_panic();
                 Guard::new(self, poisoned.into_inner())
             }
         }
     }
 
+    /// A thread has panicked, and may have left anything half done.
     #[cold]
-    fn stop_after_panic(&self) {
-        let panic = std::io::Error::other("a thread panicked");
-        self.folder.stop(Error::io("append to", self.folder.disk.path(), panic));
+    pub fn stop_after_panic(&self) {
+        self.folder.stop_after_panic();
+        let mut state = self.lock();
+        state.has_panicked = true;
+        state.handle(Event::Stopped);
     }
 
     fn is_durable(&self, commit: u64) -> bool {
@@ -175,9 +175,6 @@ impl Writer {
         impl Drop for StopOnPanic<'_> {
             fn drop(&mut self) {
                 self.0.stop_after_panic();
-                let mut state = self.0.lock();
-                state.has_panicked = true;
-                state.handle(Event::Stopped);
             }
         }
         let guard = StopOnPanic(self);
@@ -200,7 +197,7 @@ mod tests {
     use super::*;
     use crate::core::upkeep::create::open_control;
     use crate::io::disk::{Disk, linux::LinuxDisk};
-    use crate::{Batch, Io};
+    use crate::{Batch, Error, Io};
 
     /// No caller can hold a panic between the mutex and the guard, so this one has no guard.
     #[test]
@@ -210,7 +207,7 @@ mod tests {
         let ((queue, reason), control) =
             (disk.queue(Io::Sync).unwrap(), open_control(&disk, Some(&options)).unwrap());
         let folder = Arc::new(Folder::open(Box::new(disk), control).unwrap());
-        let writer = Writer::open(folder, queue, reason, &options).unwrap();
+        let writer = Writer::open(folder, queue, reason, &options, Arc::default()).unwrap();
         let append = || writer.admit(&Batch::new(&["record"]), Patience::UntilDurable);
         append().unwrap();
         let panic_under_the_mutex = || {

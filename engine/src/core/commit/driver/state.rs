@@ -25,6 +25,7 @@ use crate::core::upkeep::prepare::SegmentFile;
 use crate::format::commit::{Commit, FRAMES_START, Identity};
 use crate::format::ids::IdEntry;
 use crate::format::marks::Marks;
+use crate::format::succession::Fingerprint;
 use crate::format::{LogPoint, Offset};
 use crate::io::sync::{Bell, Instant, JoinHandle, MutexGuard};
 use crate::{Error, LogId, Result, Stats};
@@ -51,6 +52,8 @@ pub struct State {
     pub roots_recorded: u64,
     pub stats: Stats,
     pub crowd: Crowd,
+    /// The last commit that the host of a shared log has undertaken to lead.
+    pub relayed_commit: u64,
     pub threads: Threads,
     /// Of the committer and of the upkeep.
     pub thread_handles: [Option<JoinHandle>; 2],
@@ -179,6 +182,7 @@ impl State {
             roots_recorded: 0,
             stats: Stats::default(),
             crowd: Crowd::new(sync_time),
+            relayed_commit: 0,
             threads: Threads::Manual,
             thread_handles: [None, None],
             id_thread: None,
@@ -210,6 +214,11 @@ impl State {
     #[inline]
     pub fn unstored(&self) -> Extras {
         Extras { mark_bytes: self.marks.unstored_bytes(), ids: self.ids.unstored() }
+    }
+
+    /// The log as it will be once all that was admitted is durable.
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint { next_position: self.machine.next_position, marks: self.marks.hash() }
     }
 
     /// Queues the durable ids for the upkeep. False if the log has no index of ids.
@@ -325,7 +334,7 @@ impl<'a> Guard<'a> {
         // Wakers are the host's code. One may append, or take a mutex that this thread holds. So they
         // are left to the committer, where there is one.
         state.has_announced |= actions.announce;
-        let has_news = actions.announce && !writer.listeners.is_empty();
+        let has_news = actions.announce && !writer.news.listeners.is_empty();
         state.has_news |= has_news;
         self.wake.runs_wakers |= has_news
             && state.threads != Threads::Running
@@ -362,7 +371,8 @@ impl Wake<'_> {
         }
         if actions.announce {
             writer.change_bell.ring_all();
-            writer.signal.get().into_iter().for_each(|signal| signal.raise());
+            writer.witness.get().into_iter().for_each(|witness| witness.announce(self.everyone));
+            writer.news.raise();
         }
         if actions.wake_committer {
             writer.committer_bell.ring_one();
@@ -371,7 +381,7 @@ impl Wake<'_> {
             writer.upkeep_bell.ring_one();
         }
         if self.runs_wakers {
-            writer.listeners.wake_all();
+            writer.news.listeners.wake_all();
         }
     }
 }
