@@ -118,6 +118,13 @@
 #define FIRMLOG_OPEN_READ_UNPROVEN 2
 
 /**
+ * Appends beside other shared handles, in any processes of this machine. One of those processes is the host, and
+ * commits for all. When it ends or is killed another takes over, and calls only pause. Shared and exclusive handles
+ * keep each other out. Open the log after fork, in each process. Other modes than FIRMLOG_MODE_APPEND ignore this.
+ */
+#define FIRMLOG_OPEN_SHARED 4
+
+/**
  * As `segment_age_ms`: back to a tenth of the retention's `max_age_ms`, and without one to no limit.
  */
 #define FIRMLOG_DEFAULT_SEGMENT_AGE UINT64_MAX
@@ -446,6 +453,11 @@ enum firmlog_status
    */
   FIRMLOG_EXISTS = 205,
   /**
+   * The host of a shared log has not taken the batch within `timeout_ms`. Nothing was written, and the handle
+   * still works [path, holder_pid].
+   */
+  FIRMLOG_UNAVAILABLE = 206,
+  /**
    * The records were trimmed away [positions: from the one asked for to the log's earliest].
    */
   FIRMLOG_TRIMMED = 300,
@@ -458,8 +470,8 @@ enum firmlog_status
    */
   FIRMLOG_GAP = 302,
   /**
-   * A write or sync failed while these records were on their way. They may or may not be in the
-   * log. Open it again, and send each batch again under the id that it had; without ids or marks, look at
+   * A write or sync failed, or the host of a shared log fell silent, while these records were on their way.
+   * They may or may not be in the log. Open it again, and send each batch again under the id that it had; without ids or marks, look at
    * the log's next position first [positions, path, error_number].
    */
   FIRMLOG_OUTCOME_UNKNOWN = 400,
@@ -567,6 +579,12 @@ typedef struct firmlog_options {
    * One of FIRMLOG_COMPRESSION_*. It is stored like `segment_bytes`.
    */
   uint64_t compression;
+  /**
+   * With FIRMLOG_OPEN_SHARED: how long a call waits for the host, or FIRMLOG_FOREVER. 0 is the default of 30 s.
+   * The call then gives FIRMLOG_UNAVAILABLE if nothing was written, and else FIRMLOG_OUTCOME_UNKNOWN. The handle
+   * still works after either.
+   */
+  int64_t timeout_ms;
 } firmlog_options;
 
 /**
@@ -1588,7 +1606,7 @@ typedef struct firmlog_failure {
    */
   uint32_t has_stored;
   /**
-   * The process that has the lock, if that is known.
+   * The process that has the lock, or the host that has not answered, if that is known.
    */
   uint32_t holder_pid;
   /**
@@ -1608,7 +1626,7 @@ extern "C" {
  *
  * Errors: FIRMLOG_NOT_FOUND; FIRMLOG_LOCKED if another writer, in this process too, is still there after
  * `lock_timeout_ms`; FIRMLOG_NO_SPACE; FIRMLOG_STOPPED if a write or sync failed once the log existed;
- * FIRMLOG_FENCED in mode `a`.
+ * FIRMLOG_FENCED in mode `a`; FIRMLOG_UNAVAILABLE if a host is stuck while it opens a shared log.
  */
 firmlog_status firmlog_open(const char *dir, const firmlog_options *options, firmlog **log);
 
@@ -1642,8 +1660,8 @@ firmlog_status firmlog_shutdown(firmlog *log);
  * calls down to firmlog_fd. `data` may be NULL if `len` is 0, and `position` may be NULL. To give the
  * record a key or an id, append it as a batch of one.
  *
- * Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE and FIRMLOG_STOPPED, after which the record is
- * certainly not in the log; FIRMLOG_OUTCOME_UNKNOWN, after which it may be.
+ * Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE, FIRMLOG_STOPPED and FIRMLOG_UNAVAILABLE, after which the
+ * record is certainly not in the log; FIRMLOG_OUTCOME_UNKNOWN, after which it may be.
  */
 firmlog_status firmlog_append(firmlog *log, const void *data, size_t len, uint64_t *position);
 
@@ -1666,7 +1684,8 @@ firmlog_status firmlog_append_batch(firmlog *log,
  * while the queue is full (8 MiB) or a segment rolls. The arguments are those of firmlog_append.
  *
  * Errors: FIRMLOG_TOO_LARGE, FIRMLOG_NO_SPACE, FIRMLOG_STOPPED. Where the system refuses the library
- * a thread, all three submit calls behave like appends, and can give FIRMLOG_OUTCOME_UNKNOWN.
+ * a thread, all three submit calls behave like appends, and can give FIRMLOG_OUTCOME_UNKNOWN. On a shared
+ * handle they wait for the host to give the position, and can give that and FIRMLOG_UNAVAILABLE.
  */
 firmlog_status firmlog_submit(firmlog *log, const void *data, size_t len, uint64_t *position);
 
@@ -1685,6 +1704,7 @@ firmlog_status firmlog_submit_batch(firmlog *log,
 
 /**
  * Like firmlog_submit_batch, but never waits for the drive. This is the call for an event loop.
+ * On a shared handle it waits up to 5 ms for the host, and 5 ms more for each MB of the batch.
  *
  * To learn when a queued batch that only moves a mark is durable, repeat the call whenever firmlog_fd
  * is readable. It gives FIRMLOG_AGAIN until then, and FIRMLOG_CONFLICT once the mark is durable.
@@ -1704,7 +1724,8 @@ firmlog_status firmlog_try_submit_batch(firmlog *log,
  * of 0 it never blocks. A position that has not been handed out is an invalid argument. After
  * firmlog_shutdown it still answers for every position that was, and gives FIRMLOG_CLOSED for others.
  *
- * Errors: FIRMLOG_TIMEOUT; FIRMLOG_OUTCOME_UNKNOWN.
+ * Errors: FIRMLOG_TIMEOUT; FIRMLOG_OUTCOME_UNKNOWN, on a shared handle also if the host has died and the
+ * record has got another position.
  */
 firmlog_status firmlog_wait(firmlog *log, uint64_t position, int64_t timeout_ms);
 
