@@ -68,6 +68,11 @@ pub fn yield_now() {
     ask(|scheduler| scheduler.yield_now()).unwrap_or_else(std::thread::yield_now);
 }
 
+/// A short pause between two attempts. A task only lets the others run.
+pub fn sleep(pause: Duration) {
+    ask(|scheduler| scheduler.yield_now()).unwrap_or_else(|| std::thread::sleep(pause));
+}
+
 /// Tasks have one core on every machine, so that a seed runs the same everywhere.
 pub fn cores() -> usize {
     if is_scheduled() { 1 } else { thread::cores() }
@@ -217,7 +222,15 @@ impl Instant {
     }
 
     pub fn elapsed(self) -> Duration {
-        Self::now().0.saturating_duration_since(self.0)
+        Self::now().saturating_duration_since(self)
+    }
+
+    pub fn saturating_duration_since(self, earlier: Self) -> Duration {
+        self.0.saturating_duration_since(earlier.0)
+    }
+
+    pub fn checked_add(self, duration: Duration) -> Option<Self> {
+        self.0.checked_add(duration).map(Self)
     }
 }
 

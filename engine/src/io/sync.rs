@@ -15,7 +15,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 mod plain {
     pub use std::sync::atomic::{AtomicU64, AtomicUsize};
     pub use std::sync::{Mutex, MutexGuard};
-    pub use std::thread::yield_now;
+    pub use std::thread::{sleep, yield_now};
     pub use std::time::Instant;
 
     pub use crate::io::futex::Bell;

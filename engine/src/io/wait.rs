@@ -1,8 +1,9 @@
 //! When a wait gives up: at its deadline, or when its thread's host says so.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::sync::Instant;
 use crate::{Error, Result};
 
 /// How often an interruptible wait asks.

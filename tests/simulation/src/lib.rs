@@ -19,6 +19,7 @@ mod disk;
 mod history;
 pub mod interleaving;
 mod model;
+pub mod rogue;
 mod store;
 
 pub use disk::{BLOCK_BYTES, Fault, Loss, Machine, Process, SECTOR_BYTES, Step};

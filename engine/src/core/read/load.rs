@@ -17,6 +17,7 @@ use crate::core::upkeep::Upkeep;
 use crate::format::commit::Commit;
 use crate::format::names;
 use crate::io::disk::{Access, Holder};
+use crate::io::sync;
 use crate::io::wait::check_interrupt;
 use crate::{Error, Result};
 
@@ -237,10 +238,10 @@ impl Loader<'_> {
             return Err(Error::Corrupt { path: self.folder.path(names::LIVE), positions: 0..0, cause });
         }
         if waited < Duration::from_millis(1) {
-            std::thread::yield_now();
+            sync::yield_now();
             return Ok(());
         }
-        std::thread::sleep(Duration::from_millis(1));
+        sync::sleep(Duration::from_millis(1));
         check_interrupt()
     }
 }

@@ -10,8 +10,8 @@ use super::folder::Folder;
 use crate::format::envelope::Format;
 use crate::format::names;
 use crate::io::disk::{Access, Caching, Holder, Lock};
-use crate::io::process;
 use crate::io::wait::{check_deadline, check_interrupt};
+use crate::io::{process, sync};
 use crate::{Error, Result};
 
 /// For locks whose holders are about to let go, however slow the drive.
@@ -165,7 +165,7 @@ impl Waiting {
             }
         }
         check_deadline().and_then(|()| check_interrupt())?;
-        std::thread::sleep(self.pause);
+        sync::sleep(self.pause);
         let longest = if waited < Duration::from_secs(1) { 1 } else { 10 };
         self.pause = (self.pause * 2).min(Duration::from_millis(longest));
         Ok(())

@@ -1,9 +1,9 @@
-//! Runs the writer's threads in the interleavings of consecutive seeds.
+//! Runs the writer's threads, and processes that share a log, in the interleavings of consecutive seeds.
 
 use std::process::ExitCode;
 use std::time::Instant;
 
-use firmlog_simulation::interleaving::{Counts, run};
+use firmlog_simulation::interleaving::{Counts, run, sharing};
 
 const REPORT_EVERY_RUNS: u64 = 10_000;
 
@@ -17,11 +17,12 @@ fn main() -> ExitCode {
             return ExitCode::from(2);
         }
     };
-    let (started, mut counts) = (Instant::now(), Counts::default());
+    let (started, mut counts, mut shared) = (Instant::now(), Counts::default(), sharing::Counts::default());
     for seed in (0..runs).map(|run| first_seed.wrapping_add(run)) {
         run(seed, &mut counts);
+        sharing::run(seed, &mut shared);
         if counts.runs == runs || counts.runs.is_multiple_of(REPORT_EVERY_RUNS) {
-            println!("seeds {first_seed} to {seed} passed in {:.0?}: {counts}", started.elapsed());
+            println!("seeds {first_seed} to {seed} passed in {:.0?}: {counts}; {shared}", started.elapsed());
         }
     }
     ExitCode::SUCCESS

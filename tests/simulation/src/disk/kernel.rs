@@ -153,6 +153,7 @@ impl Kernel {
         let excluded = match lock {
             Lock::NoChange => Some(Lock::Change),
             Lock::NoTrim => Some(Lock::Trim),
+            Lock::NoExclusive => Some(Lock::Exclusive),
             _ => None,
         };
         if let Some(excluded) = excluded {

@@ -7,6 +7,7 @@ mod folder;
 mod kernel;
 mod process;
 mod queue;
+mod sockets;
 
 use std::collections::HashMap;
 use std::io;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use self::content::Content;
 use self::kernel::{Kernel, Opening, Pid};
 pub use self::process::Process;
+use self::sockets::Network;
 
 /// The unit of alignment, and the most that one torn write can turn to noise.
 pub const BLOCK_BYTES: usize = 4096;
@@ -78,6 +80,7 @@ struct Shared {
     watcher: Mutex<Option<Watcher>>,
     /// A queue is handed a `dyn File`, and recognises it by its address.
     openings: Mutex<HashMap<usize, Opening>>,
+    network: Network,
 }
 
 /// A handle to the machine. The same seed and the same calls give the same bytes.
@@ -137,6 +140,21 @@ impl Machine {
         let mut kernel = self.kernel();
         kernel.armed = None;
         kernel.struck.take()
+    }
+
+    pub fn has_fault_struck(&self) -> bool {
+        self.kernel().struck.is_some()
+    }
+
+    /// Closes the sockets of the processes that have died. A real kernel does that some time after it has released
+    /// their locks, or before.
+    pub fn reap(&self) {
+        self.0.network.reap(self);
+    }
+
+    /// The process whose socket takes connections.
+    pub fn listener(&self) -> Option<u32> {
+        self.0.network.listener()
     }
 
     /// Calls `watcher` before every step, on the thread that takes it. It may use the machine.
@@ -246,6 +264,7 @@ impl Machine {
             kernel: kernel.into(),
             watcher: Mutex::default(),
             openings: Mutex::default(),
+            network: Network::default(),
         }))
     }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use firmlog::disk::sockets::Sockets;
 use firmlog::disk::{Access, Caching, Disk, File, Queue};
 use firmlog::{Io, Log, Options};
 
@@ -11,6 +12,7 @@ use super::file::OpenFile;
 use super::folder::Inode;
 use super::kernel::{Kernel, Opening, Pid};
 use super::queue::{PlainQueue, Ring};
+use super::sockets::ProcessSockets;
 use super::{Fault, Machine, Step, errno};
 
 /// Once it is dead, every call that it makes fails and changes nothing.
@@ -122,6 +124,14 @@ impl Disk for Process {
         let entry = format!("{name}/");
         self.find(&entry, create)?;
         Ok(Box::new(Self { folder: self.full_name(&entry), path: self.path.join(name), ..self.clone() }))
+    }
+
+    fn duplicate(&self) -> io::Result<Box<dyn Disk>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn sockets(&self) -> io::Result<Arc<dyn Sockets>> {
+        Ok(Arc::new(ProcessSockets::new(self.machine.clone(), self.pid)))
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

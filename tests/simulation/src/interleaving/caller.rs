@@ -1,17 +1,14 @@
 //! A thread of the program: it appends in every way that there is, and notes the answers in the ledger.
 
-use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use fastrand::Rng;
-use firmlog::scheduled::Bell;
 use firmlog::{Batch, Error, Result, interruptible};
 
 use super::World;
 use super::ledger::{Entry, HEADER_BYTES, source};
+use super::tasks::block_on;
 use crate::disk::lock;
 
 /// No run takes this long by either clock.
@@ -160,25 +157,6 @@ impl Caller<'_> {
         match answer {
             Ok(()) => self.world.acknowledge(batches),
             Err(error) => self.world.expect_cause_for(&error),
-        }
-    }
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    #[derive(Default)]
-    struct Alarm(Bell);
-    impl Wake for Alarm {
-        fn wake(self: Arc<Self>) {
-            self.0.ring_all();
-        }
-    }
-    let (alarm, mut future) = (Arc::new(Alarm::default()), pin!(future));
-    let waker = Waker::from(alarm.clone());
-    loop {
-        let rings = alarm.0.rings();
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => alarm.0.wait(rings, None),
         }
     }
 }

@@ -6,6 +6,7 @@
 
 mod caller;
 mod ledger;
+pub mod sharing;
 mod tasks;
 
 use std::fmt;
@@ -51,20 +52,21 @@ impl fmt::Display for Counts {
     }
 }
 
-/// Runs the interleaving of this seed, and adds to `counts`. A failure is a panic, and prints the seed.
-pub fn run(seed: u64, counts: &mut Counts) {
-    struct Report(u64, Plan);
-    impl Drop for Report {
-        fn drop(&mut self) {
-            if std::thread::panicking() {
-                let Self(seed, plan) = self;
-                eprintln!("interleaving {seed} failed: {plan:?}");
-                eprintln!(
-                    "repeat it with: cargo run -p firmlog-simulation --bin interleaving-soak -- 1 {seed}"
-                );
-            }
+/// Prints a seed and its plan if it is dropped by a panic.
+struct Report<P: fmt::Debug>(u64, P);
+
+impl<P: fmt::Debug> Drop for Report<P> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let Self(seed, plan) = self;
+            eprintln!("interleaving {seed} failed: {plan:?}");
+            eprintln!("repeat it with: cargo run -p firmlog-simulation --bin interleaving-soak -- 1 {seed}");
         }
     }
+}
+
+/// Runs the interleaving of this seed, and adds to `counts`. A failure is a panic, and prints the seed.
+pub fn run(seed: u64, counts: &mut Counts) {
     let mut rng = Rng::with_seed(seed);
     let plan = Plan::draw(&mut rng);
     let _report = Report(seed, plan);
@@ -215,7 +217,7 @@ impl World {
         work: impl FnOnce(&Self) + Send + 'static,
     ) -> shuttle::thread::JoinHandle<()> {
         let world = self.clone();
-        shuttle::thread::Builder::new().name(name.to_owned()).spawn(move || work(&world)).unwrap()
+        tasks::spawn(name, move || work(&world))
     }
 
     /// Lets the others run for a while, and then lets enough time pass for an interrupt check, or for a stamp.

@@ -6,11 +6,13 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Mutex, mpsc};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use firmlog::scheduled::{self, Work};
+use firmlog::scheduled::{self, Bell, Work};
 use shuttle::scheduler::{Schedule, Task, TaskId};
 use shuttle::thread::{self, Thread};
 use shuttle::{Config, FailurePersistence, Runner};
@@ -38,6 +40,30 @@ pub fn run<T: Send + 'static>(seed: u64, threads: usize, main: impl FnOnce() -> 
     result.try_recv().expect("the run has ended")
 }
 
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> thread::JoinHandle<()> {
+    thread::Builder::new().name(name.to_owned()).spawn(work).unwrap()
+}
+
+/// Runs a future on this task.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    #[derive(Default)]
+    struct Alarm(Bell);
+    impl Wake for Alarm {
+        fn wake(self: Arc<Self>) {
+            self.0.ring_all();
+        }
+    }
+    let (alarm, mut future) = (Arc::new(Alarm::default()), pin!(future));
+    let waker = Waker::from(alarm.clone());
+    loop {
+        let rings = alarm.0.rings();
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => alarm.0.wait(rings, None),
+        }
+    }
+}
+
 /// Moves the clock, and wakes nobody.
 pub fn spend_time(time: Duration) {
     system(|system| system.now += time);
@@ -45,9 +71,15 @@ pub fn spend_time(time: Duration) {
 
 /// Moves the clock, and wakes the sleepers whose timeout has passed.
 pub fn pass_time(time: Duration) {
+    pass_time_for_naps(time, Duration::MAX);
+}
+
+/// Like [`pass_time`], but only a timeout below `limit` ends a sleep. So a longer one cannot hide a lost wake-up.
+pub fn pass_time_for_naps(time: Duration, limit: Duration) {
     let due: Vec<Sleeper> = system(|System { now, sleepers, .. }| {
         *now += time;
-        sleepers.extract_if(.., |sleeper| sleeper.deadline.is_some_and(|deadline| deadline <= *now)).collect()
+        let is_due = |(since, timeout): (Instant, Duration)| timeout < limit && since + timeout <= *now;
+        sleepers.extract_if(.., |sleeper| sleeper.timeout.is_some_and(is_due)).collect()
     });
     due.iter().for_each(|sleeper| sleeper.task.unpark());
 }
@@ -97,7 +129,8 @@ struct System {
 struct Sleeper {
     task: Thread,
     address: usize,
-    deadline: Option<Instant>,
+    /// When it fell asleep, and for how long at most.
+    timeout: Option<(Instant, Duration)>,
 }
 
 thread_local! {
@@ -124,7 +157,7 @@ impl scheduled::Scheduler for Tasks {
     fn sleep(&self, address: usize, timeout: Option<Duration>) {
         let task = thread::current();
         system(|System { now, sleepers, .. }| {
-            sleepers.push(Sleeper { task, address, deadline: timeout.map(|timeout| *now + timeout) });
+            sleepers.push(Sleeper { task, address, timeout: timeout.map(|timeout| (*now, timeout)) });
         });
         thread::park();
     }
