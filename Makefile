@@ -48,6 +48,18 @@ bench-c:
 	$(MAKE) install PREFIX="$(abspath $(TARGET))/bench-c" LIBDIR=lib DESTDIR=
 	cargo bench --profile $(PROFILE) --locked -p firmlog-ffi --bench overhead -- "$(abspath $(TARGET))/bench-c" $(ARGS)
 
+# Appends from many processes beside as many threads and beside Berkeley DB, and the pause after a host is killed.
+ROUNDS ?= 25
+SLICE_MS ?= 100
+.PHONY: bench-shared
+bench-shared: BENCH := $(abspath $(TARGET))/bench-c
+bench-shared:
+	benches/install-peers
+	$(MAKE) install PREFIX="$(BENCH)" LIBDIR=lib DESTDIR=
+	$(CC) -O2 ffi/benches/shared.c -I"$(BENCH)/include" -L"$(BENCH)/lib" -lfirmlog -ldb -pthread -o "$(BENCH)/shared"
+	logs=$$(mktemp -d "$${FIRMLOG_TEST_DIR:-/var/tmp}/firmlog-bench.XXXXXX"); trap 'rm -rf "$$logs"' EXIT; \
+	LD_LIBRARY_PATH="$(BENCH)/lib" "$(BENCH)/shared" "$$logs" $(ROUNDS) $(SLICE_MS)
+
 # For example: make bench ARGS='--rows 1thread,64threads --only firmlog,drive'
 bench:
 	benches/install-peers
@@ -109,6 +121,7 @@ soak-drive:
 
 soak-interleavings:
 	"$(TARGET)/release/interleaving-soak" 50000
+	"$(TARGET)/release/interleaving-soak" --shared 20000
 
 soak-stops:
 	FIRMLOG_TEST_STOPS=200 cargo test --locked --workspace --test process stopped_sides

@@ -53,14 +53,21 @@ impl fmt::Display for Counts {
 }
 
 /// Prints a seed and its plan if it is dropped by a panic.
-struct Report<P: fmt::Debug>(u64, P);
+struct Report<P: fmt::Debug> {
+    seed: u64,
+    plan: P,
+    /// Those of the soak that repeat the run.
+    options: &'static str,
+}
 
 impl<P: fmt::Debug> Drop for Report<P> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let Self(seed, plan) = self;
+            let Self { seed, plan, options } = self;
             eprintln!("interleaving {seed} failed: {plan:?}");
-            eprintln!("repeat it with: cargo run -p firmlog-simulation --bin interleaving-soak -- 1 {seed}");
+            eprintln!(
+                "repeat it with: cargo run -p firmlog-simulation --bin interleaving-soak -- {options} {seed}"
+            );
         }
     }
 }
@@ -69,7 +76,7 @@ impl<P: fmt::Debug> Drop for Report<P> {
 pub fn run(seed: u64, counts: &mut Counts) {
     let mut rng = Rng::with_seed(seed);
     let plan = Plan::draw(&mut rng);
-    let _report = Report(seed, plan);
+    let _report = Report { seed, plan, options: "1" };
     let (machine, world_rng, counts_before) = (Machine::new(rng.u64(..)), rng.fork(), counts.clone());
     let ledger = if plan.has_crashed { kill_a_writer(&machine, &plan) } else { Ledger::default() };
     let world = tasks::run(rng.u64(..), plan.threads, move || {
