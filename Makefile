@@ -128,7 +128,7 @@ soak-stops:
 	FIRMLOG_TEST_KILLS=250 cargo test --locked --workspace --test figures retries
 
 VENV := $(abspath $(TARGET))/python/venv/bin
-.PHONY: test-python lint-python test-packages bench-python
+.PHONY: test-python lint-python test-packages bench-python bench-groups
 
 test-python: export PYTHONPATH := $(abspath $(TARGET))/python/dev
 test-python:
@@ -151,3 +151,10 @@ bench-python:
 	scripts/python-env release
 	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_sqlite.py $(ARGS)
 	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_the_drive.py $(GET_ARGS)
+
+# Groups beside a Redis server that it starts. For example: make bench-groups ARGS='--workers 8 --pauses 0'
+bench-groups:
+	command -v redis-server >/dev/null || { apt-get update -qq && apt-get install -qq --no-install-recommends redis-server; }
+	scripts/python-env release
+	$(VENV)/python -m pip install --quiet --disable-pip-version-check -r python/benches/requirements.txt
+	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_redis.py $(ARGS)

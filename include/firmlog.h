@@ -318,6 +318,21 @@
 #define FIRMLOG_CONSUMER_START 8
 
 /**
+ * From now on a group hands out a record only when every earlier one with its key is acknowledged or dead.
+ */
+#define FIRMLOG_CONSUMER_ORDERED 16
+
+/**
+ * Ends that. With neither flag an existing group keeps its setting, and a new one is not ordered.
+ */
+#define FIRMLOG_CONSUMER_UNORDERED 32
+
+/**
+ * Stores `max_deliveries` for a group. Without this flag it keeps its limit, and a new one has none.
+ */
+#define FIRMLOG_CONSUMER_MAX_DELIVERIES 64
+
+/**
  * The longest name of a consumer or a group.
  */
 #define FIRMLOG_MAX_CONSUMER_NAME_BYTES 128
@@ -333,7 +348,12 @@
 #define FIRMLOG_MAX_WORKER_NAME_BYTES 80
 
 /**
- * The most records that a group has handed out and not had acknowledged.
+ * The most records of a group that are pending, dead, or waiting behind another with their key.
+ */
+#define FIRMLOG_MAX_UNFINISHED_RECORDS 1000000
+
+/**
+ * That limit in a log of format 1.
  */
 #define FIRMLOG_MAX_PENDING_RECORDS 10000
 
@@ -842,6 +862,11 @@ typedef struct firmlog_consumer_options {
    * Needs FIRMLOG_CONSUMER_START.
    */
   uint64_t start;
+  /**
+   * How often a group hands out a record before that is dead, below 2^32. 0 is no limit.
+   * Needs FIRMLOG_CONSUMER_MAX_DELIVERIES.
+   */
+  uint64_t max_deliveries;
 } firmlog_consumer_options;
 
 /**
@@ -906,7 +931,7 @@ typedef struct firmlog_claims {
 } firmlog_claims;
 
 /**
- * A record that was claimed and is not yet acknowledged.
+ * A record that was claimed and is not yet acknowledged, or a dead one.
  */
 typedef struct firmlog_pending_entry {
   uint64_t position;
@@ -915,7 +940,7 @@ typedef struct firmlog_pending_entry {
    */
   const char *worker;
   /**
-   * When that lease ends, or ended.
+   * When that lease, or the delay after it, ends or ended.
    */
   int64_t expires_ns;
   /**
@@ -929,7 +954,7 @@ typedef struct firmlog_pending_entry {
 } firmlog_pending_entry;
 
 /**
- * A group's pending records, oldest first.
+ * A group's pending or dead records, oldest first.
  */
 typedef struct firmlog_pending {
   /**
@@ -1013,7 +1038,7 @@ typedef struct firmlog_consumer_entry {
    */
   uint64_t position;
   /**
-   * How many records are claimed and not acknowledged.
+   * How many records are claimed, and neither acknowledged nor dead.
    */
   uint64_t pending;
   /**
@@ -1100,6 +1125,24 @@ typedef struct firmlog_origin {
   uint64_t position;
   int64_t restored_ns;
 } firmlog_origin;
+
+/**
+ * What else there is to say of a group. It is all 0 for a consumer.
+ */
+typedef struct firmlog_group_entry {
+  /**
+   * How many records have had all their deliveries.
+   */
+  uint64_t dead;
+  /**
+   * 0 if there is no limit.
+   */
+  uint32_t max_deliveries;
+  /**
+   * 1 if it hands out the records of each key one after the other, else 0.
+   */
+  uint32_t ordered;
+} firmlog_group_entry;
 
 /**
  * A snapshot of a log, as `firmlog status` prints it. Times that do not exist are FIRMLOG_NO_TIMESTAMP.
@@ -1234,6 +1277,10 @@ typedef struct firmlog_info {
    * How many times smaller those segments have become, or 0 if there are none.
    */
   double compression_ratio;
+  /**
+   * One for each of `consumers`, in the same order.
+   */
+  const firmlog_group_entry *groups;
 } firmlog_info;
 
 /**
@@ -2105,7 +2152,7 @@ firmlog_status firmlog_delete_consumer(firmlog *log, const char *name);
 
 /**
  * Like firmlog_consumer_open, with the same errors, for a group. Its hold also covers its pending
- * records. Give the handle back with firmlog_group_close.
+ * and dead records. Give the handle back with firmlog_group_close.
  */
 firmlog_status firmlog_group_open(firmlog *log,
                                   const char *name,
@@ -2113,14 +2160,15 @@ firmlog_status firmlog_group_open(firmlog *log,
                                   firmlog_group **group);
 
 /**
- * The first position that has never been handed out.
+ * The first position that no claim has come to.
  */
 firmlog_status firmlog_group_position(firmlog_group *group, uint64_t *position);
 
 /**
  * Leases up to `count` records to `worker` for `lease_ms`, by the system clock: first those whose
  * lease has ended, oldest first, and then new ones. It takes no further record once it has 64 MiB.
- * FIRMLOG_END if there is none within the timeout.
+ * FIRMLOG_END if there is none within the timeout. With max_deliveries, a record comes alone if its last
+ * lease ran out or this is its last delivery.
  *
  * The claims and their bytes are the caller's own copy. They are valid until firmlog_claims_free, on
  * any thread and whatever becomes of the lease, the group or the log.
@@ -2128,7 +2176,7 @@ firmlog_status firmlog_group_position(firmlog_group *group, uint64_t *position);
  * Errors: FIRMLOG_TRIMMED if the record that is due is gone, until that loss is accepted: with
  * firmlog_group_ack for a pending record, with firmlog_group_seek for unclaimed ones. FIRMLOG_GAP
  * comes once, and the group goes on. FIRMLOG_TOO_LARGE for the worker's name, or while
- * FIRMLOG_MAX_PENDING_RECORDS are pending.
+ * FIRMLOG_MAX_UNFINISHED_RECORDS are pending or dead.
  */
 firmlog_status firmlog_group_claim(firmlog_group *group,
                                    const char *worker,
@@ -2144,7 +2192,7 @@ void firmlog_claims_free(firmlog_claims *claims);
 
 /**
  * Says durably that these records are finished, whoever has their lease now. `acked_count` gets how
- * many were still pending, and may be NULL. So may `positions`, if `count` is 0.
+ * many were pending or dead, and may be NULL. So may `positions`, if `count` is 0.
  *
  * Errors: FIRMLOG_INVALID_ARGUMENT if one was never claimed, and then none is acknowledged;
  * FIRMLOG_TOO_LARGE for a `count` above FIRMLOG_MAX_BATCH_RECORDS.
@@ -2153,6 +2201,26 @@ firmlog_status firmlog_group_ack(firmlog_group *group,
                                  const uint64_t *positions,
                                  size_t count,
                                  size_t *acked_count);
+
+/**
+ * Ends the leases on these records, whoever has them, and hands them out again after `delay_ms`. One
+ * that has had all its deliveries is dead at once. `nacked_count` gets how many were pending, and may
+ * be NULL. The errors are those of firmlog_group_ack.
+ */
+firmlog_status firmlog_group_nack(firmlog_group *group,
+                                  const uint64_t *positions,
+                                  size_t count,
+                                  uint64_t delay_ms,
+                                  size_t *nacked_count);
+
+/**
+ * Hands these dead records out again, each with all its deliveries. `requeued_count` gets how many
+ * were dead, and may be NULL. The errors are those of firmlog_group_ack.
+ */
+firmlog_status firmlog_group_requeue(firmlog_group *group,
+                                     const uint64_t *positions,
+                                     size_t count,
+                                     size_t *requeued_count);
 
 /**
  * Makes `worker`'s leases on these records end `lease_ms` from now. `kept_count` gets how many it
@@ -2170,10 +2238,23 @@ firmlog_status firmlog_group_extend(firmlog_group *group,
                                     size_t *kept_count);
 
 /**
- * The records that are claimed and not yet acknowledged. The list and all it points to are valid
- * until firmlog_pending_free.
+ * The records that are claimed, and neither acknowledged nor dead. The list and all it points to are
+ * valid until firmlog_pending_free.
  */
 firmlog_status firmlog_group_pending(firmlog_group *group, firmlog_pending **pending);
+
+/**
+ * Like firmlog_group_pending, for the records that have had all their deliveries. They stay until
+ * firmlog_group_ack discards them or firmlog_group_requeue revives them.
+ */
+firmlog_status firmlog_group_dead(firmlog_group *group, firmlog_pending **dead);
+
+/**
+ * Resets and gives a descriptor for an event loop. It becomes readable once a claim may find a record
+ * or an error, which can be at once. Then claim with a timeout of 0, and call this again after each
+ * FIRMLOG_END. The descriptor is the same each time, and belongs to the handle.
+ */
+firmlog_status firmlog_group_watch(firmlog_group *group, int *fd);
 
 /**
  * Frees a list of pending records. NULL is allowed.
@@ -2181,14 +2262,14 @@ firmlog_status firmlog_group_pending(firmlog_group *group, firmlog_pending **pen
 void firmlog_pending_free(firmlog_pending *pending);
 
 /**
- * Hands records out from `position` on, and forgets all that are pending.
+ * Hands records out from `position` on, and forgets all that are pending or dead.
  *
  * Errors: FIRMLOG_TRIMMED.
  */
 firmlog_status firmlog_group_seek(firmlog_group *group, uint64_t position);
 
 /**
- * How far behind the group is. Pending records count as unfinished.
+ * How far behind the group is. Pending and dead records count as unfinished.
  */
 firmlog_status firmlog_group_lag(firmlog_group *group, firmlog_lag *lag);
 

@@ -295,7 +295,7 @@ pub(crate) const WRITING: &str = "write to";
 pub(crate) const SYNCING: &str = "sync";
 
 /// The limits whose refusal needs other advice than that of an append.
-pub(crate) const PENDING_RECORDS: &str = "the number of pending records";
+pub(crate) const PENDING_RECORDS: &str = "the number of pending and dead records";
 pub(crate) const CONSUMERS: &str = "the number of consumers and groups";
 pub(crate) const MARKS: &str = "the size of all marks in bytes";
 pub(crate) const SHARED_HANDLES: &str = "the number of shared handles";

@@ -62,6 +62,7 @@ pub use services::archive::standalone::Archive;
 pub use services::archive::verify::ArchiveReport;
 pub use services::consumers::ConsumerOptions;
 pub use services::consumers::consumer::Consumer;
+pub use services::consumers::group::watch::GroupWatch;
 pub use services::consumers::group::{Claim, Group, Pending};
 pub use services::retention::trim::{LimitedBy, Trim, TrimReport};
 pub use services::scrub::ScrubReport;

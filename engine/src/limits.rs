@@ -40,8 +40,9 @@ pub const CONSUMER_NAME_BYTES: usize = 128;
 pub const CONSUMERS: usize = 100_000;
 /// The longest name of a group's worker, in bytes of UTF-8.
 pub const WORKER_NAME_BYTES: usize = 80;
-/// The most records that a group has handed out and not had acknowledged.
-pub const PENDING_RECORDS: usize = 10_000;
+/// The most records of a group that are pending, dead, or waiting behind another with their key. In a log of
+/// format 1 it is 10,000.
+pub const PENDING_RECORDS: usize = 1_000_000;
 /// A claim takes no further record once it has this many bytes.
 pub const CLAIM_BYTES: usize = 64 << 20;
 /// The shortest retention or archiver interval, segment age, lease and id window.

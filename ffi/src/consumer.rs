@@ -20,6 +20,12 @@ pub const FIRMLOG_CONSUMER_HOLD: u32 = 2;
 pub const FIRMLOG_CONSUMER_NO_HOLD: u32 = 4;
 /// A new one starts at `start` instead of the earliest position. An existing one stays where it is.
 pub const FIRMLOG_CONSUMER_START: u32 = 8;
+/// From now on a group hands out a record only when every earlier one with its key is acknowledged or dead.
+pub const FIRMLOG_CONSUMER_ORDERED: u32 = 16;
+/// Ends that. With neither flag an existing group keeps its setting, and a new one is not ordered.
+pub const FIRMLOG_CONSUMER_UNORDERED: u32 = 32;
+/// Stores `max_deliveries` for a group. Without this flag it keeps its limit, and a new one has none.
+pub const FIRMLOG_CONSUMER_MAX_DELIVERIES: u32 = 64;
 
 /// The longest name of a consumer or a group.
 pub const FIRMLOG_MAX_CONSUMER_NAME_BYTES: usize = 128;
@@ -42,6 +48,9 @@ pub struct firmlog_consumer_options {
     pub reserved: u32,
     /// Needs FIRMLOG_CONSUMER_START.
     pub start: u64,
+    /// How often a group hands out a record before that is dead, below 2^32. 0 is no limit.
+    /// Needs FIRMLOG_CONSUMER_MAX_DELIVERIES.
+    pub max_deliveries: u64,
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -56,18 +65,38 @@ impl firmlog_consumer_options {
         let known = FIRMLOG_CONSUMER_EXISTING
             | FIRMLOG_CONSUMER_HOLD
             | FIRMLOG_CONSUMER_NO_HOLD
-            | FIRMLOG_CONSUMER_START;
+            | FIRMLOG_CONSUMER_START
+            | FIRMLOG_CONSUMER_ORDERED
+            | FIRMLOG_CONSUMER_UNORDERED
+            | FIRMLOG_CONSUMER_MAX_DELIVERIES;
         let flags = Flags::new(Self::NAME, self.flags, known)?;
         let options = ConsumerOptions::new().create(!flags.has(FIRMLOG_CONSUMER_EXISTING));
-        let options = match (flags.has(FIRMLOG_CONSUMER_HOLD), flags.has(FIRMLOG_CONSUMER_NO_HOLD)) {
-            (true, true) => {
-                return Err(invalid("give FIRMLOG_CONSUMER_HOLD or FIRMLOG_CONSUMER_NO_HOLD, not both"));
-            }
-            (false, false) => options,
-            (holds, _) => options.hold(holds),
+        let either = |yes, no, names: &str| match (flags.has(yes), flags.has(no)) {
+            (true, true) => Err(invalid(format!("give {names}, not both"))),
+            (yes, no) => Ok((yes || no).then_some(yes)),
         };
+        let hold = either(
+            FIRMLOG_CONSUMER_HOLD,
+            FIRMLOG_CONSUMER_NO_HOLD,
+            "FIRMLOG_CONSUMER_HOLD or FIRMLOG_CONSUMER_NO_HOLD",
+        )?;
+        let ordered = either(
+            FIRMLOG_CONSUMER_ORDERED,
+            FIRMLOG_CONSUMER_UNORDERED,
+            "FIRMLOG_CONSUMER_ORDERED or FIRMLOG_CONSUMER_UNORDERED",
+        )?;
         let start = flags.field(FIRMLOG_CONSUMER_START, "FIRMLOG_CONSUMER_START", self.start)?;
-        Ok(start.map_or(options, |position| options.start(position)))
+        let max_deliveries = u32::try_from(self.max_deliveries)
+            .map_err(|_| invalid("max_deliveries must be below 2^32; 0 is no limit"))?;
+        let max_deliveries = flags.field(
+            FIRMLOG_CONSUMER_MAX_DELIVERIES,
+            "FIRMLOG_CONSUMER_MAX_DELIVERIES",
+            max_deliveries,
+        )?;
+        let options = hold.into_iter().fold(options, ConsumerOptions::hold);
+        let options = ordered.into_iter().fold(options, ConsumerOptions::ordered);
+        let options = start.into_iter().fold(options, ConsumerOptions::start);
+        Ok(max_deliveries.into_iter().fold(options, ConsumerOptions::max_deliveries))
     }
 }
 

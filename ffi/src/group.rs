@@ -1,9 +1,11 @@
 //! Groups: workers that claim records under a lease.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
+use std::os::fd::AsRawFd;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use firmlog::{Claim, Group, Pending, Result, limits};
+use firmlog::{Claim, Group, GroupWatch, Pending, Result, limits};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::{self, Out, free, handle, null, text};
@@ -17,16 +19,19 @@ use crate::status::firmlog_status::{self, FIRMLOG_END, FIRMLOG_OK};
 
 /// The longest name of a worker, in bytes of UTF-8.
 pub const FIRMLOG_MAX_WORKER_NAME_BYTES: usize = 80;
-/// The most records that a group has handed out and not had acknowledged.
+/// The most records of a group that are pending, dead, or waiting behind another with their key.
+pub const FIRMLOG_MAX_UNFINISHED_RECORDS: usize = 1_000_000;
+/// That limit in a log of format 1.
+#[allow(dead_code, reason = "only the header needs it")]
 pub const FIRMLOG_MAX_PENDING_RECORDS: usize = 10_000;
 const _: () = assert!(
     FIRMLOG_MAX_WORKER_NAME_BYTES == limits::WORKER_NAME_BYTES
-        && FIRMLOG_MAX_PENDING_RECORDS == limits::PENDING_RECORDS
+        && FIRMLOG_MAX_UNFINISHED_RECORDS == limits::PENDING_RECORDS
 );
 
 /// A consumer that workers in any process share, from firmlog_group_open. Each record goes to one of
 /// them at a time, and to another if its lease runs out: at least once, across crashes.
-pub struct firmlog_group(Group);
+pub struct firmlog_group(Group, Mutex<Option<GroupWatch>>);
 
 /// A record that a worker has claimed.
 #[repr(C)]
@@ -48,13 +53,13 @@ pub struct firmlog_claims {
     pub keyed: *const firmlog_keyed_record,
 }
 
-/// A record that was claimed and is not yet acknowledged.
+/// A record that was claimed and is not yet acknowledged, or a dead one.
 #[repr(C)]
 pub struct firmlog_pending_entry {
     pub position: u64,
     /// Who claimed it last.
     pub worker: *const c_char,
-    /// When that lease ends, or ended.
+    /// When that lease, or the delay after it, ends or ended.
     pub expires_ns: i64,
     /// How often it has been handed out.
     pub deliveries: u32,
@@ -62,7 +67,7 @@ pub struct firmlog_pending_entry {
     pub lost: u32,
 }
 
-/// A group's pending records, oldest first.
+/// A group's pending or dead records, oldest first.
 #[repr(C)]
 pub struct firmlog_pending {
     /// How many bytes of this struct the library has. Later versions add fields at the end.
@@ -105,7 +110,7 @@ fn hand_out_pending(pending: &[Pending]) -> Result<*mut firmlog_pending> {
 }
 
 /// Like firmlog_consumer_open, with the same errors, for a group. Its hold also covers its pending
-/// records. Give the handle back with firmlog_group_close.
+/// and dead records. Give the handle back with firmlog_group_close.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_group_open(
     log: *mut LogHandle,
@@ -119,12 +124,12 @@ pub unsafe extern "C" fn firmlog_group_open(
             (hold(log)?, text("name", name)?, sized::read(options)?, Out::required("group", group)?)
         };
         let group = log.group(name, options.translate()?)?;
-        out.set(Box::into_raw(Box::new(firmlog_group(group))));
+        out.set(Box::into_raw(Box::new(firmlog_group(group, Mutex::default()))));
         Ok(())
     })
 }
 
-/// The first position that has never been handed out.
+/// The first position that no claim has come to.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_group_position(
     group: *mut firmlog_group,
@@ -139,7 +144,8 @@ pub unsafe extern "C" fn firmlog_group_position(
 
 /// Leases up to `count` records to `worker` for `lease_ms`, by the system clock: first those whose
 /// lease has ended, oldest first, and then new ones. It takes no further record once it has 64 MiB.
-/// FIRMLOG_END if there is none within the timeout.
+/// FIRMLOG_END if there is none within the timeout. With max_deliveries, a record comes alone if its last
+/// lease ran out or this is its last delivery.
 ///
 /// The claims and their bytes are the caller's own copy. They are valid until firmlog_claims_free, on
 /// any thread and whatever becomes of the lease, the group or the log.
@@ -147,7 +153,7 @@ pub unsafe extern "C" fn firmlog_group_position(
 /// Errors: FIRMLOG_TRIMMED if the record that is due is gone, until that loss is accepted: with
 /// firmlog_group_ack for a pending record, with firmlog_group_seek for unclaimed ones. FIRMLOG_GAP
 /// comes once, and the group goes on. FIRMLOG_TOO_LARGE for the worker's name, or while
-/// FIRMLOG_MAX_PENDING_RECORDS are pending.
+/// FIRMLOG_MAX_UNFINISHED_RECORDS are pending or dead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_group_claim(
     group: *mut firmlog_group,
@@ -178,7 +184,7 @@ pub unsafe extern "C" fn firmlog_claims_free(claims: *mut firmlog_claims) {
 }
 
 /// Says durably that these records are finished, whoever has their lease now. `acked_count` gets how
-/// many were still pending, and may be NULL. So may `positions`, if `count` is 0.
+/// many were pending or dead, and may be NULL. So may `positions`, if `count` is 0.
 ///
 /// Errors: FIRMLOG_INVALID_ARGUMENT if one was never claimed, and then none is acknowledged;
 /// FIRMLOG_TOO_LARGE for a `count` above FIRMLOG_MAX_BATCH_RECORDS.
@@ -195,6 +201,44 @@ pub unsafe extern "C" fn firmlog_group_ack(
             (handle("group", group)?, pointers::positions(positions, count)?, Out::optional(acked_count))
         };
         group.0.ack(positions).map(|count| out.set(count))
+    })
+}
+
+/// Ends the leases on these records, whoever has them, and hands them out again after `delay_ms`. One
+/// that has had all its deliveries is dead at once. `nacked_count` gets how many were pending, and may
+/// be NULL. The errors are those of firmlog_group_ack.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_group_nack(
+    group: *mut firmlog_group,
+    positions: *const u64,
+    count: usize,
+    delay_ms: u64,
+    nacked_count: *mut usize,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (group, positions, out) = unsafe {
+            (handle("group", group)?, pointers::positions(positions, count)?, Out::optional(nacked_count))
+        };
+        group.0.nack(positions, Duration::from_millis(delay_ms)).map(|count| out.set(count))
+    })
+}
+
+/// Hands these dead records out again, each with all its deliveries. `requeued_count` gets how many
+/// were dead, and may be NULL. The errors are those of firmlog_group_ack.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_group_requeue(
+    group: *mut firmlog_group,
+    positions: *const u64,
+    count: usize,
+    requeued_count: *mut usize,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (group, positions, out) = unsafe {
+            (handle("group", group)?, pointers::positions(positions, count)?, Out::optional(requeued_count))
+        };
+        group.0.requeue(positions).map(|count| out.set(count))
     })
 }
 
@@ -229,8 +273,8 @@ pub unsafe extern "C" fn firmlog_group_extend(
     })
 }
 
-/// The records that are claimed and not yet acknowledged. The list and all it points to are valid
-/// until firmlog_pending_free.
+/// The records that are claimed, and neither acknowledged nor dead. The list and all it points to are
+/// valid until firmlog_pending_free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_group_pending(
     group: *mut firmlog_group,
@@ -243,6 +287,37 @@ pub unsafe extern "C" fn firmlog_group_pending(
     })
 }
 
+/// Like firmlog_group_pending, for the records that have had all their deliveries. They stay until
+/// firmlog_group_ack discards them or firmlog_group_requeue revives them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_group_dead(
+    group: *mut firmlog_group,
+    dead: *mut *mut firmlog_pending,
+) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (group, out) = unsafe { (handle("group", group)?, Out::required("dead", dead)?) };
+        hand_out_pending(&group.0.dead()?).map(|dead| out.set(dead))
+    })
+}
+
+/// Resets and gives a descriptor for an event loop. It becomes readable once a claim may find a record
+/// or an error, which can be at once. Then claim with a timeout of 0, and call this again after each
+/// FIRMLOG_END. The descriptor is the same each time, and belongs to the handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn firmlog_group_watch(group: *mut firmlog_group, fd: *mut c_int) -> firmlog_status {
+    guard(|| {
+        // SAFETY: the pointers are as the header demands.
+        let (group, out) = unsafe { (handle("group", group)?, Out::required("fd", fd)?) };
+        let mut watch = group.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let watch = match &mut *watch {
+            Some(watch) => watch,
+            none => none.insert(group.0.watch()?),
+        };
+        watch.arm().map(|fd| out.set(fd.as_raw_fd()))
+    })
+}
+
 /// Frees a list of pending records. NULL is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_pending_free(pending: *mut firmlog_pending) {
@@ -250,7 +325,7 @@ pub unsafe extern "C" fn firmlog_pending_free(pending: *mut firmlog_pending) {
     unsafe { report::free(pending) }
 }
 
-/// Hands records out from `position` on, and forgets all that are pending.
+/// Hands records out from `position` on, and forgets all that are pending or dead.
 ///
 /// Errors: FIRMLOG_TRIMMED.
 #[unsafe(no_mangle)]
@@ -259,7 +334,7 @@ pub unsafe extern "C" fn firmlog_group_seek(group: *mut firmlog_group, position:
     guard(|| unsafe { handle("group", group) }?.0.seek(position))
 }
 
-/// How far behind the group is. Pending records count as unfinished.
+/// How far behind the group is. Pending and dead records count as unfinished.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn firmlog_group_lag(
     group: *mut firmlog_group,

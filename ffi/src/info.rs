@@ -109,7 +109,7 @@ pub struct firmlog_consumer_entry {
     pub name: *const c_char,
     /// The next position to read, or to hand out for the first time.
     pub position: u64,
-    /// How many records are claimed and not acknowledged.
+    /// How many records are claimed, and neither acknowledged nor dead.
     pub pending: u64,
     /// NULL if damage hides it.
     pub lag: *const firmlog_lag,
@@ -117,6 +117,17 @@ pub struct firmlog_consumer_entry {
     pub is_group: u32,
     /// 1 if no trim may pass it, else 0.
     pub hold: u32,
+}
+
+/// What else there is to say of a group. It is all 0 for a consumer.
+#[repr(C)]
+pub struct firmlog_group_entry {
+    /// How many records have had all their deliveries.
+    pub dead: u64,
+    /// 0 if there is no limit.
+    pub max_deliveries: u32,
+    /// 1 if it hands out the records of each key one after the other, else 0.
+    pub ordered: u32,
 }
 
 /// A snapshot of a log, as `firmlog status` prints it. Times that do not exist are FIRMLOG_NO_TIMESTAMP.
@@ -193,6 +204,8 @@ pub struct firmlog_info {
     pub uncompressed_bytes: u64,
     /// How many times smaller those segments have become, or 0 if there are none.
     pub compression_ratio: f64,
+    /// One for each of `consumers`, in the same order.
+    pub groups: *const firmlog_group_entry,
 }
 
 fn describe_retention(arena: &mut Arena, retention: &RetentionStatus) -> *const firmlog_retention_info {
@@ -256,6 +269,11 @@ fn describe_consumer(arena: &mut Arena, consumer: &ConsumerStatus) -> firmlog_co
     }
 }
 
+fn describe_group(consumer: &ConsumerStatus) -> firmlog_group_entry {
+    let max_deliveries = consumer.max_deliveries.unwrap_or(0);
+    firmlog_group_entry { dead: consumer.dead, max_deliveries, ordered: consumer.ordered.into() }
+}
+
 fn hand_out(status: &Status) -> Result<*mut firmlog_info> {
     let mut arena = Arena::default();
     let marks = status.marks.iter();
@@ -308,6 +326,7 @@ fn hand_out(status: &Status) -> Result<*mut firmlog_info> {
             .as_ref()
             .map_or(ptr::null(), |facts| describe_retention(&mut arena, facts)),
         consumers: arena.list(consumers),
+        groups: arena.list(report::long_list(status.consumers.iter().map(describe_group))?),
         consumer_count: status.consumers.len(),
         archive: status.archive.as_ref().map_or(ptr::null(), |archive| describe_archive(&mut arena, archive)),
         former_archive: status

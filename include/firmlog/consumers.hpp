@@ -94,9 +94,23 @@ public:
         return claim(worker, count, lease, detail::until(deadline));
     }
 
-    // Gives how many were pending.
+    // Resets and gives the descriptor that says when to claim. Call it after each empty claim.
+    result<int> watch() { return detail::call<int>(firmlog_group_watch, native_handle()); }
+
+    // Gives how many were pending or dead.
     result<std::size_t> ack(const positions &finished) {
         return detail::call<std::size_t>(firmlog_group_ack, native_handle(), finished.data(), finished.size());
+    }
+
+    // Gives how many were pending.
+    result<std::size_t> nack(const positions &failed, milliseconds delay = {}) {
+        return detail::call<std::size_t>(firmlog_group_nack, native_handle(), failed.data(), failed.size(),
+                                         static_cast<std::uint64_t>(delay.count()));
+    }
+
+    // Gives how many were dead.
+    result<std::size_t> requeue(const positions &revived) {
+        return detail::call<std::size_t>(firmlog_group_requeue, native_handle(), revived.data(), revived.size());
     }
 
     // Gives those that the worker still has.
@@ -112,6 +126,9 @@ public:
     result<std::uint64_t> position() const { return detail::call<std::uint64_t>(firmlog_group_position, native_handle()); }
     result<firm::pending> pending() const {
         return detail::call<firm::pending, firmlog_pending *>(firmlog_group_pending, native_handle());
+    }
+    result<firm::pending> dead() const {
+        return detail::call<firm::pending, firmlog_pending *>(firmlog_group_dead, native_handle());
     }
     result<> seek(std::uint64_t position) { return detail::check(firmlog_group_seek(native_handle(), position)); }
     result<firm::lag> lag() const { return detail::call<firm::lag>(firmlog_group_lag, native_handle()); }

@@ -1,9 +1,10 @@
 """Consumers and groups: named, durable bookmarks that any process can use beside a live writer."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import NoReturn
 
-from ._firmlog import ConsumerHandle, GroupHandle, Handle, Record, Selection
+from ._firmlog import ConsumerHandle, GroupHandle, Handle, Record, Selection, timeout_seconds
 from ._reader import Reader
 from ._reports import Lag, Pending
 from ._types import Columns, Duration, Label, Moment
@@ -24,7 +25,7 @@ class _Bookmark:
 
     @property
     def position(self) -> int:
-        """The next position to read; for a group, the first that has not been handed out."""
+        """The next position to read; for a group, the first that no claim has come to."""
         return self._native.position()
 
     @property
@@ -33,11 +34,11 @@ class _Bookmark:
         return self._native.hold()
 
     def seek(self, position: int) -> None:
-        """Moves to any position that the log has, backwards too. A group forgets its pending records."""
+        """Moves to any position that the log has, backwards too. A group forgets pending and dead ones."""
         self._native.seek(position)
 
     def lag(self) -> Lag:
-        """How far behind it is, and what it has lost. A group's pending records count as unfinished."""
+        """How far behind it is, and what it has lost. Pending and dead records count as unfinished."""
         return self._native.lag()
 
     def delete(self) -> None:
@@ -92,9 +93,22 @@ class Group(_Bookmark):
     """A bookmark that workers in any process share, from `Log.group`.
 
     Each record goes to one worker at a time, and to another if its lease runs out: at least once.
+
+    The async calls write on a thread of the event loop's executor. Cancelling one does not stop that thread,
+    so the call may still take effect.
     """
 
     _native: GroupHandle
+
+    @property
+    def ordered(self) -> bool:
+        """Whether it hands out the records of each key one after the other."""
+        return self._native.ordered()
+
+    @property
+    def max_deliveries(self) -> int | None:
+        """How often it hands out a record before that is dead, if there is a limit."""
+        return self._native.max_deliveries()
 
     def claim(
         self, worker: str, *, count: int = 1, lease: Duration = 30, timeout: Duration | None = 0
@@ -104,24 +118,86 @@ class Group(_Bookmark):
         Each tells its `deliveries`. With nothing to hand out it waits up to `timeout`, or with None
         for ever, and then returns an empty list. Ctrl-C ends the wait.
 
+        With `max_deliveries`, a record comes alone if its last lease ran out or this is its last delivery.
+
         Raises:
             TrimmedError: The record that is due was trimmed. `ack` accepts the loss of a pending
                 record, and `seek` that of unclaimed ones.
-            TooLargeError: 10,000 records are pending, and none of their leases has ended.
+            TooLargeError: 1,000,000 records are pending or dead, and none of them is due.
         """
         return self._native.claim(worker, count, lease, timeout)
 
     def ack(self, positions: Iterable[int]) -> int:
         """Says, durably, that these records are finished, whoever has their lease now.
 
-        Returns how many of them were pending. One that was never claimed is a `ValueError`.
+        Returns how many of them were pending or dead. One that was never claimed is a `ValueError`.
         """
         return self._native.ack(positions)
+
+    def nack(self, positions: Iterable[int], delay: Duration = 0) -> int:
+        """Ends the leases on these records, whoever has them, and hands them out again after `delay`.
+
+        One that has had all its deliveries is dead at once. Returns how many of them were pending.
+        """
+        return self._native.nack(positions, delay)
+
+    def requeue(self, positions: Iterable[int]) -> int:
+        """Hands these dead records out again, each with all its deliveries. Returns how many were dead."""
+        return self._native.requeue(positions)
 
     def extend(self, worker: str, positions: Iterable[int], *, lease: Duration = 30) -> list[int]:
         """Makes `worker`'s leases on these records end `lease` from now. Returns those that it still has."""
         return self._native.extend(worker, positions, lease)
 
     def pending(self) -> list[Pending]:
-        """The records that are claimed and not yet acknowledged, oldest first."""
+        """The records that are claimed, and neither acknowledged nor dead, oldest first."""
         return self._native.pending()
+
+    def dead(self) -> list[Pending]:
+        """The records that have had all their deliveries, oldest first. `ack` discards them."""
+        return self._native.dead()
+
+    async def claim_async(
+        self, worker: str, *, count: int = 1, lease: Duration = 30, timeout: Duration | None = 0
+    ) -> list[Record]:
+        """Like `claim`. While it waits for a record it occupies no thread, and cancelling it changes nothing.
+
+        If it is cancelled just as it claims, those records come again when their lease ends, and that
+        delivery counts. Its own `timeout` never does that.
+        """
+        loop, seconds, watch = asyncio.get_running_loop(), timeout_seconds(timeout), None
+        deadline = None if seconds is None else loop.time() + seconds
+        while True:
+            claimed = await asyncio.to_thread(self._native.claim, worker, count, lease, 0)
+            if claimed or (deadline is not None and loop.time() >= deadline):
+                return claimed
+            watch = watch or self._native.watch()
+            fd, readable = await asyncio.to_thread(watch.arm), asyncio.Event()
+            loop.add_reader(fd, readable.set)
+            try:
+                async with asyncio.timeout_at(deadline):
+                    await readable.wait()
+            except TimeoutError:
+                return []
+            finally:
+                loop.remove_reader(fd)
+
+    async def ack_async(self, positions: Iterable[int]) -> int:
+        """Like `ack`."""
+        return await asyncio.to_thread(self.ack, positions)
+
+    async def nack_async(self, positions: Iterable[int], delay: Duration = 0) -> int:
+        """Like `nack`."""
+        return await asyncio.to_thread(self.nack, positions, delay)
+
+    async def requeue_async(self, positions: Iterable[int]) -> int:
+        """Like `requeue`."""
+        return await asyncio.to_thread(self.requeue, positions)
+
+    async def extend_async(self, worker: str, positions: Iterable[int], *, lease: Duration = 30) -> list[int]:
+        """Like `extend`."""
+        return await asyncio.to_thread(self.extend, worker, positions, lease=lease)
+
+    async def seek_async(self, position: int) -> None:
+        """Like `seek`."""
+        await asyncio.to_thread(self.seek, position)

@@ -314,10 +314,25 @@ class Log(MaintenanceCalls):
         return Consumer(self._handle, ConsumerHandle(self._handle, name, create, hold, start))
 
     def group(
-        self, name: str, *, create: bool = True, hold: bool | None = None, start: int | None = None
+        self,
+        name: str,
+        *,
+        create: bool = True,
+        hold: bool | None = None,
+        start: int | None = None,
+        ordered: bool | None = None,
+        max_deliveries: int | None = None,
     ) -> Group:
-        """The group of this name, with the arguments of `consumer`. The two share one set of names."""
-        return Group(self._handle, GroupHandle(self._handle, name, create, hold, start))
+        """The group of this name, with the arguments of `consumer`. The two share one set of names.
+
+        These two are stored like `hold`, and None keeps the group's setting.
+
+        Args:
+            ordered: Hands out a record only when every earlier one with its key is acknowledged or dead.
+            max_deliveries: How often a record is handed out before it is dead. 0 removes the limit.
+        """
+        native = GroupHandle(self._handle, name, create, hold, start, ordered, max_deliveries)
+        return Group(self._handle, native)
 
     def delete_consumer(self, name: str) -> None:
         """Removes the consumer or group of this name, even one that is too damaged to open."""

@@ -152,13 +152,13 @@ class Lag:
 
 @dataclass(frozen=True, kw_only=True)
 class Pending:
-    """A record that a group's worker has claimed, and nobody has acknowledged."""
+    """A record that a group's worker has claimed and nobody has acknowledged, or a dead one."""
 
     position: int
     worker: str
     """Who claimed it last."""
     expires_ns: int
-    """When that lease ends, or ended."""
+    """When that lease, or the delay after it, ends or ended."""
     deliveries: int
     """How often it has been handed out."""
     lost: bool
@@ -174,9 +174,13 @@ class ConsumerStatus:
     position: int
     hold: bool
     pending: int
-    """How many records are claimed and not acknowledged."""
+    """How many records are claimed, and neither acknowledged nor dead."""
     lag: Lag | None
     """None if damage hides it."""
+    dead: int = 0
+    """How many have had all their deliveries. One whose last lease ran out counts from the next claim on."""
+    ordered: bool = False
+    max_deliveries: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

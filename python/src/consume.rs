@@ -1,6 +1,10 @@
 //! The engine's `Consumer` and `Group`, call for call. The classes in `firmlog/_consumers.py` wrap them.
 
-use firmlog::{Consumer, ConsumerOptions, Group, limits};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Mutex;
+
+use firmlog::{Consumer, ConsumerOptions, Group, GroupWatch, limits};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes};
 
@@ -10,29 +14,16 @@ use crate::handle::Handle;
 use crate::memory;
 use crate::read::record::Record;
 use crate::reports;
-use crate::waiting::blocking;
+use crate::waiting::{blocking, lock};
 
 /// Declares a class with the calls that consumers and groups share, and then its own.
 macro_rules! bookmark {
-    ($class:ident($engine:ty), $open:ident, $($own:tt)*) => {
+    ($class:ident($engine:ty), $($own:tt)*) => {
         #[pyclass(frozen, module = "firmlog._firmlog")]
         pub struct $class(pub $engine);
 
         #[pymethods]
         impl $class {
-            #[new]
-            fn open(
-                py: Python<'_>,
-                handle: &Handle,
-                name: &Object<'_>,
-                create: bool,
-                hold: Option<bool>,
-                start: Option<&Object<'_>>,
-            ) -> PyResult<Self> {
-                let (name, options) = (text("name", name)?, options(create, hold, start)?);
-                blocking(py, || handle.log.$open(&name, options)).map(Self)
-            }
-
             #[getter]
             fn name(&self) -> &str {
                 self.0.name()
@@ -65,7 +56,20 @@ macro_rules! bookmark {
 }
 
 bookmark! {
-    ConsumerHandle(Consumer), consumer,
+    ConsumerHandle(Consumer),
+
+    #[new]
+    fn open(
+        py: Python<'_>,
+        handle: &Handle,
+        name: &Object<'_>,
+        create: bool,
+        hold: Option<bool>,
+        start: Option<&Object<'_>>,
+    ) -> PyResult<Self> {
+        let (name, options) = (text("name", name)?, options(create, hold, start)?);
+        blocking(py, || handle.log.consumer(&name, options)).map(Self)
+    }
 
     fn commit(&self, py: Python<'_>, next_position: &Object<'_>) -> PyResult<()> {
         let next_position = natural("next_position", next_position)?;
@@ -74,7 +78,36 @@ bookmark! {
 }
 
 bookmark! {
-    GroupHandle(Group), group,
+    GroupHandle(Group),
+
+    #[new]
+    fn open(
+        handle: &Handle,
+        name: &Object<'_>,
+        create: bool,
+        hold: Option<bool>,
+        start: Option<&Object<'_>>,
+        ordered: Option<bool>,
+        max_deliveries: Option<&Object<'_>>,
+    ) -> PyResult<Self> {
+        let options = ordered.into_iter().fold(options(create, hold, start)?, ConsumerOptions::ordered);
+        let max_deliveries = optional("max_deliveries", max_deliveries, deliveries)?;
+        let options = max_deliveries.into_iter().fold(options, ConsumerOptions::max_deliveries);
+        let (py, name) = (name.py(), text("name", name)?);
+        blocking(py, || handle.log.group(&name, options)).map(Self)
+    }
+
+    fn ordered(&self, py: Python<'_>) -> PyResult<bool> {
+        blocking(py, || self.0.ordered())
+    }
+
+    fn max_deliveries(&self, py: Python<'_>) -> PyResult<Option<u32>> {
+        blocking(py, || self.0.max_deliveries())
+    }
+
+    fn watch(&self, py: Python<'_>) -> PyResult<Watch> {
+        blocking(py, || self.0.watch()).map(|watch| Watch(Mutex::new(watch)))
+    }
 
     fn claim(
         &self,
@@ -96,6 +129,16 @@ bookmark! {
         blocking(py, || self.0.ack(&positions))
     }
 
+    fn nack(&self, py: Python<'_>, positions: &Object<'_>, delay: &Object<'_>) -> PyResult<usize> {
+        let (positions, delay) = (position_list(positions)?, duration("delay", delay)?);
+        blocking(py, || self.0.nack(&positions, delay))
+    }
+
+    fn requeue(&self, py: Python<'_>, positions: &Object<'_>) -> PyResult<usize> {
+        let positions = position_list(positions)?;
+        blocking(py, || self.0.requeue(&positions))
+    }
+
     fn extend(
         &self,
         py: Python<'_>,
@@ -112,6 +155,27 @@ bookmark! {
         let pending = blocking(py, || self.0.pending())?;
         pending.into_iter().map(|pending| reports::pending(py, pending)).collect()
     }
+
+    fn dead<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let dead = blocking(py, || self.0.dead())?;
+        dead.into_iter().map(|dead| reports::pending(py, dead)).collect()
+    }
+}
+
+/// Each waiting task has its own.
+#[pyclass(frozen, module = "firmlog._firmlog")]
+pub struct Watch(Mutex<GroupWatch>);
+
+#[pymethods]
+impl Watch {
+    fn arm(&self, py: Python<'_>) -> PyResult<RawFd> {
+        blocking(py, || lock(&self.0).arm().map(|fd| fd.as_raw_fd()))
+    }
+}
+
+fn deliveries(name: &str, value: &Object<'_>) -> PyResult<u32> {
+    let too_many = |_| PyValueError::new_err(format!("{name} can be at most {}; 0 is no limit", u32::MAX));
+    natural(name, value)?.try_into().map_err(too_many)
 }
 
 fn options(create: bool, hold: Option<bool>, start: Option<&Object<'_>>) -> PyResult<ConsumerOptions> {

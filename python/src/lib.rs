@@ -24,7 +24,7 @@ mod _firmlog {
     #[pymodule_export]
     use crate::archive::{prune_archive, restore, verify_archive};
     #[pymodule_export]
-    use crate::consume::{ConsumerHandle, GroupHandle};
+    use crate::consume::{ConsumerHandle, GroupHandle, Watch};
     #[pymodule_export]
     use crate::handle::Handle;
     #[pymodule_export]

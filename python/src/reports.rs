@@ -226,6 +226,9 @@ fn consumer(py: Python<'_>, status: ConsumerStatus) -> PyResult<Object<'_>> {
         position = status.position,
         hold = status.hold,
         pending = status.pending,
+        dead = status.dead,
+        ordered = status.ordered,
+        max_deliveries = status.max_deliveries,
         lag = status.lag.map(|behind| lag(py, behind)).transpose()?,
     )
 }

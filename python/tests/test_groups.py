@@ -1,3 +1,4 @@
+import asyncio
 import pickle
 import time
 from datetime import timedelta
@@ -5,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import firmlog
-from support import PATIENCE_SECONDS, assert_interruptible, finish, in_thread, numbered, python
+from support import PATIENCE_SECONDS, assert_interruptible, finish, in_thread, numbered, python, run
 
 HOUR = timedelta(hours=1)
 
@@ -83,3 +84,61 @@ while positions := [record.position for record in group.claim(str(os.getpid()), 
     log.append_batch(numbered(range(500)))
     workers = [python("-c", script, path) for _ in range(3)]
     assert sorted(int(word) for worker in workers for word in finish(worker).split()) == list(range(500))
+
+
+def test_a_failing_record_is_retried_in_order_until_it_is_dead(log):
+    log.append_batch([b"first", b"second", b"other"], keys=["ada", "ada", "bob"])
+    group = log.group("packers", ordered=True, max_deliveries=2)
+    assert (log.group("packers").ordered, log.group("packers").max_deliveries) == (True, 2)
+    assert [record.data for record in group.claim("a", count=9)] == [b"first", b"other"]
+    assert group.nack([0], delay=timedelta(milliseconds=20)) == 1
+    assert group.claim("a", timeout=PATIENCE_SECONDS)[0].deliveries == 2
+    group.nack([0])
+    assert [(dead.position, dead.deliveries) for dead in group.dead()] == [(0, 2)]
+    assert (log.status().consumers[0].dead, len(log.problems())) == (1, 1)
+    assert group.claim("a")[0].data == b"second"
+    assert (group.requeue([0]), group.dead(), group.claim("a")[0].deliveries) == (1, [], 1)
+    assert log.group("packers", max_deliveries=0).max_deliveries is None
+    for bad in [-1, 2**32]:
+        with pytest.raises(ValueError, match="max_deliveries"):
+            log.group("packers", max_deliveries=bad)
+
+
+def test_more_tasks_can_wait_than_there_are_threads(log):
+    group, tasks = log.group("packers"), 60
+
+    async def work():
+        (record,) = await group.claim_async("a", timeout=None)
+        assert await group.extend_async("a", [record.position]) == [record.position]
+        assert await group.ack_async([record.position]) == 1
+        return record.position
+
+    async def main():
+        workers = asyncio.gather(*(work() for _ in range(tasks)))
+        assert await group.claim_async("a") == await group.claim_async("a", timeout=0.05) == []
+        await log.append_batch_async(numbered(range(tasks)))
+        assert sorted(await workers) == list(range(tasks))
+
+    run(main())
+
+
+def test_a_waiting_task_ends_with_a_cancellation_news_or_a_close(log, group):
+    async def waiting():
+        task = asyncio.create_task(group.claim_async("b", lease=HOUR, timeout=None))
+        await asyncio.sleep(0.1)
+        return task
+
+    async def main():
+        await group.claim_async("a", count=3, lease=HOUR)
+        cancelled, task = await waiting(), await waiting()
+        cancelled.cancel()
+        await asyncio.wait([cancelled])
+        assert (await group.nack_async([1]), await group.requeue_async([1])) == (1, 0)
+        assert [(record.position, record.deliveries) for record in await task] == [(1, 2)]
+        await group.seek_async(3)
+        task = await waiting()
+        log.close()
+        with pytest.raises(firmlog.ClosedError):
+            await task
+
+    run(main())

@@ -115,6 +115,8 @@ impl File for MemoryFile {
         Ok(true)
     }
 
+    fn unlock(&self, _lock: Lock) {}
+
     fn holder(&self, _: Lock) -> io::Result<Option<Holder>> {
         Ok(None)
     }

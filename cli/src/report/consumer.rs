@@ -33,6 +33,9 @@ pub fn json(status: &Status) -> Value {
             "position": consumer.position,
             "hold": consumer.hold,
             "pending": consumer.pending,
+            "dead": consumer.dead,
+            "ordered": consumer.ordered,
+            "max_deliveries": consumer.max_deliveries,
             "lag": consumer.lag.map(lag_json),
         })
     };
@@ -45,12 +48,28 @@ pub fn rows(status: &Status, dir: &Path) -> Vec<Row> {
         let hold = if consumer.hold { ", with a hold" } else { "" };
         let pending =
             if consumer.is_group { format!(", {} pending", consumer.pending) } else { String::new() };
+        let rules = describe_rules(consumer.ordered, consumer.max_deliveries);
         let lag = consumer.lag.map_or("damage hides its lag".into(), describe_lag);
-        let standing = format!("{} at position {}{hold}{pending}: {lag}", consumer.name, consumer.position);
+        let standing =
+            format!("{} at position {}{hold}{rules}{pending}: {lag}", consumer.name, consumer.position);
         rows.push((kind(consumer.is_group), standing));
         rows.extend(loss(consumer, status, dir).map(|loss| ("LOST", loss)));
+        if consumer.dead > 0 {
+            let (name, dead) = (&consumer.name, counted(consumer.dead, "dead record"));
+            rows.push((
+                "DEAD",
+                format!("{name} has {dead}; to see which: firmlog consumer dead {} {name}", quoted(dir)),
+            ));
+        }
     }
     rows
+}
+
+/// Each of a group's rules, behind a comma.
+pub fn describe_rules(ordered: bool, max_deliveries: Option<u32>) -> String {
+    let limit = max_deliveries
+        .map(|limit| format!(", handing a record out at most {}", counted(limit.into(), "time")));
+    format!("{}{}", if ordered { ", ordered by key" } else { "" }, limit.unwrap_or_default())
 }
 
 fn describe_lag(lag: Lag) -> String {

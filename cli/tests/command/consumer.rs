@@ -124,3 +124,30 @@ fn a_lost_pending_record_is_reported_until_it_is_acknowledged() {
     scratch.run("status log --check").success();
     assert_eq!(scratch.consumer("mailers")["pending"], 2);
 }
+
+#[test]
+fn a_dead_record_fails_the_check_until_it_is_requeued() {
+    let scratch = with_claims("worker");
+    scratch.run("consumer create log billing --ordered").ends(2, &["--group"]);
+    let kept = scratch.run("consumer create log mailers --group --ordered --max-deliveries 1").text();
+    assert!(kept.contains("ordered by key, handing a record out at most 1 time."), "{kept}");
+    assert_eq!(
+        scratch.run("consumer nack log mailers 1 --delay 30s").text(),
+        "Took back 1 pending record.\n"
+    );
+    scratch.run("status log --check").ends(1, &["group mailers has 1 dead record"]);
+    assert!(scratch.follow_advice(&scratch.row("DEAD")).starts_with("position 1: claimed by worker"));
+    let metrics = scratch.run("status log --prometheus").text();
+    assert!(
+        metrics.lines().any(|line| line.starts_with("firmlog_consumer_dead_records") && line.ends_with(" 1"))
+    );
+
+    assert_eq!(scratch.run("consumer requeue log mailers 0 1 --json").json()["requeued"], 1);
+    scratch.run("status log --check").success();
+    scratch.run("consumer create log mailers --group --ordered=off").success();
+    let shown = scratch.consumer("mailers");
+    assert_eq!(
+        ["pending", "dead", "ordered", "max_deliveries"].map(|key| shown[key].to_string()),
+        ["3", "0", "false", "1"]
+    );
+}

@@ -1,4 +1,4 @@
-//! What a consumer or a group stores, in a two-copy file of its own.
+//! What a consumer or a group stores in two copies, in a file of its own.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +6,7 @@ use super::BLOCK_BYTES;
 use super::control::Areas;
 use super::envelope::{Format, Magic};
 use super::fields::Fields;
+use super::journal::{Checkpoint, Rules};
 use super::sections::{self, Sections};
 use crate::{LogId, limits};
 
@@ -16,10 +17,13 @@ const FIXED_FIELDS: u8 = b'H';
 const PENDING: u8 = b'P';
 const LAST_GRANT: u8 = b'G';
 const MOVED_BACK: u8 = b'B';
+const CHECKPOINT: u8 = b'J';
 
-const GROUP_COPY_BYTES: usize = 1 << 20;
+pub const GROUP_COPY_BYTES: usize = 1 << 20;
+/// The most pending records of a group that has no journal.
+pub const ROOT_PENDING_RECORDS: usize = 10_000;
 const _: () =
-    assert!(BLOCK_BYTES + limits::PENDING_RECORDS * (21 + limits::WORKER_NAME_BYTES) <= GROUP_COPY_BYTES);
+    assert!(BLOCK_BYTES + ROOT_PENDING_RECORDS * (21 + limits::WORKER_NAME_BYTES) <= GROUP_COPY_BYTES);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -54,13 +58,15 @@ pub struct Bookmark {
     /// The next record to read, or to hand out for the first time.
     pub position: u64,
     pub hold: bool,
-    /// A group's claimed records, by position.
+    /// The claimed records of a group that has no journal, by position.
     pub pending: BTreeMap<u64, Lease>,
     /// When a lease was last granted or extended. One time serves all leases, because a full group's file
     /// has no room for one each. Format 1 does not store it.
     pub last_grant_ns: Option<i64>,
     /// Where it was before a writer found it past the log's end. Format 1 does not store it.
     pub moved_back_from: Option<u64>,
+    /// Where a group's journal is. The other fields are then as of its snapshot. Format 1 has none.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,12 +79,26 @@ pub struct Lease {
 impl Bookmark {
     pub fn new(format: Format, log_id: LogId, position: u64, hold: bool) -> Self {
         let pending = BTreeMap::new();
-        Self { format, log_id, position, hold, pending, last_grant_ns: None, moved_back_from: None }
+        Self {
+            format,
+            log_id,
+            position,
+            hold,
+            pending,
+            last_grant_ns: None,
+            moved_back_from: None,
+            checkpoint: None,
+        }
     }
 
     /// Every record before this is finished.
     pub fn floor(&self) -> u64 {
-        self.pending.keys().next().copied().unwrap_or(self.position)
+        let in_journal = self.checkpoint.map(|checkpoint| checkpoint.backlog.floor);
+        in_journal.or(self.pending.keys().next().copied()).unwrap_or(self.position)
+    }
+
+    pub fn rules(&self) -> Rules {
+        self.checkpoint.map(|checkpoint| checkpoint.rules).unwrap_or_default()
     }
 
     pub fn encode(&self, name: &str) -> Vec<u8> {
@@ -94,6 +114,7 @@ impl Bookmark {
                 let last_grant_ns = self.last_grant_ns.filter(|_| !self.pending.is_empty());
                 sections::put_u64(&mut out, LAST_GRANT, last_grant_ns.map(i64::cast_unsigned));
                 sections::put_u64(&mut out, MOVED_BACK, self.moved_back_from);
+                sections::put_some(&mut out, CHECKPOINT, self.checkpoint.as_ref(), Checkpoint::encode);
             }
         }
         out
@@ -114,6 +135,8 @@ impl Bookmark {
         let bookmark = Self {
             last_grant_ns: sections.optional(LAST_GRANT, Fields::i64)?,
             moved_back_from: sections.optional(MOVED_BACK, Fields::count)?,
+            checkpoint: sections
+                .optional(CHECKPOINT, |fields| Checkpoint::decode(fields).filter(|_| kind == Kind::Group))?,
             ..sections.required(FIXED_FIELDS, fixed_fields)?
         };
         sections.required(PENDING, |fields| bookmark.with_pending(fields, kind))
@@ -138,7 +161,7 @@ impl Bookmark {
 
     /// Takes all that is left of `fields` as the pending records.
     fn with_pending(mut self, fields: &mut Fields, kind: Kind) -> Option<Self> {
-        while !fields.0.is_empty() && kind == Kind::Group && self.pending.len() < limits::PENDING_RECORDS {
+        while !fields.0.is_empty() && kind == Kind::Group && self.pending.len() < ROOT_PENDING_RECORDS {
             let position = fields.count().filter(|&position| position < self.position)?;
             let (expires_ns, deliveries) = (fields.i64()?, fields.u32()?);
             let worker =

@@ -13,6 +13,7 @@ pub mod fields;
 pub mod frame;
 pub mod ids;
 pub mod index;
+pub mod journal;
 pub mod marks;
 pub mod messages;
 pub mod names;

@@ -75,7 +75,7 @@ impl Bell {
     }
 }
 
-/// The first page of a file, mapped only to give its words an address. Nothing but the kernel
+/// The first two blocks of a file, mapped only to give their words an address. Nothing but the kernel
 /// touches it, so a shortened or failing file cannot raise `SIGBUS` in the host.
 pub struct SharedPage {
     start: NonNull<c_void>,
@@ -88,7 +88,7 @@ unsafe impl Send for SharedPage {}
 unsafe impl Sync for SharedPage {}
 
 impl SharedPage {
-    const BYTES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+    const BYTES: NonZeroUsize = NonZeroUsize::new(8192).unwrap();
 
     pub fn map(file: BorrowedFd<'_>) -> io::Result<Self> {
         // SAFETY: a new read-only mapping at an address of the kernel's choice overlaps nothing.

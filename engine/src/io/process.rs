@@ -2,10 +2,24 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
+
+use super::fork::PerProcess;
 
 /// The namespace in which this process's id counts. Without `/proc` it is 1, which no namespace is.
 pub fn pid_namespace() -> u32 {
-    fs::metadata("/proc/self/ns/pid").map_or(1, |namespace| namespace.ino() as u32)
+    static NAMESPACE: PerProcess<OnceLock<u32>> = PerProcess::new();
+    once(&NAMESPACE, || fs::metadata("/proc/self/ns/pid").map_or(1, |namespace| namespace.ino() as u32))
+}
+
+/// This process's id, without a system call.
+pub fn own_id() -> u32 {
+    static ID: PerProcess<OnceLock<u32>> = PerProcess::new();
+    once(&ID, std::process::id)
+}
+
+fn once(kept: &PerProcess<OnceLock<u32>>, find: fn() -> u32) -> u32 {
+    kept.get().map_or_else(find, |kept| *kept.get_or_init(find))
 }
 
 pub fn name_of(pid: u32) -> Option<String> {

@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
+const LINKS: u32 = 0x4;
 const BASIC_FIELDS: u32 = 0x7ff;
 const BIRTH_TIME: u32 = 0x800;
 const DIRECT_ALIGNMENT: u32 = 0x2000;
@@ -58,7 +59,15 @@ fn nanoseconds(seconds: i64, nanoseconds: i64) -> i64 {
 }
 
 pub fn stat(file: &File) -> io::Result<Stat> {
-    let (mut found, wanted) = (Statx::default(), BASIC_FIELDS | BIRTH_TIME | DIRECT_ALIGNMENT);
+    stat_fields(file, BASIC_FIELDS | BIRTH_TIME | DIRECT_ALIGNMENT)
+}
+
+pub fn links(file: &File) -> io::Result<u64> {
+    Ok(stat_fields(file, LINKS)?.links)
+}
+
+fn stat_fields(file: &File, wanted: u32) -> io::Result<Stat> {
+    let mut found = Statx::default();
     // SAFETY: the path is a C string, and `found` has the size and layout that the kernel writes.
     let result = unsafe {
         libc::syscall(

@@ -58,6 +58,11 @@ impl Deadline {
         Self(self.0.into_iter().chain(Self::after(timeout).0).min())
     }
 
+    /// This deadline, or the one after `least` if that is later.
+    pub fn at_least(self, least: Duration) -> Self {
+        Self(self.0.map(|deadline| deadline.max(Instant::now() + least)))
+    }
+
     /// How long the thread may be away before it has to look at the clock or ask its host.
     pub fn slice(self) -> Option<Duration> {
         let remaining = self.0.map(|deadline| deadline.saturating_duration_since(Instant::now()));

@@ -24,6 +24,7 @@ use crate::io::wait::Deadline;
 use crate::services::archive::archiver::Archiver;
 use crate::services::archive::link::Link;
 use crate::services::compression::compressor::Compressor;
+use crate::services::consumers::group::store::Groups;
 use crate::services::consumers::{self, BookmarkHandle};
 use crate::services::retention::keeper::Keeper;
 use crate::{
@@ -45,6 +46,7 @@ pub struct Log {
     /// Every handle in mode `a` has one.
     appender: Option<Appender>,
     archiver: Arc<Archiver>,
+    groups: Groups,
     /// Every exclusive writer has one.
     compressor: Option<Arc<Compressor>>,
     /// What runs retention. Locked while closing, so that a second closer returns only when the log is closed.
@@ -169,7 +171,8 @@ impl Log {
 
     /// The group of this name. Consumers and groups share one set of names.
     pub fn group(&self, name: &str, options: ConsumerOptions) -> Result<Group> {
-        BookmarkHandle::open(&self.views, self.writer(), name, Kind::Group, options).map(Group)
+        let handle = BookmarkHandle::open(&self.views, self.writer(), name, Kind::Group, options)?;
+        Group::open(self.groups.store_for(handle), options)
     }
 
     /// Removes the consumer or group of this name, even one that is too damaged to open.
@@ -214,6 +217,7 @@ impl Log {
         let dismissed = self.appender.as_ref().map_or(Ok(()), Appender::dismiss);
         self.compressor.iter().for_each(|compressor| compressor.dismiss());
         self.views.watcher.join();
+        self.groups.close();
         self.archiver.join();
         folder.frame_cache.clear();
         folder.drop_user();

@@ -18,6 +18,7 @@ use crate::services::archive::archiver::Archiver;
 use crate::services::archive::link::Link;
 use crate::services::compression::compressor::Compressor;
 use crate::services::consumers;
+use crate::services::consumers::group::store::Groups;
 use crate::services::retention::keeper::Keeper;
 use crate::{Error, LogId, Mode, Options, Result};
 
@@ -108,6 +109,17 @@ impl Options {
         let link = Arc::new(Link::new(views.clone(), self.connector.clone()));
         let archiver = Arc::new(Archiver::new(link.clone(), appender.clone(), self.mode != Mode::Read));
         let (id, keeper) = (LogId([0; 16]), Mutex::new(None));
-        Log { id, mode: self.mode, io: self.io, views, link, appender, archiver, compressor: None, keeper }
+        Log {
+            id,
+            mode: self.mode,
+            io: self.io,
+            views,
+            link,
+            appender,
+            archiver,
+            groups: Groups::default(),
+            compressor: None,
+            keeper,
+        }
     }
 }

@@ -109,8 +109,14 @@ pub struct ConsumerStatus {
     pub position: u64,
     /// Whether no trim may pass it.
     pub hold: bool,
-    /// How many records are claimed and not acknowledged.
+    /// How many records are claimed, and neither acknowledged nor dead.
     pub pending: u64,
+    /// How many records have had all their deliveries. One whose last lease ran out counts from the next claim on.
+    pub dead: u64,
+    /// Whether it is a group that hands out the records of each key one after the other.
+    pub ordered: bool,
+    /// How often a group hands out a record, if it has a limit.
+    pub max_deliveries: Option<u32>,
     /// How far behind it is; `None` if damage hides that.
     pub lag: Option<Lag>,
 }

@@ -149,6 +149,40 @@ static void bad_arguments(const char *dir) {
     close_all();
 }
 
+static void retries_in_order(const char *dir) {
+    open_all(dir);
+    firmlog_group *ordered;
+    firmlog_pending *dead;
+    firmlog_info *info;
+    size_t count;
+    struct pollfd watch = {.events = POLLIN};
+    INVALID("not both", firmlog_group_open(log_handle, "a", WITH(firmlog_consumer_options, .flags = FIRMLOG_CONSUMER_ORDERED | FIRMLOG_CONSUMER_UNORDERED), &ordered));
+    INVALID("MAX_DELIVERIES", firmlog_group_open(log_handle, "a", WITH(firmlog_consumer_options, .max_deliveries = 2), &ordered));
+    INVALID("2^32", firmlog_group_open(log_handle, "a", WITH(firmlog_consumer_options, .flags = FIRMLOG_CONSUMER_MAX_DELIVERIES, .max_deliveries = UINT64_MAX), &ordered));
+    OK(firmlog_group_open(log_handle, "a", WITH(firmlog_consumer_options, .start = 9, .max_deliveries = 2,
+        .flags = FIRMLOG_CONSUMER_START | FIRMLOG_CONSUMER_ORDERED | FIRMLOG_CONSUMER_MAX_DELIVERIES), &ordered));
+    for (uint64_t deliveries = 1; deliveries <= 2; deliveries++) {
+        do {
+            OK(firmlog_group_watch(ordered, &watch.fd));
+            CHECK(poll(&watch, 1, 60000) == 1);
+        } while (firmlog_group_claim(ordered, "w", 5, HOUR_MS, 0, &claims) == FIRMLOG_END);
+        CHECK(claims->count == 1 && claims->entries[0].deliveries == deliveries);
+        firmlog_claims_free(claims);
+        OK(firmlog_group_nack(ordered, (uint64_t[]){9}, 1, 20, &count));
+        CHECK(count == 1);
+    }
+    OK(firmlog_group_dead(ordered, &dead));
+    CHECK(dead->count == 1 && dead->entries[0].position == 9 && dead->entries[0].deliveries == 2);
+    firmlog_pending_free(dead);
+    OK(firmlog_get_info(log_handle, &info));
+    CHECK(info->groups[0].dead == 1 && info->groups[0].ordered && info->groups[0].max_deliveries == 2 && !info->groups[1].dead);
+    firmlog_info_free(info);
+    OK(firmlog_group_requeue(ordered, (uint64_t[]){8, 9}, 2, &count));
+    CHECK(count == 1);
+    firmlog_group_close(ordered);
+    close_all();
+}
+
 static void *wait_in_vain(void *unused) {
     GIVES(FIRMLOG_CLOSED, firmlog_group_claim(group, "w", 1, HOUR_MS, FIRMLOG_FOREVER, &claims));
     return unused;
@@ -209,6 +243,7 @@ int main(int argc, char **argv) {
     CASE(a_bookmark_moves_only_when_told);
     CASE(an_ended_lease_goes_to_the_next_worker);
     CASE(bad_arguments);
+    CASE(retries_in_order);
     CASE(handles_outlive_their_log);
     CASE(after_fork);
     CASE(after_close_and_fork);

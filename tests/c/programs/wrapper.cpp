@@ -194,6 +194,7 @@ static void consumers(const char *dir) {
     auto claims = group.claim("w", 5, 1h).value();
     CHECK(claims.size() == 2 && claims[1].deliveries == 1 && group.claim("w")->empty() && *group.position() == 3);
     CHECK(*group.ack({1}) == 1 && *group.extend("w", {1, 2}, 1h) == std::vector<std::uint64_t>{2});
+    CHECK(*group.nack({2}, 1h) == 1 && *group.requeue({2}) == 0 && group.dead().value()->count == 0 && *group.watch() > 2);
     CHECK(group.pending().value()->count == 1 && group.lag()->records == 1 && group.seek(1));
     CHECK(group.claim("w", 1, -1ms).status() == FIRMLOG_INVALID_ARGUMENT && group.remove() && log.close());
     std::string text;

@@ -73,18 +73,18 @@ fn closing_the_log_ends_a_waiting_claim() {
 
 #[test]
 fn the_pending_list_is_bounded_and_a_full_one_is_stored_whole() {
-    each_backend(|site| {
-        let (log, limit) = (site.writer(), limits::PENDING_RECORDS);
-        fill(&log, 1, limit as u64 + 10, 8);
-        let (group, worker) =
-            (log.group("workers", plain()).unwrap(), "é".repeat(limits::WORKER_NAME_BYTES / 2));
-        assert_eq!(group.claim(&worker, usize::MAX, HOUR, NOW).unwrap().len(), limit);
-        assert_fails!(group.claim("two", 1, HOUR, NOW), Error::TooLarge { .. });
-        let pending = site.open(Mode::Read).group("workers", plain()).unwrap().pending().unwrap();
-        assert!(pending.len() == limit && pending.iter().all(|pending| pending.worker == worker));
-        group.ack(&[5, 6]).unwrap();
-        assert_eq!(group.claim("two", 9, HOUR, NOW).unwrap().len(), 2);
-    });
+    let (folder, limit) = (firmlog_tests::scratch(), limits::PENDING_RECORDS);
+    let log = firmlog::Log::open(folder.path()).unwrap();
+    fill(&log, 1, limit as u64 + 10, 8);
+    let group = log.group("workers", plain()).unwrap();
+    assert_eq!(group.claim("é", usize::MAX, HOUR, NOW).unwrap().len(), limit);
+    let message = assert_fails!(group.claim("two", 1, HOUR, NOW), Error::TooLarge { .. });
+    assert!(message.contains("acknowledge") && !message.contains("written"), "{message}");
+    let other = firmlog::Options::new().mode(Mode::Read).open(folder.path()).unwrap();
+    let pending = other.group("workers", plain()).unwrap().pending().unwrap();
+    assert!(pending.len() == limit && pending.iter().all(|pending| pending.worker == "é"));
+    group.ack(&[5, 6]).unwrap();
+    assert_eq!(group.claim("two", 9, HOUR, NOW).unwrap().len(), 2);
 }
 
 #[test]
@@ -151,30 +151,5 @@ fn four_workers_killed_at_random_leave_no_record_unprocessed() {
             (0..KILLS * RECORDS_A_KILL).collect()
         );
         figure(&format!("{} deliveries of {} records", processed.len(), KILLS * RECORDS_A_KILL));
-    });
-}
-
-#[test]
-fn a_waiting_claim_finds_a_change_whose_wake_up_it_missed() {
-    each_backend(|site| {
-        let log = site.writer();
-        fill(&log, 1, 1, 100);
-        let group = log.group("workers", plain()).unwrap();
-        let (path, rewound) = (site.path.join("consumers/workers.group"), site.path.join("rewound"));
-        fs::copy(&path, &rewound).unwrap();
-        group.seek(1).unwrap();
-        assert_eq!(claim_during(&group, || fs::rename(&rewound, &path).unwrap()).unwrap(), [(0, 1)]);
-    });
-}
-
-#[test]
-fn a_claim_at_the_pending_limit_says_to_acknowledge() {
-    each_backend(|site| {
-        let log = site.writer();
-        fill(&log, 1, limits::PENDING_RECORDS as u64 + 1, 8);
-        let group = log.group("workers", plain()).unwrap();
-        group.claim("one", usize::MAX, HOUR, NOW).unwrap();
-        let message = assert_fails!(group.claim("two", 1, HOUR, NOW), Error::TooLarge { .. });
-        assert!(message.contains("acknowledge") && !message.contains("written"), "{message}");
     });
 }

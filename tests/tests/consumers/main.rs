@@ -5,7 +5,9 @@ mod groups;
 mod names;
 mod passes;
 mod races;
+mod retries;
 mod users;
+mod workers;
 
 use std::time::{Duration, Instant};
 

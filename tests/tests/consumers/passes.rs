@@ -54,26 +54,21 @@ fn appends_go_on_beside_incessant_passes_and_closing_is_no_failed_pass() {
     });
 }
 
-const WORKER: &str = "worker";
-
-/// How often the worker's thread has been switched out, and how often each other one.
-fn switches(pid: u32) -> (u64, Vec<u64>) {
-    let (mut worker, mut others) = (0, Vec::new());
+/// How often each thread has been switched out, but for the one that checks for a waiter that the log is still there.
+fn switches(pid: u32) -> Vec<u64> {
+    let mut switches = Vec::new();
     for task in fs::read_dir(format!("/proc/{pid}/task")).unwrap() {
         let Ok(status) = fs::read_to_string(task.unwrap().path().join("status")) else { continue };
         let counts = status.lines().filter_map(|line| line.split_once("ctxt_switches:\t"));
-        let count = counts.map(|(_, count)| count.parse::<u64>().unwrap()).sum();
-        if status.starts_with(&format!("Name:\t{WORKER}\n")) {
-            worker = count;
-        } else {
-            others.push(count);
+        if !status.starts_with("Name:\tfirmlog-watch\n") {
+            switches.push(counts.map(|(_, count)| count.parse::<u64>().unwrap()).sum());
         }
     }
-    (worker, others)
+    switches
 }
 
 #[test]
-fn between_passes_a_writer_never_wakes_and_a_waiting_worker_only_once_a_second() {
+fn between_passes_neither_a_writer_nor_a_waiting_worker_wakes() {
     let host = role("host", |site, parent| {
         let log = site.writer();
         log.set_retention(by_age(HOUR, 24 * HOUR)).unwrap();
@@ -81,8 +76,7 @@ fn between_passes_a_writer_never_wakes_and_a_waiting_worker_only_once_a_second()
         let group = log.group("workers", plain()).unwrap();
         group.claim("one", 1, HOUR, None).unwrap();
         thread::scope(|scope| {
-            let worker = thread::Builder::new().name(WORKER.to_owned());
-            worker.spawn_scoped(scope, || group.claim("two", 1, HOUR, None).unwrap()).unwrap();
+            scope.spawn(|| group.claim("two", 1, HOUR, None).unwrap());
             parent.say("idle");
             parent.linger();
             fill(&log, 1, 1, 100);
@@ -91,12 +85,10 @@ fn between_passes_a_writer_never_wakes_and_a_waiting_worker_only_once_a_second()
     each_backend(|site| {
         let host = host.start(site);
         host.expect("idle");
-        wait_until("all is silent but the worker's look", || {
+        wait_until("all is silent", || {
             let before = switches(host.pid());
             thread::sleep(Duration::from_millis(1200));
-            let after = switches(host.pid());
-            // At most two looks, each of which reads the group's two copies and sleeps.
-            after.1 == before.1 && (1..=2 * 3).contains(&(after.0 - before.0))
+            switches(host.pid()) == before
         });
         assert_eq!(site.open(Mode::Read).status().unwrap().problems(Check::new()), [""; 0]);
         host.finish();

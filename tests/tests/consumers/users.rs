@@ -77,3 +77,30 @@ fn write_access_to_the_consumers_folder_is_enough_for_a_hold_and_needed() {
         assert_eq!(trim().earliest_position, 10);
     });
 }
+
+#[test]
+fn a_user_who_may_write_only_the_bookmarks_wakes_a_waiting_worker() {
+    let subscriber = role("subscriber", |site, _| {
+        become_user(SUBSCRIBER);
+        let log = site.open(Mode::Read);
+        assert_eq!(log.group("workers", plain()).unwrap().nack(&[0], std::time::Duration::ZERO).unwrap(), 1);
+    });
+    if !Uid::effective().is_root() {
+        return skip("only root can act as another user");
+    }
+    each_backend(|site| {
+        fs::create_dir(&site.path).unwrap();
+        fs::set_permissions(&site.path, Permissions::from_mode(0o755)).unwrap();
+        fill(&site.writer(), 1, 1, 100);
+        open_bookmarks_to_subscribers(site);
+        let log = site.open(Mode::Read);
+        let group = log.group("workers", plain()).unwrap();
+        group.claim("one", 1, HOUR, NOW).unwrap();
+        std::thread::scope(|scope| {
+            let waiter = scope.spawn(|| group.claim("two", 1, HOUR, Some(firmlog_tests::PATIENCE)).unwrap());
+            firmlog_tests::let_others_block();
+            subscriber.start(site).finish();
+            assert_eq!(waiter.join().unwrap().len(), 1);
+        });
+    });
+}

@@ -164,6 +164,7 @@ impl File for Watched<Arc<dyn File>> {
         fn truncate(bytes: u64) -> io::Result<()>;
         fn metadata() -> io::Result<Metadata>;
         fn try_lock(lock: Lock) -> io::Result<bool>;
+        fn unlock(lock: Lock);
         fn holder(lock: Lock) -> io::Result<Option<Holder>>;
         fn wait(offset: usize, seen: u32, timeout: Option<Duration>);
         fn wake_all(offset: usize);

@@ -43,6 +43,14 @@ impl Bookmark {
         }
     }
 
+    /// Whether it is ordered, and its limit of deliveries.
+    pub fn rules(&self) -> Result<(bool, Option<u32>)> {
+        match self {
+            Self::Consumer(_) => Ok((false, None)),
+            Self::Group(group) => Ok((group.ordered()?, group.max_deliveries()?)),
+        }
+    }
+
     pub fn lag(&self) -> Result<Lag> {
         match self {
             Self::Consumer(consumer) => consumer.lag(),
@@ -53,7 +61,7 @@ impl Bookmark {
     pub fn pending_records(&self) -> Result<u64> {
         match self {
             Self::Consumer(_) => Ok(0),
-            Self::Group(group) => Ok(group.pending()?.len() as u64),
+            Self::Group(group) => Ok((group.pending()?.len() + group.dead()?.len()) as u64),
         }
     }
 

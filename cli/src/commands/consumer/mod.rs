@@ -7,6 +7,7 @@ mod pending;
 mod seek;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, Subcommand, ValueHint};
@@ -48,15 +49,31 @@ pub enum Consumer {
     Delete(Target),
     /// List the records that a group's workers have claimed and not acknowledged
     Pending(Target),
-    /// Acknowledge a group's pending records, such as lost ones or one that no worker can finish
-    Ack {
+    /// List a group's records that have had all their deliveries
+    Dead(Target),
+    /// Acknowledge a group's pending or dead records, such as lost ones or one that no worker can finish
+    Ack(Records),
+    /// Take a group's pending records from their workers, to be handed out again
+    Nack {
         #[command(flatten)]
-        target: Target,
+        records: Records,
 
-        /// The records' positions
-        #[arg(required = true, value_name = "POSITION", value_parser = values::whole_number)]
-        positions: Vec<u64>,
+        /// How long they wait first, such as 30s
+        #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+        delay: Option<Duration>,
     },
+    /// Hand a group's dead records out again, each with all its deliveries
+    Requeue(Records),
+}
+
+#[derive(Args)]
+pub struct Records {
+    #[command(flatten)]
+    target: Target,
+
+    /// The records' positions
+    #[arg(required = true, value_name = "POSITION", value_parser = values::whole_number)]
+    positions: Vec<u64>,
 }
 
 #[derive(Args)]
@@ -75,8 +92,8 @@ pub struct Target {
 
 /// Create a consumer or a group
 ///
-/// One that exists stays where it is. A name has up to 128 ASCII letters, digits, '_', '-' and '.',
-/// and starts with neither of the last two.
+/// One that exists stays where it is, and takes the other options. A name has up to 128 ASCII letters,
+/// digits, '_', '-' and '.', and starts with neither of the last two.
 #[derive(Args)]
 pub struct Create {
     #[command(flatten)]
@@ -93,6 +110,15 @@ pub struct Create {
     /// Create a group, which workers share
     #[arg(long = "group")]
     is_group: bool,
+
+    /// Hand out a record only when every earlier one with its key is acknowledged or dead; --ordered=off ends that
+    #[arg(long, requires = "is_group", value_name = "on|off", hide_possible_values = true)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "on", value_parser = BoolishValueParser::new())]
+    ordered: Option<bool>,
+
+    /// How often a record is handed out before it is dead; 0 removes the limit
+    #[arg(long, requires = "is_group", value_name = "N")]
+    max_deliveries: Option<u32>,
 }
 
 impl Consumer {
@@ -104,7 +130,10 @@ impl Consumer {
             Self::Hold { target, hold } => set_hold(&target, hold),
             Self::Delete(target) => delete(&target),
             Self::Pending(target) => pending::list(&target),
-            Self::Ack { target, positions } => pending::ack(&target, &positions),
+            Self::Dead(target) => pending::list_dead(&target),
+            Self::Ack(records) => pending::ack(&records),
+            Self::Nack { records, delay } => pending::nack(&records, delay.unwrap_or_default()),
+            Self::Requeue(records) => pending::requeue(&records),
         }
     }
 }
@@ -118,8 +147,10 @@ impl Target {
     fn describe(&self, bookmark: &Bookmark) -> Result<(String, Value)> {
         let (name, position, hold) = (&self.name, bookmark.position()?, bookmark.hold()?);
         let with = if hold { "with" } else { "without" };
+        let (ordered, max_deliveries) = bookmark.rules()?;
+        let rules = report::consumer::describe_rules(ordered, max_deliveries);
         Ok((
-            format!("{} {name} at position {position}, {with} a hold", kind(bookmark.is_group())),
+            format!("{} {name} at position {position}, {with} a hold{rules}", kind(bookmark.is_group())),
             json!({"name": name, "group": bookmark.is_group(), "position": position, "hold": hold}),
         ))
     }
@@ -133,6 +164,8 @@ impl Create {
         if self.hold {
             options = options.hold(true);
         }
+        options = self.ordered.into_iter().fold(options, ConsumerOptions::ordered);
+        options = self.max_deliveries.into_iter().fold(options, ConsumerOptions::max_deliveries);
         // The engine finds the earliest position itself, while no trim can move it.
         if let Some(place) = self.start.filter(|place| !matches!(place, Place::Earliest)) {
             options = options.start(place.position(&log)?);

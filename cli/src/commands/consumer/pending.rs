@@ -1,40 +1,62 @@
-//! A group's pending records: `firmlog consumer pending` and `ack`.
+//! A group's pending and dead records: `firmlog consumer pending`, `dead`, `ack`, `nack` and `requeue`.
 
-use firmlog::{ConsumerOptions, Pending};
+use std::time::Duration;
+
+use firmlog::{ConsumerOptions, Group, Pending};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Target;
+use super::{Records, Target};
 use crate::failure::{Failure, Result};
 use crate::terminal::{self, counted, quoted, relative};
 
 pub fn list(target: &Target) -> Result<()> {
+    print_list(target, "pending record", &with_group(target, Group::pending)?)
+}
+
+pub fn list_dead(target: &Target) -> Result<()> {
+    print_list(target, "dead record", &with_group(target, Group::dead)?)
+}
+
+pub fn ack(Records { target, positions }: &Records) -> Result<()> {
+    let count = with_group(target, |group| group.ack(positions))?;
+    let text = format!("Acknowledged {}.", counted(count as u64, "pending record"));
+    target.print(text, &json!({"name": target.name, "acknowledged": count}))
+}
+
+pub fn nack(Records { target, positions }: &Records, delay: Duration) -> Result<()> {
+    let count = with_group(target, |group| group.nack(positions, delay))?;
+    let text = format!("Took back {}.", counted(count as u64, "pending record"));
+    target.print(text, &json!({"name": target.name, "nacked": count}))
+}
+
+pub fn requeue(Records { target, positions }: &Records) -> Result<()> {
+    let count = with_group(target, |group| group.requeue(positions))?;
+    let text = format!("Requeued {}.", counted(count as u64, "dead record"));
+    target.print(text, &json!({"name": target.name, "requeued": count}))
+}
+
+fn with_group<T>(target: &Target, call: impl FnOnce(&Group) -> firmlog::Result<T>) -> Result<T> {
     let log = super::open(&target.dir)?;
-    let pending = log.group(&target.name, ConsumerOptions::new().create(false))?.pending()?;
+    Ok(call(&log.group(&target.name, ConsumerOptions::new().create(false))?)?)
+}
+
+fn print_list(target: &Target, noun: &str, records: &[Pending]) -> Result<()> {
     let printed = if target.json {
-        terminal::print_json(&pending.iter().map(to_json).collect::<Value>())
+        terminal::print_json(&records.iter().map(to_json).collect::<Value>())
     } else {
         let now_ns = Timestamp::now().as_nanosecond() as i64;
-        terminal::print(pending.iter().map(|record| describe(record, now_ns)).collect::<String>())
+        terminal::print(records.iter().map(|record| describe(record, now_ns)).collect::<String>())
     };
-    match pending.iter().filter(|record| record.lost).count() {
+    match records.iter().filter(|record| record.lost).count() {
         0 => printed,
         lost => Err(Failure::found(format!(
             "group {name} lost {} to a trim; to accept that: firmlog consumer ack {} {name} POSITION...",
-            counted(lost as u64, "pending record"),
+            counted(lost as u64, noun),
             quoted(&target.dir),
             name = target.name,
         ))),
     }
-}
-
-pub fn ack(target: &Target, positions: &[u64]) -> Result<()> {
-    let log = super::open(&target.dir)?;
-    let acknowledged = log.group(&target.name, ConsumerOptions::new().create(false))?.ack(positions)?;
-    target.print(
-        format!("Acknowledged {}.", counted(acknowledged as u64, "pending record")),
-        &json!({"name": target.name, "acknowledged": acknowledged}),
-    )
 }
 
 fn to_json(record: &Pending) -> Value {

@@ -214,6 +214,7 @@ fn add_consumers(page: &mut Page, consumers: &[ConsumerStatus]) {
     add("group", "1 if workers share it.", |each| Some(u8::from(each.is_group).to_string()));
     add("hold", "1 if no trim may pass it.", |each| Some(u8::from(each.hold).to_string()));
     add("pending_records", "Claimed and not acknowledged.", |each| Some(each.pending.to_string()));
+    add("dead_records", "Past a group's max deliveries.", |each| Some(each.dead.to_string()));
     add("lag_records", "Unfinished records in the log.", |each| Some(each.lag?.records.to_string()));
     add("lag_bytes", "Their own bytes.", |each| Some(each.lag?.bytes.to_string()));
     add("lag_seconds", "The age of the oldest of them.", |each| {

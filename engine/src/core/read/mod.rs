@@ -1,6 +1,6 @@
 //! Reading a whole log, from any process, whether or not a writer is alive.
 
-mod alarm;
+pub mod alarm;
 mod backward;
 mod block;
 mod blocks_ahead;

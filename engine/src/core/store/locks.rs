@@ -184,6 +184,7 @@ fn locked(file: &LogFile, lock: Lock, holder: Option<Option<u32>>) -> Error {
         Lock::InFlight => "unfinished writes",
         Lock::Archiver => "an archiver",
         Lock::Repair => "another repair",
+        Lock::Journal | Lock::Syncing => "a worker that is stuck",
         Lock::Compress => "a compression that is stuck",
     };
     let folder = file.path.parent().unwrap_or(&file.path);

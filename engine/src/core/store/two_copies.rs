@@ -74,6 +74,11 @@ impl TwoCopyValue {
         self.readable().min_by_key(|copy| copy.sequence).expect("a loaded value has a copy")
     }
 
+    /// The length of the newest copy.
+    pub fn stored_bytes(&self) -> usize {
+        envelope::HEADER_BYTES + size_of::<u64>() + self.newest().value.len()
+    }
+
     pub fn has_both_copies(&self) -> bool {
         self.readable().count() == 2
     }

@@ -8,14 +8,14 @@ use std::time::Duration;
 use std::{fs, io};
 
 use nix::errno::Errno;
-use nix::fcntl::{self, FallocateFlags};
+use nix::fcntl::{self, FallocateFlags, PosixFadviseAdvice};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::linux_descriptor::Descriptor;
 use super::{Buffer, File, Holder, Lock, Metadata, linux_lock};
 use crate::io::futex::SharedPage;
 use crate::io::lock;
-use crate::io::stat::{Stat, stat};
+use crate::io::stat::{self, Stat, stat};
 
 /// How often to look again where the file cannot be slept on.
 const POLL: Duration = Duration::from_millis(20);
@@ -38,14 +38,14 @@ impl LinuxFile {
 
     /// From now on every call fails with [`crate::Error::Closed`].
     pub fn close(&self) {
-        self.descriptor.if_open(|file| self.unlock(file));
+        self.descriptor.if_open(|file| self.unlock_all(file));
         self.descriptor.close();
         *lock(&self.first_page) = None;
     }
 
     /// Closing is not enough: a child between `posix_spawn` and `exec` has a copy, and no fork
     /// handler has closed it.
-    fn unlock(&self, file: &fs::File) {
+    fn unlock_all(&self, file: &fs::File) {
         if self.locked.load(Relaxed) {
             linux_lock::unlock_all(file);
         }
@@ -116,6 +116,19 @@ impl File for LinuxFile {
         Ok(metadata(self.descriptor.with_unless_lost(stat, Ok)?, self.direct))
     }
 
+    fn links(&self) -> io::Result<u64> {
+        self.descriptor.with_unless_lost(stat::links, |stat| Ok(stat.links))
+    }
+
+    fn avoid_read_ahead(&self) {
+        let _ =
+            self.with(|file| Ok(fcntl::posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_RANDOM)?));
+    }
+
+    fn unlock(&self, lock: Lock) {
+        self.descriptor.if_open(|file| linux_lock::unlock(file, lock));
+    }
+
     fn try_lock(&self, lock: Lock) -> io::Result<bool> {
         self.locked.store(true, Relaxed);
         self.descriptor.with_unless_lost(|file| linux_lock::try_lock(file, lock), |_| Ok(false))
@@ -143,14 +156,14 @@ impl File for LinuxFile {
 
     fn release(&self, name: &str) {
         // A descriptor that stays open costs nothing else.
-        let _ = self.descriptor.release(name, |file| self.unlock(file));
+        let _ = self.descriptor.release(name, |file| self.unlock_all(file));
     }
 }
 
 impl Drop for LinuxFile {
     fn drop(&mut self) {
         // Queued writes keep this value alive, so the lock holds until they have landed.
-        self.descriptor.if_open(|file| self.unlock(file));
+        self.descriptor.if_open(|file| self.unlock_all(file));
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The kernel does not say which process holds such a lock. So each lock has a range of its own
 //! whose length is the holder's process id, and a second range whose length is the namespace in which
-//! that id counts.
+//! that id counts. The locks of a group's journal save a system call, and have both numbers in one length.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -11,10 +11,12 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 
 use super::{Holder, Lock};
-use crate::io::process::pid_namespace;
+use crate::io::process::{own_id, pid_namespace};
 
 /// The ranges for namespaces start this many ranges after those for process ids.
 const NAMESPACE_RANGES: i64 = 16;
+/// Linux has no process id that needs more.
+const PID_BITS: u32 = 22;
 
 pub fn try_lock(file: &File, lock: Lock) -> io::Result<bool> {
     // These two are `flock` locks, which a reader's `lockf` on the same file does not touch.
@@ -28,6 +30,10 @@ pub fn try_lock(file: &File, lock: Lock) -> io::Result<bool> {
         Lock::NoTrim => return is_taken(file.try_lock_shared()),
         Lock::NoChange => return set(file, libc::F_RDLCK, Lock::Change as i64, std::process::id()),
         Lock::NoExclusive => return set(file, libc::F_RDLCK, Lock::Exclusive as i64, std::process::id()),
+        Lock::Journal | Lock::Syncing => {
+            let len = i64::from(pid_namespace()) << PID_BITS | i64::from(own_id());
+            return set(file, libc::F_WRLCK, wide_range(lock), len);
+        }
         _ => {}
     }
     // The namespace comes first, so that nobody sees the process id without it.
@@ -43,32 +49,49 @@ pub fn try_lock(file: &File, lock: Lock) -> io::Result<bool> {
 }
 
 pub fn holder(file: &File, lock: Lock) -> io::Result<Option<Holder>> {
+    if let Lock::Journal | Lock::Syncing = lock {
+        let pid =
+            |len: i64| (len >> PID_BITS == pid_namespace().into()).then_some(len as u32 % (1 << PID_BITS));
+        return Ok(length_held(file, wide_range(lock))?.map(|len| Holder { pid: pid(len) }));
+    }
     let Some(pid) = length_held(file, lock as i64)? else { return Ok(None) };
     // A holder from firmlog 0.1 names no namespace.
     let namespace = length_held(file, lock as i64 + NAMESPACE_RANGES)?;
-    let is_local = namespace.is_none_or(|namespace| namespace == pid_namespace());
-    Ok(Some(Holder { pid: is_local.then_some(pid) }))
+    let is_local = namespace.is_none_or(|namespace| namespace == pid_namespace().into());
+    Ok(Some(Holder { pid: is_local.then_some(pid as u32) }))
+}
+
+pub fn unlock(file: &File, lock: Lock) {
+    let _ = set(file, libc::F_UNLCK, wide_range(lock), 1_i64 << (32 + PID_BITS));
 }
 
 pub fn unlock_all(file: &File) {
     let _ = (set(file, libc::F_UNLCK, 0, 0), file.unlock());
 }
 
-fn set(file: &File, kind: i32, range: i64, len: u32) -> io::Result<bool> {
-    match fcntl(file, FcntlArg::F_OFD_SETLK(&byte_range(kind, range, len))) {
+fn wide_range(lock: Lock) -> i64 {
+    match lock {
+        Lock::Journal => 1 << PID_BITS,
+        Lock::Syncing => 2 << PID_BITS,
+        _ => unreachable!("{lock:?} lasts until its file is dropped"),
+    }
+}
+
+fn set(file: &File, kind: i32, range: i64, len: impl Into<i64>) -> io::Result<bool> {
+    match fcntl(file, FcntlArg::F_OFD_SETLK(&byte_range(kind, range, len.into()))) {
         Ok(_) => Ok(true),
         Err(Errno::EAGAIN | Errno::EACCES | Errno::EINTR) => Ok(false),
         Err(errno) => Err(errno.into()),
     }
 }
 
-fn length_held(file: &File, range: i64) -> io::Result<Option<u32>> {
+fn length_held(file: &File, range: i64) -> io::Result<Option<i64>> {
     let mut found = byte_range(libc::F_RDLCK, range, 1);
     fcntl(file, FcntlArg::F_OFD_GETLK(&mut found))?;
-    Ok((i32::from(found.l_type) != libc::F_UNLCK).then_some(found.l_len as u32))
+    Ok((i32::from(found.l_type) != libc::F_UNLCK).then_some(found.l_len))
 }
 
-fn byte_range(kind: i32, range: i64, len: u32) -> libc::flock {
+fn byte_range(kind: i32, range: i64, len: i64) -> libc::flock {
     let (l_type, l_whence) = (kind as _, libc::SEEK_SET as _);
-    libc::flock { l_type, l_whence, l_start: range << 32, l_len: len.into(), l_pid: 0 }
+    libc::flock { l_type, l_whence, l_start: range << 32, l_len: len, l_pid: 0 }
 }

@@ -142,6 +142,10 @@ pub enum Lock {
     Host,
     /// Keeps others from taking `Exclusive`. Every shared handle has it.
     NoExclusive,
+    /// The right to add to a group's journal. It is taken thousands of times a second.
+    Journal,
+    /// The sign that a commit to a group's journal is being synced.
+    Syncing,
 }
 
 /// The process that has a lock.
@@ -189,11 +193,19 @@ pub trait File: Send + Sync {
     fn truncate(&self, bytes: u64) -> io::Result<()>;
     /// Its length and more.
     fn metadata(&self) -> io::Result<Metadata>;
+    /// How many names it has. Asking for its times too would make the next write store new ones.
+    fn links(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.links)
+    }
+    /// Asks the kernel to cache no more of it than is read, and in single pages.
+    fn avoid_read_ahead(&self) {}
     /// Takes a lock, unless another open file has it.
     fn try_lock(&self, lock: Lock) -> io::Result<bool>;
+    /// Gives up [`Lock::Journal`] or [`Lock::Syncing`].
+    fn unlock(&self, lock: Lock);
     /// Who has this lock through another open file. Shared locks do not count, since any reader can take one.
     fn holder(&self, lock: Lock) -> io::Result<Option<Holder>>;
-    /// Sleeps while the word at `offset` in the first page is `seen`. May return early.
+    /// Sleeps while the word at `offset` in the first two blocks is `seen`. May return early.
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>);
     /// Ends the sleep of everyone, in any process, who waits on that word.
     fn wake_all(&self, offset: usize);

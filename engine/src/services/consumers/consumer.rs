@@ -67,7 +67,11 @@ impl Consumer {
 
     /// Moves the bookmark to any position that the log has, backwards too.
     pub fn seek(&self, position: u64) -> Result<()> {
-        self.0.seek(position)
+        let pinned = self.0.update(|bookmark| {
+            (bookmark.position, bookmark.moved_back_from) = (position, None);
+            self.0.pin(Some(position))
+        });
+        pinned.map(drop)
     }
 
     /// How far behind it is.

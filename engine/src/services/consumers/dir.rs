@@ -1,31 +1,46 @@
 //! The `consumers` folder. It has locks and permissions of its own, so a reader that may write
 //! nothing else can keep a bookmark.
 
+use std::sync::Arc;
+
+use super::ConsumerOptions;
+use super::group::file::GroupFile;
+use super::group::survey;
 use crate::core::store::file::{LogFile, unless_missing};
 use crate::core::store::folder::Folder;
 use crate::core::store::locks::{self, PATIENCE};
 use crate::core::store::two_copies::{Stored, TwoCopyValue};
 use crate::format::bookmark::{self, Bookmark, Kind};
 use crate::format::envelope::Format;
+use crate::format::journal::live::{HEAD_AT, Head, PROOF_AT, Proof};
+use crate::format::journal::{Checkpoint, Rules};
 use crate::format::names;
 use crate::io::disk::{Access, Caching, Disk, Lock};
 use crate::{Error, LogId, Result, error, limits};
 
-const REMEDY: &str = "no trim can run until this bookmark is deleted";
+pub const REMEDY: &str = "no trim can run until this bookmark is deleted";
 /// Each further one takes a rival that has made the same bookmark and deleted it again.
 const CREATION_ATTEMPTS: usize = 8;
 
 pub struct BookmarkDir<'a> {
-    folder: &'a Folder,
+    folder: &'a Arc<Folder>,
     disk: Box<dyn Disk>,
     log_id: LogId,
 }
+
+pub struct Survey {
+    pub shown: Bookmark,
+    /// The floor and the hold of both copies.
+    pub floors: [(u64, bool); 2],
+}
+
+type WithJournal = ([Bookmark; 2], Option<Arc<GroupFile>>);
 
 /// A bookmark under its own lock.
 pub struct Opened<'a> {
     /// Change it, then call [`Opened::store`].
     pub bookmark: Bookmark,
-    folder: &'a Folder,
+    folder: &'a Arc<Folder>,
     name: &'a str,
     file: LogFile,
     copies: TwoCopyValue,
@@ -33,7 +48,7 @@ pub struct Opened<'a> {
 
 impl<'a> BookmarkDir<'a> {
     /// `None` if the folder is missing, unless `create` makes it.
-    pub fn open(folder: &'a Folder, log_id: LogId, create: bool) -> Result<Option<Self>> {
+    pub fn open(folder: &'a Arc<Folder>, log_id: LogId, create: bool) -> Result<Option<Self>> {
         let disk = folder.disk.subfolder(names::CONSUMERS, create);
         let disk =
             disk.map_err(|error| Error::allocating("open the folder", &folder.path(names::CONSUMERS), error));
@@ -49,12 +64,46 @@ impl<'a> BookmarkDir<'a> {
         Ok(bookmarks)
     }
 
-    /// A bookmark without its lock, and the value that a power cut could still bring back.
+    /// A bookmark without its lock, and the value that a power cut could still bring back. Of a group with a
+    /// journal, these are only the root.
     pub fn read(&self, name: &str, kind: Kind) -> Result<Option<[Bookmark; 2]>> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(None) };
-        let copies = load(&file, kind)?;
-        let decode = |copy| self.decode(&file, copy, name, kind);
-        Ok(Some([decode(copies.newest())?, decode(copies.durable())?]))
+        Ok(Some(read_copies(&file, self.log_id, name, kind)?.1))
+    }
+
+    /// Like [`BookmarkDir::read`], with the changes to a group that are known to be durable.
+    pub fn read_proven(&self, name: &str, kind: Kind) -> Result<Option<[Bookmark; 2]>> {
+        Ok(self.read_with_journal(name, kind)?.map(|(copies, _)| copies))
+    }
+
+    /// Like [`BookmarkDir::read_proven`], with the value for a report.
+    pub fn survey(&self, name: &str, kind: Kind) -> Result<Option<Survey>> {
+        let Some((copies, journal)) = self.read_with_journal(name, kind)? else { return Ok(None) };
+        let shown = journal.map_or_else(|| Ok(copies[0].clone()), |file| survey::shown(&file, &copies))?;
+        Ok(Some(Survey { shown, floors: copies.map(|copy| (copy.floor(), copy.hold)) }))
+    }
+
+    /// A group's file through the page cache, which is for a group that has a journal or is getting one.
+    pub fn open_journal(&self, name: &str, access: Access) -> Result<Option<Arc<GroupFile>>> {
+        let file = LogFile::open(&*self.disk, &names::bookmark(name, Kind::Group), access, Caching::Cached);
+        Ok(unless_missing(file)?.map(|file| GroupFile::new(file, self.folder.clone(), self.log_id, name)))
+    }
+
+    /// `None` unless it is a group with a journal.
+    pub fn find_journal(&self, name: &str, kind: Kind, access: Access) -> Result<Option<Arc<GroupFile>>> {
+        let has_journal =
+            kind == Kind::Group && self.read(name, kind)?.is_some_and(|[root, _]| root.checkpoint.is_some());
+        if has_journal { self.open_journal(name, access) } else { Ok(None) }
+    }
+
+    fn read_with_journal(&self, name: &str, kind: Kind) -> Result<Option<WithJournal>> {
+        match self.read(name, kind)? {
+            Some([root, _]) if root.checkpoint.is_some() => {
+                let Some(file) = self.open_journal(name, Access::Read)? else { return Ok(None) };
+                Ok(Some((survey::proven(&file)?, Some(file))))
+            }
+            copies => Ok(copies.map(|copies| (copies, None))),
+        }
     }
 
     /// Whether both copies of a bookmark are readable, or it is gone.
@@ -67,9 +116,8 @@ impl<'a> BookmarkDir<'a> {
         let Some(file) = self.find(name, kind, Access::Write)? else { return Ok(None) };
         locks::acquire(&file, Lock::Change, PATIENCE)?;
         self.folder.check_running()?;
-        let copies = load(&file, kind)?;
+        let (copies, [mut bookmark, _]) = read_copies(&file, self.log_id, name, kind)?;
         copies.check_writable(&file)?;
-        let mut bookmark = self.decode(&file, copies.newest(), name, kind)?;
         // This handle may not have seen the upgrade yet, and a bookmark never goes back to format 1.
         if bookmark.format == Format::One {
             bookmark.format = self.format_of_log()?;
@@ -85,9 +133,14 @@ impl<'a> BookmarkDir<'a> {
     }
 
     /// Makes a bookmark, unless someone else just has. The caller syncs the folder.
-    pub fn create(&self, name: &str, kind: Kind, position: u64, hold: bool) -> Result<()> {
+    pub fn create(&self, name: &str, kind: Kind, position: u64, options: ConsumerOptions) -> Result<()> {
         let Some(new) = self.lock_new(name)? else { return Ok(()) };
-        let bookmark = Bookmark::new(self.format_of_log()?, self.log_id, position, hold);
+        let mut bookmark =
+            Bookmark::new(self.format_of_log()?, self.log_id, position, options.hold == Some(true));
+        if (kind, bookmark.format) == (Kind::Group, Format::Two) {
+            let rules = options.rules(Rules::default());
+            bookmark.checkpoint = Some(Checkpoint::first(self.folder.disk.random(), position, rules));
+        }
         let made = self.fill_and_name(&new, name, kind, &bookmark);
         if let Err(Error::NoSpace { .. }) = made {
             // Whatever it got of the space is needed elsewhere.
@@ -101,11 +154,14 @@ impl<'a> BookmarkDir<'a> {
         // Whoever removed it may not have lived to sync that.
         let Some(kind) = self.kind_of(name)? else { return self.sync().map(|()| false) };
         let file_name = names::bookmark(name, kind);
+        // One that is damaged, or not ours to write, goes without news for its workers.
+        let journal = self.find_journal(name, kind, Access::Write).ok().flatten();
         let removed = self
             .disk
             .remove(&file_name)
             .map_err(|error| Error::io("remove", &self.disk.path().join(file_name), error));
         let removed = unless_missing(removed)?.is_some();
+        journal.iter().try_for_each(|journal| journal.tell_waiters())?;
         self.sync().map(|()| removed)
     }
 
@@ -155,9 +211,16 @@ impl<'a> BookmarkDir<'a> {
 
     fn fill_and_name(&self, new: &LogFile, name: &str, kind: Kind, bookmark: &Bookmark) -> Result<()> {
         // Every block is written now, so that a bookmark can move on a full disk.
-        let zeros = self.folder.buffer(2 * kind.copy_bytes())?;
-        new.allocate(zeros.len() as u64)?;
-        match new.write_new(&zeros, 0) {
+        let mut blank = self.folder.buffer(2 * kind.copy_bytes())?;
+        if let Some(checkpoint) = &bookmark.checkpoint {
+            let (head, proof) =
+                (Head::at(checkpoint, bookmark.position, 0), Proof::at(checkpoint, bookmark.position, false));
+            for (offset, bytes) in [(HEAD_AT, head.encode()), (PROOF_AT, proof.encode())] {
+                blank[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
+            }
+        }
+        new.allocate(blank.len() as u64)?;
+        match new.write_new(&blank, 0) {
             Err(error @ Error::NoSpace { .. }) => return Err(error),
             written => self.folder.vital(written)?,
         }
@@ -177,17 +240,16 @@ impl<'a> BookmarkDir<'a> {
     fn find(&self, name: &str, kind: Kind, access: Access) -> Result<Option<LogFile>> {
         unless_missing(LogFile::open(&*self.disk, &names::bookmark(name, kind), access, Caching::Direct))
     }
-
-    fn decode(&self, file: &LogFile, copy: &Stored, name: &str, kind: Kind) -> Result<Bookmark> {
-        let cause = || format!("it belongs to another log or name, or makes no sense; {REMEDY}");
-        Bookmark::decode(copy.format, &copy.value, self.log_id, name, kind)
-            .ok_or_else(|| file.corrupt(0..0, cause()))
-    }
 }
 
 impl Opened<'_> {
+    pub fn stored_bytes(&self) -> usize {
+        self.copies.stored_bytes()
+    }
+
     /// Makes `bookmark` durable. An unchanged one is written only if its last update did not finish.
     pub fn store(&mut self) -> Result<()> {
+        assert!(self.bookmark.checkpoint.is_none(), "only a checkpoint stores the root of a journal");
         let (format, value) = (self.bookmark.format, self.bookmark.encode(self.name));
         let newest = self.copies.newest();
         if self.copies.is_settled() && (newest.format, &newest.value) == (format, &value) {
@@ -195,6 +257,23 @@ impl Opened<'_> {
         }
         self.folder.vital(self.copies.store(&self.file, format, &value))
     }
+}
+
+/// The copies in `file`, with the newest value and the durable one.
+pub fn read_copies(
+    file: &LogFile,
+    log_id: LogId,
+    name: &str,
+    kind: Kind,
+) -> Result<(TwoCopyValue, [Bookmark; 2])> {
+    let copies = load(file, kind)?;
+    let cause = || format!("it belongs to another log or name, or makes no sense; {REMEDY}");
+    let decode = |copy: &Stored| {
+        Bookmark::decode(copy.format, &copy.value, log_id, name, kind)
+            .ok_or_else(|| file.corrupt(0..0, cause()))
+    };
+    let values = [decode(copies.newest())?, decode(copies.durable())?];
+    Ok((copies, values))
 }
 
 fn load(file: &LogFile, kind: Kind) -> Result<TwoCopyValue> {

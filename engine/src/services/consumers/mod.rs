@@ -7,6 +7,7 @@ mod handle;
 pub mod lag;
 pub mod opening;
 
+use crate::format::journal::Rules;
 pub(crate) use handle::{BookmarkHandle, delete};
 
 /// How to open a consumer or a group. The defaults create it at the earliest position, without a hold.
@@ -16,11 +17,13 @@ pub struct ConsumerOptions {
     create: bool,
     hold: Option<bool>,
     start: Option<u64>,
+    ordered: Option<bool>,
+    max_deliveries: Option<u32>,
 }
 
 impl Default for ConsumerOptions {
     fn default() -> Self {
-        Self { create: true, hold: None, start: None }
+        Self { create: true, hold: None, start: None, ordered: None, max_deliveries: None }
     }
 }
 
@@ -43,5 +46,25 @@ impl ConsumerOptions {
     /// Where a new one starts. An existing one stays where it is.
     pub fn start(self, position: u64) -> Self {
         Self { start: Some(position), ..self }
+    }
+
+    /// Sets whether a group hands out a record only when every earlier one with its key is acknowledged or dead.
+    /// Records without a key wait for nothing. Without this call an existing group keeps its setting.
+    pub fn ordered(self, ordered: bool) -> Self {
+        Self { ordered: Some(ordered), ..self }
+    }
+
+    /// Sets how often a group hands out a record before that is [dead](crate::Group::dead). Zero removes the limit.
+    /// Without this call an existing group keeps its setting.
+    pub fn max_deliveries(self, max_deliveries: u32) -> Self {
+        Self { max_deliveries: Some(max_deliveries), ..self }
+    }
+
+    /// What these options make of a group's rules.
+    fn rules(self, stored: Rules) -> Rules {
+        Rules {
+            ordered: self.ordered.unwrap_or(stored.ordered),
+            max_deliveries: self.max_deliveries.unwrap_or(stored.max_deliveries),
+        }
     }
 }

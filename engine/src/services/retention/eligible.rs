@@ -40,7 +40,7 @@ impl Floors {
         };
         let names = dir.list()?;
         let read = |(name, kind): &(String, Kind)| -> Result<_> {
-            Ok(dir.read(name, *kind)?.map(|copies| copies.map(|copy| (copy.floor(), copy.hold))))
+            Ok(dir.read_proven(name, *kind)?.map(|copies| copies.map(|copy| (copy.floor(), copy.hold))))
         };
         // A trim holds its locks meanwhile, so the host's interrupt hook must not run.
         for ((name, _), copies) in names.iter().zip(uninterrupted(|| spread(view, &names, read))?) {

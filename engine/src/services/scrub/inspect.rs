@@ -18,8 +18,10 @@ use crate::core::store::two_copies::TwoCopyValue;
 use crate::format::commit::{COMMIT_SLOTS, FRAMES_START, Identity, SEAL_SLOTS};
 use crate::format::names;
 use crate::format::ranges::Ranges;
+use crate::io::disk::Access;
 use crate::io::wait::check_interrupt;
 use crate::services::consumers::dir::BookmarkDir;
+use crate::services::consumers::group::survey;
 use crate::services::pace::Pace;
 use crate::{Error, Progress, Result, limits};
 
@@ -143,14 +145,20 @@ impl<'a> Inspection<'a> {
     }
 
     pub fn check_bookmarks(&mut self) -> Result<()> {
-        let folder = &*self.views.folder;
+        let folder = &self.views.folder;
         let Some(dir) = BookmarkDir::open(folder, self.views.view()?.settings().log_id, false)? else {
             return Ok(());
         };
         for (name, kind) in dir.list()? {
             let path = folder.path(names::CONSUMERS).join(names::bookmark(&name, kind));
             let cause = ONE_COPY.to_owned();
-            match dir.read(&name, kind).and_then(|_| holds_at_last(|| dir.has_both_copies(&name, kind))) {
+            let read = || {
+                dir.read(&name, kind)?;
+                dir.find_journal(&name, kind, Access::Read)?
+                    .iter()
+                    .try_for_each(|file| survey::load(file).map(drop))
+            };
+            match read().and_then(|_| holds_at_last(|| dir.has_both_copies(&name, kind))) {
                 Ok(true) => continue,
                 Ok(false) => self.note(Error::Corrupt { path, positions: 0..0, cause }, None, 0..0)?,
                 Err(error) => self.note(error, None, 0..0)?,

@@ -5,13 +5,16 @@ pub mod inspect;
 pub mod repair;
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::inspect::Inspection;
 use crate::core::read::views::Views;
 use crate::core::recovery;
 use crate::core::store::control::Update;
+use crate::services::consumers::BookmarkHandle;
 use crate::services::consumers::dir::BookmarkDir;
+use crate::services::consumers::group::store::{Store, Timeout};
 use crate::{Error, Progress, Result};
 
 /// How much is checked between two calls of the progress function.
@@ -99,7 +102,7 @@ pub(crate) fn pace<'a>(
 
 /// Stores when the scrub ended and what it found, for `status`. This also mends a rotten copy of
 /// the control file or of a bookmark.
-pub(crate) fn record(views: &Views, report: &ScrubReport) -> Result<()> {
+pub(crate) fn record(views: &Arc<Views>, report: &ScrubReport) -> Result<()> {
     if !report.ok() {
         mend_bookmarks(views)?;
         recovery::seal_closed(&views.folder, |_| false)?;
@@ -115,16 +118,20 @@ pub(crate) fn record(views: &Views, report: &ScrubReport) -> Result<()> {
 }
 
 /// A power cut can tear a copy too, and an idle consumer would keep it so for ever.
-fn mend_bookmarks(views: &Views) -> Result<()> {
-    let Some(dir) = BookmarkDir::open(&views.folder, views.view()?.settings().log_id, false)? else {
-        return Ok(());
-    };
+fn mend_bookmarks(views: &Arc<Views>) -> Result<()> {
+    let log_id = views.view()?.settings().log_id;
+    let Some(dir) = BookmarkDir::open(&views.folder, log_id, false)? else { return Ok(()) };
     for (name, kind) in &dir.list()? {
         // One that is beyond mending, or not ours to write, is in the report and stays as it is.
         if let Ok(false) = dir.has_both_copies(name, *kind)
             && let Ok(Some(mut opened)) = dir.lock(name, *kind)
         {
-            opened.store()?;
+            let store = || Store::new(BookmarkHandle::of(views, log_id, name, *kind));
+            match opened.bookmark.checkpoint.map(|_| store().rewrite(Timeout::NONE, |_| {})) {
+                None => opened.store()?,
+                Some(Err(error @ (Error::Interrupted | Error::Stopped { .. }))) => return Err(error),
+                Some(_) => {}
+            }
         }
     }
     Ok(())

@@ -70,7 +70,7 @@ impl Check {
 }
 
 impl Status {
-    /// Everything that is wrong, in words: known damage, a full disk, marks near their limit, lost records, a consumer that lags, a pass, a
+    /// Everything that is wrong, in words: known damage, a full disk, marks near their limit, lost or dead records, a consumer that lags, a pass, a
     /// fold or a scrub that failed or is overdue, a stored time that lies in the future, a
     /// fence, and what was left undone after a restore.
     pub fn problems(&self, check: Check) -> Vec<String> {
@@ -93,6 +93,10 @@ impl Status {
         }
         let policy = self.retention.as_ref().map(|retention| &retention.policy);
         problems.extend(self.consumers.iter().filter_map(|consumer| lag_problem(consumer, max_lag, policy)));
+        problems.extend(self.consumers.iter().filter(|group| group.dead > 0).map(|group| {
+            let dead = counted(group.dead, "dead record");
+            format!("group {} has {dead}; requeue them, or acknowledge them to discard them", group.name)
+        }));
         if let Some(retention) = &self.retention {
             problems.extend(
                 retention.last_error.iter().map(|error| format!("the last retention pass failed: {error}")),

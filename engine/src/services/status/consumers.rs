@@ -8,7 +8,8 @@ use super::trims::despite_trims;
 use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::format::bookmark::{Bookmark, Kind};
-use crate::services::consumers::dir::BookmarkDir;
+use crate::format::journal::Backlog;
+use crate::services::consumers::dir::{BookmarkDir, Survey};
 use crate::services::consumers::{lag, opening};
 use crate::services::retention::eligible::Floors;
 use crate::services::spread::spread;
@@ -16,9 +17,8 @@ use crate::{ConsumerStatus, Lag, Result};
 
 /// What is kept of one bookmark. A group's pending records can take a megabyte, so they are not.
 struct Surveyed {
-    position: u64,
-    hold: bool,
-    pending: u64,
+    /// All but its lag.
+    status: ConsumerStatus,
     /// The floor and the hold of both copies.
     floors: [(u64, bool); 2],
     /// A line for the report, if a writer has had to move the bookmark back.
@@ -29,7 +29,7 @@ struct Surveyed {
 enum Measure {
     Done(Result<Lag>),
     /// Nothing is pending, so all bookmarks with this position and hold have the same lag.
-    Shared(Bookmark),
+    Shared(Box<Bookmark>),
 }
 
 /// All that was read about the bookmarks.
@@ -49,7 +49,7 @@ pub fn read(views: &Views, view: &View, lengths: &Lengths<'_>) -> Result<Reading
     let names = dir.list()?;
     let found = spread(view, &names, |(name, kind)| {
         lengths.find_some();
-        Ok(dir.read(name, *kind)?.map(|copies| examine(views, view, name, *kind, copies)))
+        Ok(dir.survey(name, *kind)?.map(|survey| examine(views, view, name, *kind, survey)))
     })?;
     let shared_lags = measure_shared(views, view, lengths, found.iter().flatten().flatten())?;
     Ok(Readings { names, found, shared_lags })
@@ -68,9 +68,10 @@ pub fn survey(
             floors.add(&name, 0, true);
             continue;
         };
-        let Some(Surveyed { position, hold, pending, floors: own_floors, moved_back, lag }) = found else {
+        let Some(Surveyed { status, floors: own_floors, moved_back, lag }) = found else {
             continue;
         };
+        let ConsumerStatus { position, hold, .. } = status;
         own_floors.into_iter().for_each(|(floor, hold)| floors.add(&name, floor, hold));
         // The bookmark may have moved on since the view was taken.
         let end = |view: &View| view.next_position + view.unproven_records;
@@ -88,23 +89,39 @@ pub fn survey(
             Measure::Shared(_) => shared_lags[&(position, hold)].clone(),
         };
         let lag = note_damage(lag, view, damage)?;
-        consumers.push(ConsumerStatus { name, is_group: kind == Kind::Group, position, hold, pending, lag });
+        consumers.push(ConsumerStatus { lag, ..status });
     }
     Ok((consumers, floors))
 }
 
-fn examine(views: &Views, view: &View, name: &str, kind: Kind, copies: [Bookmark; 2]) -> Surveyed {
-    let floors = copies.each_ref().map(|copy| (copy.floor(), copy.hold));
-    let [newest, _] = copies;
-    let (position, hold, pending) = (newest.position, newest.hold, newest.pending.len() as u64);
-    let moved_back = opening::describe_move_back(name, kind, &newest);
-    let lag =
-        if pending == 0 { Measure::Shared(newest) } else { Measure::Done(measure(views, view, &newest)) };
-    Surveyed { position, hold, pending, floors, moved_back, lag }
+fn examine(views: &Views, view: &View, name: &str, kind: Kind, Survey { shown, floors }: Survey) -> Surveyed {
+    let in_root = Backlog {
+        records: shown.pending.len() as u64,
+        pending: shown.pending.len() as u64,
+        ..Backlog::default()
+    };
+    let (backlog, rules) = (shown.checkpoint.map_or(in_root, |checkpoint| checkpoint.backlog), shown.rules());
+    let status = ConsumerStatus {
+        name: name.to_owned(),
+        is_group: kind == Kind::Group,
+        position: shown.position,
+        hold: shown.hold,
+        pending: backlog.pending,
+        dead: backlog.dead,
+        ordered: rules.ordered,
+        max_deliveries: Some(rules.max_deliveries).filter(|&limit| limit > 0),
+        lag: None,
+    };
+    let moved_back = opening::describe_move_back(name, kind, &shown);
+    let lag = match backlog.records {
+        0 => Measure::Shared(Box::new(shown)),
+        _ => Measure::Done(measure(views, view, name, &shown)),
+    };
+    Surveyed { status, floors, moved_back, lag }
 }
 
-fn measure(views: &Views, view: &View, bookmark: &Bookmark) -> Result<Lag> {
-    despite_trims(views, view, |view| lag::measure(view, bookmark))
+fn measure(views: &Views, view: &View, name: &str, bookmark: &Bookmark) -> Result<Lag> {
+    despite_trims(views, view, |view| lag::measure(view, name, bookmark))
 }
 
 /// Measures each shared lag once. It goes in the order of positions, so that neighbours find their
@@ -116,13 +133,15 @@ fn measure_shared<'a>(
     surveyed: impl Iterator<Item = &'a Surveyed>,
 ) -> Result<BTreeMap<(u64, bool), Result<Lag>>> {
     let shared = surveyed.filter_map(|surveyed| match &surveyed.lag {
-        Measure::Shared(bookmark) => Some(((bookmark.position, bookmark.hold), bookmark)),
+        Measure::Shared(bookmark) => {
+            Some(((bookmark.position, bookmark.hold), (&surveyed.status.name, bookmark)))
+        }
         Measure::Done(_) => None,
     });
     let (keys, bookmarks): (Vec<_>, Vec<_>) = shared.collect::<BTreeMap<_, _>>().into_iter().unzip();
-    let lags = spread(view, &bookmarks, |bookmark| {
+    let lags = spread(view, &bookmarks, |(name, bookmark)| {
         lengths.find_some();
-        measure(views, view, bookmark)
+        measure(views, view, name, bookmark)
     })?;
     Ok(keys.into_iter().zip(lags).collect())
 }

@@ -136,6 +136,12 @@ impl File for OpenFile {
         Ok(self.machine.enter(self.opening.pid)?.try_lock(self.opening, lock))
     }
 
+    fn unlock(&self, lock: Lock) {
+        if let Ok(mut kernel) = self.machine.enter(self.opening.pid) {
+            kernel.unlock(self.opening, lock);
+        }
+    }
+
     fn holder(&self, lock: Lock) -> io::Result<Option<Holder>> {
         Ok(self
             .machine

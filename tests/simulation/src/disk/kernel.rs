@@ -172,6 +172,10 @@ impl Kernel {
         holder == opening
     }
 
+    pub fn unlock(&mut self, opening: Opening, lock: Lock) {
+        self.locks.retain(|key, holder| (*key, *holder) != ((opening.inode, lock), opening));
+    }
+
     pub fn holder(&mut self, opening: Opening, lock: Lock) -> Option<Pid> {
         let holder = self.locks.get(&(opening.inode, lock)).filter(|&&holder| holder != opening)?.pid;
         if !self.alive.contains(&holder) {

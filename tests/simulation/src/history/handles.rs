@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use firmlog::limits::MIN_SEGMENT_BYTES;
-use firmlog::{Error, Io, Log, Mode, Options, Reader};
+use firmlog::{Error, Group, Io, Log, Mode, Options, Reader};
 
 use super::get::CACHE_BYTES;
 use super::world::{Ending, World};
@@ -23,6 +23,7 @@ pub struct Handle(Rc<Open>);
 
 pub struct Open {
     pub follower: RefCell<Option<Reader>>,
+    pub group: RefCell<Option<Group>>,
     pub log: Log,
     pub process: Process,
     pub mode: Mode,
@@ -72,6 +73,7 @@ impl World {
         let marks = SOURCES.map(|source| log.mark(source).expect("the marks are readable"));
         self.model.settle(log.next_position().expect("the log has an end"), &marks);
         self.model.settle_earliest(log.earliest_position().expect("the log has a start"));
+        self.model.keeping.may_lack_proof = false;
         self.writer = Some(writer.clone());
         self.settle_policy(&writer);
         self.check_ids(&writer);
@@ -132,6 +134,7 @@ impl World {
             Ending::Returned(Err(Error::NoSpace { .. })) if is_new_on_full_disk => None,
             Ending::Returned(Ok(log)) => Some(Handle(Rc::new(Open {
                 follower: None.into(),
+                group: None.into(),
                 log,
                 process,
                 mode,

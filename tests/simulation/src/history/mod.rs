@@ -8,6 +8,7 @@ mod compression;
 mod crash;
 mod damage;
 mod get;
+mod group;
 mod handles;
 mod ids;
 mod read;
@@ -54,7 +55,7 @@ const KEEPING: &[Operation] = &[
     (4, "apply the retention", World::apply_retention),
     (4, "background step", World::step_background),
     (12, "use a consumer", World::use_consumer),
-    (12, "use the group", World::use_group),
+    (24, "use the group", World::use_group),
     (2, "delete a bookmark", World::delete_bookmark),
 ];
 

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use firmlog::{Clock, Retention};
 
 use super::Model;
+use super::group::Unfinished;
+use crate::Fault;
 
 pub const CONSUMERS: [&str; 2] = ["audit", "billing"];
 pub const GROUP: &str = "workers";
@@ -13,24 +15,16 @@ pub const GROUP: &str = "workers";
 pub struct Bookmark {
     pub position: u64,
     pub hold: bool,
-    /// When each lease ends, and how many there have been.
-    pub pending: BTreeMap<u64, (i64, u32)>,
-    /// When a lease was last granted, if any is pending. No call shows it.
-    pub last_grant_ns: Option<i64>,
+    pub ordered: bool,
+    pub max_deliveries: u32,
+    pub unfinished: BTreeMap<u64, Unfinished>,
+    /// When a lease or a delay last began, if anything is unfinished. No call shows it.
+    pub clock_ns: Option<i64>,
 }
 
 impl Bookmark {
-    /// The value once a claim or an extension has found that the clock was set back, if it was.
-    pub fn following_clock(&self, now_ns: i64) -> Self {
-        let mut next = self.clone();
-        let back_ns = self.last_grant_ns.map_or(0, |grant_ns| (grant_ns - now_ns).max(0));
-        next.pending.values_mut().for_each(|lease| lease.0 -= back_ns);
-        next.last_grant_ns = self.last_grant_ns.map(|grant_ns| grant_ns - back_ns);
-        next
-    }
-
     fn floor(&self) -> u64 {
-        self.pending.keys().next().copied().unwrap_or(self.position)
+        self.unfinished.keys().next().copied().unwrap_or(self.position)
     }
 }
 
@@ -41,12 +35,26 @@ pub struct Keeping {
     /// A call that finds both copies as it wants them writes nothing. If the second was never synced,
     /// a power cut may tear it or leave one of these there, which trims respect until the next change.
     second_copies: BTreeMap<&'static str, Vec<Option<Bookmark>>>,
+    /// What the group has been since its last seek.
+    trail: Vec<Option<Bookmark>>,
+    /// A power cut may have taken the proof of the group's last commits. Trims then go by an earlier value, until
+    /// the group changes or a writer opens.
+    pub may_lack_proof: bool,
+    /// Since then a write has failed, after which reports too show only what is proven.
+    has_failed_without_proof: bool,
 }
 
 impl Default for Keeping {
     fn default() -> Self {
         let absent = CONSUMERS.into_iter().chain([GROUP]).map(|name| (name, vec![None]));
-        Self { policies: vec![None], bookmarks: absent.collect(), second_copies: BTreeMap::new() }
+        Self {
+            policies: vec![None],
+            bookmarks: absent.collect(),
+            second_copies: BTreeMap::new(),
+            trail: Vec::new(),
+            may_lack_proof: false,
+            has_failed_without_proof: false,
+        }
     }
 }
 
@@ -62,12 +70,37 @@ impl Keeping {
         values: Vec<Option<Bookmark>>,
         doubt: Option<Vec<Option<Bookmark>>>,
     ) {
-        *self.bookmark(name) = values;
+        let before = std::mem::replace(self.bookmark(name), values);
+        if name == GROUP {
+            self.trail.extend(
+                before
+                    .into_iter()
+                    .filter(|value| value.is_some() && !self.trail.contains(value))
+                    .collect::<Vec<_>>(),
+            );
+            self.may_lack_proof &= doubt.is_some();
+        }
         match doubt {
             Some(doubt) if doubt.len() > 1 => self.second_copies.entry(name).or_default().extend(doubt),
             Some(_) => {}
             None => drop(self.second_copies.remove(name)),
         }
+    }
+
+    /// The bookmark was stored whole, or deleted.
+    pub fn forget_trail(&mut self, name: &str) {
+        self.trail.retain(|_| name != GROUP);
+    }
+
+    pub fn note_fault(&mut self, fault: Fault) {
+        let is_failure = matches!(fault, Fault::FailedWrite | Fault::FailedSync);
+        self.has_failed_without_proof = self.may_lack_proof && (self.has_failed_without_proof || is_failure);
+        self.may_lack_proof |= matches!(fault, Fault::PowerCut(_));
+    }
+
+    /// The earlier values of a bookmark that a report may show.
+    pub fn outdated(&self, name: &str) -> &[Option<Bookmark>] {
+        if name == GROUP && self.may_lack_proof && self.has_failed_without_proof { &self.trail } else { &[] }
     }
 
     /// Whether `message` names a bookmark of which a crash may have torn a copy.
@@ -97,7 +130,8 @@ impl Keeping {
             BTreeSet::from_iter(values.iter().map(|value| floor(value).unwrap_or(u64::MAX)))
         };
         let seconds = self.second_copies.values().map(|values| &floors(values) | &[u64::MAX].into());
-        let choices = self.bookmarks.values().map(|values| floors(values)).chain(seconds);
+        let unproven = self.may_lack_proof.then(|| &floors(&self.trail) | &[u64::MAX].into());
+        let choices = self.bookmarks.values().map(|values| floors(values)).chain(seconds).chain(unproven);
         choices.fold([u64::MAX].into(), |lowest, floors| {
             floors.into_iter().flat_map(|floor| lowest.iter().map(move |&lowest| floor.min(lowest))).collect()
         })
@@ -139,7 +173,7 @@ impl Model {
 
     /// How many records of `bookmark` are lost, how many are left, and the bytes of those.
     pub fn lag(&self, bookmark: &Bookmark, earliest: u64, end: u64) -> (u64, u64, u64) {
-        let unfinished = bookmark.pending.keys().copied().chain(bookmark.position..end);
+        let unfinished = bookmark.unfinished.keys().copied().chain(bookmark.position..end);
         let (lost, left): (BTreeSet<u64>, BTreeSet<u64>) =
             unfinished.partition(|&position| position < earliest);
         let records = self.records(earliest..end).filter(|(position, ..)| left.contains(position));

@@ -3,6 +3,7 @@
 //! A call is entered here before it is made, since a crash may or may not let it take effect. What
 //! the log then acknowledges or shows narrows the doubt, and must never contradict it.
 
+pub mod group;
 pub mod ids;
 pub mod keeping;
 pub mod selection;
@@ -229,6 +230,7 @@ impl Model {
     /// A trim that never returned can be seen while its second copy is on the way. A power cut may take
     /// that copy, and then a second fault the first, as it is written again. One fault is never enough.
     pub fn note_fault(&mut self, fault: Fault) {
+        self.keeping.note_fault(fault);
         if self.trim_was_cut && fault != Fault::Kill {
             self.seen_earliest = self.earliest_at_least();
         }

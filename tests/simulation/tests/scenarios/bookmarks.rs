@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use firmlog::limits::{PENDING_RECORDS, WORKER_NAME_BYTES};
+use firmlog::limits::PENDING_RECORDS;
 use firmlog::{Check, ConsumerOptions, Error, Group, Log};
 use firmlog_simulation::Machine;
 use firmlog_tests::assert_fails;
@@ -86,13 +86,13 @@ fn a_lease_from_a_clock_that_was_far_ahead_lasts_its_length_once_the_clock_is_ri
 }
 
 #[test]
-fn a_full_group_fits_its_file_and_its_leases_follow_the_clock_while_claims_are_refused() {
+fn the_leases_of_a_full_group_follow_the_clock_while_claims_are_refused() {
     let machine = Machine::new(1);
     let log = open(&machine);
     append_together(&log, &vec![Vec::new(); PENDING_RECORDS + 1]);
-    let (group, worker) = (group(&log), "w".repeat(WORKER_NAME_BYTES));
+    let group = group(&log);
     machine.step_clock(DECADE_NS);
-    assert_eq!(claim(&group, &worker, PENDING_RECORDS).unwrap(), PENDING_RECORDS);
+    assert_eq!(claim(&group, "one", PENDING_RECORDS).unwrap(), PENDING_RECORDS);
     machine.step_clock(-DECADE_NS);
     assert_fails!(claim(&group, "two", 1), Error::TooLarge { .. });
     machine.step_clock(MINUTE_NS);

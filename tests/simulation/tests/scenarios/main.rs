@@ -4,6 +4,7 @@ mod archive;
 mod bookmarks;
 mod compression;
 mod disk_model;
+mod groups;
 mod ids;
 mod large_log;
 mod recovery;
