@@ -106,7 +106,7 @@ test-upgrade:
 	cargo test --workspace --locked --features firmlog-tests/beside-0-1 --test upgrade
 
 # The long run: about 15 minutes on 2 cores, two campaigns at a time. The emulated drive needs root.
-SOAKS := soak-simulation soak-drive soak-interleavings soak-stops
+SOAKS := soak-simulation soak-drive soak-interleavings soak-stops soak-shared
 .PHONY: soak $(SOAKS)
 soak:
 	scripts/install-test-tools
@@ -126,6 +126,10 @@ soak-interleavings:
 soak-stops:
 	FIRMLOG_TEST_STOPS=200 cargo test --locked --workspace --test process stopped_sides
 	FIRMLOG_TEST_KILLS=250 cargo test --locked --workspace --test figures retries
+
+soak-shared:
+	FIRMLOG_TEST_KILLS=1000 cargo test --locked --workspace --test process shared::kills
+	FIRMLOG_TEST_CUTS=200 cargo test --locked --workspace --test hosts shared::power_cuts
 
 VENV := $(abspath $(TARGET))/python/venv/bin
 .PHONY: test-python lint-python test-packages bench-python bench-groups

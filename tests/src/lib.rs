@@ -1,6 +1,8 @@
 //! What firmlog's black-box tests share.
 
+pub mod crew;
 pub mod producer;
+pub mod puppet;
 mod records;
 mod report;
 mod role;
@@ -13,7 +15,7 @@ mod waiting;
 pub use records::{
     Stored, append_events, assert_events, assert_holds, event, fill, payload, read_all, tag_of,
 };
-pub use report::{figure, skip};
+pub use report::{figure, setting, skip};
 pub use role::{Child, Line, Role, role};
 pub use s3::S3Server;
 pub use scratch::scratch;

@@ -19,6 +19,11 @@ pub fn figure(measured: &str) {
     announce("FIGURE", measured);
 }
 
+/// The number in the environment variable `name`, through which `make soak` asks for a longer run.
+pub fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
 fn announce(kind: &str, text: &str) {
     let line = format!("{kind} {}: {text}\n", thread::current().name().unwrap_or("a test"));
     // The test harness captures `eprintln!`, but not the stream itself.

@@ -14,7 +14,9 @@ use std::sync::Mutex;
 use std::{env, thread};
 
 use nix::sys::prctl;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::unistd::Pid;
 
 use crate::{PATIENCE, Site};
 
@@ -74,6 +76,27 @@ impl Child {
         self.process.kill().unwrap();
     }
 
+    /// Sends `SIGSTOP`, and waits until all threads have stopped, or the process has ended.
+    pub fn pause(&self) {
+        let pid = Pid::from_raw(self.pid() as i32);
+        kill(pid, Signal::SIGSTOP).unwrap();
+        waitid(Id::Pid(pid), WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).unwrap();
+    }
+
+    pub fn resume(&self) {
+        kill(Pid::from_raw(self.pid() as i32), Signal::SIGCONT).unwrap();
+    }
+
+    /// How the process has ended, if it has.
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.process.try_wait().unwrap()
+    }
+
+    /// Tells the role that nothing more will be said.
+    pub fn hang_up(&self) {
+        self.line.outgoing.shutdown(std::net::Shutdown::Write).unwrap();
+    }
+
     /// Waits until the process is gone.
     pub fn wait(&mut self) -> ExitStatus {
         self.process.wait().unwrap()
@@ -82,7 +105,7 @@ impl Child {
     /// Hangs up, and asserts that the role ends well.
     #[track_caller]
     pub fn finish(mut self) {
-        self.line.outgoing.shutdown(std::net::Shutdown::Write).unwrap();
+        self.hang_up();
         let status = self.wait();
         assert!(status.success(), "the child ended with {status}");
     }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use firmlog::{Error, Io, Log, Mode, Options, limits};
 
 use crate::waiting::abort_if_hung;
-use crate::{scratch, skip};
+use crate::{PATIENCE, scratch, skip};
 
 /// Runs `test` once for each back end, on a path where nothing exists yet.
 pub fn each_backend(mut test: impl FnMut(&Site)) {
@@ -61,10 +61,20 @@ impl Site {
         self.options().segment_bytes(limits::MIN_SEGMENT_BYTES).open(&self.path).unwrap()
     }
 
-    /// Every file in the log's folder, without the bookmarks.
+    /// The options of a shared handle that rolls as often as it can, and that only a fault makes time out.
+    pub fn shared_options(&self) -> Options {
+        self.options().shared(true).timeout(Some(PATIENCE)).segment_bytes(limits::MIN_SEGMENT_BYTES)
+    }
+
+    #[track_caller]
+    pub fn shared(&self) -> Log {
+        self.shared_options().open(&self.path).unwrap()
+    }
+
+    /// Every file in the log's folder, without the bookmarks and the socket.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files: Vec<_> = fs::read_dir(&self.path).unwrap().map(|file| file.unwrap().path()).collect();
-        files.retain(|file| !file.is_dir());
+        files.retain(|file| !file.is_dir() && !file.ends_with("firmlog.socket"));
         files.sort();
         files
     }

@@ -11,7 +11,7 @@ use nix::unistd::{ForkResult, Pid, alarm};
 
 /// Runs `body` in a forked process, which then exits normally. What it owns is dropped in both.
 #[allow(unsafe_code)]
-fn fork(body: impl FnOnce()) -> Pid {
+pub fn fork(body: impl FnOnce()) -> Pid {
     // SAFETY: the only locks that other threads can hold are the allocator's, which the C library
     // resets in the child, and firmlog's, which the child must never touch. That is what is tested.
     match unsafe { nix::unistd::fork() }.unwrap() {
@@ -23,11 +23,11 @@ fn fork(body: impl FnOnce()) -> Pid {
     }
 }
 
-fn assert_ends_well(child: Pid) {
+pub fn assert_ends_well(child: Pid) {
     assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
 }
 
-fn assert_refuses_everything(log: &Log) {
+pub fn assert_refuses_everything(log: &Log) {
     assert_fails!(log.append(b"x"), Error::Forked);
     assert_fails!(log.submit(b"x"), Error::Forked);
     assert_fails!(log.try_submit_batch(Batch::new(&["x"])), Error::Forked);

@@ -44,7 +44,7 @@ fn no_file_of_the_log_takes_a_standard_descriptor() {
 }
 
 /// Kills the process at any call of systemd's groups `@privileged` and `@resources` that a log might make.
-fn forbid_privileged_calls() {
+pub fn forbid_privileged_calls() {
     use libc::*;
     let calls = [
         SYS_fchown,

@@ -11,6 +11,7 @@ mod read_only_users;
 mod replaced_files;
 mod resources;
 mod restricted;
+mod shared;
 mod sharing;
 mod stopped_sides;
 mod surroundings;

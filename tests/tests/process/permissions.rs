@@ -9,9 +9,9 @@ use nix::sys::signal::{Signal, raise};
 use nix::sys::stat::{self, umask};
 use nix::unistd::{Gid, Uid, setgid, setgroups, setuid};
 
-const OWNER: u32 = 61_001;
-const GROUP: u32 = 61_002;
-const STRANGER: u32 = 61_003;
+pub const OWNER: u32 = 61_001;
+pub const GROUP: u32 = 61_002;
+pub const STRANGER: u32 = 61_003;
 
 /// Gives up root for good.
 pub fn become_user(uid: u32, gid: u32) {
@@ -28,7 +28,7 @@ pub fn each_backend_as_root(test: impl FnMut(&Site)) {
 }
 
 /// Makes the log's folder, owned by a service's user.
-fn make_folder(site: &Site, permissions: u32) {
+pub fn make_folder(site: &Site, permissions: u32) {
     fs::create_dir(&site.path).unwrap();
     chown(&site.path, Some(OWNER), Some(GROUP)).unwrap();
     fs::set_permissions(&site.path, Permissions::from_mode(permissions)).unwrap();

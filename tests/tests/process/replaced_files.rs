@@ -15,7 +15,7 @@ use nix::sys::signal::{Signal, raise};
 /// A handle notices within this time that its files are no longer the log.
 const A_SECOND: Duration = Duration::from_secs(1);
 
-fn cp(flags: &str, from: &Path, to: &Path) {
+pub fn cp(flags: &str, from: &Path, to: &Path) {
     assert!(Command::new("cp").arg(flags).arg(from).arg(to).status().unwrap().success());
 }
 
@@ -70,7 +70,7 @@ fn each_mishap(mishaps: &[Mishap], test: impl Fn(&Site, Mishap) + Sync) {
 }
 
 #[track_caller]
-fn assert_names<T>(result: firmlog::Result<T>, word: &str) {
+pub fn assert_names<T>(result: firmlog::Result<T>, word: &str) {
     let message = result.err().expect("the call succeeded").to_string();
     // Once the writer has stopped, a reader finds the removed segment by itself.
     assert!(message.replace("segment is missing", "segment was removed").contains(word), "{message}");

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use firmlog::{ConsumerOptions, Error, Io, Log, Mode, Options, Result, Retention, Trim, limits};
-use firmlog_tests::{Line, PATIENCE, Site, payload, role, scratch, skip, tag_of};
+use firmlog_tests::{Line, PATIENCE, Site, payload, role, scratch, setting, skip, tag_of};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, Uid};
@@ -64,7 +64,6 @@ fn stop_at_random(mode: Mode, work: impl Fn(&Site, &Log, u64) -> Result<()>) {
         let log = options(site, mode).open(&site.path).unwrap();
         repeat(parent, |round| work(site, &log, round));
     });
-    let setting = |name, default| env::var(name).map_or(default, |value| value.parse().unwrap());
     let (seed, stops) = (setting("FIRMLOG_TEST_SEED", 1), setting("FIRMLOG_TEST_STOPS", STOPS));
     let (folder, mut random) = (scratch(), SmallRng::seed_from_u64(seed));
     let site = Site { path: folder.path().join("log"), io: Io::Auto };

@@ -14,7 +14,7 @@ use crate::each_backend_on;
 
 const RECORD_BYTES: usize = 5000;
 
-fn on_ext4_and_xfs(mut test: impl FnMut(&Drive, &Site)) {
+pub fn on_ext4_and_xfs(mut test: impl FnMut(&Drive, &Site)) {
     for file_system in [FileSystem::Ext4, FileSystem::Xfs] {
         println!("on {file_system:?}:");
         each_backend_on(Spec::new(file_system), &mut test);
@@ -22,7 +22,7 @@ fn on_ext4_and_xfs(mut test: impl FnMut(&Drive, &Site)) {
 }
 
 #[track_caller]
-fn fill_up(drive: &Drive) -> PathBuf {
+pub fn fill_up(drive: &Drive) -> PathBuf {
     // A writer that has just rolled gives space back in the background.
     for _ in 0..10 {
         let ballast = drive.fill().unwrap();
@@ -37,7 +37,7 @@ fn fill_up(drive: &Drive) -> PathBuf {
 
 /// Returns the next position.
 #[track_caller]
-fn append_until_full(log: &Log) -> u64 {
+pub fn append_until_full(log: &Log) -> u64 {
     let mut next = log.next_position().unwrap();
     loop {
         match log.append(&payload(next, RECORD_BYTES)) {
@@ -50,7 +50,7 @@ fn append_until_full(log: &Log) -> u64 {
 }
 
 /// XFS frees a removed file's blocks in the background.
-fn await_freed_space(drive: &Drive) {
+pub fn await_freed_space(drive: &Drive) {
     nix::unistd::syncfs(fs::File::open(drive.path()).unwrap()).unwrap();
 }
 

@@ -6,6 +6,7 @@ mod kills;
 mod memory;
 mod odd_mounts;
 mod refused_calls;
+mod shared;
 mod threads;
 
 use firmlog_drive::{Drive, Spec};
