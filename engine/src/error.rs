@@ -278,6 +278,11 @@ impl Error {
         )
     }
 
+    /// No write or sync ever fails in this way.
+    pub(crate) fn lacks_descriptors(&self) -> bool {
+        matches!(self.errno(), Some(libc::EMFILE | libc::ENFILE))
+    }
+
     /// Whether a write or a sync has failed, for a reason other than a full disk that was foreseen.
     pub(crate) fn is_failed_write(&self) -> bool {
         matches!(self, Self::Io { action: WRITING | SYNCING, .. })

@@ -241,8 +241,11 @@ impl Options {
         let (segment_bytes, segment_age, id_window, compression) = Default::default();
         // With a timeout of its own, a writer does not wait long for a recovery that is stuck.
         let lock_timeout = Some(Duration::from_secs(1));
+        // The ring was there at the open. If it is refused now, the handle goes on without it, as a writer does.
+        let io = if self.io == Io::Uring { Io::Auto } else { self.io };
         Self {
             create: false,
+            io,
             segment_bytes,
             segment_age,
             id_window,
