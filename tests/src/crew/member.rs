@@ -29,8 +29,7 @@ pub fn play(site: &Site, parent: &Line) {
     }));
     let (number, seed, path): (u64, u64, String) = (parent.hear(), parent.hear(), parent.hear());
     let report = Report(File::options().create(true).append(true).open(path).unwrap());
-    // A member that is paused may have any lock.
-    let options = site.shared_options().tiny_id_list().lock_timeout(Some(PATIENCE));
+    let options = site.shared_options().tiny_id_list();
     let (log, is_closing) = (&report.unless_failed(options.open(&site.path)), &AtomicBool::new(false));
     let lane = |index| Lane {
         log,

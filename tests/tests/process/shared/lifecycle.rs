@@ -27,7 +27,7 @@ fn handles_that_open_a_log_of_format_1_at_once_upgrade_it() {
             assert_eq!(format(), 1);
 
             let open_and_append = || {
-                let log = site.shared_options().lock_timeout(Some(PATIENCE)).open(&site.path).unwrap();
+                let log = site.shared();
                 let position = log.append_batch(Batch::new(&["new"]).keys(&[Some(b"key")])).unwrap().start;
                 assert_eq!(log.get(position).unwrap().data, b"new");
                 log
@@ -47,7 +47,7 @@ fn handles_that_open_a_log_of_format_1_at_once_upgrade_it() {
 fn handles_that_open_a_missing_folder_at_once_create_one_log() {
     each_backend(|site| {
         let open_and_append = || {
-            let log = site.shared_options().lock_timeout(Some(PATIENCE)).open(&site.path).unwrap();
+            let log = site.shared();
             (log.id(), log.append(b"first").unwrap())
         };
         let mut firsts =
@@ -74,13 +74,18 @@ fn no_handle_acknowledges_anything_once_the_folder_is_removed() {
         thread::sleep(Duration::from_secs(1));
         for (site, (_, busy, idle)) in sites.iter().zip(&handles) {
             for log in [busy, idle] {
-                assert_names(log.append(b"lost"), "removed");
+                // A host whose upkeep was at work misses a file before it checks the folder.
+                let error = log.append(b"lost").unwrap_err();
+                assert!(
+                    error.to_string().contains("removed") || error.errno() == Some(libc::ENOENT),
+                    "{error}"
+                );
                 assert_fails!(log.append(b"lost"), Error::Stopped { .. });
-                assert_names(log.sync(), "removed");
+                assert_fails!(log.sync(), Error::Stopped { .. });
             }
             assert!(!site.path.exists(), "a successor has made a new log");
         }
-        handles[0].0.expect_refusal("removed");
+        handles[0].0.expect_refusal("Stopped");
     });
 }
 

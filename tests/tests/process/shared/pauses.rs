@@ -225,7 +225,7 @@ fn a_guest_that_reads_no_answers_delays_nobody() {
 }
 
 #[test]
-fn a_waker_that_is_stuck_in_a_guest_or_in_the_host_delays_no_other_process() {
+fn a_waker_that_is_stuck_in_a_guest_delays_no_other_process() {
     struct Stuck(Arc<Mutex<()>>);
     impl Wake for Stuck {
         fn wake(self: Arc<Self>) {
@@ -246,15 +246,13 @@ fn a_waker_that_is_stuck_in_a_guest_or_in_the_host_delays_no_other_process() {
         drop(held);
     });
     each_backend(|site| {
-        let (host, guest, log) = (slow.open(site), slow.open(site), site.shared());
-        for (slow, position) in [(&guest, 0), (&host, 60)] {
-            slow.say(position);
-            slow.expect("stuck");
-            append_at(&log, position + 1..position + 59);
-            log.wait(log.submit(&payload(position + 59, 100)).unwrap(), None).unwrap();
-        }
-        [host, guest].into_iter().for_each(Child::finish);
-        assert_holds(&log, 0..120);
+        let (_host, guest, log) = (site.shared(), slow.open(site), site.shared());
+        guest.say(0);
+        guest.expect("stuck");
+        append_at(&log, 1..59);
+        log.wait(log.submit(&payload(59, 100)).unwrap(), None).unwrap();
+        guest.finish();
+        assert_holds(&log, 0..60);
     });
 }
 

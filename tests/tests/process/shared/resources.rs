@@ -90,14 +90,48 @@ fn a_dozing_host_serves_its_guests_and_hands_over() {
     });
 }
 
+fn use_up_descriptors() -> Vec<fs::File> {
+    setrlimit(Resource::RLIMIT_NOFILE, 128, 128).unwrap();
+    std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect()
+}
+
+#[test]
+fn a_host_that_stops_for_lack_of_descriptors_stops_no_other_handle() {
+    let miser = role("miser", |site, parent| {
+        let log = site.shared();
+        parent.say("open");
+        parent.expect("use them up");
+        let _others = use_up_descriptors();
+        parent.say("none left");
+        parent.linger();
+        assert_fails!(log.append(b"late"), Error::Stopped { cause } if cause.errno() == Some(libc::EMFILE));
+    });
+    each_backend(|site| {
+        let (host, log) = (miser.open(site), site.shared());
+        append_at(&log, 0..1);
+        host.say("use them up");
+        host.expect("none left");
+        for position in 1..10 {
+            // Until it stops, the host may refuse a batch for which it cannot make a segment.
+            eventually(|| match log.append(&payload(position, 30_000)) {
+                Err(refusal @ Error::Io { .. }) if refusal.errno() == Some(libc::EMFILE) => false,
+                appended => appended.map(|_| true).unwrap(),
+            });
+        }
+        assert_holds(&log, 0..10);
+        host.finish();
+    });
+}
+
 #[test]
 fn a_process_that_is_out_of_descriptors_seats_guests_and_takes_over_once_it_has_some() {
     let miser = role("miser", |site, parent| {
         let log = site.shared();
         append_at(&log, log.next_position().map(|next| next..next + 1).unwrap());
+        // A host whose upkeep is at work would stop.
+        eventually(|| log.await_upkeep().is_ok() || host_pid(site) != Some(std::process::id()));
         let_others_block();
-        setrlimit(Resource::RLIMIT_NOFILE, 100, 100).unwrap();
-        let mut others: Vec<_> = std::iter::from_fn(|| fs::File::open("/dev/null").ok()).collect();
+        let mut others = use_up_descriptors();
         parent.say("open");
         // Each step of seating or taking over finds itself short in turn.
         while parent.hear::<String>() == "free one" {
@@ -130,7 +164,7 @@ fn a_process_that_is_out_of_descriptors_seats_guests_and_takes_over_once_it_has_
 
         let successor = miser.open(site);
         drop(host);
-        free_slowly(&successor, 30);
+        free_slowly(&successor, 45);
         successor.append_at(3..30);
         assert_holds(&site.open(Mode::Read), 0..30);
     });

@@ -2,11 +2,17 @@
 
 use std::fs;
 
-use firmlog::{Error, Trim};
+use firmlog::{Error, Log, Trim};
 use firmlog_tests::puppet::{append_at, puppet};
-use firmlog_tests::{assert_fails, assert_holds, block_on, payload};
+use firmlog_tests::{assert_fails, assert_holds, block_on, eventually, payload};
 
 use crate::full_volume::{append_until_full, await_freed_space, fill_up, on_ext4_and_xfs};
+
+/// On a loaded machine, a host that lacks a socket can be late in making one.
+#[track_caller]
+fn append_once_there_is_space(log: &Log, position: u64) {
+    eventually(|| !matches!(log.append(&payload(position, 100)), Err(Error::NoSpace { .. })));
+}
 
 #[test]
 fn guests_hear_of_a_full_volume_open_beside_it_take_over_and_trim_to_make_room() {
@@ -28,7 +34,8 @@ fn guests_hear_of_a_full_volume_open_beside_it_take_over_and_trim_to_make_room()
         assert_fails!(late.append(&large), Error::NoSpace { .. });
         let earliest = late.trim(Trim::new().before(35)).unwrap().earliest_position;
         await_freed_space(drive);
-        append_at(&late, next..next + 50);
+        append_once_there_is_space(&late, next);
+        append_at(&late, next + 1..next + 50);
         append_at(&log, next + 50..next + 100);
         assert_holds(&log, earliest..next + 100);
         fs::remove_file(ballast).unwrap();
@@ -44,9 +51,11 @@ fn a_log_that_has_never_been_shared_opens_shared_on_a_full_volume() {
         fill_up(drive);
         let (host, guest) = (site.shared(), site.shared());
         assert_fails!(host.append(&payload(40, 1 << 20)), Error::NoSpace { .. });
+        assert_fails!(guest.append(&payload(40, 1 << 20)), Error::NoSpace { .. });
         let earliest = guest.trim(Trim::new().before(35)).unwrap().earliest_position;
         await_freed_space(drive);
-        append_at(&guest, 40..70);
+        append_once_there_is_space(&guest, 40);
+        append_at(&guest, 41..70);
         assert_holds(&host, earliest..70);
     });
 }
