@@ -71,14 +71,13 @@ pub enum Error {
 
     /// A write or sync failed while these records were on their way. Open the log again, and retry the batch
     /// under its [`id`](crate::Batch::id). Without one, a retry may store it twice.
-    #[error(
-        "positions {positions:?} may or may not be in the log: {cause}; \
-         open the log again and look at its next position before retrying, or retry under the same id"
-    )]
+    ///
+    /// A shared handle also gives this, and still works, if its host has died or fallen silent at the wrong moment.
+    #[error("{} may or may not be in the log: {cause}; {}", in_doubt(positions), way_out_of_doubt(cause))]
     OutcomeUnknown {
-        /// The records in doubt.
+        /// The records in doubt. It is empty if they have no positions, or if those are not known.
         positions: Range<u64>,
-        /// The failure that stopped the handle.
+        /// The failure that stopped the handle, or what became of the host.
         cause: Arc<Error>,
     },
 
@@ -258,16 +257,16 @@ impl Error {
 
     pub(crate) fn host_is_silent(folder: &Path, host: &str, timeout: Duration) -> Self {
         let cause = format!("{host} has not answered within {timeout:?}");
-        Self::io("append to", folder, io::Error::new(io::ErrorKind::TimedOut, cause))
+        Self::io(RELAYING, folder, io::Error::new(io::ErrorKind::TimedOut, cause))
     }
 
     pub(crate) fn host_died(folder: &Path, consequence: &str) -> Self {
         let cause = format!("its host died before the commit had ended, and {consequence}");
-        Self::io("append to", folder, io::Error::new(io::ErrorKind::ConnectionReset, cause))
+        Self::io(RELAYING, folder, io::Error::new(io::ErrorKind::ConnectionReset, cause))
     }
 
     pub(crate) fn host_failed(folder: &Path) -> Self {
-        Self::io("append to", folder, io::Error::other("its host has stopped with a failure"))
+        Self::io(RELAYING, folder, io::Error::other("its host has stopped with a failure"))
     }
 
     /// Whether the process is short of descriptors, memory or threads, which may pass.
@@ -298,6 +297,7 @@ impl Error {
 /// The actions of an [`Error::Io`] after which the kernel may show bytes that the drive does not have.
 pub(crate) const WRITING: &str = "write to";
 pub(crate) const SYNCING: &str = "sync";
+const RELAYING: &str = "append to";
 
 /// The limits whose refusal needs other advice than that of an append.
 pub(crate) const PENDING_RECORDS: &str = "the number of pending and dead records";
@@ -305,6 +305,20 @@ pub(crate) const CONSUMERS: &str = "the number of consumers and groups";
 pub(crate) const MARKS: &str = "the size of all marks in bytes";
 pub(crate) const SHARED_HANDLES: &str = "the number of shared handles";
 pub(crate) const WORKER_NAME: &str = "the length of the worker's name in bytes";
+
+fn in_doubt(positions: &Range<u64>) -> String {
+    if positions.is_empty() { "a batch".to_owned() } else { format!("positions {positions:?}") }
+}
+
+/// Where others append too, the next position tells nothing.
+fn way_out_of_doubt(cause: &Error) -> &'static str {
+    match cause {
+        Error::Io { action: RELAYING, .. } => {
+            "look for the records before retrying, or retry under the same id"
+        }
+        _ => "open the log again and look at its next position before retrying, or retry under the same id",
+    }
+}
 
 fn way_out(what: &str) -> &'static str {
     match what {

@@ -19,7 +19,8 @@ thread_local! {
 
 /// Runs `work` so that its waits, for durability, for room in the queue, for a lock or for records, ask
 /// `is_interrupted` every 50 ms, on this thread and while it holds up no other call. True ends the call with
-/// [`Error::Interrupted`]; the handle stays usable, and a batch that was queued is still committed.
+/// [`Error::Interrupted`]; the handle stays usable, and a batch that was queued is still committed. On a shared
+/// handle, a batch counts as queued once the host has taken it.
 ///
 /// A sync cannot be interrupted, so on a drive that has been taking more than about 10 ms for one,
 /// this thread leaves them to the log's own. This is how a language binding honours Ctrl-C.

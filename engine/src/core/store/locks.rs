@@ -40,7 +40,12 @@ pub fn share(folder: &Folder, patience: Option<Duration>) -> Result<LogFile> {
     let file = LogFile::open(&*folder.disk, names::LOCK, Access::CreateForLocks, Caching::Cached)?;
     let mut waiting = Waiting::new(patience);
     while !file.try_lock(Lock::NoExclusive)? {
-        waiting.pause(&file, Lock::Exclusive)?;
+        waiting.pause(&file, Lock::Exclusive).map_err(|error| match error {
+            Error::Locked { path, holder, pid } => {
+                Error::Locked { path, holder: format!("{holder} that does not share it"), pid }
+            }
+            other => other,
+        })?;
     }
     Ok(file)
 }
