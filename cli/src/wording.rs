@@ -6,7 +6,8 @@
 use firmlog::Error;
 
 /// How the engine begins a complaint about a value, and the option that the value came from.
-const OPTIONS: [(&str, &str); 6] = [
+const OPTIONS: [(&str, &str); 7] = [
+    ("timeout is ", "--timeout"),
     ("id_window is ", "--id-window"),
     ("segment_bytes is ", "--segment-bytes"),
     ("segment_age is ", "--segment-age"),
@@ -42,9 +43,15 @@ pub fn of(error: &Error) -> String {
             )
         }
         Error::OutcomeUnknown { positions, cause, .. } => format!(
-            "positions {positions:?} may or may not be in the log: {}; before you append them again, look at \
-             the next position in `firmlog status`; with --id-field the same input can simply be appended again",
+            "{} may or may not be in the log: {}; before you append them again, look at the next position in \
+             `firmlog status`, or in a shared log for the records themselves; with --id-field the same input can \
+             simply be appended again",
+            if positions.is_empty() { "some records".into() } else { format!("positions {positions:?}") },
             of(cause)
+        ),
+        Error::Unavailable { path, host, timeout, .. } => format!(
+            "cannot append to {path:?}: {host} has not answered within {timeout:?}; resume or end that process, \
+             and append the rest (--timeout DURATION sets how long it waits)"
         ),
         Error::NotFound { path, .. } => {
             format!("there is no log in {path:?}; check the path, or create one with `firmlog append`")

@@ -3,6 +3,7 @@
 mod append;
 mod append_fields;
 mod append_ids;
+mod append_shared;
 mod append_wait;
 mod archive;
 mod archive_beside;

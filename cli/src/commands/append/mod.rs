@@ -59,6 +59,10 @@ pub struct Append {
     #[arg(long)]
     shared: bool,
 
+    /// With --shared, how long to wait for the process that commits for all, instead of 30s
+    #[arg(long, requires = "shared", value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
+    timeout: Option<Duration>,
+
     /// How long to wait for another writer to leave, instead of 0.3s; Ctrl-C ends the wait
     #[arg(long, value_name = "DURATION", value_parser = values::duration, allow_hyphen_values = true)]
     wait: Option<Duration>,
@@ -155,6 +159,9 @@ impl Append {
         }
         if let Some(age) = self.segment_age {
             options = options.segment_age(age);
+        }
+        if self.timeout.is_some() {
+            options = options.timeout(self.timeout);
         }
         let opened = match self.wait {
             Some(timeout) => interrupt.during(|| options.lock_timeout(Some(timeout)).open(&self.dir)),

@@ -25,6 +25,8 @@ pub struct Writer {
     first_position: u64,
     /// How many records from that position on are those of other processes.
     foreign_records: u64,
+    /// How many records the host of a shared log has left in doubt.
+    doubtful_records: u64,
     /// One past the last record that is known to be durable.
     durable_end: u64,
     submitted_end: u64,
@@ -47,6 +49,7 @@ impl Writer {
             is_shared,
             first_position: position,
             foreign_records: 0,
+            doubtful_records: 0,
             durable_end: position,
             submitted_end: position,
             repeats: 0,
@@ -109,6 +112,7 @@ impl Writer {
             let is_repeat = AtomicBool::new(false);
             let first = self.log.submit_batch(batch.flag_repeat(&is_repeat))?.start;
             self.count(first..first + records, is_repeat.into_inner(), timestamps);
+            self.positions.push(first..first + records);
         }
         // A repeat causes no commit, so no event would come to have its position printed.
         if self.repeats > repeats_before { self.acknowledge() } else { Ok(()) }
@@ -120,18 +124,35 @@ impl Writer {
         let pushed: Vec<_> =
             batches.map(|(batch, timestamps, records)| (queue.push(batch), timestamps, records)).collect();
         let synced = queue.drain().and_then(|()| self.log.sync());
+        // The batches behind one that has failed may go in. They are counted, but printed positions have no gap.
+        let mut failure = None;
         for (ticket, timestamps, records) in pushed {
-            let Some(outcome) = ticket.outcome() else { break };
-            let first = outcome?.start;
-            match (ticket.is_repeat(), self.durable_records()) {
-                (true, _) => {}
-                (false, 0) => self.first_position = first,
-                (false, _) => self.foreign_records += first - self.durable_end,
+            let outcome = ticket.outcome();
+            if matches!(outcome, None | Some(Err(Error::OutcomeUnknown { .. }))) {
+                self.doubtful_records += records;
             }
-            self.count(first..first + records, ticket.is_repeat(), timestamps);
-            self.durable_end = self.submitted_end;
+            match outcome.unwrap_or_else(|| synced.clone().and(Err(Error::Timeout))) {
+                Ok(Range { start, .. }) => {
+                    self.count_durable(start..start + records, ticket.is_repeat(), timestamps);
+                    if failure.is_none() {
+                        self.positions.push(start..start + records);
+                    }
+                }
+                Err(error) => failure = failure.or(Some(error)),
+            }
         }
-        Ok(synced?)
+        Ok(failure.map_or(synced, Err)?)
+    }
+
+    /// Other processes may have appended since this one's last batch.
+    fn count_durable(&mut self, positions: Range<u64>, is_repeat: bool, timestamps: &[i64]) {
+        match (is_repeat, self.durable_records()) {
+            (true, _) => {}
+            (false, 0) => self.first_position = positions.start,
+            (false, _) => self.foreign_records += positions.start - self.durable_end,
+        }
+        self.count(positions, is_repeat, timestamps);
+        self.durable_end = self.submitted_end;
     }
 
     /// Another program may have used a repeat's id for several records, but its line gets one position.
@@ -145,7 +166,6 @@ impl Writer {
                 self.repeated_end = self.repeated_end.max(positions.end);
             }
         }
-        self.positions.push(positions);
     }
 
     /// Acknowledges what has become durable or archived, and fails if the log has stopped.
@@ -190,8 +210,9 @@ impl Writer {
     }
 
     fn appended(&self) -> String {
+        let doubtful_records = self.submitted_end - self.durable_end + self.doubtful_records;
         let appended = match self.durable_records() {
-            0 if self.submitted_end == self.durable_end => return "nothing was appended".into(),
+            0 if doubtful_records == 0 => return "nothing was appended".into(),
             0 => "no record is known to be durable".into(),
             1 => format!("appended 1 record before that, at position {}", self.first_position),
             records => format!(
@@ -206,7 +227,7 @@ impl Writer {
             0 => appended,
             records => format!("{appended}, the last {records} of them not known to be archived"),
         };
-        match self.submitted_end - self.durable_end {
+        match doubtful_records {
             0 => appended,
             records => format!("{appended}, and the next {} may be in the log", counted(records, "record")),
         }
