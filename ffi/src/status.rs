@@ -59,8 +59,8 @@ pub enum firmlog_status {
     FIRMLOG_GAP = 302,
 
     /// A write or sync failed, or the host of a shared log fell silent, while these records were on their way.
-    /// They may or may not be in the log. Open it again, and send each batch again under the id that it had; without ids or marks, look at
-    /// the log's next position first [positions, path, error_number].
+    /// They may or may not be in the log. Open it again, and send each batch again under the id that it had;
+    /// without ids or marks, look at the log's end first [positions, path, error_number].
     FIRMLOG_OUTCOME_UNKNOWN = 400,
     /// A write or sync error has stopped the handle. This call appended nothing [path, error_number].
     FIRMLOG_STOPPED = 401,

@@ -108,9 +108,8 @@ inline void error::raise() const {
 #ifdef __cpp_exceptions
     detail::thrower<timeout_error, invalid_argument_error, too_large_error, closed_error, forked_error,
                     not_found_error, locked_error, conflict_error, no_space_error, no_consumer_error, exists_error,
-                    unavailable_error,
-                    trimmed_error, corrupt_error, gap_error, outcome_unknown_error, stopped_error, io_error,
-                    fenced_error, archive_error, unsupported_error>::raise(*this);
+                    unavailable_error, trimmed_error, corrupt_error, gap_error, outcome_unknown_error, stopped_error,
+                    io_error, fenced_error, archive_error, unsupported_error>::raise(*this);
 #else
     std::abort();
 #endif

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "check.h"
+#include "host.h"
 
 using namespace std::chrono_literals;
 
@@ -132,6 +133,29 @@ static void deadlines(const char *dir) {
     CHECK(log.set_archive(dir + std::string("-archive")));
     CHECK(firm::log::open(dir, options)->wait_archived(2, steady_clock::now() - 1ms).status() == FIRMLOG_TIMEOUT);
     CHECK(log.wait_archived(2, steady_clock::now() + 1min));
+}
+
+static void sharing(const char *dir) {
+    pid_t host = start_host(dir);
+    firm::options options;
+    options.flags = FIRMLOG_OPEN_SHARED;
+    auto log = firm::log::open(dir, options).value();
+    CHECK(!log.append_with("a", firm::with_id("i"))->is_repeat && log.append_with("a", firm::with_id("i"))->is_repeat);
+
+    pause_host(host);
+    options.timeout_ms = 20;
+    auto refused = firm::log::open(dir, options)->append("refused");
+    CHECK(refused.status() == FIRMLOG_UNAVAILABLE && log.try_submit_batch({"refused"}).status() == FIRMLOG_AGAIN);
+#ifdef __cpp_exceptions
+    try {
+        refused.value();
+        CHECK(!"it throws");
+    } catch (const firm::unavailable_error &error) {
+        CHECK(error.holder_pid() == static_cast<std::uint32_t>(host) && error.path() == dir);
+    }
+#endif
+    kill_host(host);
+    CHECK(*log.append("b") == 1 && joined(*log.read()) == "ab");
 }
 
 static void deleting_marks(const char *dir) {
@@ -345,6 +369,7 @@ int main(int argc, char **argv) {
     CASE(temporaries);
     CASE(deadlines);
     CASE(waiting_for_the_lock);
+    CASE(sharing);
     CASE(deleting_marks);
     CASE(getting_and_counting);
     CASE(ids_and_keys);

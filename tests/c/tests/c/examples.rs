@@ -1,5 +1,6 @@
 //! The examples and the snippets that people copy.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -8,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 
 use firmlog::{Mode, Options};
-use firmlog_tests::{PATIENCE, scratch};
+use firmlog_tests::{PATIENCE, eventually, scratch};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
@@ -123,6 +124,31 @@ fn the_c_example_runs_clean() {
     let Some(prefix) = Prefix::or_skip() else { return };
     let program = prefix.build(BASICS, SANITIZED);
     check_basics(program.command());
+}
+
+#[test]
+fn the_pre_forking_example_appends_each_order_once_although_its_host_is_killed() {
+    let Some(prefix) = Prefix::or_skip() else { return };
+    let program = prefix.build("ffi/examples/prefork.c", SANITIZED);
+    let orders: BTreeSet<_> = (0..2000).map(|order| format!("order {order}").into_bytes()).collect();
+    // On a busy machine the workers may be done before the kill.
+    eventually(|| {
+        let (folder, mut command) = (scratch(), program.command());
+        Options::new().open(folder.path()).unwrap().close().unwrap();
+        let log = Options::new().mode(Mode::Read).open(folder.path()).unwrap();
+        let server = command.arg(folder.path()).arg("2000").stderr(Stdio::piped()).spawn().unwrap();
+        eventually(|| log.next_position().unwrap() > 100);
+        if let Some(host) = log.status().unwrap().writer_pid {
+            let _ = kill(Pid::from_raw(host as i32), Signal::SIGKILL);
+        }
+        let ended = server.wait_with_output().unwrap();
+        let complaints = String::from_utf8_lossy(&ended.stderr);
+        assert!(ended.status.success(), "{complaints}");
+        let mut stored = records(folder.path());
+        stored.sort();
+        assert!(stored.iter().eq(&orders));
+        complaints.contains("replacing worker")
+    });
 }
 
 #[test]

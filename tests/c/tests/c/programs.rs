@@ -126,6 +126,11 @@ fn sixty_four_threads_share_a_handle() {
 }
 
 #[test]
+fn processes_share_a_log_through_its_host_s_pause_and_death() {
+    run_cases("shared.c", "");
+}
+
+#[test]
 fn the_cpp_layer_works_with_exceptions() {
     run_cases("wrapper.cpp", "");
 }

@@ -20,6 +20,7 @@ fn thread_sanitizer_reports_nothing_in_the_library() {
     let Some(prefix) = Prefix::or_skip() else { return };
     for (source, cases) in [
         ("threads.c", &["appending", "shutdown_under_appends", "close_under_waits"][..]),
+        ("shared.c", &["event_loop_through_a_death", "threads_through_a_death"]),
         ("archive.c", &["archiver", "reading_on", "take_over"]),
     ] {
         let program = prefix.build(format!("tests/c/programs/{source}"), FLAGS);
