@@ -36,7 +36,7 @@ class LockedError(Error):
 
 
 class UnavailableError(Error, TimeoutError):
-    """The `host` of the shared log at `path` has not answered. Nothing was written, and the handle still works."""
+    """The `host` of the log at `path` has not answered. Nothing was written, and the handle still works."""
 
     path: Path
     host: str

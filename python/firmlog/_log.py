@@ -72,7 +72,7 @@ class Log(MaintenanceCalls):
         """Appends one record and returns its position. The record is durable when this returns.
 
         Ctrl-C ends the wait, but does not withdraw a record that has been queued. With an `id`, simply
-        repeat the call. Otherwise call `sync`, and then look at `next_position`.
+        repeat the call. Otherwise call `sync`, and then look at the end of the log.
 
         Args:
             data: Any bytes-like object, of up to 64 MiB.
@@ -124,7 +124,8 @@ class Log(MaintenanceCalls):
     ) -> int:
         """Queues one record, which the log's own thread commits at once. Blocks while the queue is full.
 
-        The position is provisional until `wait` or `sync` returns.
+        The position is provisional until `wait` or `sync` returns. A shared handle waits for the host to give
+        it. If that host dies, the record may get another position, and `wait` raises `OutcomeUnknownError`.
         """
         return self._handle.submit(Request.one(data, timestamp, key, id)).start
 

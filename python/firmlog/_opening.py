@@ -28,7 +28,7 @@ def open(
 
     Args:
         path: The log's folder.
-        mode: "a" appends, and takes the writer's lock. "r+" does everything but append, beside a
+        mode: "a" appends, as the only writer unless `shared`. "r+" does everything but append, beside a
             live writer. "r" reads and follows, and needs no write access.
         create: Whether mode "a" creates a missing log. The other modes never do.
         segment_bytes: The size of segments from now on, from 64 KiB to 2 GiB. It is stored in the
@@ -42,7 +42,7 @@ def open(
             Ctrl-C ends the wait.
         shared: Lets mode "a" append beside other shared handles, in any processes of this machine. One of
             those processes is the host, and commits for all. When it ends or is killed, another takes
-            over. Shared and exclusive handles keep each other out.
+            over. Shared and exclusive handles keep each other out. Each process opens its own handle.
         timeout: How long a call on a shared handle waits for the host. It then raises `UnavailableError`
             if nothing was written, and else `OutcomeUnknownError`. None waits for ever.
         cache_bytes: How much memory `get` may keep records in, up to 1 TiB. None is 16 MiB, and 0 turns

@@ -42,6 +42,10 @@ pub fn natural(name: &str, value: &Object<'_>) -> PyResult<u64> {
     }
 }
 
+pub fn flag(name: &str, value: &Object<'_>) -> PyResult<bool> {
+    value.extract().map_err(|_| wrong_type(name, "True or False", value, ""))
+}
+
 pub fn text(name: &str, value: &Object<'_>) -> PyResult<String> {
     let text = value.cast::<PyString>().map_err(|_| wrong_type(name, "a str", value, ""))?;
     memory::copy_text(text.to_str()?).or_raise(value.py())

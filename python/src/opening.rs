@@ -6,18 +6,18 @@ use firmlog::Options;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::arguments::{Object, duration, natural, optional, text};
+use crate::arguments::{Object, duration, flag, natural, optional, text};
 use crate::errors::OrRaise;
 
 /// `given` has every keyword argument under its name.
 pub fn options(path: &Path, given: &Bound<'_, PyDict>) -> PyResult<Options> {
     let py = given.py();
     let mut options = Options::new()
-        .create(item(given, "create")?.extract()?)
-        .read_unproven(item(given, "read_unproven")?.extract()?)
+        .create(flag("create", &item(given, "create")?)?)
+        .read_unproven(flag("read_unproven", &item(given, "read_unproven")?)?)
         .io(text("io", &item(given, "io")?)?.parse().or_raise(py)?)
         .lock_timeout(get(given, "lock_timeout", duration)?)
-        .shared(item(given, "shared")?.extract()?)
+        .shared(flag("shared", &item(given, "shared")?)?)
         .timeout(get(given, "timeout", duration)?)
         .connector(firmlog_archive::connector_for(path));
     options = get(given, "segment_bytes", natural)?.into_iter().fold(options, Options::segment_bytes);
