@@ -150,11 +150,12 @@ test-packages:
 	scripts/python-env
 	scripts/test-packages $(PROFILE)
 
-# For example: make bench-python ARGS='--rows single polars --dir /mnt/nvme' GET_ARGS='--mib 2048 --dir /mnt/nvme'
+# For example: make bench-python ARGS='--rows single polars --dir /mnt/nvme' GET_ARGS='--mib 2048 --dir /mnt/nvme' SHARED_ARGS='--processes 8'
 bench-python:
 	scripts/python-env release
 	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_sqlite.py $(ARGS)
 	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/beside_the_drive.py $(GET_ARGS)
+	PYTHONPATH=$(TARGET)/python/release $(VENV)/python python/benches/shared_beside_sqlite.py $(SHARED_ARGS)
 
 # Groups beside a Redis server that it starts. For example: make bench-groups ARGS='--workers 8 --pauses 0'
 bench-groups:

@@ -27,7 +27,7 @@ INSERT = "insert into log (data) values (?)"
 
 
 def connect(folder):
-    database = sqlite3.connect(folder / "log.sqlite", isolation_level=None)
+    database = sqlite3.connect(folder / "log.sqlite", isolation_level=None, timeout=60)
     assert database.execute("pragma journal_mode=wal").fetchone() == ("wal",)
     database.execute("pragma synchronous=full")
     database.execute("create table if not exists log (position integer primary key, data blob not null)")
@@ -144,6 +144,15 @@ def measure(side, *, prepared, reads, seconds):
         return rate(step, seconds)
 
 
+def print_row(title, our_rates, their_rates, target):
+    ratios = [ours / theirs for ours, theirs in zip(our_rates, their_rates, strict=True)]
+    ratio = statistics.median(ratios)
+    medians = " | ".join(f"{statistics.median(rates):,.0f}" for rates in (our_rates, their_rates))
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    verdict = "" if ratio >= target else ", missed"
+    print(f"| {title} | {medians} | {ratio:.2f} ({spread}) | {target}{verdict} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dir", default="/var/tmp", help="a folder on the drive to measure")
@@ -166,12 +175,7 @@ def main():
             for round_number in range(options.rounds):
                 for side in (theirs, ours) if round_number % 2 else (ours, theirs):
                     rates[side].append(run(side))
-            ratios = [a / b for a, b in zip(rates[ours], rates[theirs], strict=True)]
-            ratio = statistics.median(ratios)
-            medians = " | ".join(f"{statistics.median(rates[side]):,.0f}" for side in (ours, theirs))
-            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-            verdict = "" if ratio >= target else ", missed"
-            print(f"| {title} | {medians} | {ratio:.2f} ({spread}) | {target}{verdict} |", flush=True)
+            print_row(title, rates[ours], rates[theirs], target)
 
 
 if __name__ == "__main__":
