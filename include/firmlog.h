@@ -1,9 +1,10 @@
 /*
  * firmlog: an append-only log whose appends survive power cuts. This header is the manual.
  *
- * A log is a folder with one writer at a time and any number of readers, in any process. A record is
- * opaque bytes, and its position is its number, counted from 0. Every `end` and `before` is
- * exclusive. Times are nanoseconds since the Unix epoch.
+ * A log is a folder with any number of readers, in any process. It has one writer at a time, or any
+ * number that all open it with FIRMLOG_OPEN_SHARED. A record is opaque bytes, and its position is its
+ * number, counted from 0. Every `end` and `before` is exclusive. Times are nanoseconds since the Unix
+ * epoch.
  *
  * Durability. A record is durable once firmlog_append, firmlog_append_batch, or a firmlog_wait or
  * firmlog_sync that covers it has returned FIRMLOG_OK. Readers see only durable records. Any write
@@ -49,8 +50,9 @@
  * pthread_cancel a thread inside a call, or longjmp out of one.
  *
  * fork. Handles stay with the parent. In the child every call on an inherited handle gives
- * FIRMLOG_FORKED, closing them is harmless, and they hold no lock. The child may open logs itself.
- * All descriptors are closed on exec.
+ * FIRMLOG_FORKED, closing them is harmless, and they hold no lock. The child may open logs itself, and
+ * with FIRMLOG_OPEN_SHARED append beside its parent and the other children. All descriptors are
+ * closed on exec.
  *
  * Signals. The library installs no handler, its threads block every signal, and it prints nothing.
  * A signal does not end a wait: use a timeout, a descriptor, or firmlog_shutdown from another
@@ -491,8 +493,8 @@ enum firmlog_status
   FIRMLOG_GAP = 302,
   /**
    * A write or sync failed, or the host of a shared log fell silent, while these records were on their way.
-   * They may or may not be in the log. Open it again, and send each batch again under the id that it had; without ids or marks, look at
-   * the log's next position first [positions, path, error_number].
+   * They may or may not be in the log. Open it again, and send each batch again under the id that it had;
+   * without ids or marks, look at the log's end first [positions, path, error_number].
    */
   FIRMLOG_OUTCOME_UNKNOWN = 400,
   /**

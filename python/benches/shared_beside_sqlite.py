@@ -29,12 +29,15 @@ NOTICE_SECONDS = 0.02
 def work(folder, pipe):
     """For each slice, answers with the number of appends that ended in time."""
     with firmlog.open(folder / "log", shared=True) as log, connect(folder) as database:
-        appends = {"firmlog": lambda: log.append(RECORD), "sqlite3": lambda: database.execute(INSERT, (RECORD,))}
+        appends = {
+            "firmlog": lambda: log.append(RECORD),
+            "sqlite3": lambda: database.execute(INSERT, (RECORD,)),
+        }
         pipe.send("ready")
         for side, start, end in iter(pipe.recv, None):
             append, count = appends[side], 0
             time.sleep(max(0, start - time.monotonic()))
-            # The last append does not count. SQLite's may sleep in its busy handler long after the others are done.
+            # The append that ends after the slice does not count. In SQLite it may have slept for long.
             append()
             while time.monotonic() < end:
                 append()
@@ -90,7 +93,8 @@ def main():
         parser.error("--pairs and --seconds must be above 0")
 
     print(f"firmlog {firmlog.__version__}, SQLite {sqlite3.sqlite_version}\n")
-    print("| Processes | firmlog, records/s | sqlite3, records/s | Ratio (range) | Target |\n|--:|--:|--:|--:|--:|")
+    print("| Processes | firmlog, records/s | sqlite3, records/s | Ratio (range) | Target |")
+    print("|--:|--:|--:|--:|--:|")
     for processes in options.processes:
         with tempfile.TemporaryDirectory(prefix="firmlog-bench-", dir=options.dir) as folder:
             print_row(processes, *measure(Path(folder), processes, options), TARGETS[processes])

@@ -1,4 +1,4 @@
-"""python/examples: webhooks go through receiver.py under gunicorn, and workers.py, to a service of this test."""
+"""python/examples: webhooks go through receiver.py and workers.py to a service that the test runs."""
 
 import itertools
 import json
@@ -129,7 +129,9 @@ def test_each_event_is_stored_once_and_passed_on_in_its_customer_s_order(scratch
         for customer in CUSTOMERS:
             count = sum(event["customer"] == customer for event in told.values())
             events = [event_of(customer, number) for number in range(count)]
-            tries = [4 if event["id"] == POISON else 2 if event["number"] % 10 == 3 else 1 for event in events]
+            tries = [
+                4 if event["id"] == POISON else 2 if event["number"] % 10 == 3 else 1 for event in events
+            ]
             expected = [event for event, times in zip(events, tries, strict=True) for _ in range(times)]
             assert [event for event in billing.attempts if event["customer"] == customer] == expected
         assert [dead.position for dead in group.dead()] == [log.position_of(POISON)]
