@@ -6,8 +6,12 @@
 use firmlog::Error;
 
 /// How the engine begins a complaint about a value, and the option that the value came from.
-const OPTIONS: [(&str, &str); 7] = [
+const OPTIONS: [(&str, &str); 11] = [
     ("timeout is ", "--timeout"),
+    ("archive_every is ", "--archive-every"),
+    ("scrub_every is ", "--scrub-every"),
+    ("verify_every is ", "--verify-every"),
+    ("prune_after is ", "--prune-after"),
     ("id_window is ", "--id-window"),
     ("segment_bytes is ", "--segment-bytes"),
     ("segment_age is ", "--segment-age"),

@@ -119,6 +119,7 @@ pub struct Options {
     pub(crate) read_unproven: bool,
     pub(crate) lock_timeout: Option<Duration>,
     pub(crate) shared: bool,
+    pub(crate) host: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) cache_bytes: u64,
     pub(crate) connector: Option<Connector>,
@@ -138,6 +139,7 @@ impl Default for Options {
             read_unproven: false,
             lock_timeout: Some(DEFAULT_LOCK_TIMEOUT),
             shared: false,
+            host: false,
             timeout: Some(DEFAULT_TIMEOUT),
             cache_bytes: DEFAULT_CACHE_BYTES,
             connector: None,
@@ -195,6 +197,12 @@ impl Options {
     /// pause. Shared and exclusive handles keep each other out. Other modes ignore this.
     pub fn shared(self, shared: bool) -> Self {
         Self { shared, ..self }
+    }
+
+    /// Makes a [`shared`](Options::shared) handle's process the host for as long as the handle is open. The present
+    /// host hands the log over. This is for a process that does nothing else, and so is never paused.
+    pub fn host(self, host: bool) -> Self {
+        Self { host, ..self }
     }
 
     /// How long a call on a [`shared`](Options::shared) handle waits for the host. It then gives

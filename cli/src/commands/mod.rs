@@ -14,6 +14,7 @@ mod repair;
 mod restore;
 mod retention;
 mod scrub;
+mod serve;
 mod set;
 mod status;
 mod trim;
@@ -41,6 +42,7 @@ enum Command {
     Read(read::Read),
     PositionOf(position_of::PositionOf),
     Status(status::Status),
+    Serve(serve::Serve),
     Set(set::Set),
     Trim(trim::Trim),
     #[command(subcommand)]
@@ -74,6 +76,7 @@ impl Cli {
             Command::Read(command) => command.run(),
             Command::PositionOf(command) => command.run(),
             Command::Status(command) => command.run(),
+            Command::Serve(command) => command.run(),
             Command::Set(command) => command.run(),
             Command::Trim(command) => command.run(),
             Command::Retention(command) => command.run(),

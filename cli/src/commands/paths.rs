@@ -13,14 +13,12 @@ const FOLDER_OR_ADDRESS: &str = "place";
 /// Swapped arguments must not make a folder called `s3:`, or print an address that has a password in it.
 pub fn refuse_urls(matches: &ArgMatches) -> Result<(), clap::Error> {
     for id in matches.ids().filter(|&id| id != FOLDER_OR_ADDRESS) {
-        if matches
-            .try_get_one::<PathBuf>(id.as_str())
-            .is_ok_and(|path| path.is_some_and(|path| archiving::is_address(path)))
-        {
+        let mut paths = matches.try_get_many::<PathBuf>(id.as_str()).into_iter().flatten().flatten();
+        if paths.any(|path| archiving::is_address(path)) {
             let complaint = format!(
                 "{} must be a path on this machine, not an archive's address or another URL; \
                  see --help for the order of the arguments\n",
-                id.as_str().to_uppercase()
+                id.as_str().replace("dirs", "dir").to_uppercase()
             );
             return Err(clap::Error::raw(ErrorKind::ValueValidation, complaint));
         }

@@ -71,7 +71,7 @@ pub fn open_to_record(dir: &Path) -> firmlog::Result<Log> {
     }
 }
 
-fn bytes_per_second(text: &str) -> Result<u64, String> {
+pub fn bytes_per_second(text: &str) -> Result<u64, String> {
     let text = text.trim();
     values::size_bytes(text.strip_suffix("/s").or(text.strip_suffix("/S")).unwrap_or(text))
 }

@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod consumer;
+pub mod duties;
 pub mod retention;
 pub mod settings;
 pub mod trim;

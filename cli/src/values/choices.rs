@@ -63,3 +63,14 @@ pub fn place(text: &str) -> Result<Place, String> {
         }),
     }
 }
+
+/// An interval or an age, or none.
+#[derive(Clone, Copy)]
+pub struct Every(pub Option<Duration>);
+
+pub fn every(text: &str) -> Result<Every, String> {
+    if ["never", "off"].iter().any(|word| text.trim().eq_ignore_ascii_case(word)) {
+        return Ok(Every(None));
+    }
+    duration(text).map(|duration| Every(Some(duration)))
+}

@@ -6,7 +6,7 @@ mod instant;
 mod number;
 mod size;
 
-pub use self::choices::{Cadence, Place, cadence, max_lag, place, segment_age};
+pub use self::choices::{Cadence, Every, Place, cadence, every, max_lag, place, segment_age};
 pub use self::duration::duration;
 pub use self::instant::{OUT_OF_RANGE, instant_ns, written_instant_ns};
 pub use self::number::whole_number;

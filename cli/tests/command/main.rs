@@ -34,6 +34,8 @@ mod read_consumer;
 mod read_selection;
 mod restore;
 mod retention;
+mod serve;
+mod serve_metrics;
 mod settings;
 mod status;
 mod status_check;

@@ -8,6 +8,7 @@ use crate::common::{FIRMLOG, Scratch, run};
 const MANUAL: &str = concat!(
     include_str!("../../../docs/cli.md"),
     include_str!("../../../docs/damage.md"),
+    include_str!("../../../docs/serve.md"),
     include_str!("../../../docs/retention.md")
 );
 
@@ -49,10 +50,11 @@ fn every_option_is_in_the_manual_the_man_pages_and_the_completions() {
     ];
     let nested =
         nested.iter().flat_map(|(outer, inner)| inner.iter().map(move |inner| format!("{outer} {inner}")));
-    for subcommand in ["append", "read", "set", "status", "trim", "archive", "restore", "scrub", "repair"]
-        .map(String::from)
-        .into_iter()
-        .chain(nested)
+    for subcommand in
+        ["append", "read", "set", "status", "serve", "trim", "archive", "restore", "scrub", "repair"]
+            .map(String::from)
+            .into_iter()
+            .chain(nested)
     {
         let name = subcommand.replace(' ', "-");
         let page = fs::read_to_string(scratch.path(&format!("pages/firmlog-{name}.1"))).unwrap();

@@ -8,6 +8,7 @@ pub mod commit;
 pub mod compressed;
 pub mod control;
 pub mod control_v1;
+pub mod duties;
 pub mod envelope;
 pub mod fields;
 pub mod frame;

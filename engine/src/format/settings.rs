@@ -10,8 +10,8 @@ use super::marks::{self, Marks};
 use super::policy::{self, StoredPolicy};
 use super::ranges::Ranges;
 use super::sections::{self, Sections};
-use super::{BLOCK_BYTES, control};
-use crate::{Compression, LogId, Options, limits};
+use super::{BLOCK_BYTES, control, duties};
+use crate::{Compression, DutyStatus, LogId, Options, limits};
 
 const DEFAULT_SEGMENT_BYTES: u64 = 64 << 20;
 pub const DEFAULT_ID_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -19,7 +19,7 @@ pub const DEFAULT_ID_WINDOW: Duration = Duration::from_secs(24 * 3600);
 pub const HEALED_MARKS_BYTES: usize = 128 << 10;
 
 const _: () = assert!(
-    BLOCK_BYTES + archiving::MAX_BYTES + 2 * 16 * limits::GAPS + HEALED_MARKS_BYTES
+    BLOCK_BYTES + archiving::MAX_BYTES + duties::MAX_BYTES + 2 * 16 * limits::GAPS + HEALED_MARKS_BYTES
         <= control::SETTINGS_BYTES
 );
 
@@ -47,6 +47,7 @@ pub struct Settings {
     /// Marks that a repair has taken from the archive, and that the root may not have yet.
     pub healed_marks: Marks,
     pub id_repairs: IdRepairs,
+    pub duties: Vec<DutyStatus>,
 }
 
 impl Settings {
@@ -68,6 +69,7 @@ impl Settings {
             resolved_mark_losses: 0,
             healed_marks: Marks::default(),
             id_repairs: IdRepairs::default(),
+            duties: Vec::new(),
         }
     }
 
@@ -120,6 +122,7 @@ impl Settings {
         sections::put(out, b'A', |out| self.archiving.encode(out));
         sections::put_u64(out, b'W', self.seal_wanted);
         sections::put(out, b'J', |out| self.id_repairs.encode(out));
+        sections::put(out, b'C', |out| duties::encode(&self.duties, out));
         sections::put(out, b'M', |out| {
             out.extend(self.resolved_mark_losses.to_le_bytes());
             marks::encode_entries(self.healed_marks.iter(), out);
@@ -148,6 +151,7 @@ impl Settings {
                 resolved_mark_losses,
                 healed_marks,
                 id_repairs: sections.optional(b'J', IdRepairs::decode)?.unwrap_or_default(),
+                duties: sections.optional(b'C', duties::decode)?.unwrap_or_default(),
             })
         })?;
         let fits = settings.healed_marks.encoded_bytes() <= HEALED_MARKS_BYTES;

@@ -1,6 +1,7 @@
 //! The handle that programs hold.
 
 mod archiving;
+pub mod caretaker;
 mod maintenance;
 mod opening;
 pub mod queue;

@@ -1,6 +1,7 @@
 //! What a log says about itself.
 
 pub mod archive;
+pub mod duties;
 pub mod retention;
 
 use std::fmt;
@@ -78,6 +79,8 @@ pub struct Status {
     pub consumers: Vec<ConsumerStatus>,
     /// The archive, if one is set.
     pub archive: Option<crate::ArchiveStatus>,
+    /// The duties that a [`Caretaker`](crate::Caretaker) has taken on.
+    pub duties: Vec<crate::DutyStatus>,
     /// The last archive that was unset or replaced.
     pub former_archive: Option<crate::FormerArchive>,
     /// Where the log forked, if it was restored.

@@ -1,26 +1,30 @@
 //! `firmlog status`.
 
-mod prometheus;
+pub mod prometheus;
 mod text;
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Args, ValueHint};
-use firmlog::{MaxLag, Mode, Options};
+use clap::{ArgGroup, Args, ValueHint};
+use firmlog::{Check, MaxLag, Mode, Options};
 use serde_json::{Map, Value, json};
 
 use crate::failure::{Failure, Result};
-use crate::{report, terminal, values};
+use crate::terminal::{self, counted};
+use crate::{report, values, wording};
 
 /// Show what a log holds, why its oldest records are still there, and how far behind its consumers and its archive are
 ///
 /// It opens only a few of the segments, and needs no write access.
+/// Several logs give one page for Prometheus, or one line of JSON each. One that cannot be read does not hide the others.
 #[derive(Args)]
+#[command(group = ArgGroup::new("limits").args(["max_lag", "max_archive_lag", "max_scrub_age"]).multiple(true).requires("check"))]
 pub struct Status {
-    /// The log's folder
-    #[arg(value_hint = ValueHint::DirPath)]
-    dir: PathBuf,
+    /// The logs' folders
+    #[arg(required = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    dirs: Vec<PathBuf>,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -30,58 +34,108 @@ pub struct Status {
     #[arg(long, conflicts_with = "json")]
     prometheus: bool,
 
-    /// Exit with 1, naming every cause, on damage, lost records, lag, a failed or overdue pass or fold, or a fence
+    /// Exit with 1, naming every cause, on damage, lost records, lag, a failed or overdue duty, or a fence
     #[arg(long)]
     check: bool,
 
+    #[command(flatten)]
+    limits: CheckOptions,
+}
+
+#[derive(Args)]
+pub struct CheckOptions {
     /// How far behind a consumer may be: a duration such as 15d, or a share of the retention (50% by default)
-    #[arg(long, requires = "check", value_name = "DURATION|PERCENT")]
+    #[arg(long, value_name = "DURATION|PERCENT")]
     #[arg(value_parser = values::max_lag, allow_hyphen_values = true)]
     max_lag: Option<MaxLag>,
 
     /// How long a record may wait for the archive; by default two of the archiver's intervals and a second
-    #[arg(long, requires = "check", value_name = "DURATION")]
+    #[arg(long, value_name = "DURATION")]
     #[arg(value_parser = values::duration, allow_hyphen_values = true)]
     max_archive_lag: Option<Duration>,
 
     /// Also fail the check if no scrub has ended within this time
-    #[arg(long, requires = "check", value_name = "DURATION")]
+    #[arg(long, value_name = "DURATION")]
     #[arg(value_parser = values::duration, allow_hyphen_values = true)]
     max_scrub_age: Option<Duration>,
 }
 
+impl CheckOptions {
+    pub fn limits(&self) -> Check {
+        Check::new()
+            .max_lag(self.max_lag.unwrap_or_default())
+            .max_archive_lag(self.max_archive_lag)
+            .max_scrub_age(self.max_scrub_age)
+    }
+
+    fn unchecked(&self, status: &firmlog::Status) -> impl Iterator<Item = &'static str> {
+        let lag = (matches!(self.max_lag, Some(MaxLag::Share(_))) && !has_measurable_bound(status))
+            .then_some("no lag was checked: the retention has no bound to take a share of; give --max-lag a duration");
+        let archive = (self.max_archive_lag.is_some() && status.archive.is_none())
+            .then_some("no archive's lag was checked: the log has no archive");
+        lag.into_iter().chain(archive)
+    }
+}
+
 impl Status {
     pub fn run(self) -> Result<()> {
-        let status = Options::new().mode(Mode::Read).open(&self.dir)?.status()?;
-        let problems = status.problems(
-            firmlog::Check::new()
-                .max_lag(self.max_lag.unwrap_or_default())
-                .max_archive_lag(self.max_archive_lag)
-                .max_scrub_age(self.max_scrub_age),
-        );
-        let printed = if self.json {
-            terminal::print_json(&to_json(&status, &problems))
-        } else if self.prometheus {
-            terminal::print(prometheus::render(&status, &problems, &self.dir))
-        } else {
-            terminal::print(text::render(&status, &self.dir))
-        };
-        if matches!(self.max_lag, Some(MaxLag::Share(_))) && !has_measurable_bound(&status) {
-            terminal::note(
-                "no lag was checked: the retention has no bound to take a share of; give --max-lag a duration",
-            );
+        let (mut page, mut seen) = (prometheus::Page::default(), HashSet::new());
+        let (mut printed, mut problems, mut unreadable) = (Ok(()), Vec::new(), 0);
+        for dir in self.dirs.iter().filter(|dir| seen.insert(name_of(dir))) {
+            let status = match Options::new().mode(Mode::Read).open(dir).and_then(|log| log.status()) {
+                Err(error) if self.dirs.len() > 1 => {
+                    terminal::note(self.about(dir, &wording::of(&error)));
+                    page.add_unreadable(dir);
+                    unreadable += 1;
+                    continue;
+                }
+                status => status?,
+            };
+            let found = status.problems(self.limits.limits());
+            match self.prometheus {
+                true => page.add(dir, &status, &found),
+                false => printed = printed.and_then(|()| self.print(dir, &status, &found)),
+            }
+            self.limits.unchecked(&status).for_each(|words| terminal::note(self.about(dir, words)));
+            problems.extend(found.iter().filter(|_| self.check).map(|problem| self.about(dir, problem)));
         }
-        if self.max_archive_lag.is_some() && status.archive.is_none() {
-            terminal::note("no archive's lag was checked: the log has no archive");
+        if self.prometheus {
+            printed = terminal::print(page.render());
         }
         // The verdict stands whether or not anyone read the report.
-        if self.check && !problems.is_empty() {
-            problems.iter().for_each(terminal::note);
-            let count = terminal::counted(problems.len() as u64, "problem");
-            return Err(Failure::found(format!("the check failed with {count}")));
+        problems.iter().for_each(terminal::note);
+        match (unreadable, problems.len() as u64) {
+            (0, 0) => printed,
+            (0, count) => Err(Failure::found(format!("the check failed with {}", counted(count, "problem")))),
+            (count, _) => Err(Failure::other(format!("{} could not be read", counted(count, "log")))),
         }
-        printed
     }
+
+    fn print(&self, dir: &Path, status: &firmlog::Status, problems: &[String]) -> Result<()> {
+        match (self.json, self.dirs.len()) {
+            (true, 1) => terminal::print_json(&to_json(status, problems)),
+            (true, _) => {
+                let mut report = to_json(status, problems);
+                report["path"] = json!(dir.to_string_lossy());
+                terminal::print(format!("{report}\n"))
+            }
+            (false, 1) => terminal::print(text::render(status, dir)),
+            (false, _) => {
+                let heading = terminal::table(&[("log", dir.to_string_lossy().into())]);
+                terminal::print(format!("{heading}{}\n", text::render(status, dir)))
+            }
+        }
+    }
+
+    /// Among several logs, a message says which one it is about.
+    fn about(&self, dir: &Path, words: &str) -> String {
+        if self.dirs.len() > 1 { format!("{dir:?}: {words}") } else { words.to_owned() }
+    }
+}
+
+/// It does not depend on how the folder was spelt, or one log would make several series.
+fn name_of(dir: &Path) -> PathBuf {
+    path::absolute(dir).as_deref().unwrap_or(dir).components().collect()
 }
 
 fn has_measurable_bound(status: &firmlog::Status) -> bool {
@@ -118,6 +172,7 @@ fn to_json(status: &firmlog::Status, problems: &[String]) -> Value {
         "retention": report::retention::json(status),
         "consumers": report::consumer::json(status),
         "archive": report::archive::json(status),
+        "duties": report::duties::json(status),
         "former_archive": report::archive::former_json(status),
         "origin": report::archive::origin_json(status),
         "fenced_by": status.fenced_by.map(|id| id.to_string()),

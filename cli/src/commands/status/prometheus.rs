@@ -1,9 +1,12 @@
 //! The status in Prometheus's text format.
 
-use std::fmt::Display;
-use std::path::{self, Path};
+use std::path::Path;
 
-use firmlog::{ArchiveStatus, Clock, Compression, ConsumerStatus, KeptBecause, RetentionStatus, Status};
+use firmlog::{
+    ArchiveStatus, Clock, Compression, ConsumerStatus, DutyStatus, KeptBecause, RetentionStatus, Status,
+};
+use prometheus::TextEncoder;
+use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 use crate::report::seconds;
 use crate::terminal::printable;
@@ -14,11 +17,8 @@ const MARK_SERIES_BYTES: usize = 256 << 10;
 /// What each source took of that room, on top of its name.
 const MARK_OVERHEAD_BYTES: usize = 17;
 
-pub fn render(status: &Status, problems: &[String], dir: &Path) -> String {
-    // The label must not depend on how the folder was spelt, or one log would make several series.
-    let dir: path::PathBuf = path::absolute(dir).as_deref().unwrap_or(dir).components().collect();
-    let mut page = Page { text: String::new(), log_label: label("log", &dir.to_string_lossy()) };
-    add_log(&mut page, status);
+fn add_status(page: &mut Page, status: &Status, problems: &[String]) {
+    add_log(page, status);
     page.gauge("problems", "Causes for which the check fails.", Some(problems.len()));
     page.gauge("segment_age_seconds", "The age at which a segment is sealed.", seconds(status.segment_age));
     page.gauge(
@@ -26,17 +26,17 @@ pub fn render(status: &Status, problems: &[String], dir: &Path) -> String {
         "How long a batch's id is remembered.",
         Some(status.id_window.as_secs_f64()),
     );
-    add_compression(&mut page, status);
+    add_compression(page, status);
     if let Some(retention) = &status.retention {
-        add_policy(&mut page, retention);
-        add_front(&mut page, retention);
+        add_policy(page, retention);
+        add_front(page, retention);
     }
-    add_history(&mut page, status);
+    add_history(page, status);
     if let Some(archive) = &status.archive {
-        add_archive(&mut page, archive);
+        add_archive(page, archive);
     }
-    add_consumers(&mut page, &status.consumers);
-    page.text
+    add_consumers(page, &status.consumers);
+    add_duties(page, status);
 }
 
 fn add_log(page: &mut Page, status: &Status) {
@@ -45,7 +45,7 @@ fn add_log(page: &mut Page, status: &Status) {
         label("format_version", &status.format_version.to_string()),
         label("io", &status.io.backend.to_string()),
     ];
-    page.family("info", "The log's identity and I/O back end.", [(identity.join(","), 1)]);
+    page.family("info", "The log's identity and I/O back end.", [(identity.to_vec(), 1)]);
     for (name, help, value) in [
         ("earliest_position", "The first position that can be read.", Some(status.earliest_position)),
         ("next_position", "One past the last durable record.", Some(status.next_position)),
@@ -84,7 +84,7 @@ fn add_log(page: &mut Page, status: &Status) {
 fn add_marks(page: &mut Page, marks: &[(String, u64)]) {
     let with_series = marks.iter().scan(MARK_SERIES_BYTES, |room, (source, value)| {
         *room = room.checked_sub(source.len() + MARK_OVERHEAD_BYTES)?;
-        Some((label("source", source), value))
+        Some((vec![label("source", source)], *value))
     });
     page.family("mark", "How far a source has been applied.", with_series);
     page.gauge("mark_sources", "Sources that have a mark, with a series or without.", Some(marks.len()));
@@ -152,8 +152,8 @@ fn add_front(page: &mut Page, retention: &RetentionStatus) {
         seconds(retention.window),
     );
     let reason = retention.kept_because.as_ref().map(|reason| match reason {
-        KeptBecause::Consumer(name) => [label("reason", "consumer"), label("consumer", name)].join(","),
-        other => label("reason", &other.to_string()),
+        KeptBecause::Consumer(name) => vec![label("reason", "consumer"), label("consumer", name)],
+        other => vec![label("reason", &other.to_string())],
     });
     page.family(
         "retention_kept_because",
@@ -163,25 +163,23 @@ fn add_front(page: &mut Page, retention: &RetentionStatus) {
 }
 
 fn add_history(page: &mut Page, status: &Status) {
-    page.gauge("archive_set", "1 if the log has an archive.", Some(u8::from(status.archive.is_some())));
-    page.gauge(
-        "fenced",
-        "1 if another log has taken the archive over.",
-        Some(u8::from(status.fenced_by.is_some())),
-    );
-    let former =
-        status.former_archive.iter().map(|former| (label("url", &former.url), former.archived_position));
+    page.gauge("archive_set", "1 if the log has an archive.", Some(status.archive.is_some()));
+    page.gauge("fenced", "1 if another log has taken the archive over.", Some(status.fenced_by.is_some()));
+    let former = status
+        .former_archive
+        .iter()
+        .map(|former| (vec![label("url", &former.url)], former.archived_position));
     page.family(
         "former_archive_position",
         "How far the last archive that was unset or replaced got.",
         former,
     );
-    let origin = status.origin.map(|origin| (label("id", &origin.id.to_string()), origin.position));
+    let origin = status.origin.map(|origin| (vec![label("id", &origin.id.to_string())], origin.position));
     page.family("origin_position", "Where a restored log forked from the log with this id.", origin);
 }
 
 fn add_archive(page: &mut Page, archive: &ArchiveStatus) {
-    page.family("archive_info", "The archive's address.", [(label("url", &archive.url), 1)]);
+    page.family("archive_info", "The archive's address.", [(vec![label("url", &archive.url)], 1)]);
     for (name, help, value) in [
         ("start_position", "The first position that the archive has.", archive.earliest_position),
         ("position", "One past the last archived record.", archive.archived_position),
@@ -206,54 +204,128 @@ fn add_archive(page: &mut Page, archive: &ArchiveStatus) {
 }
 
 fn add_consumers(page: &mut Page, consumers: &[ConsumerStatus]) {
-    let mut add = |name: &str, help: &str, value: fn(&ConsumerStatus) -> Option<String>| {
-        let samples = consumers.iter().filter_map(|each| Some((label("consumer", &each.name), value(each)?)));
+    let mut add = |name: &str, help: &str, value: fn(&ConsumerStatus) -> Option<f64>| {
+        let samples =
+            consumers.iter().filter_map(|each| Some((vec![label("consumer", &each.name)], value(each)?)));
         page.family(&format!("consumer_{name}"), help, samples);
     };
-    add("position", "The next position to read or to hand out.", |each| Some(each.position.to_string()));
-    add("group", "1 if workers share it.", |each| Some(u8::from(each.is_group).to_string()));
-    add("hold", "1 if no trim may pass it.", |each| Some(u8::from(each.hold).to_string()));
-    add("pending_records", "Claimed and not acknowledged.", |each| Some(each.pending.to_string()));
-    add("dead_records", "Past a group's max deliveries.", |each| Some(each.dead.to_string()));
-    add("lag_records", "Unfinished records in the log.", |each| Some(each.lag?.records.to_string()));
-    add("lag_bytes", "Their own bytes.", |each| Some(each.lag?.bytes.to_string()));
-    add("lag_seconds", "The age of the oldest of them.", |each| {
-        Some(each.lag?.age.as_secs_f64().to_string())
-    });
+    add("position", "The next position to read or to hand out.", |each| Some(each.position.value()));
+    add("group", "1 if workers share it.", |each| Some(each.is_group.value()));
+    add("hold", "1 if no trim may pass it.", |each| Some(each.hold.value()));
+    add("pending_records", "Claimed and not acknowledged.", |each| Some(each.pending.value()));
+    add("dead_records", "Past a group's max deliveries.", |each| Some(each.dead.value()));
+    add("lag_records", "Unfinished records in the log.", |each| Some(each.lag?.records.value()));
+    add("lag_bytes", "Their own bytes.", |each| Some(each.lag?.bytes.value()));
+    add("lag_seconds", "The age of the oldest of them.", |each| Some(each.lag?.age.as_secs_f64().value()));
     add("lost_records", "Unfinished records that a trim removed.", |each| {
-        Some(each.lag?.lost_records.to_string())
+        Some(each.lag?.lost_records.value())
     });
     add("until_loss_seconds", "The time until a pass may remove an unfinished record.", |each| {
-        Some(seconds(each.lag?.until_loss)?.to_string())
+        Some(seconds(each.lag?.until_loss)?.value())
     });
+}
+
+fn add_duties(page: &mut Page, status: &Status) {
+    let mut add = |name: &str, help: &str, value: &dyn Fn(&DutyStatus) -> Option<f64>| {
+        let sample = |each: &DutyStatus| Some((vec![label("duty", &each.duty.to_string())], value(each)?));
+        page.family(&format!("duty_{name}"), help, status.duties.iter().filter_map(sample));
+    };
+    add("interval_seconds", "How often `firmlog serve` does it.", &|each| seconds(each.interval));
+    add("last_run_timestamp_seconds", "When it last ran to its end.", &|each| {
+        each.last_run_ns.map(timestamp_seconds)
+    });
+    add("failed", "1 if its last attempt failed.", &|each| Some(each.last_error.is_some().value()));
+    add("overdue", "1 if it has missed a whole turn.", &|each| Some(each.is_overdue(status.now_ns).value()));
 }
 
 fn timestamp_seconds(ns: i64) -> f64 {
     ns as f64 / 1e9
 }
 
-struct Page {
-    text: String,
-    log_label: String,
+/// The metrics of any number of logs. Each name is described once, whichever logs have it.
+#[derive(Default)]
+pub struct Page {
+    families: Vec<MetricFamily>,
+    /// The label of the log that is being added.
+    log: LabelPair,
 }
 
 impl Page {
-    /// An unknown value has no sample.
-    fn gauge(&mut self, name: &str, help: &str, value: Option<impl Display>) {
-        self.family(name, help, value.map(|value| (String::new(), value)));
+    pub fn add(&mut self, dir: &Path, status: &Status, problems: &[String]) {
+        self.begin(dir, true);
+        add_status(self, status, problems);
     }
 
-    fn family(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (String, impl Display)>) {
-        self.text += &format!("# HELP firmlog_{name} {help}\n# TYPE firmlog_{name} gauge\n");
-        for (labels, value) in samples {
-            let comma = if labels.is_empty() { "" } else { "," };
-            self.text += &format!("firmlog_{name}{{{}{comma}{labels}}} {value}\n", self.log_label);
+    pub fn add_unreadable(&mut self, dir: &Path) {
+        self.begin(dir, false);
+    }
+
+    pub fn render(mut self) -> String {
+        self.families.retain(|family| !family.get_metric().is_empty());
+        TextEncoder::new().encode_to_string(&self.families).expect("every family has a name and a sample")
+    }
+
+    fn begin(&mut self, dir: &Path, is_up: bool) {
+        self.log = label("log", &super::name_of(dir).to_string_lossy());
+        self.gauge("up", "1 if the log's status could be read.", Some(is_up));
+    }
+
+    /// An unknown value has no sample.
+    fn gauge(&mut self, name: &str, help: &str, value: Option<impl Value>) {
+        self.family(name, help, value.map(|value| (Vec::new(), value)));
+    }
+
+    fn family(
+        &mut self,
+        name: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (Vec<LabelPair>, impl Value)>,
+    ) {
+        let name = format!("firmlog_{name}");
+        let at = self.families.iter().position(|family| family.name() == name).unwrap_or_else(|| {
+            let mut family = MetricFamily::default();
+            family.set_name(name);
+            family.set_help(help.to_owned());
+            family.set_field_type(MetricType::GAUGE);
+            self.families.push(family);
+            self.families.len() - 1
+        });
+        for (mut labels, value) in samples {
+            labels.insert(0, self.log.clone());
+            let (mut metric, mut gauge) = (Metric::from_label(labels), Gauge::default());
+            gauge.set_value(value.value());
+            metric.set_gauge(gauge);
+            self.families[at].mut_metric().push(metric);
         }
     }
 }
 
+/// Prometheus knows only floating-point numbers.
+trait Value {
+    fn value(self) -> f64;
+}
+
+macro_rules! values {
+    ($($kind:ty),+) => {
+        $(impl Value for $kind {
+            fn value(self) -> f64 {
+                self as f64
+            }
+        })+
+    };
+}
+values!(f64, i32, u64, usize);
+
+impl Value for bool {
+    fn value(self) -> f64 {
+        u8::from(self).into()
+    }
+}
+
 /// The format has an escape for the newline. Other control characters are spelt out.
-fn label(name: &str, value: &str) -> String {
-    let escape = |line| printable(line).replace('\\', r"\\").replace('"', "\\\"");
-    format!("{name}=\"{}\"", value.split('\n').map(escape).collect::<Vec<_>>().join(r"\n"))
+fn label(name: &str, value: &str) -> LabelPair {
+    let mut label = LabelPair::default();
+    label.set_name(name.to_owned());
+    label.set_value(value.split('\n').map(printable).collect::<Vec<_>>().join("\n"));
+    label
 }

@@ -42,6 +42,7 @@ pub fn render(status: &Status, dir: &Path) -> String {
     rows.extend(report::settings::rows(status));
     rows.extend(report::archive::rows(status, dir));
     rows.extend(report::retention::rows(status, dir));
+    rows.extend(report::duties::rows(status));
     rows.extend(report::consumer::rows(status, dir));
     rows.extend(status.gaps.iter().map(|gap| ("gap", format!("{gap:?}"))));
     rows.extend(status.damage.iter().map(|finding| ("damage", finding.clone())));

@@ -1,5 +1,7 @@
 //! Drives the built command in a scratch folder.
 
+mod serving;
+
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -13,6 +15,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
+
+pub use self::serving::Serving;
 
 pub const FIRMLOG: &str = env!("CARGO_BIN_EXE_firmlog");
 /// Turns a hang into a failure. No test depends on being faster than this.

@@ -182,6 +182,7 @@ fn locked(file: &LogFile, lock: Lock, holder: Option<Option<u32>>) -> Error {
     let role = match lock {
         Lock::Exclusive if holder.is_none() => "shared handles, which only another shared handle can join",
         Lock::Writer | Lock::Live | Lock::Exclusive | Lock::NoExclusive => "a writer",
+        Lock::Care => "another `firmlog serve`",
         Lock::Host => "a host",
         Lock::Change | Lock::NoChange | Lock::NoTrim => "maintenance that is stuck",
         Lock::Trim => "a consumer or a trim that is stuck",

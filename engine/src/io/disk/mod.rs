@@ -140,6 +140,8 @@ pub enum Lock {
     Exclusive,
     /// The right to be the host of a shared log.
     Host,
+    /// The right to be the log's caretaker.
+    Care,
     /// Keeps others from taking `Exclusive`. Every shared handle has it.
     NoExclusive,
     /// The right to add to a group's journal. It is taken thousands of times a second.

@@ -52,6 +52,15 @@ pub fn compress_now(views: &Views, writer: Option<&Writer>) -> Result<u64> {
     clear_compression(&views.folder).map(|()| count)
 }
 
+/// Compresses the sealed segments, unless a writer is there to do that. Returns how many.
+pub fn compress_unless_written(views: &Views) -> Result<u64> {
+    if views.view()?.writer.is_some() {
+        return Ok(0);
+    }
+    let go_on = || views.folder.check_running();
+    Pass { views, go_on: &go_on, begins: &|_| true, waits: true, done_to: 0 }.run()
+}
+
 /// Gives a writer that has just let go of the log a moment to leave it compressed. The rest is left to the next one.
 pub fn finish_at_close(views: &Views, done_to: u64) -> Result<()> {
     let (started, folder) = (Instant::now(), &views.folder);

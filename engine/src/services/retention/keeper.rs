@@ -15,7 +15,6 @@ use crate::Result;
 use crate::core::commit::Writer;
 use crate::core::read::views::Views;
 use crate::core::store::live::{Glance, Word};
-use crate::format::policy::StoredPolicy;
 use crate::io::fork::PerProcess;
 use crate::io::sentry::{Sentry, Watch};
 use crate::io::{lock, thread};
@@ -171,22 +170,11 @@ pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
         view.root().ids.as_ref().and_then(|ids| ids.next_expiry_ns(view.settings().id_window_at(now_ns)));
     let pass_ns = view.settings().retention.as_ref().and_then(|stored| stored.next_pass_ns(now_ns));
     let roll_ns = pass::roll_time(&view)?.map(|(_, due_ns)| due_ns);
-    let is_due = |stored: &StoredPolicy| {
-        let now_ns = views.folder.disk.now_ns();
-        stored.next_pass_ns(now_ns).is_some_and(|due_ns| due_ns <= now_ns)
-    };
-    let done = match (pass_ns, roll_ns) {
-        (Some(due_ns), _) if due_ns <= now_ns => pass::apply_if(views, Some(writer), is_due).map(drop),
-        (_, Some(due_ns)) if due_ns <= now_ns => pass::roll_if_old(views, Some(writer)),
-        _ => {
-            return Ok(pass_ns
-                .into_iter()
-                .chain(roll_ns)
-                .chain(ids_ns)
-                .min()
-                .map(|due_ns| between(now_ns, due_ns)));
-        }
-    };
+    let due_ns = pass_ns.into_iter().chain(roll_ns).min();
+    if due_ns.is_none_or(|due_ns| due_ns > now_ns) {
+        return Ok(due_ns.into_iter().chain(ids_ns).min().map(|due_ns| between(now_ns, due_ns)));
+    }
+    let done = pass::apply_if_due(views, Some(writer));
     writer.let_go_if_stopped();
-    done.inspect_err(|error| views.folder.note_background_failure(error)).map(|()| Some(Duration::ZERO))
+    done.inspect_err(|error| views.folder.note_background_failure(error)).map(|_| Some(Duration::ZERO))
 }

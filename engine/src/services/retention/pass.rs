@@ -36,9 +36,21 @@ pub fn apply(views: &Views, writer: Option<&Writer>, dry_run: bool) -> Result<Tr
     })
 }
 
+/// Seals the active segment if it is old, and runs a pass if one is due.
+pub fn apply_if_due(views: &Views, writer: Option<&Writer>) -> Result<Option<TrimReport>> {
+    let is_due = |stored: &StoredPolicy| {
+        let now_ns = views.folder.disk.now_ns();
+        stored.next_pass_ns(now_ns).is_some_and(|due_ns| due_ns <= now_ns)
+    };
+    match views.view()?.settings().retention.as_ref().is_some_and(is_due) {
+        true => apply_if(views, writer, is_due),
+        false => roll_if_old(views, writer).map(|()| None),
+    }
+}
+
 /// `None` unless there is a policy that `is_due`. That is judged under the lock, since another
 /// process may replace the policy at any time.
-pub fn apply_if(
+fn apply_if(
     views: &Views,
     writer: Option<&Writer>,
     is_due: impl Fn(&StoredPolicy) -> bool,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::format::marks::Marks;
 use crate::policy::between;
-use crate::{ArchiveStatus, ConsumerStatus, Error, Retention, Status, limits};
+use crate::{ArchiveStatus, ConsumerStatus, DutyStatus, Error, Retention, Status, limits};
 
 /// A pass counts as overdue after one more interval and this.
 const PASS_GRACE: Duration = Duration::from_secs(1);
@@ -110,6 +110,7 @@ impl Status {
             }
         }
         problems.extend(self.clock_problems(check));
+        problems.extend(self.duties.iter().flat_map(|duty| duty_problems(duty, self.now_ns)));
         problems.extend(self.left_undone_after_restore());
         match self.fenced_by {
             Some(by) => problems.push(Error::Fenced { by }.to_string()),
@@ -173,6 +174,24 @@ impl Status {
             .filter(move |&(applies, _)| applies && is_in_service)
             .map(|(_, words)| words.to_owned())
     }
+}
+
+fn duty_problems(status: &DutyStatus, now_ns: i64) -> impl Iterator<Item = String> {
+    let duty = status.duty;
+    let failed =
+        status.last_error.as_ref().map(|error| format!("the last attempt to {duty} failed: {error}"));
+    let overdue = status.interval.filter(|_| status.is_overdue(now_ns)).map(|interval| {
+        let last = match status.last_run_ns {
+            None => "has never run".to_owned(),
+            Some(last_ns) if last_ns > now_ns => "is dated ahead of the clock".to_owned(),
+            Some(last_ns) => format!("last ran {} ago", roughly(between(last_ns, now_ns))),
+        };
+        format!(
+            "the duty to {duty} is overdue: it is due every {}, and {last}; start `firmlog serve`, or retire it",
+            roughly(interval)
+        )
+    });
+    failed.into_iter().chain(overdue)
 }
 
 fn archive_limit(archive: &ArchiveStatus, max_lag: Option<Duration>) -> Duration {

@@ -18,6 +18,7 @@ use crate::core::read::views::Views;
 use crate::format::{LogPoint, names};
 use crate::io::wait::check_interrupt;
 use crate::policy::between;
+use crate::services::care;
 use crate::{ArchiveStatus, Compression, Error, Io, IoStatus, Result, RetentionStatus, Status};
 
 /// A report stays readable, and bounded, however much is damaged.
@@ -131,6 +132,7 @@ impl Views {
             retention,
             consumers,
             archive,
+            duties: care::statuses(settings),
             former_archive: settings.archiving.former.clone(),
             origin: settings.archiving.origin,
             fenced_by: settings.archiving.fenced_by,

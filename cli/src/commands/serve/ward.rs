@@ -1,0 +1,194 @@
+//! One served log: keeping it open, starting its duties, and saying what happens to it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use firmlog::{Caretaker, Done, Duty, Error, Log, Mode, Schedule, Status};
+use tracing::{error, info, info_span, warn};
+
+use crate::terminal::printable;
+use crate::{archiving, wording};
+
+/// How soon a change to a log is noticed, and a log that has failed is opened again.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What all wards have in common.
+pub struct Orders {
+    schedule: Schedule,
+    hosts: bool,
+    stage: Mutex<Stage>,
+    stage_changed: Condvar,
+    /// Scrubs take turns, so that their rate holds for all logs together.
+    scrub_turn: Mutex<()>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// Logs are opened, and none is changed yet.
+    Opening,
+    Serving,
+    Ended,
+}
+
+impl Orders {
+    pub fn new(schedule: Schedule, hosts: bool) -> Self {
+        Self {
+            schedule,
+            hosts,
+            stage: Stage::Opening.into(),
+            stage_changed: Condvar::new(),
+            scrub_turn: Mutex::default(),
+        }
+    }
+
+    pub fn begin(&self) {
+        self.enter(Stage::Serving);
+    }
+
+    pub fn end(&self) {
+        self.enter(Stage::Ended);
+    }
+
+    fn enter(&self, stage: Stage) {
+        *lock(&self.stage) = stage;
+        self.stage_changed.notify_all();
+    }
+
+    /// Waits until the serving has begun, and then for `pause`. False once it has ended.
+    fn go_on_after(&self, pause: Duration) -> bool {
+        let stage = self.stage_changed.wait_while(lock(&self.stage), |stage| *stage == Stage::Opening);
+        let stage = stage.unwrap_or_else(PoisonError::into_inner);
+        let waited = self.stage_changed.wait_timeout_while(stage, pause, |stage| *stage == Stage::Serving);
+        *waited.unwrap_or_else(PoisonError::into_inner).0 == Stage::Serving
+    }
+}
+
+pub struct Ward {
+    pub dir: PathBuf,
+    /// The open log, or why there is none.
+    log: Mutex<Result<Arc<Log>, String>>,
+    /// The present trouble with each kind of work. Only changes are logged, so that retries do not fill the journal.
+    troubles: Mutex<BTreeMap<String, String>>,
+}
+
+impl Ward {
+    pub fn new(dir: &Path) -> Self {
+        Self {
+            dir: dir.to_owned(),
+            log: Mutex::new(Err("it is not open yet".to_owned())),
+            troubles: Mutex::default(),
+        }
+    }
+
+    pub fn status(&self) -> Result<Status, String> {
+        let log = lock(&self.log).clone()?;
+        let mut status = log.status().map_err(|error| wording::of(&error))?;
+        // A log that ought to have a host is not well without one, and nothing in the log itself says so.
+        status.stopped = status.stopped.or_else(|| lock(&self.troubles).get("host").cloned());
+        Ok(status)
+    }
+
+    /// Serves the log until the end. `report` hears how the first attempt to open it went.
+    pub fn keep(&self, orders: &Orders, report: Sender<firmlog::Result<()>>) {
+        let _span = info_span!("log", dir = ?self.dir).entered();
+        let mut report = Some(report);
+        let mut tell =
+            |opened| report.take().into_iter().for_each(|report| drop(report.send(Clone::clone(&opened))));
+        while let Err(error) = self.serve(orders, &mut tell) {
+            tell(Err(error.clone()));
+            *lock(&self.log) = Err(wording::of(&error));
+            if !orders.go_on_after(Duration::ZERO) {
+                return;
+            }
+            self.note("serve", Some(wording::of(&error)));
+            if !orders.go_on_after(LOOK_INTERVAL) {
+                return;
+            }
+        }
+    }
+
+    /// Opens the log, and serves it until the end or until the handle has failed.
+    fn serve(&self, orders: &Orders, tell: &mut dyn FnMut(firmlog::Result<()>)) -> firmlog::Result<()> {
+        let log = Arc::new(archiving::options(Mode::Maintain).open(&self.dir)?);
+        let caretaker = log.caretaker(orders.schedule)?;
+        *lock(&self.log) = Ok(log.clone());
+        tell(Ok(()));
+        let (mut host, mut pause) = (None, Duration::ZERO);
+        thread::scope(|scope| {
+            let mut look = || {
+                while orders.go_on_after(pause) {
+                    let (due, next) = caretaker.take_due()?;
+                    self.note("serve", None);
+                    for duty in due {
+                        let (caretaker, span) = (&caretaker, tracing::Span::current());
+                        let work = move || span.in_scope(|| self.run(caretaker, duty, orders));
+                        if thread::Builder::new().spawn_scoped(scope, work).is_err() {
+                            self.run(caretaker, duty, orders);
+                        }
+                    }
+                    if orders.hosts {
+                        self.note(
+                            "host",
+                            self.keep_hosting(&mut host).err().map(|error| wording::of(&error)),
+                        );
+                    }
+                    self.note_archive(&log);
+                    pause = next.map_or(LOOK_INTERVAL, |next| next.min(LOOK_INTERVAL));
+                }
+                Ok(())
+            };
+            let served = look();
+            // This ends the duties that are running.
+            served.and(log.close()).and(host.as_ref().map_or(Ok(()), Log::close))
+        })
+    }
+
+    fn run(&self, caretaker: &Caretaker<'_>, duty: Duty, orders: &Orders) {
+        let _turn = matches!(duty, Duty::Scrub | Duty::Heal).then(|| lock(&orders.scrub_turn));
+        let done = caretaker.run(duty);
+        match &done {
+            Err(Error::Closed) => return,
+            Ok(Done::Work(work)) => info!(%duty, "{}", printable(work)),
+            Ok(Done::Damage(damage)) => warn!(%duty, "{}", printable(damage)),
+            _ => {}
+        }
+        self.note(&duty.to_string(), done.err().map(|error| wording::of(&error)));
+    }
+
+    /// A host that has stopped is opened again, which recovers the log.
+    fn keep_hosting(&self, host: &mut Option<Log>) -> firmlog::Result<()> {
+        match host {
+            Some(log) => log.sync().inspect_err(|_| *host = None),
+            None => {
+                let options = archiving::options(Mode::Append).create(false).shared(true).host(true);
+                options.open(&self.dir).map(|log| *host = Some(log))
+            }
+        }
+    }
+
+    /// The archiver retries by itself, and leaves its failures in the log.
+    fn note_archive(&self, log: &Log) {
+        let trouble = log.archive_status().map(|archive| archive?.last_error);
+        self.note("archive", trouble.unwrap_or_else(|error| Some(wording::of(&error))));
+    }
+
+    fn note(&self, work: &str, trouble: Option<String>) {
+        let mut troubles = lock(&self.troubles);
+        match trouble {
+            Some(trouble) if troubles.get(work) != Some(&trouble) => {
+                error!("cannot {work}: {}", printable(&trouble));
+                troubles.insert(work.to_owned(), trouble);
+            }
+            None if troubles.remove(work).is_some() => info!("can {work} again"),
+            _ => {}
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
