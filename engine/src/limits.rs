@@ -26,6 +26,8 @@ pub const MAX_SEGMENT_BYTES: u64 = 2 << 30;
 pub const QUEUE_BYTES: usize = 8 << 20;
 /// The most shared handles that one log has at a time.
 pub const SHARED_HANDLES: usize = 4096;
+/// How much of guests' batches of over 1 MiB the host receives at a time. It refuses further ones for lack of memory.
+pub const HOST_INBOX_BYTES: usize = 2 << 30;
 /// A shared handle that is paused while its host dies learns what became of its batches, unless this many more hosts die
 /// before it goes on.
 pub const HOST_DEATHS: usize = 128;

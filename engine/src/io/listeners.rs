@@ -43,12 +43,6 @@ impl News {
     pub fn raise(&self) {
         self.signal.get().into_iter().for_each(Signal::raise);
     }
-
-    /// Also runs the wakers, which are the program's code.
-    pub fn announce(&self) {
-        self.raise();
-        self.listeners.wake_all();
-    }
 }
 
 /// Wakers to call once, at the next event.

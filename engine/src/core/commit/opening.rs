@@ -18,6 +18,7 @@ use crate::core::segment::window::Window;
 use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::Folder;
+use crate::core::store::live::write_succession;
 use crate::core::store::locks::Held;
 use crate::core::upkeep::prepare::SegmentFile;
 use crate::core::upkeep::{Upkeep, upgrade};
@@ -26,6 +27,7 @@ use crate::format::envelope::Format;
 use crate::format::ids::IdEntry;
 use crate::format::marks::Marks;
 use crate::format::root::Active;
+use crate::format::succession::Succession;
 use crate::format::{LogPoint, Offset, names};
 use crate::io::disk::{Access, Lock, Queue};
 use crate::io::sync::Instant;
@@ -108,8 +110,18 @@ pub fn open(
     for end in [&folder.synced, &folder.acknowledged] {
         end.store(opened.end.position, Release);
     }
+    if !options.shared {
+        forget_dead_host(folder)?;
+    }
     folder.vital(opened.output.show_sign())?;
     Ok(opened)
+}
+
+/// A guest of a dead host can outlive an exclusive writer only if someone has removed the lock file. It must then not
+/// take that writer's records for its own.
+fn forget_dead_host(folder: &Folder) -> Result<()> {
+    let dead = folder.live.succession(&*folder.disk)?.filter(|succession| succession.host != 0);
+    dead.map_or(Ok(()), |dead| folder.vital(write_succession(&*folder.disk, &Succession { host: 0, ..dead })))
 }
 
 fn within<T>(deadline: Deadline, folder: &Folder, take_lock: impl FnOnce() -> Result<T>) -> Result<T> {

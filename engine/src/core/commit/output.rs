@@ -115,6 +115,7 @@ impl Output {
             self.folder.remove(names::LIVE)?;
             let old = std::mem::replace(&mut self.live, LivePublisher::open(&*self.folder.disk)?);
             old.wake_all();
+            self.live.inherit_succession(&old)?;
         }
         let holder = "a reader that keeps locking its live state".to_owned();
         Err(Error::Locked { path: self.folder.disk.path().to_owned(), holder, pid: None })

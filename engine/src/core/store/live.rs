@@ -15,7 +15,7 @@ use crate::format::fields::{Fields, narrow};
 use crate::format::names;
 use crate::format::succession::{SUCCESSION_BYTES, Succession};
 use crate::io::disk::{Access, Caching, Disk, Holder, Lock};
-use crate::io::lock;
+use crate::io::{lock, sync};
 use crate::{Io, IoStatus, Result};
 
 const MAGIC: &Magic = b"firmlogB";
@@ -117,19 +117,13 @@ impl LiveState {
         Ok(decode_io_status(&bytes))
     }
 
-    /// What the hosts of a shared log have left for their guests.
-    pub fn succession(&self, disk: &dyn Disk) -> Result<Succession> {
-        let Some(file) = self.file(disk)? else { return Ok(Succession::default()) };
-        let mut bytes = [0; SUCCESSION_BYTES];
-        for _ in 0..SUCCESSION_ATTEMPTS {
-            file.read(&mut bytes, SUCCESSION_AT as u64)?;
-            match Succession::decode(&bytes) {
-                Some(succession) => return Ok(succession),
-                None if bytes[0] == 0 => break,
-                None => std::thread::sleep(Duration::from_millis(1)),
-            }
+    /// What the hosts of a shared log have left for their guests. `None` if there has been no host since the live
+    /// state was made. That of a file which has been removed may be out of date, and does not count.
+    pub fn succession(&self, disk: &dyn Disk) -> Result<Option<Succession>> {
+        match self.file(disk)? {
+            Some(live) if live.metadata()?.links > 0 => read_succession(&live),
+            _ => Ok(None),
         }
-        Ok(Succession::default())
     }
 
     /// Waits until nobody shows this sign.
@@ -234,6 +228,12 @@ impl LivePublisher {
         Ok(self.live.metadata()?.links > 0)
     }
 
+    /// Takes the succession over from the live state that this one replaces.
+    pub fn inherit_succession(&self, old: &Self) -> Result<()> {
+        read_succession(&old.live)?
+            .map_or(Ok(()), |succession| self.live.write(&succession.encode(), SUCCESSION_AT as u64))
+    }
+
     /// Makes those who sleep on this file look again.
     pub fn wake_all(&self) {
         wake_all(&self.live);
@@ -287,7 +287,19 @@ impl Requester {
     }
 }
 
-/// For whoever has the right to host.
+fn read_succession(live: &LogFile) -> Result<Option<Succession>> {
+    let mut bytes = [0; SUCCESSION_BYTES];
+    for _ in 0..SUCCESSION_ATTEMPTS {
+        live.read(&mut bytes, SUCCESSION_AT as u64)?;
+        match Succession::decode(&bytes) {
+            None if bytes[0] != 0 => sync::sleep(Duration::from_millis(1)),
+            succession => return Ok(succession),
+        }
+    }
+    Ok(None)
+}
+
+/// For whoever has the right to host, or to append.
 pub fn write_succession(disk: &dyn Disk, succession: &Succession) -> Result<()> {
     open(disk, Access::Write)?.write(&succession.encode(), SUCCESSION_AT as u64)
 }

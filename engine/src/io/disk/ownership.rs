@@ -20,7 +20,11 @@ pub fn pass_on_to_file(folder: &fs::Metadata, file: &File, for_writers: bool) ->
 /// `socket` was opened with `O_PATH`. Its permissions are the right to append, so they must take effect.
 pub fn pass_on_to_socket(folder: &fs::Metadata, socket: &File) -> io::Result<()> {
     pass_on_owner(folder, socket)?;
-    fs::set_permissions(path_of(socket), Permissions::from_mode(file_mode(folder, true)))
+    let mode = file_mode(folder, true);
+    // If it could not get the folder's group, its own group has only the rights of everyone else.
+    let mode =
+        if socket.metadata()?.gid() == folder.gid() { mode } else { mode & !0o070 | (mode & 0o007) << 3 };
+    fs::set_permissions(path_of(socket), Permissions::from_mode(mode))
 }
 
 /// In a sticky folder, such as /tmp, others may add files but not touch ours.

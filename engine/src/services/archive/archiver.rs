@@ -160,7 +160,10 @@ impl Archiver {
             let current = view.settings().archiving.current.as_ref();
             // Damage further back is no reason to stop a service: what is folded now can still be restored.
             let current = current.filter(|stored| !stored.last_error_is_damage);
-            if current.is_some_and(|stored| (stored.first_position..stored.position).contains(&position)) {
+            let has_it =
+                current.is_some_and(|stored| (stored.first_position..stored.position).contains(&position));
+            self.appender.iter().try_for_each(|appender| appender.vouch_for(position, has_it))?;
+            if has_it {
                 return match view.settings().gaps.next_from(position).filter(|gap| gap.start <= position) {
                     Some(gap) => Err(Error::Gap { positions: gap.clone() }),
                     None => Ok(true),
@@ -275,9 +278,11 @@ impl Archiver {
         let wanted = self.wanted.load(SeqCst);
         let is_awaited = wanted > 0 && self.outcome(wanted - 1).is_none();
         if let Some(appender) = self.appender.as_ref().filter(|_| is_awaited) {
-            // The waiter hears of a failure by itself. The wait is bounded because the writer's thread may
+            // The waiter learns of a failure when it looks. The wait is bounded because the writer's thread may
             // be in a waker that waits for an earlier record to be folded.
-            let _ = appender.wait(wanted - 1, Deadline::after(Some(RECHECK)));
+            if appender.wait_in_background(wanted - 1, Deadline::after(Some(RECHECK))).is_err() {
+                self.link.folder.live.wake_all();
+            }
         }
         let left = interval.map(|interval| {
             schedule.routine.map_or(Duration::ZERO, |last| interval.saturating_sub(last.elapsed()))

@@ -166,6 +166,7 @@ pub fn step(views: &Views, writer: &Writer) -> Result<Option<Duration>> {
     }
     writer.set_segment_bytes(view.settings().segment_bytes)?;
     writer.tend_ids(view.settings())?;
+    writer.nudge_witness();
     // This goes by the root, because the writer takes in new tables only after the root's change has woken this thread.
     let ids_ns =
         view.root().ids.as_ref().and_then(|ids| ids.next_expiry_ns(view.settings().id_window_at(now_ns)));
