@@ -200,7 +200,8 @@ impl Options {
     }
 
     /// Makes a [`shared`](Options::shared) handle's process the host for as long as the handle is open. The present
-    /// host hands the log over. This is for a process that does nothing else, and so is never paused.
+    /// host hands the log over soon after the open. This is for a process that does nothing else, and so is never
+    /// paused. A second such handle gets [`Error::Locked`].
     pub fn host(self, host: bool) -> Self {
         Self { host, ..self }
     }
@@ -288,6 +289,7 @@ impl Options {
                 "id_window and compression are stored in the log, so setting them needs mode a or r+"
                     .to_owned()
             }
+            _ if self.host && !self.shared => "only a shared handle can be the host".to_owned(),
             _ if self.cache_bytes > limits::MAX_CACHE_BYTES => {
                 format!("cache_bytes is {}; it must lie between 0 and 1 TiB", self.cache_bytes)
             }

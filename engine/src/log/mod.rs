@@ -231,7 +231,7 @@ impl Log {
         let writer = self.simulated_writer()?;
         writer.step();
         // As in the thread, a failed pass shows in the status.
-        let _ = crate::services::retention::keeper::step(&self.views, writer);
+        let _ = crate::services::retention::keeper::step(&self.views, &writer);
         self.compressor.iter().for_each(Compressor::step);
         Ok(())
     }
@@ -249,9 +249,9 @@ impl Log {
     }
 
     #[cfg(feature = "simulation")]
-    fn simulated_writer(&self) -> Result<&Writer> {
+    fn simulated_writer(&self) -> Result<Arc<Writer>> {
         match self.appender()? {
-            Appender::Exclusive(writer) => Ok(writer),
+            Appender::Exclusive(writer) => Ok(writer.clone()),
             Appender::Shared(guest, _) => guest.own_writer().ok_or(Error::Again),
         }
     }

@@ -55,6 +55,11 @@ pub fn host(folder: &Folder) -> Result<Option<Holder>> {
     open_lock_file(folder, false)?.map_or(Ok(None), |file| file.holder(Lock::Host))
 }
 
+/// Whether a handle has the first claim to host the log.
+pub fn has_heir(folder: &Folder) -> Result<bool> {
+    open_lock_file(folder, false)?.map_or(Ok(false), |file| Ok(file.holder(Lock::Heir)?.is_some()))
+}
+
 /// One of the log's own locks, held until this is dropped.
 pub struct Held {
     on_lock_file: Option<LogFile>,
@@ -184,6 +189,7 @@ fn locked(file: &LogFile, lock: Lock, holder: Option<Option<u32>>) -> Error {
         Lock::Writer | Lock::Live | Lock::Exclusive | Lock::NoExclusive => "a writer",
         Lock::Care => "another `firmlog serve`",
         Lock::Host => "a host",
+        Lock::Heir => "another handle that asks to be the host",
         Lock::Change | Lock::NoChange | Lock::NoTrim => "maintenance that is stuck",
         Lock::Trim => "a consumer or a trim that is stuck",
         Lock::Root => "a recovery that is stuck",

@@ -142,6 +142,8 @@ pub enum Lock {
     Host,
     /// The right to be the log's caretaker.
     Care,
+    /// The first claim to be the host.
+    Heir,
     /// Keeps others from taking `Exclusive`. Every shared handle has it.
     NoExclusive,
     /// The right to add to a group's journal. It is taken thousands of times a second.

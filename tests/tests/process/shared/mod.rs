@@ -1,5 +1,6 @@
 //! Many processes append to one log.
 
+mod heirs;
 mod kills;
 mod lifecycle;
 mod neighbours;
