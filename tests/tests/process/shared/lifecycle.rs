@@ -103,6 +103,25 @@ fn a_guests_sync_and_wait_do_not_vouch_for_a_log_that_is_gone() {
     });
 }
 
+#[test]
+fn a_cleaner_that_removes_the_socket_or_the_live_state_stops_nobody() {
+    let puppet = puppet();
+    each_backend(|site| {
+        let (mut host, early) = (puppet.open(site), site.shared());
+        append_at(&early, 0..1);
+        fs::remove_file(site.path.join("firmlog.socket")).unwrap();
+        let late = site.shared();
+        append_at(&late, 1..2);
+
+        fs::remove_file(site.path.join("firmlog.live")).unwrap();
+        append_at(&early, 2..3);
+        host.kill();
+        append_at(&late, 3..4);
+        append_at(&early, 4..5);
+        assert_holds(&site.open(Mode::Read), 0..5);
+    });
+}
+
 /// A guest with an archive, and the archive's address.
 fn archiving(site: &Site) -> (Log, String) {
     let log = site.shared_options().connector(firmlog_archive::connect).open(&site.path).unwrap();

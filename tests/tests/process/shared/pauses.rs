@@ -1,6 +1,7 @@
 //! A host or a guest that is paused or slow.
 
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Wake, Waker};
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use firmlog::{Batch, Error, Log, Mode, Result};
 use firmlog_tests::puppet::{append_at, obey, puppet};
 use firmlog_tests::{
     Child, PATIENCE, Site, assert_fails, assert_holds, block_on, each_backend, eventually, let_others_block,
-    payload, readable, role,
+    payload, read_all, readable, role,
 };
 
 use super::host_pid;
@@ -286,5 +287,44 @@ fn a_guest_that_sleeps_through_hand_overs_finds_out_what_became_of_its_batches()
         guest.say("check");
         guest.expect("open");
         guest.append_at(SUBMITTED + 4..SUBMITTED + 5);
+    });
+}
+
+#[test]
+fn a_waker_may_append_while_its_host_dies() {
+    struct Appends(Arc<Log>, AtomicBool);
+    impl Wake for Appends {
+        fn wake(self: Arc<Self>) {
+            if !self.1.swap(true, SeqCst) {
+                self.0.append(b"from the waker").unwrap();
+            }
+        }
+    }
+    let puppet = puppet();
+    each_backend(|site| {
+        let mut host = puppet.open(site);
+        let log = Arc::new(site.shared_options().timeout(Some(20 * TIMEOUT)).open(&site.path).unwrap());
+        host.pause();
+        let waker = Arc::new(Appends(log.clone(), false.into()));
+        let mut future = pin!(log.append_async(b"refused"));
+        assert!(future.as_mut().poll(&mut Context::from_waker(&waker.clone().into())).is_pending());
+        eventually(|| waker.1.load(SeqCst));
+        host.kill();
+        eventually(|| read_all(&log).last().is_some_and(|record| record.data == b"from the waker"));
+    });
+}
+
+#[test]
+fn a_refused_ticket_fails_no_later_call() {
+    let puppet = puppet();
+    each_backend(|site| {
+        let (host, log) = (puppet.open(site), impatient(site));
+        insist(&log, 0);
+        host.pause();
+        let ticket = log.append_queue().unwrap().push(b"refused".to_vec());
+        eventually(|| ticket.outcome().is_some());
+        host.resume();
+        insist(&log, 1);
+        log.wait(1, None).and_then(|()| log.sync()).and_then(|()| log.close()).unwrap();
     });
 }

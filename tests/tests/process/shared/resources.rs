@@ -1,6 +1,7 @@
 //! What shared handles take from their process, and how they do where it is short of something.
 
 use std::fs;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use firmlog::{Batch, Error, Io, Log, Mode};
@@ -119,6 +120,23 @@ fn a_host_that_stops_for_lack_of_descriptors_stops_no_other_handle() {
             });
         }
         assert_holds(&log, 0..10);
+        host.finish();
+    });
+}
+
+#[test]
+fn connections_that_say_nothing_use_up_neither_the_hosts_descriptors_nor_its_seats() {
+    let modest = role("modest", |site, parent| {
+        setrlimit(Resource::RLIMIT_NOFILE, 256, 256).unwrap();
+        obey(&site.shared(), parent);
+    });
+    each_backend(|site| {
+        let host = modest.open(site);
+        let connect = |_| UnixStream::connect(site.path.join("firmlog.socket")).unwrap();
+        let _silent: Vec<_> = (0..300).map(connect).collect();
+        // These fill several segments, each of which takes descriptors.
+        append_at(&site.shared(), 0..60);
+        host.append_at(60..61);
         host.finish();
     });
 }

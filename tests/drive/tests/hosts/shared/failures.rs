@@ -3,7 +3,7 @@
 use firmlog::{Error, Log, Mode};
 use firmlog_drive::{Drive, FileSystem, Spec};
 use firmlog_tests::puppet::{append_at, puppet};
-use firmlog_tests::{PATIENCE, Site, assert_fails, assert_holds, eventually, payload, readable};
+use firmlog_tests::{PATIENCE, Site, assert_fails, assert_holds, eventually, payload, readable, role};
 
 use crate::each_backend_on;
 
@@ -62,6 +62,27 @@ fn a_failed_sync_reaches_busy_idle_and_paused_handles_and_opening_again_recovers
         drive.power_on().unwrap();
         drop((log, host, paused));
         assert_holds(&site.writer(), 0..next);
+    });
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_host_that_exits_as_soon_as_its_sync_fails_does_not_pass_for_one_that_was_killed() {
+    let hasty = role("hasty", |site, parent| {
+        let log = site.shared();
+        parent.say("open");
+        parent.expect("append");
+        while log.append(b"record").is_ok() {}
+        // SAFETY: it ends the process, as a program's `abort` would, before any thread can tidy up.
+        unsafe { libc::_exit(0) }
+    });
+    each_backend(|drive, site| {
+        let (mut host, log) = (hasty.open(site), site.shared());
+        append_at(&log, 0..1);
+        drive.fail_flush_after(0);
+        host.say("append");
+        host.wait();
+        assert_fails!(log.append(b"late"), Error::Stopped { .. });
     });
 }
 

@@ -31,7 +31,7 @@ fn each_backend(host: &Role, mut test: impl FnMut(&Drive, &Site, Child)) {
 }
 
 fn guest(site: &Site) -> Log {
-    site.options().shared(true).open(&site.path).unwrap()
+    site.options().shared(true).connector(firmlog_archive::connect).open(&site.path).unwrap()
 }
 
 /// Holds the commit that `cause` starts, once the host has gone idle.
@@ -99,6 +99,7 @@ fn a_repeat_that_waits_behind_a_batch_that_dies_with_the_host_gets_its_answer() 
 fn wait_does_not_vouch_for_a_position_that_has_gone_to_another_record() {
     each_backend(&quiet_host(), |drive, site, mut host| {
         let (log, other) = (guest(site), guest(site));
+        log.set_archive(Some(&site.beside("archive").path.display().to_string())).unwrap();
         let held = hold_commit(drive, || assert_eq!(other.submit(&payload(1, 100)).unwrap(), 1));
         // The host's own record dies with it, and leaves its position to the guest's first.
         host.say(u64::MAX);
@@ -115,6 +116,7 @@ fn wait_does_not_vouch_for_a_position_that_has_gone_to_another_record() {
         append_at(&other, 4..6);
         for position in 3..6 {
             assert_fails!(log.wait(position, None), Error::OutcomeUnknown { .. });
+            assert_fails!(log.wait_archived(position, None), Error::OutcomeUnknown { .. });
         }
         log.wait(log.submit(&payload(6, 100)).unwrap(), None).unwrap();
         assert_holds(&log, 0..7);
