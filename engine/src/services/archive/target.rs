@@ -12,6 +12,7 @@ use crate::format::names;
 use crate::io::disk::linux::LinuxDisk;
 use crate::io::disk::{Access, Caching, Disk, Lock};
 use crate::options::DEFAULT_LOCK_TIMEOUT;
+use crate::services::consumers::transfer;
 use crate::{Error, Result};
 
 pub struct Target {
@@ -100,6 +101,9 @@ impl Target {
             if names::parse_new_segment(name).is_some() || is_of_log && !is_log {
                 let _ = self.disk.remove(name);
             }
+        }
+        if !is_log {
+            transfer::remove_all(self.disk());
         }
     }
 
