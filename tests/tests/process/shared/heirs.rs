@@ -26,8 +26,9 @@ fn append_in_every_way(log: &Log, is_over: &AtomicBool) -> u64 {
     while !is_over.load(SeqCst) {
         let record = |offset| payload(next + offset, 100);
         assert_eq!(log.submit(&record(0)).unwrap(), next);
-        let ticket = log.append_queue().unwrap().push(record(1));
-        eventually(|| ticket.outcome().is_some());
+        let queue = log.append_queue().unwrap();
+        let ticket = queue.push(record(1));
+        eventually(|| queue.advance() && ticket.outcome().is_some());
         assert_eq!(ticket.outcome().unwrap().unwrap(), next + 1..next + 2);
         assert_eq!(block_on(log.append_async(&record(2))).unwrap(), next + 2);
         log.wait(log.submit(&record(3)).unwrap(), None).unwrap();
