@@ -99,7 +99,10 @@ impl Lane<'_> {
                 self.append(&parcel)
             }
             // Without these, no commit would be small and no member idle.
-            _ => Ok(thread::sleep(Duration::from_micros(self.random.u64(..30_000)))),
+            _ => {
+                thread::sleep(Duration::from_micros(self.random.u64(..30_000)));
+                Ok(())
+            }
         }
     }
 
@@ -238,7 +241,8 @@ impl Lane<'_> {
             Err(error @ Error::OutcomeUnknown { .. }) if error.to_string().contains("its host died") => {
                 self.log.sync()?;
                 self.report.note(Claim::FailedWait);
-                Ok(self.note_present(parcel))
+                self.note_present(parcel);
+                Ok(())
             }
             outcome => outcome.map(|()| self.note_durable(parcel, position, None)),
         }
