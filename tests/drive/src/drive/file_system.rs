@@ -52,14 +52,26 @@ impl FileSystem {
             Self::Ext4WithoutJournal => format!("{EXT4} -O ^has_journal"),
             Self::Xfs | Self::Btrfs => "-q -f -K".to_owned(),
         };
-        run(Command::new(self.mkfs()).args(arguments.split(' ')).arg(device), &[0])
+        run(Command::new(self.mkfs()).args(arguments.split(' ')).arg(device), &[0]).map(drop)
+    }
+
+    /// Repairs it as at boot. True if that may have harmed a file that was durable.
+    pub(super) fn check(self, device: &Path) -> io::Result<bool> {
+        if self.has_journal() {
+            return Ok(false);
+        }
+        // 1 means that it repaired something.
+        let said = run(Command::new("e2fsck").env("LC_ALL", "C").arg("-fy").arg(device), &[0, 1])?;
+        let was_torn = ["fails checksum", "directory corrupted", "invalid extent"]
+            .iter()
+            .any(|&words| said.contains(words));
+        // Before it starts again, it takes the blocks of files that it has not seen yet for free ones.
+        let has_cloned_too_early =
+            said.find("Clone multiply-claimed").is_some_and(|at| said[at..].contains("Restarting"));
+        Ok(was_torn || has_cloned_too_early)
     }
 
     pub(super) fn mount(self, device: &Path, target: &Path) -> io::Result<Mount> {
-        if !self.has_journal() {
-            // 1 means that it repaired something.
-            run(Command::new("e2fsck").arg("-fy").arg(device), &[0, 1])?;
-        }
         // An open file may keep the mount from before the cut alive, under the same UUID.
         Mount::new(device, target, self.kind(), if self == Self::Xfs { "nouuid" } else { "" })
     }
@@ -77,11 +89,11 @@ impl FileSystem {
     }
 }
 
-fn run(command: &mut Command, good_statuses: &[i32]) -> io::Result<()> {
+fn run(command: &mut Command, good_statuses: &[i32]) -> io::Result<String> {
     let output = command.output()?;
-    if output.status.code().is_some_and(|code| good_statuses.contains(&code)) {
-        return Ok(());
-    }
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if output.status.code().is_some_and(|code| good_statuses.contains(&code)) {
+        return Ok(said);
+    }
     Err(io::Error::other(format!("{command:?} ended with {}: {said}", output.status)))
 }
