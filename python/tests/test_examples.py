@@ -55,9 +55,9 @@ class Receiver:
 
 
 @pytest.fixture
-def receiver(scratch):
+def receiver(scratch, workers):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        options = ["--workers", 4, "--bind", f"fd://{listener.fileno()}", "--no-control-socket"]
+        options = ["--workers", workers, "--bind", f"fd://{listener.fileno()}", "--no-control-socket"]
         arguments = ["-m", "gunicorn", *options, "--pythonpath", EXAMPLES, "receiver:app"]
         with running(scratch, *arguments, pass_fds=[listener.fileno()]) as process:
             yield Receiver(process, listener.getsockname())
@@ -114,6 +114,7 @@ def send_while_hosts_are_killed(receiver, log):
     return told
 
 
+@pytest.mark.parametrize("workers", [4])
 def test_each_event_is_stored_once_and_passed_on_in_its_customer_s_order(scratch, receiver, billing):
     for bad in [[], {"id": 7, "customer": "ada"}, event_of("", 0) | {"id": ""}, event_of("x" * 300, 0)]:
         assert receiver.post(bad)[0] == 400
@@ -142,3 +143,13 @@ def test_each_event_is_stored_once_and_passed_on_in_its_customer_s_order(scratch
         with running(scratch, EXAMPLES / "workers.py", billing.url, "--requeue"):
             eventually(lambda: group.lag().records == 0)
         assert [event["id"] for event in billing.attempts] == [POISON]
+
+
+@pytest.mark.parametrize("workers", [1])
+def test_a_worker_whose_log_has_stopped_refuses_and_is_replaced(scratch, receiver):
+    events = (event_of("ada", number) for number in itertools.count())
+    assert receiver.deliver(next(events)) == 0
+    # A handle stops when it finds that the control file is gone, as it does after a failed sync.
+    ((scratch / "webhooks").rename(scratch / "moved") / "firmlog.control").unlink()
+    eventually(lambda: receiver.post(next(events))[0] == 503)
+    eventually(lambda: receiver.post(next(events)) == (200, {"position": 0}))
