@@ -148,7 +148,6 @@ static void event_loop_through_a_death(const char *dir) {
 }
 
 static firmlog *handles[2];
-static pid_t doomed_host;
 static uint64_t positions[THREADS][ROUNDS];
 
 static void *append_rounds(void *argument) {
@@ -156,18 +155,22 @@ static void *append_rounds(void *argument) {
     for (uint64_t round = 0; round < ROUNDS; round++) {
         uint64_t data[2] = {thread, round};
         OK(firmlog_append(handles[thread % 2], data, sizeof data, &positions[thread][round]));
-        if (thread == 0 && round == ROUNDS / 4) kill_host(doomed_host);
     }
     return NULL;
 }
 
 static void threads_through_a_death(const char *dir) {
     pthread_t threads[THREADS];
-    doomed_host = start_host(dir);
+    pid_t host = start_host(dir);
     for (int i = 0; i < 2; i++) handles[i] = open_shared(dir, 0);
     for (uintptr_t i = 0; i < THREADS; i++) CHECK(pthread_create(&threads[i], NULL, append_rounds, (void *)i) == 0);
+    /* A thread that appends would always kill the host between two commits. */
+    while (next_position(handles[0]) < ROUNDS) usleep(1000);
+    kill_host(host);
     for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
-    CHECK(next_position(handles[0]) == THREADS * ROUNDS && host_of(handles[0]) == getpid());
+    uint64_t last;
+    OK(firmlog_append(handles[0], NULL, 0, &last));
+    CHECK(last == THREADS * ROUNDS && host_of(handles[0]) == getpid());
     for (uint64_t i = 0; i < THREADS * ROUNDS; i++) {
         uint64_t data[2];
         OK(firmlog_get(handles[1], i, data, sizeof data, WITH(firmlog_record_info, .len = 0)));
