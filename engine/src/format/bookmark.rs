@@ -18,6 +18,7 @@ const PENDING: u8 = b'P';
 const LAST_GRANT: u8 = b'G';
 const MOVED_BACK: u8 = b'B';
 const CHECKPOINT: u8 = b'J';
+const NONCE: u8 = b'N';
 
 pub const GROUP_COPY_BYTES: usize = 1 << 20;
 /// The most pending records of a group that has no journal.
@@ -67,6 +68,8 @@ pub struct Bookmark {
     pub moved_back_from: Option<u64>,
     /// Where a group's journal is. The other fields are then as of its snapshot. Format 1 has none.
     pub checkpoint: Option<Checkpoint>,
+    /// It ties a consumer's [advances](super::advance) to these copies, if its file has room for those.
+    pub nonce: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,6 +91,7 @@ impl Bookmark {
             last_grant_ns: None,
             moved_back_from: None,
             checkpoint: None,
+            nonce: None,
         }
     }
 
@@ -114,6 +118,7 @@ impl Bookmark {
                 let last_grant_ns = self.last_grant_ns.filter(|_| !self.pending.is_empty());
                 sections::put_u64(&mut out, LAST_GRANT, last_grant_ns.map(i64::cast_unsigned));
                 sections::put_u64(&mut out, MOVED_BACK, self.moved_back_from);
+                sections::put_u64(&mut out, NONCE, self.nonce);
                 sections::put_some(&mut out, CHECKPOINT, self.checkpoint.as_ref(), Checkpoint::encode);
             }
         }
@@ -137,6 +142,7 @@ impl Bookmark {
             moved_back_from: sections.optional(MOVED_BACK, Fields::count)?,
             checkpoint: sections
                 .optional(CHECKPOINT, |fields| Checkpoint::decode(fields).filter(|_| kind == Kind::Group))?,
+            nonce: sections.optional(NONCE, |fields| fields.u64().filter(|_| kind == Kind::Consumer))?,
             ..sections.required(FIXED_FIELDS, fixed_fields)?
         };
         sections.required(PENDING, |fields| bookmark.with_pending(fields, kind))

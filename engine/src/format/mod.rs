@@ -1,6 +1,7 @@
 //! The bytes on disk, as docs/format.md describes them. Nothing here does I/O, and no decoder
 //! trusts what it is given.
 
+pub mod advance;
 pub mod archiving;
 pub mod block;
 pub mod bookmark;

@@ -34,6 +34,12 @@ pub fn is_exiting(pid: u32) -> bool {
     pending.is_some_and(|signals| signals & (1 << (libc::SIGKILL - 1)) != 0)
 }
 
+/// Whether a signal or a debugger has stopped it.
+pub fn is_paused(pid: u32) -> bool {
+    let status = read(pid, "status").unwrap_or_default();
+    status.contains("\nState:\tT") || status.contains("\nState:\tt")
+}
+
 /// Whether this thread has a seccomp filter of the kind that systemd sets, which may kill it for a call.
 pub fn is_sandboxed() -> bool {
     let status = fs::read_to_string("/proc/thread-self/status").unwrap_or_default();

@@ -44,10 +44,18 @@ impl TwoCopyValue {
         (0..2).try_for_each(|copy| blank.write_copy(file, copy, format, value))
     }
 
+    /// Like `load`, from the start of the file. `None` unless both copies are readable there.
+    pub fn parse(magic: &'static Magic, areas: Areas, bytes: &[u8]) -> Option<Self> {
+        let blank = Self { magic, areas, copies: [None, None] };
+        let copies =
+            areas.offsets.map(|offset| blank.decode(bytes.get(offset as usize..)?.get(..areas.bytes)?).ok());
+        Some(Self { copies, ..blank }).filter(Self::has_both_copies)
+    }
+
     pub fn load(file: &LogFile, magic: &'static Magic, areas: Areas) -> Result<Self> {
         let mut loaded = Self { magic, areas, copies: [None, None] };
         for _ in 0..ATTEMPTS {
-            let copies = match loaded.read_copies(file) {
+            let copies = match [0, 1].map(|copy| loaded.read_copy(file, copy)) {
                 [Ok(first), Ok(second)] => [first, second],
                 [Ok(Ok(first)), Err(_)] => [Ok(first), Err(Unreadable::Damaged)],
                 [Err(_), Ok(Ok(second))] => [Err(Unreadable::Damaged), Ok(second)],
@@ -122,18 +130,6 @@ impl TwoCopyValue {
         file.write(&blocks, self.areas.offsets[copy])?;
         self.copies[copy] = Some(Stored { format, value: value.to_vec(), sequence, read_only: None });
         Ok(())
-    }
-
-    fn read_copies(&self, file: &LogFile) -> [Result<Result<Stored, Unreadable>>; 2] {
-        // A consumer's copies are two blocks in a row. With thousands of consumers, one read each counts.
-        #[repr(align(4096))]
-        struct Pair([u8; 2 * BLOCK_BYTES]);
-        let (Pair(pair), [first, second]) = (&mut Pair([0; 2 * BLOCK_BYTES]), self.areas.offsets);
-        // If that read fails, one of the two blocks may still be readable.
-        if second == first + BLOCK_BYTES as u64 && file.read(pair, first).is_ok() {
-            return [0, BLOCK_BYTES].map(|at| Ok(self.decode(&pair[at..][..BLOCK_BYTES])));
-        }
-        [0, 1].map(|copy| self.read_copy(file, copy))
     }
 
     fn read_copy(&self, file: &LogFile, copy: usize) -> Result<Result<Stored, Unreadable>> {

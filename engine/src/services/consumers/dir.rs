@@ -6,10 +6,13 @@ use std::sync::Arc;
 use super::ConsumerOptions;
 use super::group::file::GroupFile;
 use super::group::survey;
+use super::stored::{Contents, Opened};
 use crate::core::store::file::{LogFile, unless_missing};
 use crate::core::store::folder::Folder;
 use crate::core::store::locks::{self, PATIENCE};
-use crate::core::store::two_copies::{Stored, TwoCopyValue};
+use crate::core::store::two_copies::TwoCopyValue;
+use crate::format::BLOCK_BYTES;
+use crate::format::advance::{self, Advance, PROOF_BLOCK};
 use crate::format::bookmark::{self, Bookmark, Kind};
 use crate::format::envelope::Format;
 use crate::format::journal::live::{HEAD_AT, Head, PROOF_AT, Proof};
@@ -18,7 +21,6 @@ use crate::format::names;
 use crate::io::disk::{Access, Caching, Disk, Lock};
 use crate::{Error, LogId, Result, error, limits};
 
-pub const REMEDY: &str = "no trim can run until this bookmark is deleted";
 /// Each further one takes a rival that has made the same bookmark and deleted it again.
 const CREATION_ATTEMPTS: usize = 8;
 
@@ -35,16 +37,6 @@ pub struct Survey {
 }
 
 type WithJournal = ([Bookmark; 2], Option<Arc<GroupFile>>);
-
-/// A bookmark under its own lock.
-pub struct Opened<'a> {
-    /// Change it, then call [`Opened::store`].
-    pub bookmark: Bookmark,
-    folder: &'a Arc<Folder>,
-    name: &'a str,
-    file: LogFile,
-    copies: TwoCopyValue,
-}
 
 impl<'a> BookmarkDir<'a> {
     /// `None` if the folder is missing, unless `create` makes it.
@@ -68,7 +60,7 @@ impl<'a> BookmarkDir<'a> {
     /// journal, these are only the root.
     pub fn read(&self, name: &str, kind: Kind) -> Result<Option<[Bookmark; 2]>> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(None) };
-        Ok(Some(read_copies(&file, self.log_id, name, kind)?.1))
+        Ok(Some(Contents::read(&file, self.log_id, name, kind)?.values))
     }
 
     /// Like [`BookmarkDir::read`], with the changes to a group that are known to be durable.
@@ -109,20 +101,21 @@ impl<'a> BookmarkDir<'a> {
     /// Whether both copies of a bookmark are readable, or it is gone.
     pub fn has_both_copies(&self, name: &str, kind: Kind) -> Result<bool> {
         let Some(file) = self.find(name, kind, Access::Read)? else { return Ok(true) };
-        Ok(load(&file, kind)?.has_both_copies())
+        Ok(Contents::read(&file, self.log_id, name, kind)?.copies.has_both_copies())
     }
 
     pub fn lock(&self, name: &'a str, kind: Kind) -> Result<Option<Opened<'a>>> {
         let Some(file) = self.find(name, kind, Access::Write)? else { return Ok(None) };
         locks::acquire(&file, Lock::Change, PATIENCE)?;
         self.folder.check_running()?;
-        let (copies, [mut bookmark, _]) = read_copies(&file, self.log_id, name, kind)?;
-        copies.check_writable(&file)?;
+        let contents = Contents::read(&file, self.log_id, name, kind)?;
+        contents.copies.check_writable(&file)?;
+        let mut bookmark = contents.values[0].clone();
         // This handle may not have seen the upgrade yet, and a bookmark never goes back to format 1.
         if bookmark.format == Format::One {
             bookmark.format = self.format_of_log()?;
         }
-        Ok(Some(Opened { bookmark, folder: self.folder, name, file, copies }))
+        Ok(Some(Opened { bookmark, folder: self.folder, name, kind, file, contents }))
     }
 
     /// Fails if the log has as many bookmarks as it may.
@@ -137,9 +130,13 @@ impl<'a> BookmarkDir<'a> {
         let Some(new) = self.lock_new(name)? else { return Ok(()) };
         let mut bookmark =
             Bookmark::new(self.format_of_log()?, self.log_id, position, options.hold == Some(true));
-        if (kind, bookmark.format) == (Kind::Group, Format::Two) {
-            let rules = options.rules(Rules::default());
-            bookmark.checkpoint = Some(Checkpoint::first(self.folder.disk.random(), position, rules));
+        let (nonce, rules) = (self.folder.disk.random(), options.rules(Rules::default()));
+        match (bookmark.format, kind) {
+            (Format::One, _) => {}
+            (Format::Two, Kind::Consumer) => bookmark.nonce = Some(nonce),
+            (Format::Two, Kind::Group) => {
+                bookmark.checkpoint = Some(Checkpoint::first(nonce, position, rules))
+            }
         }
         let made = self.fill_and_name(&new, name, kind, &bookmark);
         if let Err(Error::NoSpace { .. }) = made {
@@ -211,13 +208,10 @@ impl<'a> BookmarkDir<'a> {
 
     fn fill_and_name(&self, new: &LogFile, name: &str, kind: Kind, bookmark: &Bookmark) -> Result<()> {
         // Every block is written now, so that a bookmark can move on a full disk.
-        let mut blank = self.folder.buffer(2 * kind.copy_bytes())?;
-        if let Some(checkpoint) = &bookmark.checkpoint {
-            let (head, proof) =
-                (Head::at(checkpoint, bookmark.position, 0), Proof::at(checkpoint, bookmark.position, false));
-            for (offset, bytes) in [(HEAD_AT, head.encode()), (PROOF_AT, proof.encode())] {
-                blank[offset as usize..][..bytes.len()].copy_from_slice(&bytes);
-            }
+        let bytes = if bookmark.nonce.is_some() { advance::FILE_BYTES } else { 2 * kind.copy_bytes() };
+        let mut blank = self.folder.buffer(bytes)?;
+        for (offset, bytes) in first_proofs(bookmark) {
+            blank[offset..][..bytes.len()].copy_from_slice(&bytes);
         }
         new.allocate(blank.len() as u64)?;
         match new.write_new(&blank, 0) {
@@ -242,43 +236,16 @@ impl<'a> BookmarkDir<'a> {
     }
 }
 
-impl Opened<'_> {
-    pub fn stored_bytes(&self) -> usize {
-        self.copies.stored_bytes()
-    }
-
-    /// Makes `bookmark` durable. An unchanged one is written only if its last update did not finish.
-    pub fn store(&mut self) -> Result<()> {
-        assert!(self.bookmark.checkpoint.is_none(), "only a checkpoint stores the root of a journal");
-        let (format, value) = (self.bookmark.format, self.bookmark.encode(self.name));
-        let newest = self.copies.newest();
-        if self.copies.is_settled() && (newest.format, &newest.value) == (format, &value) {
-            return Ok(());
+/// What a new bookmark's file has besides its copies, each part with its offset.
+fn first_proofs(&Bookmark { position, checkpoint, nonce, .. }: &Bookmark) -> Vec<(usize, Vec<u8>)> {
+    match (checkpoint, nonce) {
+        (Some(checkpoint), _) => vec![
+            (HEAD_AT as usize, Head::at(&checkpoint, position, 0).encode()),
+            (PROOF_AT as usize, Proof::at(&checkpoint, position, false).encode()),
+        ],
+        (_, Some(nonce)) => {
+            vec![(PROOF_BLOCK * BLOCK_BYTES, Advance { nonce, number: 0, position }.encode(PROOF_BLOCK))]
         }
-        self.folder.vital(self.copies.store(&self.file, format, &value))
+        _ => Vec::new(),
     }
-}
-
-/// The copies in `file`, with the newest value and the durable one.
-pub fn read_copies(
-    file: &LogFile,
-    log_id: LogId,
-    name: &str,
-    kind: Kind,
-) -> Result<(TwoCopyValue, [Bookmark; 2])> {
-    let copies = load(file, kind)?;
-    let cause = || format!("it belongs to another log or name, or makes no sense; {REMEDY}");
-    let decode = |copy: &Stored| {
-        Bookmark::decode(copy.format, &copy.value, log_id, name, kind)
-            .ok_or_else(|| file.corrupt(0..0, cause()))
-    };
-    let values = [decode(copies.newest())?, decode(copies.durable())?];
-    Ok((copies, values))
-}
-
-fn load(file: &LogFile, kind: Kind) -> Result<TwoCopyValue> {
-    TwoCopyValue::load(file, bookmark::MAGIC, kind.areas()).map_err(|error| match error {
-        Error::Corrupt { .. } => file.corrupt(0..0, format!("both of its copies are unreadable; {REMEDY}")),
-        error => error,
-    })
 }

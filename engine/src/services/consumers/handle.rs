@@ -15,7 +15,8 @@ use crate::format::envelope::Format;
 use crate::format::journal::Rules;
 use crate::format::names;
 use crate::io::disk::{self, Lock};
-use crate::services::consumers::dir::{BookmarkDir, Opened};
+use crate::services::consumers::dir::BookmarkDir;
+use crate::services::consumers::stored::Opened;
 use crate::{Error, Lag, LogId, Result, limits};
 
 /// It holds no descriptor: each call opens the bookmark by its name.

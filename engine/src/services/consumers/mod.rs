@@ -6,6 +6,7 @@ pub mod group;
 mod handle;
 pub mod lag;
 pub mod opening;
+mod stored;
 
 use crate::format::journal::Rules;
 pub(crate) use handle::{BookmarkHandle, delete};

@@ -6,8 +6,8 @@
 //! Firmlog 0.1 changes a bookmark without reading the control file, so it would not notice an upgrade. So the
 //! writer converts every bookmark of format 1. Every writer does that, which finishes an interrupted upgrade.
 //!
-//! A power cut can take the proof of a group's last commit. Trims would then stop at an older floor until the
-//! group's next change, so the writer makes up for the proof.
+//! A power cut can take the proof of a bookmark's last commit. Trims would then stop at an older floor until
+//! its next change, so the writer makes up for the proof.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,7 +47,10 @@ pub fn bring_into_line(views: &Arc<Views>, log_id: LogId, lock_timeout: Option<D
             move_back(&dir, name, *kind, end)?;
         } else if copies.iter().any(|copy| copy.format == Format::One) {
             check_interrupt()?;
-            convert(&dir, name, *kind, deadline)?;
+            store_again(&dir, name, *kind, deadline)?;
+        } else if copies[0].position != copies[1].position {
+            // If it is locked, its commit is under way.
+            store_again(&dir, name, *kind, Deadline::after(Some(Duration::ZERO)))?;
         }
     }
     Ok(())
@@ -116,7 +119,7 @@ fn move_back(dir: &BookmarkDir, name: &str, kind: Kind, end: u64) -> Result<()> 
 
 /// A bookmark that stays locked, or that this user may not write, stays in format 1 until its next change or
 /// the next writer. It means the same in both formats, so nothing is lost by that.
-fn convert(dir: &BookmarkDir, name: &str, kind: Kind, deadline: Deadline) -> Result<()> {
+fn store_again(dir: &BookmarkDir, name: &str, kind: Kind, deadline: Deadline) -> Result<()> {
     match deadline.limit(|| dir.lock(name, kind)) {
         Ok(Some(mut opened)) if opened.bookmark.checkpoint.is_none() => opened.store(),
         Err(Error::Interrupted) => Err(Error::Interrupted),

@@ -73,7 +73,7 @@ impl World {
         let marks = SOURCES.map(|source| log.mark(source).expect("the marks are readable"));
         self.model.settle(log.next_position().expect("the log has an end"), &marks);
         self.model.settle_earliest(log.earliest_position().expect("the log has a start"));
-        self.model.keeping.may_lack_proof = false;
+        self.model.keeping.may_lack_proof.clear();
         self.writer = Some(writer.clone());
         self.settle_policy(&writer);
         self.check_ids(&writer);

@@ -35,12 +35,12 @@ pub struct Keeping {
     /// A call that finds both copies as it wants them writes nothing. If the second was never synced,
     /// a power cut may tear it or leave one of these there, which trims respect until the next change.
     second_copies: BTreeMap<&'static str, Vec<Option<Bookmark>>>,
-    /// What the group has been since its last seek.
-    trail: Vec<Option<Bookmark>>,
-    /// A power cut may have taken the proof of the group's last commits. Trims then go by an earlier value, until
-    /// the group changes or a writer opens.
-    pub may_lack_proof: bool,
-    /// Since then a write has failed, after which reports too show only what is proven.
+    /// What each bookmark has been since its last seek.
+    trails: BTreeMap<&'static str, Vec<Option<Bookmark>>>,
+    /// A power cut may have taken the proofs of their last commits. Trims then go by an earlier value, until the
+    /// bookmark changes or a writer opens.
+    pub may_lack_proof: BTreeSet<&'static str>,
+    /// Since then a write has failed, after which reports too show only what is proven of the group.
     has_failed_without_proof: bool,
 }
 
@@ -51,8 +51,8 @@ impl Default for Keeping {
             policies: vec![None],
             bookmarks: absent.collect(),
             second_copies: BTreeMap::new(),
-            trail: Vec::new(),
-            may_lack_proof: false,
+            trails: BTreeMap::new(),
+            may_lack_proof: BTreeSet::new(),
             has_failed_without_proof: false,
         }
     }
@@ -71,15 +71,11 @@ impl Keeping {
         doubt: Option<Vec<Option<Bookmark>>>,
     ) {
         let before = std::mem::replace(self.bookmark(name), values);
-        if name == GROUP {
-            self.trail.extend(
-                before
-                    .into_iter()
-                    .filter(|value| value.is_some() && !self.trail.contains(value))
-                    .collect::<Vec<_>>(),
-            );
-            self.may_lack_proof &= doubt.is_some();
-        }
+        let trail = self.trails.entry(name).or_default();
+        trail.extend(Vec::from_iter(
+            before.into_iter().filter(|value| value.is_some() && !trail.contains(value)),
+        ));
+        self.may_lack_proof.retain(|other| *other != name || doubt.is_some());
         match doubt {
             Some(doubt) if doubt.len() > 1 => self.second_copies.entry(name).or_default().extend(doubt),
             Some(_) => {}
@@ -89,18 +85,23 @@ impl Keeping {
 
     /// The bookmark was stored whole, or deleted.
     pub fn forget_trail(&mut self, name: &str) {
-        self.trail.retain(|_| name != GROUP);
+        self.trails.remove(name);
     }
 
     pub fn note_fault(&mut self, fault: Fault) {
         let is_failure = matches!(fault, Fault::FailedWrite | Fault::FailedSync);
-        self.has_failed_without_proof = self.may_lack_proof && (self.has_failed_without_proof || is_failure);
-        self.may_lack_proof |= matches!(fault, Fault::PowerCut(_));
+        self.has_failed_without_proof =
+            self.may_lack_proof.contains(GROUP) && (self.has_failed_without_proof || is_failure);
+        if let Fault::PowerCut(_) = fault {
+            self.may_lack_proof.extend(self.bookmarks.keys());
+        }
     }
 
     /// The earlier values of a bookmark that a report may show.
     pub fn outdated(&self, name: &str) -> &[Option<Bookmark>] {
-        if name == GROUP && self.may_lack_proof && self.has_failed_without_proof { &self.trail } else { &[] }
+        let is_unproven =
+            name == GROUP && self.may_lack_proof.contains(GROUP) && self.has_failed_without_proof;
+        self.trails.get(name).filter(|_| is_unproven).map_or(&[], Vec::as_slice)
     }
 
     /// Whether `message` names a bookmark of which a crash may have torn a copy.
@@ -129,9 +130,10 @@ impl Keeping {
         let floors = |values: &[Option<Bookmark>]| {
             BTreeSet::from_iter(values.iter().map(|value| floor(value).unwrap_or(u64::MAX)))
         };
-        let seconds = self.second_copies.values().map(|values| &floors(values) | &[u64::MAX].into());
-        let unproven = self.may_lack_proof.then(|| &floors(&self.trail) | &[u64::MAX].into());
-        let choices = self.bookmarks.values().map(|values| floors(values)).chain(seconds).chain(unproven);
+        let trails = self.may_lack_proof.iter().filter_map(|name| self.trails.get(name));
+        let earlier =
+            self.second_copies.values().chain(trails).map(|values| &floors(values) | &[u64::MAX].into());
+        let choices = self.bookmarks.values().map(|values| floors(values)).chain(earlier);
         choices.fold([u64::MAX].into(), |lowest, floors| {
             floors.into_iter().flat_map(|floor| lowest.iter().map(move |&lowest| floor.min(lowest))).collect()
         })

@@ -1,10 +1,10 @@
-//! What a bookmark remembers in format 2: that it was moved back, and when it last granted a lease.
+//! What a bookmark remembers in format 2: that it was moved back, when it last granted a lease, and its commits.
 
 use std::time::Duration;
 
 use firmlog::limits::PENDING_RECORDS;
-use firmlog::{Check, ConsumerOptions, Error, Group, Log};
-use firmlog_simulation::Machine;
+use firmlog::{Check, Consumer, ConsumerOptions, Error, Group, Log, Mode, Options, Trim};
+use firmlog_simulation::{BLOCK_BYTES, Fault, Machine, Step};
 use firmlog_tests::assert_fails;
 
 use crate::support::*;
@@ -97,4 +97,59 @@ fn the_leases_of_a_full_group_follow_the_clock_while_claims_are_refused() {
     assert_fails!(claim(&group, "two", 1), Error::TooLarge { .. });
     machine.step_clock(MINUTE_NS);
     assert_eq!(claim(&group, "two", 1).unwrap(), 1);
+}
+
+fn billing(log: &Log) -> Consumer {
+    log.consumer("billing", ConsumerOptions::new().hold(true)).unwrap()
+}
+
+fn trim(log: &Log) -> u64 {
+    log.trim(Trim::new().max_records(0).exact(true)).unwrap().earliest_position
+}
+
+#[test]
+fn a_commit_costs_one_sync_and_survives_rot_in_any_block() {
+    let machine = Machine::new(1);
+    let log = open(&machine);
+    append_together(&log, &records(0..9, 10));
+    let consumer = billing(&log);
+    for position in 1..4 {
+        let steps = before_each_step(&machine, || consumer.commit(position).unwrap());
+        assert_eq!(steps.iter().filter(|(step, _)| *step == Step::Sync).count(), 1);
+    }
+    assert_eq!(trim(&log), 3);
+    for block in 0..5 {
+        let (rotten, name) = (machine.fork(0), "consumers/billing.consumer");
+        let mut bytes = rotten.file(name).unwrap();
+        bytes[block * BLOCK_BYTES + 40] ^= 1;
+        rotten.set_file(name, &bytes);
+        assert_eq!(billing(&open_reader(&rotten)).position().unwrap(), 3, "block {block}");
+    }
+}
+
+#[test]
+fn a_commit_without_a_proof_is_neither_overwritten_nor_trusted() {
+    let machine = Machine::new(1);
+    let log = open(&machine);
+    append_together(&log, &records(0..9, 10));
+    billing(&log).commit(1).unwrap();
+    let operator = |machine: &Machine| machine.spawn().open(&Options::new().mode(Mode::Maintain)).unwrap();
+    // These two look the same, but one was acknowledged and the other is not on the drive.
+    let failed = machine.fork(0);
+    let unlucky = operator(&failed);
+    let consumer = billing(&unlucky);
+    failed.arm(0, Fault::FailedSync);
+    assert_fails!(consumer.commit(2), Error::Stopped { .. });
+    let acknowledged = before_each_step(&machine, || billing(&log).commit(2).unwrap()).pop().unwrap().1;
+
+    for (machine, least) in [(failed, 1), (acknowledged, 2)] {
+        let log = operator(&machine);
+        assert_eq!(trim(&log), 1);
+        for (_, copy) in before_each_step(&machine, || billing(&log).commit(3).unwrap()) {
+            for (cut, context) in after_cuts(&copy, 3) {
+                assert!(billing(&open_reader(&cut)).position().unwrap() >= least, "{context}");
+            }
+        }
+        assert_eq!(trim(&log), 3);
+    }
 }

@@ -51,7 +51,8 @@ fn bookmark_formats(machine: &Machine) -> Vec<u8> {
 
 fn formats_of(machine: &Machine, name: &str) -> Vec<u8> {
     let bytes = machine.file(name).unwrap();
-    bytes.chunks(bytes.len() / 2).filter_map(|copy| Some(copy.strip_prefix(b"firmlogK")?[0])).collect()
+    let copy_bytes = if name.ends_with(".group") { 1 << 20 } else { 4096 };
+    bytes.chunks(copy_bytes).take(2).filter_map(|copy| Some(copy.strip_prefix(b"firmlogK")?[0])).collect()
 }
 
 /// Likewise for the settings. Firmlog 0.1 refuses the log as soon as one copy is in format 2.
@@ -229,4 +230,69 @@ fn a_bookmark_that_changes_during_an_upgrade_never_gets_ahead_of_its_log() {
         assert_eq!(status.consumers[1].position, 211, "step {step}");
         assert!(log_formats(killed).contains(&2) || formats_of(killed, BILLING) == [1, 1], "step {step}");
     }
+}
+
+#[test]
+fn a_group_of_format_1_refuses_the_new_options_and_can_give_records_back() {
+    let machine = released_with_bookmarks("trimmed");
+    let reader = open_reader(&machine);
+    for name in ["mailers", "new"] {
+        let refusal = reader.group(name, ConsumerOptions::new().ordered(true)).unwrap_err();
+        assert!(refusal.to_string().contains("upgrade the log"), "{refusal}");
+    }
+    let group = reader.group("mailers", ConsumerOptions::new()).unwrap();
+    let first = group.pending().unwrap()[0].position;
+    assert_eq!(group.nack(&[first], Duration::ZERO).unwrap(), 1);
+    let again = &group.claim("other", 1, Duration::from_secs(60), Some(Duration::ZERO)).unwrap()[0];
+    assert_eq!((again.position, again.deliveries, bookmark_formats(&machine)), (first, 2, vec![1; 4]));
+}
+
+#[test]
+fn an_upgraded_group_gets_its_journal_atomically_and_works_without_the_space_for_it() {
+    // With long names, its copies lie where a short file has its journal.
+    for (worker, needs_space) in [("w".to_owned(), false), ("w".repeat(80), true)] {
+        let machine = released("closed");
+        let reader = open_reader(&machine);
+        let group = reader.group("late", ConsumerOptions::new()).unwrap();
+        let claimed = group.claim(&worker, 60, Duration::from_secs(60), Some(Duration::ZERO)).unwrap();
+        assert_eq!(claimed.len(), 60);
+        drop(open_writer(&machine).unwrap());
+        machine.set_free_bytes(Some(0));
+        let mut before = group.pending().unwrap();
+        if needs_space {
+            assert_eq!(group.ack(&[before.remove(0).position]).unwrap(), 1);
+            let refusal = reader.group("late", ConsumerOptions::new().max_deliveries(3));
+            assert!(matches!(refusal, Err(Error::NoSpace { .. })), "{refusal:?}");
+            machine.set_free_bytes(None);
+        }
+        let bytes = group.lag().unwrap().bytes - claimed[usize::from(needs_space)].data.len() as u64;
+        let steps = before_each_step(&machine, || assert_eq!(group.ack(&[before[0].position]).unwrap(), 1));
+        for pair in steps.windows(2).filter(|pair| pair.iter().any(|(step, _)| *step == Step::Sync)) {
+            for (cut, context) in after_cuts(&pair[1].1, 2) {
+                let log = open_reader(&cut);
+                let group = log.group("late", ConsumerOptions::new()).unwrap();
+                let found = group.pending().unwrap();
+                assert!(found == before || found == before[1..], "{context}");
+                group.ack(&[before[0].position]).unwrap();
+                assert_eq!(group.lag().unwrap().bytes, bytes, "{context}");
+            }
+        }
+        machine.set_free_bytes(Some(0));
+        reader.group("late", ConsumerOptions::new().max_deliveries(3)).unwrap();
+    }
+}
+
+#[test]
+fn an_upgraded_consumer_commits_with_one_sync_once_its_file_can_grow() {
+    let machine = released_with_bookmarks("trimmed");
+    let log = open_writer(&machine).unwrap();
+    append_each(&log, &records(0..3, 10));
+    let (consumer, end) =
+        (log.consumer("billing", ConsumerOptions::new()).unwrap(), log.next_position().unwrap());
+    let syncs = [(Some(0), end - 2), (None, end - 1), (Some(0), end)].map(|(free_bytes, position)| {
+        machine.set_free_bytes(free_bytes);
+        let steps = before_each_step(&machine, || consumer.commit(position).unwrap());
+        steps.iter().filter(|(step, _)| *step == Step::Sync).count()
+    });
+    assert_eq!((syncs, consumer.position().unwrap()), ([2, 3, 1], end));
 }

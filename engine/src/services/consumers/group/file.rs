@@ -12,7 +12,7 @@ use crate::format::bookmark::{Bookmark, Kind};
 use crate::format::journal::live::{FAILURE_AT, HEAD_AT, Head, LIVE_BYTES, Live, NEWS_AT, PROOF_AT, Proof};
 use crate::io::disk::Lock;
 use crate::io::lock;
-use crate::services::consumers::dir;
+use crate::services::consumers::stored::Contents;
 use crate::{Error, LogId, Result};
 
 /// A read without the lock can meet a write of the live block halfway.
@@ -47,7 +47,8 @@ impl GroupFile {
 
     /// The root's copies, with its newest and its durable value.
     pub fn read_root(&self) -> Result<(TwoCopyValue, [Bookmark; 2])> {
-        dir::read_copies(&self.file, self.log_id, &self.name, Kind::Group)
+        Contents::read(&self.file, self.log_id, &self.name, Kind::Group)
+            .map(|root| (root.copies, root.values))
     }
 
     pub fn read_live(&self) -> Result<Live> {

@@ -12,7 +12,7 @@ use crate::format::journal::Checkpoint;
 use crate::format::journal::change::Change;
 use crate::format::journal::live::{Head, Live};
 use crate::format::journal::record::{Cursor, HEADER_BYTES, Record};
-use crate::services::consumers::dir::REMEDY;
+use crate::services::consumers::stored::REMEDY;
 use crate::{Error, Result, limits};
 
 const READ_BYTES: usize = 256 << 10;

@@ -14,10 +14,10 @@ use crate::format::bookmark::{self, Bookmark};
 use crate::format::envelope::Format;
 use crate::format::journal::live::PROOF_AT;
 use crate::io::disk::{Access, Lock};
-use crate::io::lock;
 use crate::io::wait::{Deadline, check_interrupt, uninterrupted};
+use crate::io::{lock, process};
 use crate::services::consumers::BookmarkHandle;
-use crate::services::consumers::dir::Opened;
+use crate::services::consumers::stored::Opened;
 use crate::{Error, Result, limits};
 
 /// After losing this many races, a call decides under the lock.
@@ -26,8 +26,9 @@ const RACES: usize = 2;
 const YIELDS: usize = 8;
 /// A call whose timeout is over still waits this long for the lock, since its holder may only lack a core.
 const LEAST_LOCK_WAIT: Duration = Duration::from_millis(100);
-/// A claim that only asks waits this long behind a holder that is syncing.
-const SYNC_WAIT: Duration = Duration::from_secs(1);
+/// A claim that only asks waits this long, unless the holder is known to be paused. An empty answer would look
+/// as if the group had nothing left.
+const ASKING_LOCK_WAIT: Duration = Duration::from_secs(1);
 
 /// The groups that a log handle has open.
 #[derive(Default)]
@@ -62,13 +63,13 @@ impl Timeout {
         Self { deadline: Deadline::after(timeout), only_asks: timeout == Some(Duration::ZERO) }
     }
 
-    fn least_wait(self, holder_syncs: bool) -> Duration {
-        if self.only_asks && holder_syncs { SYNC_WAIT } else { LEAST_LOCK_WAIT }
+    fn least_wait(self, is_holder_paused: bool) -> Duration {
+        if self.only_asks && !is_holder_paused { ASKING_LOCK_WAIT } else { LEAST_LOCK_WAIT }
     }
 
     /// Runs `work`, which may wait for those who sync under a lock.
     pub fn limit<T>(self, work: impl FnOnce() -> T) -> T {
-        self.deadline.at_least(self.least_wait(true)).limit(work)
+        self.deadline.at_least(self.least_wait(false)).limit(work)
     }
 }
 
@@ -289,9 +290,11 @@ impl Store {
                 std::thread::yield_now();
                 continue;
             }
-            let holder_syncs = file.read_live()?.open_head().is_none();
-            if timeout.deadline.has_passed() && started.elapsed() >= timeout.least_wait(holder_syncs) {
-                return Err(Error::Timeout);
+            if timeout.deadline.has_passed() && started.elapsed() >= LEAST_LOCK_WAIT {
+                let holder = file.file.holder(Lock::Journal)?.and_then(|holder| holder.pid);
+                if started.elapsed() >= timeout.least_wait(holder.is_some_and(process::is_paused)) {
+                    return Err(Error::Timeout);
+                }
             }
             Deadline::NEVER.limit(|| waiting.pause(&file.file, Lock::Journal))?;
         }
