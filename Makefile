@@ -118,6 +118,7 @@ soak-simulation:
 
 soak-drive:
 	"$(TARGET)/release/drive-soak" 5000
+	FIRMLOG_TEST_CUTS=200 cargo test --locked --workspace --test group_cuts
 
 soak-interleavings:
 	"$(TARGET)/release/interleaving-soak" 50000

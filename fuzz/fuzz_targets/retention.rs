@@ -8,9 +8,11 @@ use firmlog::{Check, ConsumerOptions, Log, Mode, Options, Result};
 use firmlog_fuzz::layout::{BLOCK_BYTES, CONTROL, CONTROL_COPIES};
 use firmlog_fuzz::{Input, answer, any_kept_log, assert_no_large_allocation};
 
-const FILES: [(&str, [usize; 2]); 3] = [
+const FILES: [(&str, [usize; 2]); 4] = [
     (CONTROL, CONTROL_COPIES),
     ("consumers/billing.consumer", [0, BLOCK_BYTES]),
+    // The slot and the proof of its one commit.
+    ("consumers/billing.consumer", [3 * BLOCK_BYTES, 4 * BLOCK_BYTES]),
     ("consumers/workers.group", [0, 1 << 20]),
 ];
 

@@ -106,8 +106,8 @@ impl SharedPage {
         futex(self.word(offset), libc::FUTEX_WAIT, seen.to_le(), timeout) != Some(libc::EFAULT)
     }
 
-    pub fn wake_all(&self, offset: usize) {
-        futex(self.word(offset), libc::FUTEX_WAKE, i32::MAX as u32, None);
+    pub fn wake(&self, offset: usize, count: u32) {
+        futex(self.word(offset), libc::FUTEX_WAKE, count, None);
     }
 
     fn word(&self, offset: usize) -> *const u32 {

@@ -58,6 +58,12 @@ impl Reader {
         Ok(Self::picking(source, None, u64::MAX, Terms::default()))
     }
 
+    /// Makes a new reader do without long reads, and without the thread and the memory for reading ahead.
+    pub(crate) fn with_reads_up_to(mut self, bytes: usize) -> Self {
+        self.source.max_read_bytes = Some(bytes);
+        self
+    }
+
     /// Like `new`, from a bookmark. With an `opener`, the records before the log's earliest come from there.
     pub(crate) fn resume(views: Arc<Views>, position: u64, opener: Option<Opener>) -> Result<Self> {
         let mut source = Source::new(views, opener)?;

@@ -68,6 +68,8 @@ pub struct Source {
     checked_fills: u64,
     /// It reads a few MiB after each seek, and nothing beyond those.
     reads_blocks: bool,
+    /// It never reads more than this at once, unless a frame is longer, and never ahead.
+    pub(super) max_read_bytes: Option<usize>,
 }
 
 impl Source {
@@ -89,6 +91,7 @@ impl Source {
             limit: 0,
             checked_fills: 0,
             reads_blocks: false,
+            max_read_bytes: None,
         }
     }
 
@@ -96,6 +99,7 @@ impl Source {
     pub(super) fn for_blocks(&self) -> Self {
         let mut source = Self::with_view(self.view.clone(), self.views.clone(), None);
         (source.abandoned, source.reads_blocks) = (Abandoned::Poll, true);
+        source.max_read_bytes = Some(BLOCK_READ_BYTES);
         source
     }
 
@@ -343,8 +347,7 @@ impl Source {
         let segment = self.view.segment_at(self.position)?;
         let window = match self.cursor.take() {
             Some(cursor) => cursor.window,
-            None if self.reads_blocks => Window::with_reads_up_to(BLOCK_READ_BYTES),
-            None => self.view.window(),
+            None => self.max_read_bytes.map_or_else(|| self.view.window(), Window::with_reads_up_to),
         };
         let cursor = self.cursor.insert(Box::new(Cursor::new(segment, window)));
         jump(cursor, self.position, self.reads_blocks)?;

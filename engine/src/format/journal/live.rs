@@ -13,17 +13,18 @@ pub const NEWS_AT: u64 = BLOCK;
 /// A word that changes when a write or a sync of this file has failed.
 pub const FAILURE_AT: u64 = BLOCK + 4;
 pub const HEAD_AT: u64 = BLOCK + 8;
-/// Its first word changes with it, so workers sleep on that until their change is durable.
+/// It starts with its checksum, twice. The commits take turns in having their workers sleep on these two words.
 pub const PROOF_AT: u64 = BLOCK + 128;
+pub const PROOF_WORDS_AT: [u64; 2] = [PROOF_AT, PROOF_AT + 4];
 pub const LIVE_BYTES: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Live {
     pub failure: u32,
     pub head: Option<Head>,
-    /// `None` too if it belongs to another generation than the head.
+    /// `None` too if it does not fit the head.
     pub proof: Option<Proof>,
-    pub proof_word: u32,
+    pub proof_words: [u32; 2],
 }
 
 /// Where the journal ends. It changes only under the lock.
@@ -34,6 +35,8 @@ pub struct Head {
     pub end: Cursor,
     /// Where the last commit ends. Someone has begun to sync it.
     pub sealed: u64,
+    /// Whether the workers of that commit sleep on the proof's second word.
+    pub is_odd: bool,
     /// The group's position at `end`.
     pub position: u64,
     /// The word at [`FAILURE_AT`] as the generation began.
@@ -61,9 +64,11 @@ impl Live {
         let at = |offset: u64| &bytes[(offset - NEWS_AT) as usize..];
         let word = |offset| Fields(at(offset)).u32().unwrap_or(0);
         let head = unwrap(at(HEAD_AT)).and_then(Head::decode);
-        let proof = unwrap(at(PROOF_AT)).and_then(Proof::decode);
-        let proof = proof.filter(|proof| head.is_some_and(|head| head.nonce == proof.nonce));
-        Self { failure: word(FAILURE_AT), head, proof, proof_word: word(PROOF_AT) }
+        let proof = unwrap(at(PROOF_AT + 4)).and_then(Proof::decode);
+        let proof = proof.filter(|proof| {
+            head.is_some_and(|head| head.nonce == proof.nonce && proof.proven <= head.sealed)
+        });
+        Self { failure: word(FAILURE_AT), head, proof, proof_words: PROOF_WORDS_AT.map(word) }
     }
 
     /// The head, if changes may be added to its generation.
@@ -90,7 +95,7 @@ impl Live {
 impl Head {
     pub fn at(checkpoint: &Checkpoint, position: u64, failure: u32) -> Self {
         let Checkpoint { nonce, lineage, snapshot_end: end, .. } = *checkpoint;
-        Self { nonce, lineage, end, sealed: end.offset, position, failure, is_retired: false }
+        Self { nonce, lineage, end, sealed: end.offset, position, failure, is_odd: false, is_retired: false }
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -100,7 +105,7 @@ impl Head {
             );
             self.end.encode(out);
             out.extend(self.failure.to_le_bytes());
-            out.push(self.is_retired.into());
+            out.extend([self.is_odd, self.is_retired].map(u8::from));
         })
     }
 
@@ -115,6 +120,7 @@ impl Head {
             sealed,
             position,
             failure: fields.u32()?,
+            is_odd: fields.flag()?,
             is_retired: fields.flag()?,
         })
     }
@@ -127,12 +133,13 @@ impl Proof {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        wrap(|out| {
+        let wrapped = wrap(|out| {
             out.extend([self.nonce, self.proven, self.position].map(u64::to_le_bytes).as_flattened());
             out.extend(self.sync_us.to_le_bytes());
             out.push(self.is_moved_back.into());
             self.backlog.encode(out);
-        })
+        });
+        [&wrapped[..4], &wrapped].concat()
     }
 
     fn decode(mut fields: Fields) -> Option<Self> {

@@ -146,7 +146,13 @@ impl File for LinuxFile {
 
     fn wake_all(&self, offset: usize) {
         if let Some(page) = self.first_page() {
-            page.wake_all(offset);
+            page.wake(offset, i32::MAX as u32);
+        }
+    }
+
+    fn wake_one(&self, offset: usize) {
+        if let Some(page) = self.first_page() {
+            page.wake(offset, 1);
         }
     }
 

@@ -209,6 +209,10 @@ pub trait File: Send + Sync {
     fn wait(&self, offset: usize, seen: u32, timeout: Option<Duration>);
     /// Ends the sleep of everyone, in any process, who waits on that word.
     fn wake_all(&self, offset: usize);
+    /// Ends the sleep of at least one of them.
+    fn wake_one(&self, offset: usize) {
+        self.wake_all(offset);
+    }
     /// The kernel's descriptor, if there is one. That of a segment that is open for writing lasts until `self` is
     /// dropped or released.
     fn fd(&self) -> Option<RawFd>;

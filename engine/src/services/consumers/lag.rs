@@ -88,7 +88,7 @@ fn in_journal(view: &View, name: &str, backlog: Backlog) -> Result<Unfinished> {
     let Some(file) = dir.map(|dir| dir.open_journal(name, Access::Read)).transpose()?.flatten() else {
         return Ok(Unfinished::default());
     };
-    let (table, mut unfinished) = (survey::load(&file)?, Unfinished::default());
+    let (table, mut unfinished) = (survey::load_shown(&file)?, Unfinished::default());
     for (&position, entry) in table.entries().range(view.earliest_position()..) {
         unfinished.oldest.get_or_insert(position);
         (unfinished.records, unfinished.bytes) =

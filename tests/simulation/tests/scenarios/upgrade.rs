@@ -244,7 +244,7 @@ fn a_group_of_format_1_refuses_the_new_options_and_can_give_records_back() {
     let first = group.pending().unwrap()[0].position;
     assert_eq!(group.nack(&[first], Duration::ZERO).unwrap(), 1);
     let again = &group.claim("other", 1, Duration::from_secs(60), Some(Duration::ZERO)).unwrap()[0];
-    assert_eq!((again.position, again.deliveries, bookmark_formats(&machine)), (first, 2, vec![1; 4]));
+    assert_eq!((again.position, again.deliveries, bookmark_formats(&machine)), (first, 2, vec![1; 6]));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::format::BLOCK_BYTES;
 use crate::format::bookmark::Bookmark;
 use crate::format::envelope::Format;
 use crate::format::journal::change::Change;
-use crate::format::journal::live::{Head, Live, Proof};
+use crate::format::journal::live::{Head, Live, PROOF_AT, Proof};
 use crate::format::journal::record::{Cursor, Record};
 use crate::format::journal::{Area, Checkpoint};
 use crate::{Error, Result};
@@ -65,7 +65,8 @@ impl Replica {
         self.check_no_failure_since(live)?;
         file.write_head(&Head::at(&checkpoint, root.position, live.failure))?;
         let proof = Proof::at(&checkpoint, root.position, root.moved_back_from.is_some());
-        file.write_proof(&Proof { sync_us, ..proof })?;
+        file.write(&Proof { sync_us, ..proof }.encode(), PROOF_AT)?;
+        file.wake_workers();
 
         let old = std::mem::replace(&mut self.checkpoint, checkpoint);
         (self.cursor, self.is_faithful) = (snapshot_end, true);

@@ -9,7 +9,9 @@ use crate::core::store::two_copies::TwoCopyValue;
 use crate::error::SYNCING;
 use crate::format::BLOCK_BYTES;
 use crate::format::bookmark::{Bookmark, Kind};
-use crate::format::journal::live::{FAILURE_AT, HEAD_AT, Head, LIVE_BYTES, Live, NEWS_AT, PROOF_AT, Proof};
+use crate::format::journal::live::{
+    FAILURE_AT, HEAD_AT, Head, LIVE_BYTES, Live, NEWS_AT, PROOF_AT, PROOF_WORDS_AT, Proof,
+};
 use crate::io::disk::Lock;
 use crate::io::lock;
 use crate::services::consumers::stored::Contents;
@@ -80,11 +82,23 @@ impl GroupFile {
         self.write(&head.encode(), HEAD_AT)
     }
 
-    /// Also wakes those who wait for it.
-    pub fn write_proof(&self, proof: &Proof) -> Result<()> {
+    /// Also wakes the workers of the commit that `head` ends, and one of the next commit to lead that.
+    pub fn write_proof(&self, proof: &Proof, head: &Head) -> Result<()> {
         self.write(&proof.encode(), PROOF_AT)?;
-        self.file.file.wake_all(PROOF_AT as usize);
+        self.file.file.wake_one(PROOF_WORDS_AT[usize::from(!head.is_odd)] as usize);
+        self.file.file.wake_all(PROOF_WORDS_AT[usize::from(head.is_odd)] as usize);
         Ok(())
+    }
+
+    /// Sleeps until the commit with the change that ends at `offset` may be durable, or may need a leader.
+    pub fn await_proof(&self, live: &Live, offset: u64, timeout: Option<Duration>) {
+        let word = usize::from(live.head.is_some_and(|head| head.is_odd == (offset <= head.sealed)));
+        self.file.file.wait(PROOF_WORDS_AT[word] as usize, live.proof_words[word], timeout);
+    }
+
+    /// Wakes the workers of every commit.
+    pub fn wake_workers(&self) {
+        PROOF_WORDS_AT.into_iter().for_each(|word| self.file.file.wake_all(word as usize));
     }
 
     /// Makes the group's waiting workers look again. It needs no lock, since any change of the word will do.
@@ -126,7 +140,7 @@ impl GroupFile {
     fn vital(&self, result: Result<()>) -> Result<()> {
         if result.is_err() {
             let _ = self.file.write(&self.random_word(), FAILURE_AT);
-            self.file.file.wake_all(PROOF_AT as usize);
+            self.wake_workers();
         }
         self.folder.vital(result)
     }

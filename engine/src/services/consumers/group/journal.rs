@@ -49,7 +49,7 @@ pub enum Step<T> {
 /// Stands for the journal up to some place, until that is durable.
 pub struct Receipt {
     pub file: Arc<GroupFile>,
-    head: Head,
+    pub head: Head,
     /// What to publish after a sync, if this call is a commit's leader.
     pub duty: Option<Proof>,
     rewrite_time: Duration,
@@ -62,14 +62,21 @@ impl Receipt {
         let sync_us = self.file.sync()?;
         // After a failure beside it, this sync's success says nothing.
         match self.file.read_live()?.open_head() {
-            Some(head) if head.nonce == proof.nonce => self.file.write_proof(&Proof { sync_us, ..proof }),
+            Some(head) if head.nonce == proof.nonce => {
+                self.file.write_proof(&Proof { sync_us, ..proof }, &head)
+            }
             _ => Ok(()),
         }
     }
 
     pub fn is_durable(&self, live: &Live) -> Result<bool> {
+        // After a failed sync, the kernel may drop what it could not write.
+        let is_lost = |head: &Head| {
+            head.lineage != self.head.lineage
+                || head.nonce == self.head.nonce && head.end.offset < self.head.end.offset
+        };
         match live.head {
-            Some(head) if head.lineage != self.head.lineage => self.file.fail_too(),
+            Some(head) if is_lost(&head) => self.file.fail_too(),
             Some(head) => Ok(head.nonce != self.head.nonce || live.proven() >= self.head.end.offset),
             None => Ok(false),
         }
@@ -219,7 +226,7 @@ impl Replica {
 
     /// The next record, which seals a commit if the last one is proven, and the head after it.
     fn encode(&self, changes: &[u8], live: &Live, head: Head) -> (Vec<u8>, Head) {
-        let (seals, salt) = (!live.awaits_proof(), self.file.folder.disk.random() as u32);
+        let (seals, salt) = (!live.awaits_proof(), self.salt);
         let (record, mut bytes) =
             (Record { chain: head.end.chain, salt, proven: live.proven(), seals, changes }, vec![]);
         let end = record.encode(head.nonce, head.end.offset, &mut bytes);
@@ -228,7 +235,15 @@ impl Replica {
         if end.offset > first_new_block {
             bytes.resize((end.offset.next_multiple_of(BLOCK_BYTES as u64) - head.end.offset) as usize, 0);
         }
-        (bytes, Head { end, sealed: if seals { end.offset } else { head.sealed }, ..head })
+        (
+            bytes,
+            Head {
+                end,
+                sealed: if seals { end.offset } else { head.sealed },
+                is_odd: head.is_odd != seals,
+                ..head
+            },
+        )
     }
 
     fn append(&mut self, bytes: &[u8], head: &Head) -> Result<()> {

@@ -8,6 +8,8 @@ use crate::{Error, Reader, Record, Result};
 
 /// Passing over this much of what other workers took costs about as much as a new reader.
 const PASSED_BYTES: u64 = 256 << 10;
+/// Every worker reads all that it passes over, so long reads by many of them would hold up their syncs.
+const READ_BYTES: usize = 128 << 10;
 /// What passing over a record costs on top of its own bytes.
 const RECORD_COST_BYTES: u64 = 64;
 
@@ -32,7 +34,10 @@ impl Records {
         let is_current = std::mem::replace(&mut self.generation, view.glance.generation) == self.generation;
         let kept =
             self.reader.take().filter(|_| is_current).and_then(|reader| self.advance(reader, position));
-        let mut reader = kept.map_or_else(|| Reader::new(views.clone(), Some(position)), Ok)?;
+        let mut reader = match kept {
+            Some(reader) => reader,
+            None => Reader::new(views.clone(), Some(position))?.with_reads_up_to(READ_BYTES),
+        };
         let record = reader.next_record()?.ok_or_else(|| Error::beyond_end(position, position))?;
         self.last_record_bytes = record.data.len() as u64;
         let taken = take(record);

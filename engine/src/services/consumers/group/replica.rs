@@ -28,6 +28,8 @@ pub struct Replica {
     pub cursor: Cursor,
     /// False while `table` is something other than the journal up to `cursor`.
     pub is_faithful: bool,
+    /// For the records that it adds.
+    pub salt: u32,
     window: Window,
 }
 
@@ -43,7 +45,15 @@ impl Replica {
     pub fn new(file: Arc<GroupFile>) -> Self {
         let checkpoint = Checkpoint::first(0, 0, Default::default());
         let (table, cursor, window) = (Table::default(), checkpoint.snapshot_end, Window::default());
-        Self { file, table, checkpoint, cursor, is_faithful: false, window }
+        Self {
+            salt: file.folder.disk.random() as u32,
+            file,
+            table,
+            checkpoint,
+            cursor,
+            is_faithful: false,
+            window,
+        }
     }
 
     /// Catches up with the file, and returns the live block that it went by.
@@ -68,6 +78,18 @@ impl Replica {
             }
         }
         self.load(&root)
+    }
+
+    /// The table as far as it is known to be durable.
+    pub fn load_proven(mut self) -> Result<Table> {
+        let mut root = self.read_root()?;
+        for _ in 1..LOADS {
+            let loaded = self.load_up_to_proof(&root);
+            if std::mem::replace(&mut root, self.read_root()?).1.nonce == root.1.nonce {
+                return loaded.map(|()| self.table);
+            }
+        }
+        self.load_up_to_proof(&root).map(|()| self.table)
     }
 
     /// Whether the table is the group as `head` describes it.
@@ -107,21 +129,25 @@ impl Replica {
         Ok(has_arrived)
     }
 
-    fn load(&mut self, (root, checkpoint): &(Bookmark, Checkpoint)) -> Result<Live> {
+    fn load_up_to_proof(&mut self, (root, checkpoint): &(Bookmark, Checkpoint)) -> Result<()> {
         self.is_faithful = false;
         self.table = Table::of(root, limits::PENDING_RECORDS);
         (self.checkpoint, self.cursor) = (*checkpoint, Cursor::start_of(checkpoint.area));
         self.replay(checkpoint.snapshot_end.offset)?;
-        if self.cursor != checkpoint.snapshot_end {
-            return Err(self.damage());
-        }
+        let is_whole = self.cursor == checkpoint.snapshot_end;
+        let proof = self.file.read_live()?.proof.filter(|proof| proof.nonce == checkpoint.nonce);
+        let proven = proof.map_or(0, |proof| proof.proven);
+        self.replay(proven)?;
+        if is_whole && self.cursor.offset >= proven { Ok(()) } else { Err(self.damage()) }
+    }
+
+    fn load(&mut self, root: &(Bookmark, Checkpoint)) -> Result<Live> {
+        self.load_up_to_proof(root)?;
         let live = self.file.read_live()?;
-        let head = live.head.filter(|head| head.nonce == checkpoint.nonce);
+        let head = live.head.filter(|head| head.nonce == self.checkpoint.nonce);
         self.replay(head.map_or(u64::MAX, |head| head.end.offset))?;
         // What is missing is a torn tail, unless something says that it was durable.
-        if !head.is_some_and(|head| self.is_at(&head))
-            && (head.is_some() && live.proven() > self.cursor.offset || self.is_proven_further()?)
-        {
+        if !head.is_some_and(|head| self.is_at(&head)) && self.is_proven_further()? {
             return Err(self.damage());
         }
         self.is_faithful = true;

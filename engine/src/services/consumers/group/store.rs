@@ -12,7 +12,6 @@ use super::watch::News;
 use crate::core::store::locks::{self, PATIENCE, Waiting};
 use crate::format::bookmark::{self, Bookmark};
 use crate::format::envelope::Format;
-use crate::format::journal::live::PROOF_AT;
 use crate::io::disk::{Access, Lock};
 use crate::io::wait::{Deadline, check_interrupt, uninterrupted};
 use crate::io::{lock, process};
@@ -260,7 +259,7 @@ impl Store {
                 let left = receipt.patience(&live).saturating_sub(since.elapsed());
                 if !left.is_zero() {
                     let slice = Deadline::after(Some(left)).slice();
-                    file.file.file.wait(PROOF_AT as usize, live.proof_word, slice);
+                    file.await_proof(&live, receipt.head.end.offset, slice);
                     if slice.is_some_and(|slice| since.elapsed() >= slice) {
                         check_interrupt()?;
                     }

@@ -56,6 +56,11 @@ pub fn shown(file: &Arc<GroupFile>, [newest, _]: &[Bookmark; 2]) -> Result<Bookm
     })
 }
 
+/// The table behind what [`shown`] says.
+pub fn load_shown(file: &Arc<GroupFile>) -> Result<Table> {
+    if is_abandoned(file)? { load(file) } else { Replica::new(file.clone()).load_proven() }
+}
+
 pub fn load(file: &Arc<GroupFile>) -> Result<Table> {
     let mut replica = Replica::new(file.clone());
     replica.refresh().map(|_| replica.table)
