@@ -25,7 +25,7 @@ fn it_folds_trims_and_prunes_a_log_without_a_writer_as_its_settings_change() {
     scratch.feed("append log", numbered_lines(3000..3010)).success();
     scratch.run("retention set log --max-records 5 --exact --interval 100ms").success();
     eventually("it trims", || scratch.status()["earliest_position"] == 3005);
-    eventually("it prunes", || scratch.status()["archive"]["earliest_position"] == 3000);
+    eventually("it prunes", || scratch.status()["archive"]["start_position"] == 3000);
     assert!(duty(&scratch, "verify")["last_run_ns"].is_i64());
     serving.stop();
 }

@@ -7,6 +7,7 @@ mod handle;
 pub mod lag;
 pub mod opening;
 pub mod transfer;
+mod stored;
 
 use crate::format::journal::Rules;
 pub(crate) use handle::{BookmarkHandle, delete};
