@@ -396,9 +396,40 @@
 
 /**
  * Restores everything, and fences the archive's owner, which gets FIRMLOG_FENCED from its next fold on.
- * The new log goes on in the same archive. Records that were not archived stay behind.
+ * The new log goes on in the same archive, with its consumers. Records that were not archived stay behind.
  */
 #define FIRMLOG_RESTORE_TAKE_OVER 4
+
+/**
+ * Leaves out the records below `start`, unless a restored consumer holds them. The new log still knows their
+ * ids, and after a take-over it reads them from the archive.
+ */
+#define FIRMLOG_RESTORE_START 8
+
+/**
+ * Likewise leaves out the records that arrived before `since_ns`.
+ */
+#define FIRMLOG_RESTORE_SINCE 16
+
+/**
+ * Likewise leaves out the records that the old log had trimmed.
+ */
+#define FIRMLOG_RESTORE_RETAINED 32
+
+/**
+ * Brings back the consumers and groups, as a take-over does.
+ */
+#define FIRMLOG_RESTORE_CONSUMERS 64
+
+/**
+ * Takes over without the consumers and groups.
+ */
+#define FIRMLOG_RESTORE_NO_CONSUMERS 128
+
+/**
+ * Only fills the report, whose `id` is all zeros. It creates nothing, and fences nobody.
+ */
+#define FIRMLOG_RESTORE_DRY_RUN 256
 
 /**
  * What a call came to. The numbers never change, and each group has room for more.
@@ -1564,7 +1595,7 @@ typedef struct firmlog_heal_report {
 } firmlog_heal_report;
 
 /**
- * How far to restore.
+ * What to restore.
  */
 typedef struct firmlog_restore_options {
   /**
@@ -1572,7 +1603,8 @@ typedef struct firmlog_restore_options {
    */
   size_t size;
   /**
-   * 0 for all that the archive has, or one of FIRMLOG_RESTORE_*.
+   * 0 for all records and no consumers, or any of FIRMLOG_RESTORE_*. At most one may say where to end, and
+   * one where to start.
    */
   uint32_t flags;
   /**
@@ -1592,10 +1624,18 @@ typedef struct firmlog_restore_options {
    */
   int (*progress)(void *context, uint64_t records, uint64_t total_records);
   void *context;
+  /**
+   * Needs FIRMLOG_RESTORE_START.
+   */
+  uint64_t start;
+  /**
+   * Needs FIRMLOG_RESTORE_SINCE.
+   */
+  int64_t since_ns;
 } firmlog_restore_options;
 
 /**
- * What a restore made.
+ * What a restore made, or would make.
  */
 typedef struct firmlog_restore_report {
   /**
@@ -1621,9 +1661,29 @@ typedef struct firmlog_restore_report {
   char id[40];
   char origin_id[40];
   /**
-   * 1 if the archive starts within the id window. The new log then refuses new ids until that loss is accepted.
+   * 1 if the archive has lost ids within the id window. The new log then refuses new ids until that is accepted.
    */
   uint64_t ids_lost;
+  /**
+   * The old log had trimmed the records before this position.
+   */
+  uint64_t retained_position;
+  /**
+   * How many consumers and groups the new log has.
+   */
+  uint64_t consumers;
+  /**
+   * How many of them had come past its end, and were moved back. firmlog_check names them.
+   */
+  uint64_t moved_back;
+  /**
+   * How many had not finished records before its start, and get FIRMLOG_TRIMMED. firmlog_check names them too.
+   */
+  uint64_t left_behind;
+  /**
+   * The one whose hold made it start earlier than was asked. Empty if none did.
+   */
+  char held_by[136];
 } firmlog_restore_report;
 
 /**
@@ -2464,8 +2524,8 @@ firmlog_status firmlog_repair_from_archive(firmlog *log,
 void firmlog_heal_report_free(firmlog_heal_report *report);
 
 /**
- * Makes a new log in the folder `dir` from the archive at `url`. It has whole batches, a new id, the
- * marks as of its end, no consumers, and its retention paused. It is durable when this returns
+ * Makes a new log in the folder `dir` from the archive at `url`. It has a new id, the
+ * marks and the ids as of its end, and its retention paused. It is durable when this returns
  * FIRMLOG_OK, and a failure or a crash leaves no log behind. `options` and `report` may be NULL.
  *
  * Errors: FIRMLOG_EXISTS; FIRMLOG_ARCHIVE also if the archive starts later or ends earlier than was

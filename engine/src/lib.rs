@@ -58,7 +58,7 @@ pub use progress::Progress;
 pub use read_options::{Moment, ReadOptions};
 pub use services::archive::heal::HealReport;
 pub use services::archive::prune::{Prune, PruneLimit, PruneReport};
-pub use services::archive::restore::{RestoreReport, RestoreTo};
+pub use services::archive::restore::request::{Restore, RestoreReport, RestoreTo};
 pub use services::archive::standalone::Archive;
 pub use services::archive::verify::ArchiveReport;
 pub use services::care::Schedule;

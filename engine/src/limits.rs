@@ -43,6 +43,9 @@ pub const WORKER_NAME_BYTES: usize = 80;
 /// The most records of a group that are pending, dead, or waiting behind another with their key. In a log of
 /// format 1 it is 10,000.
 pub const PENDING_RECORDS: usize = 1_000_000;
+/// The room in an archive for the unfinished records of all groups. Neighbours from one claim take 27 bytes and their
+/// worker's name together, so any one group fits. A group that does not fit is restored at its first unfinished record.
+pub const CARRIED_PENDING_BYTES: usize = 104 << 20;
 /// A claim takes no further record once it has this many bytes.
 pub const CLAIM_BYTES: usize = 64 << 20;
 /// The shortest retention or archiver interval, segment age, lease and id window.

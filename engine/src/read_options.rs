@@ -34,7 +34,7 @@ pub struct ReadOptions {
 pub enum Moment {
     /// Nanoseconds since the Unix epoch.
     At(i64),
-    /// This long before the reader is made.
+    /// This long before the call.
     Ago(Duration),
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 
-use firmlog::{RestoreReport, RestoreTo, Result};
+use firmlog::{Moment, Restore, RestoreReport, RestoreTo, Result};
 
 use crate::boundary::pointers::{string, text};
 use crate::boundary::progress::reporter;
@@ -18,15 +18,29 @@ pub const FIRMLOG_RESTORE_BEFORE: u32 = 1;
 /// Restores the records that arrived at or before `until_ns`.
 pub const FIRMLOG_RESTORE_UNTIL: u32 = 2;
 /// Restores everything, and fences the archive's owner, which gets FIRMLOG_FENCED from its next fold on.
-/// The new log goes on in the same archive. Records that were not archived stay behind.
+/// The new log goes on in the same archive, with its consumers. Records that were not archived stay behind.
 pub const FIRMLOG_RESTORE_TAKE_OVER: u32 = 4;
+/// Leaves out the records below `start`, unless a restored consumer holds them. The new log still knows their
+/// ids, and after a take-over it reads them from the archive.
+pub const FIRMLOG_RESTORE_START: u32 = 8;
+/// Likewise leaves out the records that arrived before `since_ns`.
+pub const FIRMLOG_RESTORE_SINCE: u32 = 16;
+/// Likewise leaves out the records that the old log had trimmed.
+pub const FIRMLOG_RESTORE_RETAINED: u32 = 32;
+/// Brings back the consumers and groups, as a take-over does.
+pub const FIRMLOG_RESTORE_CONSUMERS: u32 = 64;
+/// Takes over without the consumers and groups.
+pub const FIRMLOG_RESTORE_NO_CONSUMERS: u32 = 128;
+/// Only fills the report, whose `id` is all zeros. It creates nothing, and fences nobody.
+pub const FIRMLOG_RESTORE_DRY_RUN: u32 = 256;
 
-/// How far to restore.
+/// What to restore.
 #[repr(C)]
 pub struct firmlog_restore_options {
     /// Set this to sizeof(firmlog_restore_options).
     pub size: usize,
-    /// 0 for all that the archive has, or one of FIRMLOG_RESTORE_*.
+    /// 0 for all records and no consumers, or any of FIRMLOG_RESTORE_*. At most one may say where to end, and
+    /// one where to start.
     pub flags: u32,
     /// Must be 0.
     pub reserved: u32,
@@ -38,6 +52,10 @@ pub struct firmlog_restore_options {
     pub progress:
         Option<unsafe extern "C" fn(context: *mut c_void, records: u64, total_records: u64) -> c_int>,
     pub context: *mut c_void,
+    /// Needs FIRMLOG_RESTORE_START.
+    pub start: u64,
+    /// Needs FIRMLOG_RESTORE_SINCE.
+    pub since_ns: i64,
 }
 
 // SAFETY: integers and nullable pointers, after `size` and without padding.
@@ -47,10 +65,23 @@ unsafe impl Growable for firmlog_restore_options {
 }
 
 impl firmlog_restore_options {
-    fn translate(&self) -> Result<RestoreTo> {
+    fn translate(&self) -> Result<Restore> {
         Flags::new("firmlog_restore_options.reserved", self.reserved, 0)?;
-        let known = FIRMLOG_RESTORE_BEFORE | FIRMLOG_RESTORE_UNTIL | FIRMLOG_RESTORE_TAKE_OVER;
-        let flags = Flags::new(Self::NAME, self.flags, known)?;
+        let flags = Flags::new(Self::NAME, self.flags, 2 * FIRMLOG_RESTORE_DRY_RUN - 1)?;
+        let start = flags.field(FIRMLOG_RESTORE_START, "FIRMLOG_RESTORE_START", self.start)?;
+        let since_ns = flags.field(FIRMLOG_RESTORE_SINCE, "FIRMLOG_RESTORE_SINCE", self.since_ns)?;
+        let request = start.into_iter().fold(self.end(flags)?.into(), Restore::start);
+        let request = since_ns.map(Moment::At).into_iter().fold(request, Restore::since);
+        let request =
+            request.retained(flags.has(FIRMLOG_RESTORE_RETAINED)).dry_run(flags.has(FIRMLOG_RESTORE_DRY_RUN));
+        match (flags.has(FIRMLOG_RESTORE_CONSUMERS), flags.has(FIRMLOG_RESTORE_NO_CONSUMERS)) {
+            (true, true) => Err(invalid("give at most one of FIRMLOG_RESTORE_CONSUMERS and _NO_CONSUMERS")),
+            (false, false) => Ok(request),
+            (consumers, _) => Ok(request.consumers(consumers)),
+        }
+    }
+
+    fn end(&self, flags: Flags) -> Result<RestoreTo> {
         let before = flags.field(FIRMLOG_RESTORE_BEFORE, "FIRMLOG_RESTORE_BEFORE", self.before)?;
         let until_ns = flags.field(FIRMLOG_RESTORE_UNTIL, "FIRMLOG_RESTORE_UNTIL", self.until_ns)?;
         match (before, until_ns, flags.has(FIRMLOG_RESTORE_TAKE_OVER)) {
@@ -58,12 +89,12 @@ impl firmlog_restore_options {
             (Some(before), None, false) => Ok(RestoreTo::Before(before)),
             (None, Some(until_ns), false) => Ok(RestoreTo::Until(until_ns)),
             (None, None, true) => Ok(RestoreTo::TakeOver),
-            _ => Err(invalid("give at most one of FIRMLOG_RESTORE_*")),
+            _ => Err(invalid("give at most one of FIRMLOG_RESTORE_BEFORE, _UNTIL and _TAKE_OVER")),
         }
     }
 }
 
-/// What a restore made.
+/// What a restore made, or would make.
 #[repr(C)]
 pub struct firmlog_restore_report {
     /// Set this to sizeof(firmlog_restore_report).
@@ -78,8 +109,18 @@ pub struct firmlog_restore_report {
     /// The new log's identity, and that of the log that it forked from.
     pub id: [c_char; 40],
     pub origin_id: [c_char; 40],
-    /// 1 if the archive starts within the id window. The new log then refuses new ids until that loss is accepted.
+    /// 1 if the archive has lost ids within the id window. The new log then refuses new ids until that is accepted.
     pub ids_lost: u64,
+    /// The old log had trimmed the records before this position.
+    pub retained_position: u64,
+    /// How many consumers and groups the new log has.
+    pub consumers: u64,
+    /// How many of them had come past its end, and were moved back. firmlog_check names them.
+    pub moved_back: u64,
+    /// How many had not finished records before its start, and get FIRMLOG_TRIMMED. firmlog_check names them too.
+    pub left_behind: u64,
+    /// The one whose hold made it start earlier than was asked. Empty if none did.
+    pub held_by: [c_char; 136],
 }
 
 // SAFETY: integers, after `size` and without padding.
@@ -99,12 +140,17 @@ impl From<RestoreReport> for firmlog_restore_report {
             id: inline_string(&report.id.to_string()),
             origin_id: inline_string(&report.origin_id.to_string()),
             ids_lost: report.ids_lost.into(),
+            retained_position: report.retained_position,
+            consumers: report.consumers,
+            moved_back: report.moved_back.len() as u64,
+            left_behind: report.left_behind.len() as u64,
+            held_by: inline_string(&report.held_by.unwrap_or_default()),
         }
     }
 }
 
-/// Makes a new log in the folder `dir` from the archive at `url`. It has whole batches, a new id, the
-/// marks as of its end, no consumers, and its retention paused. It is durable when this returns
+/// Makes a new log in the folder `dir` from the archive at `url`. It has a new id, the
+/// marks and the ids as of its end, and its retention paused. It is durable when this returns
 /// FIRMLOG_OK, and a failure or a crash leaves no log behind. `options` and `report` may be NULL.
 ///
 /// Errors: FIRMLOG_EXISTS; FIRMLOG_ARCHIVE also if the archive starts later or ends earlier than was
@@ -123,8 +169,8 @@ pub unsafe extern "C" fn firmlog_restore(
         };
         // SAFETY: both come from the caller's options.
         let progress = unsafe { reporter(options.progress, options.context) };
-        let to = options.translate()?;
-        let report = open_archive(url)?.restore_with(OsStr::from_bytes(dir.to_bytes()), to, progress)?;
+        let request = options.translate()?;
+        let report = open_archive(url)?.restore_as(OsStr::from_bytes(dir.to_bytes()), request, progress)?;
         if let Some(out) = out {
             out.set(&report.into());
         }

@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Self, SupportsIndex, final, overload
 
 from typing_extensions import disjoint_base
@@ -61,9 +62,14 @@ def timeout_seconds(timeout: Duration | None) -> float | None: ...
 def restore(
     url: str,
     path: str,
+    start: int | None,
+    since: Instant | timedelta | None,
+    consumers: bool | None,
+    retained: bool,
     before: int | None,
     until: Instant | None,
     take_over: bool,
+    dry_run: bool,
     progress: OnProgress | None,
 ) -> RestoreReport: ...
 def verify_archive(url: str, progress: OnProgress | None) -> ArchiveReport: ...

@@ -1,6 +1,6 @@
 """What calls report. Times are nanoseconds since the Unix epoch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
@@ -93,10 +93,10 @@ class ArchiveReport:
 
 @dataclass(frozen=True, kw_only=True)
 class RestoreReport:
-    """What `restore` made."""
+    """What `restore` made, or would make."""
 
     id: str
-    """The new log's identity."""
+    """The new log's identity. After a dry run it is all zeros."""
     origin_id: str
     """The log that it forked from."""
     earliest_position: int
@@ -107,7 +107,17 @@ class RestoreReport:
     retention_paused: bool
     """The log has a retention policy, which does not run until it is set again."""
     ids_lost: bool = False
-    """The archive starts within the id window, so the new log refuses new ids until that loss is accepted."""
+    """The archive has lost ids within the id window, so new ids are refused until that is accepted."""
+    retained_position: int = 0
+    """The old log had trimmed the records before this position."""
+    consumers: int = 0
+    """How many consumers and groups the new log has."""
+    moved_back: list[str] = field(default_factory=list, hash=False)
+    """Those that had come past its end, and were moved back."""
+    left_behind: list[str] = field(default_factory=list, hash=False)
+    """Those that had not finished records before its start. They get `TrimmedError`."""
+    held_by: str | None = None
+    """The one whose hold made it start earlier than was asked."""
 
 
 @dataclass(frozen=True, kw_only=True)

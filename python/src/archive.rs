@@ -2,22 +2,28 @@
 
 use std::path::PathBuf;
 
-use firmlog::{Archive, RestoreTo};
+use firmlog::{Archive, Restore, RestoreTo};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::arguments::{Object, duration, instant_ns, natural, optional};
+use crate::arguments::{Object, duration, flag, instant_ns, moment, natural, optional};
 use crate::reports;
 use crate::waiting::{blocking, with_progress};
 
 #[pyfunction]
+#[allow(clippy::too_many_arguments)]
 pub fn restore<'py>(
     py: Python<'py>,
     url: &str,
     path: PathBuf,
+    start: Option<&Object<'py>>,
+    since: Option<&Object<'py>>,
+    consumers: Option<&Object<'py>>,
+    retained: bool,
     before: Option<&Object<'py>>,
     until: Option<&Object<'py>>,
     take_over: bool,
+    dry_run: bool,
     progress: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let to = match (optional("before", before, natural)?, optional("until", until, instant_ns)?, take_over) {
@@ -27,7 +33,11 @@ pub fn restore<'py>(
         (None, None, true) => RestoreTo::TakeOver,
         _ => return Err(PyValueError::new_err("give at most one of before, until and take_over")),
     };
-    reports::restore(py, with_progress(py, progress, |tell| open(url)?.restore_with(path, to, tell))?)
+    let mut request = Restore::new(to).retained(retained).dry_run(dry_run);
+    request = optional("start", start, natural)?.into_iter().fold(request, Restore::start);
+    request = optional("since", since, moment)?.into_iter().fold(request, Restore::since);
+    request = optional("consumers", consumers, flag)?.into_iter().fold(request, Restore::consumers);
+    reports::restore(py, with_progress(py, progress, |tell| open(url)?.restore_as(path, request, tell))?)
 }
 
 #[pyfunction]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use firmlog::Moment;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDateTime, PyDelta, PyFloat, PyString, PyTzInfo};
@@ -89,6 +90,14 @@ pub fn instant_ns(name: &str, value: &Object<'_>) -> PyResult<i64> {
         Err(error) if error.is_instance_of::<PyOverflowError>(value.py()) => within_range(name, i128::MAX),
         _ => Err(wrong_type(name, WANTED, value, "")),
     }
+}
+
+/// An instant, or a `timedelta` back from now.
+pub fn moment(name: &str, value: &Object<'_>) -> PyResult<Moment> {
+    if value.is_instance_of::<PyDelta>() {
+        return duration(name, value).map(Moment::Ago);
+    }
+    instant_ns(name, value).map(Moment::At)
 }
 
 /// A number that came without a unit. Zero is the same in all of them.

@@ -122,7 +122,12 @@ pub fn restore(py: Python<'_>, report: RestoreReport) -> PyResult<Object<'_>> {
         next_position = report.next_position,
         marks_lost = report.marks_lost,
         ids_lost = report.ids_lost,
-        retention_paused = report.retention_paused
+        retention_paused = report.retention_paused,
+        retained_position = report.retained_position,
+        consumers = report.consumers,
+        moved_back = report.moved_back,
+        left_behind = report.left_behind,
+        held_by = report.held_by,
     )
 }
 

@@ -330,3 +330,30 @@ def test_a_forked_child_reaches_the_archive_by_itself_and_disturbs_no_waiter(pat
         print(log.archived_position())
     """
     assert run_script(script, path, url) == "1\n2\n"
+
+
+def test_a_take_over_brings_back_consumers_groups_and_ids(log, url, scratch):
+    log.set_archive(url)
+    for number in range(10):
+        log.append(b"record", id=str(number))
+    log.consumer("billing").commit(8)
+    group = log.group("workers", hold=True)
+    group.ack([claim.position for claim in group.claim("one", count=6, lease=3600)][:4])
+    log.archive()
+
+    def rehearse(*arguments, **options):
+        return firmlog.restore(url, scratch / "heir", *arguments, dry_run=True, **options)
+
+    assert (rehearse(6).earliest_position, rehearse(since=timedelta(0)).earliest_position) == (6, 10)
+    assert (rehearse(retained=True).consumers, rehearse(take_over=True, consumers=False).consumers) == (0, 0)
+    assert rehearse(before=7, consumers=True).moved_back == ["billing"]
+    with pytest.raises(ValueError, match="at most one of start, since and retained"):
+        rehearse(start=1, since=timedelta(days=1))
+    with pytest.raises(TypeError, match="consumers must be True or False"):
+        rehearse(consumers=["billing"])
+
+    report = firmlog.restore(url, scratch / "heir", start=6, take_over=True)
+    assert (report.earliest_position, report.held_by, report.consumers) == (4, "workers", 2)
+    with firmlog.open(scratch / "heir") as heir:
+        assert heir.group("workers").pending() == group.pending()
+        assert (heir.consumer("billing").position, heir.append(b"again", id="0")) == (8, 0)

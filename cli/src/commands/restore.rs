@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use firmlog::{Archive, RestoreReport, RestoreTo};
+use firmlog::{Archive, Moment, RestoreReport, RestoreTo};
 use serde_json::json;
 
 use crate::failure::Result;
@@ -11,10 +11,14 @@ use crate::report::retention::resume_command;
 use crate::terminal::{self, Interrupt, Progress, counted, quoted};
 use crate::{archiving, values};
 
+/// A line names no more consumers than this. The JSON has all.
+const NAMES_SHOWN: usize = 5;
+
 /// Make a new log from an archive
 ///
-/// The new log has its own id, whole batches, the marks as of its end, no consumers, and its retention
-/// paused. A restore never writes over a log, and one that fails or is interrupted leaves none.
+/// The new log has its own id, the marks and the ids as of its end, and its retention paused. A take-over also
+/// brings back the consumers and groups. A restore never writes over a log, and one that fails or is interrupted
+/// leaves none.
 ///
 /// S3 is configured by AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL and AWS_ALLOW_HTTP.
 #[derive(Args)]
@@ -26,6 +30,20 @@ pub struct Restore {
     /// The folder for the new log
     #[arg(value_hint = ValueHint::DirPath)]
     dir: PathBuf,
+
+    /// Leave out the records below this position, unless a restored consumer holds them
+    #[arg(long, visible_alias = "from", group = "begin", value_name = "POSITION")]
+    #[arg(value_parser = values::whole_number, allow_hyphen_values = true)]
+    start: Option<u64>,
+
+    /// Likewise, leave out what arrived before this time: 2026-03-01T12:00:00Z, 2026-03-01 (in UTC) or "30 days ago"
+    #[arg(long, group = "begin", value_name = "TIME")]
+    #[arg(value_parser = values::instant_ns, allow_hyphen_values = true)]
+    since: Option<i64>,
+
+    /// Likewise, leave out what the old log had trimmed
+    #[arg(long, group = "begin")]
+    retained: bool,
 
     /// Restore only the batches that lie wholly below this position
     #[arg(long, group = "end", value_name = "POSITION")]
@@ -41,6 +59,18 @@ pub struct Restore {
     #[arg(long, group = "end")]
     take_over: bool,
 
+    /// Bring back the consumers and groups, as a take-over does
+    #[arg(long)]
+    consumers: bool,
+
+    /// Take over without the consumers and groups
+    #[arg(long, conflicts_with = "consumers")]
+    no_consumers: bool,
+
+    /// Show what would happen; create nothing, and fence nobody
+    #[arg(long)]
+    dry_run: bool,
+
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -49,28 +79,50 @@ pub struct Restore {
 impl Restore {
     pub fn run(self) -> Result<()> {
         let report = self.restore(&archiving::open(&self.url)?)?;
+        let steps = self.left_to_do(&report);
         if !self.json {
-            return terminal::print(self.describe(&report));
+            let mut lines = self.describe(&report);
+            lines.extend(self.take_over.then(|| "Left to do:".to_owned()));
+            let bullet = if self.take_over { "- " } else { "" };
+            lines.extend(steps.iter().map(|(words, command)| format!("{bullet}{words}: {command}")));
+            return terminal::print(lines.join("\n") + "\n");
         }
         terminal::print_json(&json!({
-            "id": report.id.to_string(),
+            "id": (!self.dry_run).then(|| report.id.to_string()),
             "origin_id": report.origin_id.to_string(),
             "earliest_position": report.earliest_position,
             "next_position": report.next_position,
-            "took_over": self.take_over,
+            "took_over": self.take_over && !self.dry_run,
             "retention_paused": report.retention_paused,
             "marks_lost": report.marks_lost,
             "ids_lost": report.ids_lost,
+            "dry_run": self.dry_run,
+            "retained_position": report.retained_position,
+            "consumers": report.consumers,
+            "moved_back": report.moved_back,
+            "left_behind": report.left_behind,
+            "held_by": report.held_by,
+            "left_to_do": steps.iter().map(|(_, command)| command).collect::<Vec<_>>(),
         }))
     }
 
-    fn restore(&self, archive: &Archive) -> Result<RestoreReport> {
+    fn wants_consumers(&self) -> bool {
+        self.consumers || self.take_over && !self.no_consumers
+    }
+
+    fn request(&self) -> firmlog::Restore {
         let whole = if self.take_over { RestoreTo::TakeOver } else { RestoreTo::End };
         let to = self.before.map(RestoreTo::Before).or(self.until.map(RestoreTo::Until)).unwrap_or(whole);
+        let request = self.start.into_iter().fold(to.into(), firmlog::Restore::start);
+        let request = self.since.map(Moment::At).into_iter().fold(request, firmlog::Restore::since);
+        request.retained(self.retained).consumers(self.wants_consumers()).dry_run(self.dry_run)
+    }
+
+    fn restore(&self, archive: &Archive) -> Result<RestoreReport> {
         let (interrupt, mut may_have_fenced) = (Interrupt::catch()?, false);
         let restored = interrupt.during(|| {
             let mut show = Progress::of("restored");
-            archive.restore_with(&self.dir, to, |done| {
+            archive.restore_as(&self.dir, self.request(), |done| {
                 // The fence follows the download. To stop behind it would leave no log that may write.
                 if self.take_over && done.records == done.total_records && !interrupt.came() {
                     may_have_fenced = true;
@@ -85,40 +137,82 @@ impl Restore {
         })
     }
 
-    fn describe(&self, report: &RestoreReport) -> String {
+    fn describe(&self, report: &RestoreReport) -> Vec<String> {
         let (dir, positions) = (quoted(&self.dir), report.earliest_position..report.next_position);
+        let (verb, records) = (self.tense("Restored", "Would restore"), positions.end - positions.start);
+        let trimmed = report.retained_position.min(positions.end).saturating_sub(positions.start);
         let lines = [
-            Some(format!(
-                "Restored {} into {dir}, at positions {positions:?}.",
-                counted(positions.end - positions.start, "record")
-            )),
+            Some(format!("{verb} {} into {dir}, at positions {positions:?}.", counted(records, "record"))),
             self.before
                 .filter(|&before| before > positions.end)
                 .map(|before| format!("It ends before position {before}, which lies inside a batch.")),
-            Some(format!("The new log is {}, forked from {}.", report.id, report.origin_id)),
-            Some(if self.take_over {
-                format!("The old owner is fenced: if it still runs, it stops at its next fold. To keep archiving: firmlog archive {dir} --follow")
-            } else {
-                "It has no archive.".into()
-            }),
             report
-                .retention_paused
-                .then(|| format!("Its retention is paused. To resume it: {}", resume_command(&self.dir))),
-            report.marks_lost.then(|| {
+                .held_by
+                .as_ref()
+                .map(|name| format!("It starts earlier than asked, because {name} holds records.")),
+            (self.dry_run && !self.retained && report.held_by.is_none() && trimmed > 0)
+                .then(|| format!("The old log had trimmed {trimmed} of them, which --retained leaves out.")),
+            (!self.dry_run)
+                .then(|| format!("The new log is {}, forked from {}.", report.id, report.origin_id)),
+            self.wants_consumers().then(|| match report.consumers {
+                0 => "The archive has no consumers.".to_owned(),
+                count => format!("{verb} {}, with holds and pending records.", counted(count, "consumer")),
+            }),
+            listed(&report.moved_back).map(|names| {
                 format!(
-                    "Changes to its marks were lost to damage, so using a mark fails. To accept values that may \
-                     be too low: firmlog repair {dir} --accept-loss {}",
-                    positions.start
+                    "{} from past the end of the records: {names}.",
+                    self.tense("Moved back", "Would move back")
                 )
             }),
-            report.ids_lost.then(|| {
-                format!(
-                    "The archive starts within the id window, so earlier ids are lost, and new ids are refused. To \
-                     accept that a retry may be stored twice: firmlog repair {dir} --accept-loss {}",
-                    positions.start
-                )
+            listed(&report.left_behind).map(|names| {
+                format!("Not finished with records before position {}: {names}.", positions.start)
+            }),
+            Some(match (self.take_over, self.dry_run) {
+                (true, false) => {
+                    "The old owner is fenced: if it still runs, it stops at its next fold.".into()
+                }
+                (true, true) => format!("Would fence the old owner, {}, for good.", report.origin_id),
+                (false, _) => self.tense("It has no archive.", "It would have no archive.").into(),
             }),
         ];
-        lines.into_iter().flatten().map(|line| line + "\n").collect()
+        lines.into_iter().flatten().collect()
     }
+
+    /// Each step in words, and its command.
+    fn left_to_do(&self, report: &RestoreReport) -> Vec<(&'static str, String)> {
+        let dir = quoted(&self.dir);
+        let accept_loss = || format!("firmlog repair {dir} --accept-loss {}", report.earliest_position);
+        let steps = [
+            self.take_over.then(|| {
+                ("Nothing archives it yet. To fold, scrub and verify it from now on", format!("firmlog serve {dir}"))
+            }),
+            report.retention_paused.then(|| ("Its retention is paused. To resume it", resume_command(&self.dir))),
+            (report.moved_back.len() + report.left_behind.len() > 0).then(|| {
+                let words = "Its check fails until those consumers go on, or you move them. To see them";
+                (words, format!("firmlog consumer list {dir}"))
+            }),
+            report.marks_lost.then(|| {
+                let words = "Changes to its marks were lost to damage, so using a mark fails. To accept values that \
+                             may be too low";
+                (words, accept_loss())
+            }),
+            report.ids_lost.then(|| {
+                let words = "The archive has lost ids that are within the id window, so new ids are refused. To \
+                             accept that a retry may be stored twice";
+                (words, accept_loss())
+            }),
+        ];
+        steps.into_iter().flatten().collect()
+    }
+
+    fn tense<'a>(&self, done: &'a str, rehearsed: &'a str) -> &'a str {
+        if self.dry_run { rehearsed } else { done }
+    }
+}
+
+/// `None` without names.
+fn listed(names: &[String]) -> Option<String> {
+    let (shown, others) = names.split_at(names.len().min(NAMES_SHOWN));
+    let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    (!shown.is_empty()).then(|| shown.join(", ") + &others)
 }

@@ -126,7 +126,7 @@ fn a_take_over_goes_on_in_the_archive_and_the_old_log_stays_stopped() {
 }
 
 #[test]
-fn it_says_when_ids_were_pruned_and_how_to_go_on() {
+fn it_says_when_ids_were_lost_and_how_to_go_on() {
     let scratch = Scratch::with_lines("");
     let line = |id| format!("{{\"id\": {id}}}\n");
     scratch.run("archive set log vault").success();
@@ -134,6 +134,10 @@ fn it_says_when_ids_were_pruned_and_how_to_go_on() {
     scratch.run("trim log --max-records 0 --exact").success();
     assert_eq!(scratch.run("archive prune log --max-age 1ms --json").json()["limited_by"], "ids");
     scratch.run("archive prune log --max-age 1ms --force").success();
+    assert_eq!(scratch.run("restore vault new --dry-run --json").json()["ids_lost"], false);
+    for name in scratch.files("vault").into_keys().filter(|name| name.ends_with(".ids")) {
+        fs::remove_file(scratch.path("vault").join(name)).unwrap();
+    }
 
     let report = scratch.run("restore vault new").text();
     scratch.feed("append new --id-field id", line(1)).ends(1, &["the ids of positions 0..2"]);

@@ -4,6 +4,7 @@
 pub mod archiving;
 pub mod block;
 pub mod bookmark;
+pub mod carried;
 pub mod commit;
 pub mod compressed;
 pub mod control;

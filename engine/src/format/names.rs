@@ -78,6 +78,39 @@ pub fn parse_pruned(name: &str) -> Option<u64> {
     parse_number(name, ".pruned")
 }
 
+/// The attachment with the bookmarks that the archive's object `sequence` is the first to point to.
+pub fn carried_bookmarks(sequence: u64, digest: u64) -> String {
+    format!("{sequence:020}.{digest:016x}.bookmarks")
+}
+
+pub fn parse_carried_bookmarks(name: &str) -> Option<u64> {
+    let (sequence, digest) = name.strip_suffix(".bookmarks")?.split_once('.')?;
+    let (sequence, digest) = (sequence.parse().ok()?, u64::from_str_radix(digest, 16).ok()?);
+    (carried_bookmarks(sequence, digest) == name).then_some(sequence)
+}
+
+/// What the attachments of one set of ids are named after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct IdSet {
+    /// Its ids are from before this position, and none arrived after this time.
+    pub end: u64,
+    pub newest_ns: i64,
+    pub nonce: u64,
+}
+
+impl IdSet {
+    pub fn name(self, part: u32) -> String {
+        format!("{:020}.{}.{:016x}.{part}.ids", self.end, self.newest_ns, self.nonce)
+    }
+
+    pub fn parse(name: &str) -> Option<(Self, u32)> {
+        let mut words = name.strip_suffix(".ids")?.split('.');
+        let (end, newest_ns) = (words.next()?.parse().ok()?, words.next()?.parse().ok()?);
+        let set = Self { end, newest_ns, nonce: u64::from_str_radix(words.next()?, 16).ok()? };
+        words.next()?.parse().ok().filter(|&part| set.name(part) == name).map(|part| (set, part))
+    }
+}
+
 fn parse_number(name: &str, suffix: &str) -> Option<u64> {
     let digits = name.strip_suffix(suffix)?;
     let is_ours = digits.len() == 20 && digits.bytes().all(|byte| byte.is_ascii_digit());

@@ -4,10 +4,12 @@ use std::collections::TryReserveError;
 use std::time::Duration;
 
 use super::block::Fault;
+use super::carried::Carried;
 use super::commit::Identity;
 use super::envelope::{self, COMPRESSED, Envelope, Format, Magic, Unreadable};
 use super::fields::Fields;
 use super::frame::{self, Frame, Header, Kind};
+use super::ids::window::IdWindow;
 use super::marks::{self, Marks};
 use super::sections::{self, Sections};
 use super::settings::{self, DEFAULT_ID_WINDOW, Settings};
@@ -67,6 +69,8 @@ pub struct Preamble {
     pub settings: ArchivedSettings,
     /// As of the object's start.
     pub marks: Marks,
+    /// Format 1 does not store it.
+    pub carried: Carried,
 }
 
 /// The settings that a restore takes from the last object.
@@ -84,6 +88,10 @@ impl ArchivedSettings {
         let Settings { segment_bytes, segment_age, id_window, compression, .. } = *settings;
         let retention = settings.retention.as_ref().map(|stored| stored.policy);
         Self { segment_bytes, segment_age, retention, id_window, compression }
+    }
+
+    pub fn id_window_at(&self, now_ns: i64) -> IdWindow {
+        IdWindow { now_ns, length: self.id_window }
     }
 
     /// The fields that both formats have.
@@ -161,6 +169,7 @@ impl Preamble {
             }
             settings::put_id_window(self.settings.id_window, out);
             settings::put_compression(self.settings.compression, out);
+            self.carried.encode(out);
             sections::put(out, b'M', |out| marks::encode_entries(self.marks.iter(), out));
         });
     }
@@ -169,12 +178,13 @@ impl Preamble {
         let fields = &mut Fields(body);
         let mut settings = ArchivedSettings::decode(fields)?;
         if format == Format::One {
-            return Some(Self { settings, marks: Marks::decode(fields.0)? });
+            return Some(Self { settings, marks: Marks::decode(fields.0)?, carried: Carried::default() });
         }
         let sections = Sections::parse(fields.0)?;
         settings.id_window = settings::id_window(&sections)?;
         settings.compression = settings::compression(&sections)?;
-        Some(Self { settings, marks: sections.required(b'M', |fields| Marks::decode(fields.0))? })
+        let marks = sections.required(b'M', |fields| Marks::decode(fields.0))?;
+        Some(Self { settings, marks, carried: Carried::decode(&sections)? })
     }
 }
 

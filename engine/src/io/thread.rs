@@ -2,7 +2,10 @@
 
 use std::io;
 use std::num::NonZeroUsize;
+use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
 
 use nix::sys::signal::{SigSet, SigmaskHow};
 
@@ -30,6 +33,22 @@ pub fn side_by_side<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync
             Err(_) => run(share),
         };
         started.into_iter().flat_map(finish).collect()
+    })
+}
+
+/// Runs `work` on a thread, and calls `meanwhile` once per `period` until that has ended. Where the system gives no
+/// thread, this one does the work.
+pub fn beside(name: &str, work: impl FnOnce() + Send, period: Duration, mut meanwhile: impl FnMut()) {
+    let (running, end) = mpsc::channel::<()>();
+    let job = Mutex::new(Some((work, running)));
+    let run = || super::lock(&job).take().into_iter().for_each(|(work, _running)| work());
+    std::thread::scope(|scope| {
+        if without_signals(|| Builder::new().name(name.to_owned()).spawn_scoped(scope, run)).is_err() {
+            run();
+        }
+        while end.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
+            meanwhile();
+        }
     })
 }
 

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use firmlog::{Moment, ReadOptions};
+use firmlog::ReadOptions;
 use pyo3::prelude::*;
-use pyo3::types::PyDelta;
 
-use crate::arguments::{self, Object, Optional, duration, instant_ns, natural, optional};
+use crate::arguments::{self, Optional, duration, moment, natural, optional};
 use crate::arrow::columns::Columns;
 use crate::errors::OrRaise;
 use crate::write::labels;
@@ -63,12 +62,4 @@ impl Selection {
     fn follow(&self) -> bool {
         self.timeout.is_some()
     }
-}
-
-/// An instant, or a `timedelta` back from now.
-fn moment(name: &str, value: &Object<'_>) -> PyResult<Moment> {
-    if value.is_instance_of::<PyDelta>() {
-        return duration(name, value).map(Moment::Ago);
-    }
-    instant_ns(name, value).map(Moment::At)
 }

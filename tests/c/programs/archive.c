@@ -306,6 +306,36 @@ static void restore(const char *dir) {
     OK(firmlog_close(log));
 }
 
+static void carrying(const char *dir) {
+    firmlog *log = open_archived(dir);
+    firmlog_consumer *consumer;
+    uint64_t position;
+    fill(log, 20, 100);
+    OK(firmlog_consumer_open(log, "billing", WITH(firmlog_consumer_options, .flags = FIRMLOG_CONSUMER_HOLD), &consumer));
+    OK(firmlog_consumer_commit(consumer, 8));
+    firmlog_consumer_close(consumer);
+    OK(firmlog_archive(log, NULL));
+
+    firmlog_restore_report report = {.size = sizeof report};
+#define REHEARSE(more, ...) \
+    OK(firmlog_restore(url, copy, WITH(firmlog_restore_options, .flags = FIRMLOG_RESTORE_DRY_RUN | more, __VA_ARGS__), &report))
+    REHEARSE(FIRMLOG_RESTORE_TAKE_OVER | FIRMLOG_RESTORE_NO_CONSUMERS | FIRMLOG_RESTORE_SINCE, .since_ns = INT64_MAX);
+    CHECK(report.earliest_position == 20 && report.consumers == 0);
+    REHEARSE(FIRMLOG_RESTORE_BEFORE | FIRMLOG_RESTORE_CONSUMERS | FIRMLOG_RESTORE_RETAINED, .before = 5);
+    CHECK(report.next_position == 5 && report.moved_back == 1 && report.left_behind == 0);
+    OK(firmlog_archive(log, NULL));
+    OK(firmlog_close(log));
+
+    OK(firmlog_restore(url, copy, WITH(firmlog_restore_options, .flags = FIRMLOG_RESTORE_TAKE_OVER | FIRMLOG_RESTORE_START, .start = 12), &report));
+    CHECK(report.earliest_position == 8 && report.consumers == 1 && strcmp(report.held_by, "billing") == 0);
+    log = open_log(copy);
+    OK(firmlog_consumer_open(log, "billing", WITH(firmlog_consumer_options, .flags = FIRMLOG_CONSUMER_EXISTING), &consumer));
+    OK(firmlog_consumer_position(consumer, &position));
+    CHECK(position == 8);
+    firmlog_consumer_close(consumer);
+    OK(firmlog_close(log));
+}
+
 static void take_over(const char *dir) {
     firmlog *old = open_archived(dir);
     fill(old, 10, 100);
@@ -422,9 +452,12 @@ static void bad_arguments(const char *dir) {
     INVALID("size", firmlog_prune_archive(url, 0, 0, &(firmlog_prune_report){0}));
 
 #define RESTORE(...) firmlog_restore(url, copy, WITH(firmlog_restore_options, __VA_ARGS__), NULL)
-    INVALID("unknown flag", RESTORE(.flags = 8));
+    INVALID("unknown flag", RESTORE(.flags = 512));
     INVALID("reserved", RESTORE(.reserved = 1));
     INVALID("FIRMLOG_RESTORE_BEFORE", RESTORE(.before = 1));
+    INVALID("FIRMLOG_RESTORE_START", RESTORE(.start = 1));
+    INVALID("FIRMLOG_RESTORE_SINCE", RESTORE(.since_ns = 1));
+    INVALID("at most one", RESTORE(.flags = FIRMLOG_RESTORE_CONSUMERS | FIRMLOG_RESTORE_NO_CONSUMERS));
     INVALID("FIRMLOG_RESTORE_UNTIL", RESTORE(.until_ns = -1));
     INVALID("at most one", RESTORE(.flags = FIRMLOG_RESTORE_BEFORE | FIRMLOG_RESTORE_TAKE_OVER));
     INVALID("size", firmlog_restore(url, copy, NULL, &(firmlog_restore_report){0}));
@@ -442,6 +475,7 @@ int main(int argc, char **argv) {
     CASE(search_and_prune_through_the_log);
     CASE(damaged_object);
     CASE(restore);
+    CASE(carrying);
     CASE(take_over);
     CASE(archived_damage);
     CASE(bad_addresses);

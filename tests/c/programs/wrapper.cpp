@@ -240,6 +240,10 @@ static void archive(const char *dir) {
     CHECK(log.start_archiver(-1ms).status() == FIRMLOG_INVALID_ARGUMENT && firm::restore(url, dir).status() == FIRMLOG_EXISTS);
 
     firm::restore_options options;
+    options.flags = FIRMLOG_RESTORE_START | FIRMLOG_RESTORE_DRY_RUN;
+    options.start = 1;
+    CHECK(firm::restore(url, copy, options)->earliest_position == 1);
+    options.start = 0;
     options.flags = FIRMLOG_RESTORE_TAKE_OVER;
     CHECK(firm::restore(url, copy, options)->next_position == 2);
     auto heir = firm::log::open(copy).value();

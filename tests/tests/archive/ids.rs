@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use firmlog::{Batch, Error, Log, Mode, Prune, PruneLimit, RestoreTo, Result};
+use firmlog::{Batch, Error, Log, Mode, Prune, PruneLimit, Restore, RestoreTo, Result, Trim, limits};
 use firmlog_tests::{assert_fails, eventually, payload};
 
-use crate::place::{everything, on_directory, quietly, rot_record};
+use crate::place::{everything, everywhere, fold_tens, on_directory, quietly, rot_record};
 
 /// The batch with this number has two records.
 fn send(log: &Log, number: u64) -> Result<Range<u64>> {
@@ -75,17 +75,61 @@ fn ids_that_damage_hid_come_back_with_a_repair_from_the_archive() {
     });
 }
 
+/// The first `count` batches are repeats, and the next is new.
+#[track_caller]
+fn assert_knows(log: &Log, count: u64) {
+    assert_eq!(log.next_position().unwrap(), 2 * count);
+    (0..=count).for_each(|number| assert_eq!(send(log, number).unwrap(), 2 * number..2 * number + 2));
+}
+
 #[test]
-fn a_restore_that_starts_within_the_window_says_that_it_lacks_ids() {
+fn a_restore_with_a_start_knows_the_ids_of_what_it_leaves_out() {
     on_directory(|site, place| {
-        let (log, restored) = (place.writer(site), site.beside("restored"));
+        let log = place.writer(site);
         (0..3).for_each(|object| fold_batches(&log, 5 * object..5 * object + 5));
-        log.prune_archive(Prune::new(Duration::ZERO).force(true)).unwrap();
-        assert!(place.archive().restore(&restored.path, RestoreTo::End).unwrap().ids_lost);
-        let log = restored.writer();
-        assert_eq!(send(&log, 12).unwrap(), 24..26);
-        assert!(assert_fails!(send(&log, 3), Error::Corrupt { .. }).contains("the ids of positions 0..20"));
-        assert!(log.accept_loss(0..0, false).unwrap().accepted_lost_ids);
-        assert_eq!(send(&log, 15).unwrap(), 30..32);
+        for (to, start) in [(RestoreTo::End, 23), (RestoreTo::End, 30), (RestoreTo::TakeOver, 20)] {
+            let (restored, report) = place.rehearsed_and_restored(site, Restore::new(to).start(start));
+            assert_eq!((report.earliest_position, report.ids_lost), (start, false));
+            assert_knows(&restored, 15);
+        }
+    });
+}
+
+#[test]
+fn ids_outlive_a_trim_before_the_archive_was_set_and_every_prune_and_take_over() {
+    everywhere(|site, place| {
+        let log = place.options(site).segment_bytes(limits::MIN_SEGMENT_BYTES).open(&site.path).unwrap();
+        (0..40).for_each(|number| drop(send(&log, number).unwrap()));
+        log.trim(Trim::new().before(75).exact(true)).unwrap();
+        log.set_archive(Some(&place.url)).unwrap();
+        fold_batches(&log, 40..42);
+        fold_batches(&log, 42..44);
+        assert_eq!(place.archive().prune(Duration::ZERO, false).unwrap().earliest_position, 84);
+        let heir = place.restored(site, RestoreTo::TakeOver);
+        assert_knows(&heir, 44);
+        fold_batches(&heir, 45..46);
+        fold_batches(&heir, 46..47);
+        assert_eq!(heir.prune_archive(Prune::new(Duration::ZERO).force(true)).unwrap().earliest_position, 92);
+        assert!(heir.verify_archive(quietly).unwrap().ok());
+        assert_knows(&place.rehearsed_and_restored(site, RestoreTo::End.into()).0, 47);
+
+        let moment = place.options(site).mode(Mode::Maintain).id_window(Duration::from_millis(1));
+        moment.open(site.beside("restored-0").path).unwrap().archive().unwrap();
+        assert_eq!(place.names_ending(".ids").len(), 3);
+        eventually(|| {
+            place.archive().prune(Duration::MAX, false).is_ok() && place.names_ending(".ids").is_empty()
+        });
+    });
+}
+
+#[test]
+fn a_log_whose_ids_began_after_the_start_of_its_archive_lacks_none() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        fold_tens(&log, 2);
+        place.archive().prune(Duration::ZERO, false).unwrap();
+        log.append_batch(Batch::new(&["first"]).id(b"id")).unwrap();
+        log.archive().unwrap();
+        assert!(!place.rehearsed_and_restored(site, RestoreTo::End.into()).1.ids_lost);
     });
 }

@@ -2,6 +2,7 @@
 
 mod bad_stores;
 mod careful_prunes;
+mod carrying;
 mod chunks;
 mod compressed;
 mod conflicts;
@@ -24,6 +25,7 @@ mod reentering;
 mod restoring;
 mod s3_answers;
 mod selecting;
+mod starting;
 mod stores;
 mod taking_over;
 mod upkeep;

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use firmlog::objects::Store;
-use firmlog::{Archive, Log, Mode, Options, Progress, RestoreTo, Trim, limits};
+use firmlog::{Archive, Log, Mode, Options, Progress, Restore, RestoreReport, RestoreTo, Trim, limits};
 use firmlog_tests::{Line, S3Server, Site, each_backend, fill, payload, tag_of};
 
 pub use firmlog_tests::eventually;
@@ -102,14 +102,32 @@ impl Place {
     /// Restores into a new folder beside the site, and opens that.
     #[track_caller]
     pub fn restored(&self, site: &Site, to: RestoreTo) -> Log {
+        let (log, _) = self.restored_as(site, to.into());
+        assert_eq!(log.status().unwrap().damage, [""; 0]);
+        log
+    }
+
+    /// Also checks that a dry run foretells the report.
+    #[track_caller]
+    pub fn rehearsed_and_restored(&self, site: &Site, request: Restore) -> (Log, RestoreReport) {
+        let (path, names) = (site.beside("rehearsed").path, self.names());
+        let mut rehearsed = self.archive().restore_as(&path, request.dry_run(true), quietly).unwrap();
+        assert!(!path.exists() && self.names() == names);
+        let (log, report) = self.restored_as(site, request);
+        rehearsed.id = report.id;
+        assert_eq!(rehearsed, report);
+        (log, report)
+    }
+
+    #[track_caller]
+    fn restored_as(&self, site: &Site, request: Restore) -> (Log, RestoreReport) {
         let unused =
             (0..).map(|number| site.beside(&format!("restored-{number}"))).find(|site| !site.path.exists());
         let site = unused.unwrap();
-        self.archive().restore(&site.path, to).unwrap();
+        let report = self.archive().restore_as(&site.path, request, quietly).unwrap();
         let log = self.open(&site, Mode::Append);
         assert_eq!(log.scrub().unwrap().findings.len(), 0);
-        assert_eq!(log.status().unwrap().damage, [""; 0]);
-        log
+        (log, report)
     }
 
     /// In a directory.
@@ -118,8 +136,20 @@ impl Place {
     }
 
     pub fn count_objects(&self) -> usize {
+        self.names_ending(".fold").len()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.names_ending("")
+    }
+
+    /// In order.
+    pub fn names_ending(&self, suffix: &str) -> Vec<String> {
         let store = self.connector()(&self.url, false).unwrap();
-        store.list().iter().map_while(Result::unwrap).filter(|(name, _)| name.ends_with(".fold")).count()
+        let mut names: Vec<_> = store.list().iter().map_while(Result::unwrap).map(|(name, _)| name).collect();
+        names.retain(|name| name.ends_with(suffix));
+        names.sort();
+        names
     }
 }
 

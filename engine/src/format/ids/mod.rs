@@ -131,7 +131,7 @@ impl IdEntry {
     }
 
     #[inline]
-    fn decode(fields: &mut Fields<'_>) -> Option<Self> {
+    pub(super) fn decode(fields: &mut Fields<'_>) -> Option<Self> {
         Some(Self {
             hash: IdHash(fields.u64()?, fields.u64()?),
             first_position: fields.count()?,

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::carry::Carrier;
 use super::fold::{Care, Memory, fold};
 use super::sign::ArchiverSign;
 use super::turn::Turn;
@@ -26,6 +27,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// How often a thread that leaves the work to another archiver checks that it is still there.
 const RECHECK: Duration = Duration::from_secs(1);
+/// How often the thread looks for waiters while another reads the bookmarks.
+const SURVEY_POLL: Duration = Duration::from_millis(1);
 
 pub struct Archiver {
     link: Arc<Link>,
@@ -33,6 +36,7 @@ pub struct Archiver {
     may_write: bool,
     turn: Turn,
     memory: Mutex<Option<Memory>>,
+    carrier: Mutex<Carrier>,
     /// Without one the thread serves only this handle's waiters.
     interval: Mutex<Option<Duration>>,
     /// The watermark that would satisfy all of them.
@@ -52,6 +56,7 @@ impl Archiver {
             may_write,
             turn: Turn::default(),
             memory: Mutex::default(),
+            carrier: Mutex::default(),
             interval: Mutex::default(),
             wanted: AtomicU64::new(0),
             wants_another_look: AtomicBool::new(false),
@@ -62,11 +67,51 @@ impl Archiver {
         }
     }
 
+    /// Only a hurried fold leaves the bookmarks out. They are read before the turn is taken, so no waiter waits for that.
     pub fn fold(&self, care: Care, pace: Pace<'_>) -> Result<u64> {
+        if care == Care::Hurried {
+            return self.fold_with(care, &mut Carrier::default(), pace);
+        }
+        let mut carrier = std::mem::take(&mut *lock(&self.carrier));
+        carrier.survey(&self.link);
+        let folded = self.fold_with(care, &mut carrier, pace);
+        let carried = self.put_back(carrier, folded.is_ok());
+        folded.and_then(|position| carried.map(|()| position))
+    }
+
+    /// Another thread reads the bookmarks first, while this one goes on with `serve_waiters`.
+    fn fold_routinely(&self, mut serve_waiters: impl FnMut()) -> Result<u64> {
+        let mut carrier = std::mem::take(&mut *lock(&self.carrier));
+        match carrier.is_resting() {
+            true => {}
+            false if carrier.has_work(&self.link) => thread::beside(
+                "firmlog-survey",
+                || carrier.survey(&self.link),
+                SURVEY_POLL,
+                &mut serve_waiters,
+            ),
+            false => carrier.survey(&self.link),
+        }
+        let folded = self.fold_with(Care::Routine, &mut carrier, &mut |_| Ok(()));
+        // The failure is on record, and to pause for it would hold up the waiters.
+        self.put_back(carrier, folded.is_ok())
+            .unwrap_or_else(|error| self.link.folder.note_background_failure(&error));
+        folded
+    }
+
+    fn put_back(&self, mut carrier: Carrier, has_folded: bool) -> Result<()> {
+        let finish = || carrier.finish(&self.link, has_folded);
+        let carried = commit::beside(&self.link.folder, self.writer(), finish);
+        *lock(&self.carrier) = carrier;
+        carried
+    }
+
+    fn fold_with(&self, care: Care, carrier: &mut Carrier, pace: Pace<'_>) -> Result<u64> {
         let folder = &self.link.folder;
         let _turn = self.turn.take(folder)?;
         let mut memory = lock(&self.memory).take();
-        let folded = commit::beside(folder, self.writer(), || fold(&self.link, &mut memory, care, pace));
+        let folded =
+            commit::beside(folder, self.writer(), || fold(&self.link, &mut memory, care, carrier, pace));
         *lock(&self.memory) = memory;
         folded.inspect_err(|error| self.heed(error))
     }
@@ -138,6 +183,7 @@ impl Archiver {
         thread.into_iter().for_each(thread::join);
         self.watcher.join();
         self.link.disconnect();
+        *lock(&self.carrier) = Carrier::default();
     }
 
     /// A fence shows in the control file before it stops the writer. Whoever is told of it must not be
@@ -283,7 +329,7 @@ impl Archiver {
             schedule.routine.map_or(Duration::ZERO, |last| interval.saturating_sub(last.elapsed()))
         });
         let care = match interval {
-            Some(_) if left == Some(Duration::ZERO) => Care::Routine,
+            Some(_) if left == Some(Duration::ZERO) && !schedule.is_surveying => Care::Routine,
             Some(_) if is_awaited || schedule.request != request || schedule.retry.is_some() => Care::Hurried,
             None if defers && is_awaited => {
                 if std::mem::replace(&mut schedule.passed_on, wanted) != wanted {
@@ -295,7 +341,10 @@ impl Archiver {
             _ => return left,
         };
         let started = Instant::now();
-        let folded = self.fold(care, &mut |_| Ok(()));
+        let folded = match care {
+            Care::Routine => self.fold_routinely(|| self.serve_waiters(schedule, interval)),
+            _ => self.fold(care, &mut |_| Ok(())),
+        };
         schedule.retry = match folded.inspect_err(|error| self.link.folder.note_background_failure(error)) {
             Ok(_) => {
                 schedule.request = request;
@@ -309,12 +358,21 @@ impl Archiver {
         };
         Some(Duration::ZERO)
     }
+
+    fn serve_waiters(&self, schedule: &mut Schedule, interval: Option<Duration>) {
+        let folder = &self.link.folder;
+        schedule.is_surveying = true;
+        self.step(schedule, interval, folder.live.glance(&*folder.disk).unwrap_or_default().request);
+        schedule.is_surveying = false;
+    }
 }
 
 #[derive(Default)]
 struct Schedule {
     /// When the last fold of the cadence began.
     routine: Option<Instant>,
+    /// The next one has begun, and is reading the bookmarks.
+    is_surveying: bool,
     /// The request on the live state that the last fold has answered.
     request: u32,
     /// What another archiver was last asked for.

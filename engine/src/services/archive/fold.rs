@@ -9,6 +9,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::carry::Carrier;
 use super::pack::{Packed, Packer, Tip};
 use super::{change_stored, check_home, check_same_records, start, stored};
 use crate::core::store::control::Update;
@@ -68,7 +69,13 @@ impl From<Error> for Setback {
 }
 
 /// Folds all that is durable now, and returns the watermark. A failure is put on record.
-pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pace<'_>) -> Result<u64> {
+pub fn fold(
+    link: &Arc<Link>,
+    memory: &mut Option<Memory>,
+    care: Care,
+    carrier: &mut Carrier,
+    pace: Pace<'_>,
+) -> Result<u64> {
     let view = link.views.view()?;
     let before = stored(view.settings())?;
     let mut progress =
@@ -86,7 +93,7 @@ pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pac
             progress.records = end.saturating_sub(before.position).min(progress.total_records);
             pace(progress)
         };
-        match attempt(link, memory, care, &mut report) {
+        match attempt(link, memory, care, carrier, &mut report) {
             Ok(()) => break Ok(()),
             Err(Setback::Outrun) => {}
             Err(Setback::ArchiveDamage(error)) => {
@@ -101,7 +108,11 @@ pub fn fold(link: &Arc<Link>, memory: &mut Option<Memory>, care: Care, pace: Pac
             break Err(error);
         }
         // Under a steady load another archiver could stay ahead for ever.
-        if now.url == before.url && now.sequence > before.sequence + 1 && now.position >= view.next_position {
+        if now.url == before.url
+            && now.sequence > before.sequence + 1
+            && now.position >= view.next_position
+            && !carrier.insists()
+        {
             break Ok(());
         }
     };
@@ -124,6 +135,7 @@ fn attempt(
     link: &Arc<Link>,
     memory: &mut Option<Memory>,
     care: Care,
+    carrier: &mut Carrier,
     report: &mut dyn FnMut(u64, u64) -> Result<()>,
 ) -> Result<(), Setback> {
     let seen_ns = link.folder.disk.now_ns();
@@ -137,7 +149,7 @@ fn attempt(
         memory.as_ref().filter(|last| last.url == stored.url).map(|last| last.start).unwrap_or_default();
     let fits = |last: &Memory| (&last.url, last.tip.sequence) == (&stored.url, stored.sequence);
     let is_trusted = |last: &Memory| last.checked.elapsed() < TRUSTED_FOR && stored.last_error.is_empty();
-    let (tip, checked) = match memory.take().filter(|last| care != Care::Thorough && fits(last)) {
+    let (mut tip, checked) = match memory.take().filter(|last| care != Care::Thorough && fits(last)) {
         Some(last) if care == Care::Hurried && is_trusted(&last) => (last.tip, last.checked),
         last => {
             let tip =
@@ -147,6 +159,7 @@ fn attempt(
             (tip, Instant::now())
         }
     };
+    carrier.attach(link, &chain, &mut tip, care == Care::Thorough || !stored.damage.is_empty())?;
     let mut setback = None;
     let mut ship = |packed: Packed| {
         let (bytes, end) = (packed.extent.bytes, packed.extent.end.position);

@@ -2,6 +2,7 @@
 
 mod apart;
 pub mod archiver;
+mod carry;
 pub mod chain;
 pub mod fold;
 pub mod heal;

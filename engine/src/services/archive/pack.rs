@@ -3,6 +3,7 @@
 use crate::core::read::view::View;
 use crate::core::read::walk::Step;
 use crate::format::LogPoint;
+use crate::format::carried::{Carried, IdOrigin};
 use crate::format::control_v1;
 use crate::format::envelope::Format;
 use crate::format::frame::{Frame, Kind};
@@ -20,20 +21,42 @@ pub struct Tip {
     marks_known_from: u64,
     /// `None` before the first object.
     settings: Option<ArchivedSettings>,
+    /// For the next object.
+    pub carried: Carried,
 }
 
 impl Tip {
     /// For a chain that starts at `start`. The changes to marks before that are gone.
     pub fn first(start: LogPoint) -> Self {
         let marks_known_from = if start.position == 0 { 0 } else { MARKS_UNKNOWN };
-        Self { sequence: 0, end: start, marks: Marks::default(), marks_known_from, settings: None }
+        let (marks, carried) = Default::default();
+        Self { sequence: 0, end: start, marks, marks_known_from, settings: None, carried }
     }
 
     /// Only fences lie between `object` and `sequence`.
     pub fn after(object: &Object, sequence: u64) -> Self {
         let Extent { end, marks_known_from, .. } = object.extent;
-        let settings = Some(object.preamble.settings);
-        Self { sequence, end, marks: object.marks_as_of(end.position), marks_known_from, settings }
+        let (settings, mut carried) = (Some(object.preamble.settings), object.preamble.carried);
+        // Behind a fence, the positions from here on go to other records than the bookmarks may have seen.
+        if let Some(pointer) = carried.bookmarks.as_mut().filter(|_| sequence > object.sequence + 1) {
+            pointer.end = pointer.end.min(end.position);
+        }
+        Self { sequence, end, marks: object.marks_as_of(end.position), marks_known_from, settings, carried }
+    }
+
+    /// Whether bookmarks are waiting for the next object to point to them.
+    fn has_new_bookmarks(&self) -> bool {
+        self.carried.bookmarks.is_some_and(|pointer| pointer.sequence == self.sequence)
+    }
+
+    fn take_note_of(&mut self, view: &View) {
+        // With bookmarks, a later start than they were read with could leave them behind.
+        if self.carried.bookmarks.is_none() {
+            self.carried.retained_from = view.earliest_position();
+        }
+        let without_ids = if self.settings.is_some() { self.end.position } else { 0 };
+        let position = self.carried.ids.map_or(without_ids, |known| known.position);
+        self.carried.ids = view.root().ids.as_ref().map(|ids| IdOrigin { secret: ids.secret, position });
     }
 }
 
@@ -59,7 +82,8 @@ pub struct Packer<'a> {
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(link: &'a Link, view: &'a View, tip: Tip, ship: Ship<'a>) -> Result<Self> {
+    pub fn new(link: &'a Link, view: &'a View, mut tip: Tip, ship: Ship<'a>) -> Result<Self> {
+        tip.take_note_of(view);
         let table = match view.marks() {
             Err(Error::Corrupt { .. }) => None,
             table => Some(table?),
@@ -116,7 +140,7 @@ impl<'a> Packer<'a> {
             self.push_mark(&source, Mark { value: None, position: self.end().position }, false)?;
         }
         // New settings are worth an object without records, or a take-over would bring the old policy back.
-        if self.tip.settings != Some(self.settings()) {
+        if self.tip.settings != Some(self.settings()) || self.tip.has_new_bookmarks() {
             self.draft();
         }
         self.flush(Some(seen_ns))?;
@@ -202,7 +226,7 @@ impl<'a> Packer<'a> {
     fn draft(&mut self) -> &mut Draft {
         let settings = self.settings();
         self.draft.get_or_insert_with(|| {
-            let preamble = Preamble { settings, marks: self.tip.marks.clone() };
+            let preamble = Preamble { settings, marks: self.tip.marks.clone(), carried: self.tip.carried };
             let log_id = self.view.settings().log_id;
             let expected_bytes = self.view.end().record_bytes.saturating_sub(self.start.record_bytes);
             Draft::new(
@@ -219,7 +243,11 @@ impl<'a> Packer<'a> {
     /// Saves what lies before damage.
     fn flush_whole_batches(&mut self) -> Result<()> {
         self.draft.iter_mut().for_each(Draft::drop_unfinished_batch);
-        if self.end().position == self.tip.end.position { Ok(()) } else { self.flush(None) }
+        if self.end().position == self.tip.end.position && !self.tip.has_new_bookmarks() {
+            return Ok(());
+        }
+        self.draft();
+        self.flush(None)
     }
 
     fn flush(&mut self, complete_ns: Option<i64>) -> Result<()> {

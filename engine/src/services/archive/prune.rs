@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::carry::{self, ids, unless_damaged};
 use super::{change_stored, check_home, check_same_records, start, stored};
 use crate::core::read::view::View;
+use crate::format::ids::window::IdWindow;
 use crate::format::names;
-use crate::format::object::{self, Extent};
+use crate::format::object::{self, Extent, Object};
 use crate::policy::nanoseconds;
 use crate::services::archive::chain::listing::Listing;
 use crate::services::archive::chain::{Chain, Entry};
@@ -33,8 +35,8 @@ impl Prune {
         Self { max_age, force: false, dry_run: false }
     }
 
-    /// Also removes records that the log still has, that a consumer holds, or whose ids the log remembers. A later trim then removes
-    /// their only copy. This also accepts what an earlier prune by address has removed.
+    /// Also removes records that the log still has, that a consumer holds, or that are within the id window. A later
+    /// trim then removes their only copy. This also accepts what an earlier prune by address has removed.
     pub fn force(self, force: bool) -> Self {
         Self { force, ..self }
     }
@@ -65,7 +67,7 @@ pub enum PruneLimit {
     Log,
     /// This consumer or group holds their records.
     Consumer(String),
-    /// Their records are within the id window. A restore takes the ids from them.
+    /// Their records are within the id window. To remove them, a prune has to download them for their ids.
     Ids,
 }
 
@@ -157,7 +159,7 @@ impl Kept {
 
 /// Drops the objects that are old enough and not `kept`, but never the last one or a fence.
 pub fn prune(
-    chain: &Chain,
+    chain: &Arc<Chain>,
     listing: &Listing,
     request: Prune,
     now_ns: i64,
@@ -198,7 +200,8 @@ pub fn prune(
         None => (old_end, None),
     };
     // What remains has to restore, so its first object is read in full.
-    let earliest_position = chain.last_object(start + 1)?.extent.start.position;
+    let Object { extent: Extent { start: earliest, .. }, preamble, .. } = *chain.last_object(start + 1)?;
+    let (earliest_position, is_last) = (earliest.position, start == last);
     // Objects without records are not worth a prune of their own.
     let drops_nothing =
         chain.first_extent(first..first + 1)?.is_some_and(|(_, extent)| extent.from == earliest_position);
@@ -209,6 +212,14 @@ pub fn prune(
         return Ok(report);
     }
 
+    let newest = match is_last {
+        true => Some(preamble.clone()),
+        false => unless_damaged(chain.last_object(last + 1))?.map(|object| object.preamble),
+    };
+    if let Some(origin) = preamble.carried.ids.filter(|_| start > first) {
+        let length = newest.as_ref().unwrap_or(&preamble).settings.id_window;
+        ids::save_pruned(chain, origin, first..start, earliest, IdWindow { now_ns, length })?;
+    }
     // The notice comes first, or the objects that are gone would look lost.
     let give_notice = |start| chain.ensure(&names::pruned(start), &object::pruned_notice(start));
     if start > listing.sequences.start {
@@ -224,6 +235,9 @@ pub fn prune(
     }
     let outdated = listing.pruned_notices.iter().filter(|&notice| *notice < start && !is_fence(notice));
     delete(chain, outdated.copied().map(names::pruned))?;
+    if let Some(newest) = newest {
+        delete(chain, carry::outdated(chain, &newest, now_ns)?.into_iter())?;
+    }
     Ok(report)
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::apart::{check_apart, directory};
+use super::carry::ids;
 use super::pack::{Packed, Packer, Tip};
 use super::{check_home, check_same_records, start};
 use crate::core::store::control::Update;
@@ -57,6 +58,9 @@ pub fn set(link: &Arc<Link>, url: &str) -> Result<()> {
     probe_conditional_put(&chain, last.sequence)?;
     let first = chain.first_extent(sequences.clone())?.map_or(end, |(_, extent)| extent.from);
     let is_pruned_early = first > view.earliest_position() && first > start::first_wanted(link, &view);
+    if first == end {
+        ids::save_trimmed(link, &chain)?;
+    }
 
     let mut update = Update::of_settings(&link.folder)?;
     let settings = &mut update.settings;
@@ -74,7 +78,10 @@ pub fn set(link: &Arc<Link>, url: &str) -> Result<()> {
     let mut stored = StoredArchive::new(chain.url(), link.folder.identity()?, positions, sequences.end);
     stored.set_pruned_early(is_pruned_early);
     replace(link, settings, Some(stored));
-    update.store()
+    update.store()?;
+    drop(update);
+    // A trim has come between, and was the last that could pass the archive.
+    if first == end && earliest > view.earliest_position() { ids::save_trimmed(link, &chain) } else { Ok(()) }
 }
 
 pub fn unset(link: &Link) -> Result<()> {

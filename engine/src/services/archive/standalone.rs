@@ -15,7 +15,7 @@ use crate::objects::Store;
 use crate::options::Connector;
 use crate::services::archive::chain::Chain;
 use crate::services::pace::pace;
-use crate::{ArchiveReport, Progress, Prune, PruneReport, RestoreReport, RestoreTo, Result};
+use crate::{ArchiveReport, Progress, Prune, PruneReport, Restore, RestoreReport, RestoreTo, Result};
 
 /// An archive, reached without its log.
 ///
@@ -49,8 +49,8 @@ impl Archive {
     }
 
     /// Makes a new log in the folder `path`, which must not hold one. It has a new id, the marks as of
-    /// its end, no consumers, and its retention paused. It fails if the archive cannot reach `to`, and
-    /// a failure or a crash leaves no log behind.
+    /// its end, and its retention paused. Only a take-over brings back consumers. It fails if the archive cannot
+    /// reach `to`, and a failure or a crash leaves no log behind.
     pub fn restore(&self, path: impl AsRef<Path>, to: RestoreTo) -> Result<RestoreReport> {
         self.restore_with(path, to, |_| ControlFlow::Continue(()))
     }
@@ -62,8 +62,22 @@ impl Archive {
         to: RestoreTo,
         progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<RestoreReport> {
+        self.restore_as(path, to.into(), progress)
+    }
+
+    /// Like [`Archive::restore_with`], with a start, with or without consumers, or as a dry run.
+    pub fn restore_as(
+        &self,
+        path: impl AsRef<Path>,
+        request: Restore,
+        progress: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<RestoreReport> {
+        request.check(now_ns())?;
         check_apart(self.chain()?.url(), path.as_ref())?;
-        self.restore_into(Target::open(path.as_ref())?, to, progress)
+        match request.dry_run {
+            true => Target::check(path.as_ref()).and_then(|()| restore::rehearse(&self.0, request, now_ns())),
+            false => self.restore_into(Target::open(path.as_ref())?, request, progress),
+        }
     }
 
     /// Restores onto a disk of the caller's making.
@@ -71,18 +85,18 @@ impl Archive {
     pub fn restore_simulated(
         &self,
         disk: Box<dyn crate::io::disk::Disk>,
-        to: RestoreTo,
+        request: impl Into<Restore>,
     ) -> Result<RestoreReport> {
-        self.restore_into(Target::claim(disk, None)?, to, |_| ControlFlow::Continue(()))
+        self.restore_into(Target::claim(disk, None)?, request.into(), |_| ControlFlow::Continue(()))
     }
 
     fn restore_into(
         &self,
         target: Target,
-        to: RestoreTo,
+        request: Restore,
         progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<RestoreReport> {
-        restore::restore(&self.0, &target, to, &mut pace(progress)).inspect_err(|_| target.abandon())
+        restore::restore(&self.0, &target, request, &mut pace(progress)).inspect_err(|_| target.abandon())
     }
 
     fn chain(&self) -> Result<&Arc<Chain>> {

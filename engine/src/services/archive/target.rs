@@ -33,6 +33,11 @@ impl Target {
         Self::claim(Box::new(LinuxDisk::open(&path.with_file_name(hidden), true)?), Some(path.to_owned()))
     }
 
+    /// Refuses what [`Target::open`] would, and creates nothing.
+    pub fn check(path: &Path) -> Result<()> {
+        if path.exists() { check_vacant(&LinuxDisk::open(path, false)?) } else { Ok(()) }
+    }
+
     pub fn claim(disk: Box<dyn Disk>, destination: Option<PathBuf>) -> Result<Self> {
         let check = || match &destination {
             Some(path) if path.exists() => Err(occupied(path)),
@@ -91,7 +96,7 @@ impl Target {
     }
 
     /// Removes what a restore has written, unless that is a log in its final place.
-    fn clear(&self) {
+    pub fn clear(&self) {
         let names = self.disk.list().unwrap_or_default();
         let is_log = self.destination.is_none() && names.iter().any(|name| name == names::CONTROL);
         for name in &names {

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::carry::{bookmarks, ids};
 use super::{change_stored, no_archive, start};
+use crate::format::carried::Carried;
 use crate::format::object::Object;
 use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::fetch::Fetcher;
@@ -113,10 +115,13 @@ fn read_all(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result
     let end =
         chain.first_extent(sequences.end - 1..sequences.end)?.map_or(0, |(_, extent)| extent.end.position);
     let (mut fetcher, mut report) = (Fetcher::new(chain.clone(), sequences), ArchiveReport::default());
-    let mut damaged = Vec::new();
+    let (mut damaged, mut carried) = (Vec::new(), Carried::default());
     while report.findings.len() < limits::GAPS {
         match fetcher.next() {
-            Ok(Some(object)) => report.add(&object),
+            Ok(Some(object)) => {
+                report.add(&object);
+                carried = object.preamble.carried;
+            }
             Ok(None) => break,
             Err(error @ Error::Corrupt { .. }) => {
                 report.findings.push(error);
@@ -128,7 +133,20 @@ fn read_all(chain: &Arc<Chain>, sequences: Range<u64>, pace: Pace<'_>) -> Result
             .map(|position| position.saturating_sub(report.earliest_position));
         pace(Progress { bytes: report.bytes, records, total_records })?;
     }
+    report.findings.extend(check_attachments(chain, carried)?);
+    report.findings.truncate(limits::GAPS);
     Ok((ArchiveReport { id: fetcher.owner, ..report }, damaged))
+}
+
+/// What is wrong with the attachments that a restore would use, given what the last object says.
+fn check_attachments(chain: &Chain, carried: Carried) -> Result<Vec<Error>> {
+    let mut findings = if carried.ids.is_some() { ids::verify(chain)? } else { Vec::new() };
+    match carried.bookmarks.map(|pointer| bookmarks::fetch_or_newer(chain, pointer)) {
+        Some(Err(finding @ Error::Corrupt { .. })) => findings.push(finding),
+        Some(Err(error)) => return Err(error),
+        Some(Ok(_)) | None => {}
+    }
+    Ok(findings)
 }
 
 /// Also checks that the chain is this log's and reaches its watermark. With `record`, damage then

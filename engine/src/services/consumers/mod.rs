@@ -1,5 +1,6 @@
 //! Consumers and groups: named, durable bookmarks that any process can use beside a live writer.
 
+pub mod carried;
 pub mod consumer;
 pub mod dir;
 pub mod group;

@@ -12,14 +12,14 @@ use firmlog_simulation::{Bucket, Fault, Loss, Machine, Mishap};
 
 use crate::support::*;
 
-const MISHAPS: [Mishap; 4] =
+pub const MISHAPS: [Mishap; 4] =
     [Mishap::LostRequest, Mishap::LostAnswer, Mishap::RefusedRetry, Mishap::Conflict];
 
-fn open_with(machine: &Machine, bucket: &Bucket) -> Log {
+pub fn open_with(machine: &Machine, bucket: &Bucket) -> Log {
     settled(machine.spawn().open(&bucket.connect(small_segments())).unwrap())
 }
 
-fn archived_log(seed: u64) -> (Machine, Bucket, Log) {
+pub fn archived_log(seed: u64) -> (Machine, Bucket, Log) {
     let (machine, bucket) = (Machine::new(seed), Bucket::default());
     let log = open_with(&machine, &bucket);
     log.set_archive(Some(Bucket::URL)).unwrap();
@@ -47,7 +47,7 @@ fn restored(bucket: &Bucket, to: RestoreTo) -> Log {
 }
 
 /// What each crash at each step of `work` leaves, with words for a failure.
-fn crashes(machine: &Machine, bucket: &Bucket, work: impl FnOnce()) -> Vec<(Machine, Bucket, String)> {
+pub fn crashes(machine: &Machine, bucket: &Bucket, work: impl FnOnce()) -> Vec<(Machine, Bucket, String)> {
     let copies = Arc::new(Mutex::new(Vec::new()));
     let (watched, store, sink) = (machine.clone(), bucket.clone(), copies.clone());
     machine.watch(move |_| sink.lock().unwrap().push((watched.fork(0), store.fork())));

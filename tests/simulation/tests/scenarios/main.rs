@@ -2,6 +2,7 @@
 
 mod archive;
 mod bookmarks;
+mod carrying;
 mod compression;
 mod disk_model;
 mod groups;
