@@ -5,6 +5,7 @@ pub mod advance;
 pub mod archiving;
 pub mod block;
 pub mod bookmark;
+pub mod carried;
 pub mod commit;
 pub mod compressed;
 pub mod control;
