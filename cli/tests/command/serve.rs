@@ -27,6 +27,7 @@ fn it_folds_trims_and_prunes_a_log_without_a_writer_as_its_settings_change() {
     eventually("it trims", || scratch.status()["earliest_position"] == 3005);
     eventually("it prunes", || scratch.status()["archive"]["start_position"] == 3000);
     assert!(duty(&scratch, "verify")["last_run_ns"].is_i64());
+    assert!(!scratch.run("status log").text().contains("no writer is there"));
     serving.stop();
 }
 
