@@ -88,7 +88,8 @@ struct Front<'a> {
 impl Front<'_> {
     /// Whether passes come by themselves.
     fn is_tended(&self) -> bool {
-        self.retention.policy.interval.is_some() && (self.status.writer_alive || !self.status.duties.is_empty())
+        self.retention.policy.interval.is_some()
+            && (self.status.writer_alive || !self.status.duties.is_empty())
     }
 
     fn oldest_age(&self) -> Duration {

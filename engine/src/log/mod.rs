@@ -77,7 +77,8 @@ impl Log {
     }
 
     /// Queues one record, which a background thread commits at once. Its position is provisional
-    /// until [`Log::wait`] or [`Log::sync`] returns. Blocks while the queue is full, or its segment is.
+    /// until [`Log::wait`] or [`Log::sync`] returns, and on a [shared](crate::Options::shared) handle only `wait`
+    /// vouches for it. Blocks while the queue is full, or its segment is.
     pub fn submit(&self, data: &[u8]) -> Result<u64> {
         Ok(self.submit_batch(Batch::new(&[data]))?.start)
     }

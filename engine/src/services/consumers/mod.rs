@@ -7,8 +7,8 @@ pub mod group;
 mod handle;
 pub mod lag;
 pub mod opening;
-pub mod transfer;
 mod stored;
+pub mod transfer;
 
 use crate::format::journal::Rules;
 pub(crate) use handle::{BookmarkHandle, delete};

@@ -1,5 +1,7 @@
 //! Starting a generation of a journal: a snapshot goes to the area that is not in use, and then the root names it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::replica::Replica;
 use crate::format::BLOCK_BYTES;
 use crate::format::bookmark::Bookmark;
@@ -17,7 +19,9 @@ impl Replica {
     pub fn checkpoint(&mut self, live: &Live, table_bytes: u64) -> Result<()> {
         let Checkpoint { nonce, lineage, area, .. } = self.checkpoint;
         // A head of another generation is that of the one before, whose checkpoint did not finish.
-        let is_whole = live.head.is_some_and(|head| head.nonce != nonce || self.is_at(&head));
+        // After a failure, the live block itself may have gone back to an earlier state.
+        let is_whole =
+            !live.has_failed() && live.head.is_some_and(|head| head.nonce != nonce || self.is_at(&head));
         let lineage = if is_whole { lineage } else { self.file.folder.disk.random() };
         let equals = self.is_faithful.then_some((nonce, self.cursor));
         let next = area.next(table_bytes.max(self.table.stored_bytes_with(&[])));
@@ -28,6 +32,7 @@ impl Replica {
     pub fn convert(&mut self, root_bytes: usize) -> Result<()> {
         // A long root lies where the inner areas are.
         let is_long = root_bytes > BLOCK_BYTES;
+        self.file.has_long_root.store(is_long, Relaxed);
         let area = if is_long { Area::outer(self.table.stored_bytes_with(&[])) } else { Area::default() };
         let live = Live { head: None, proof: None, ..self.file.read_live()? };
         self.start_generation(&live, area, self.file.folder.disk.random(), None)

@@ -1,5 +1,6 @@
 //! A group's file, once it has a journal. All processes reach it through the page cache.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -27,6 +28,8 @@ pub struct GroupFile {
     log_id: LogId,
     /// The kernel reports a failed write once for each descriptor, so the threads that share one take turns.
     syncing: Mutex<()>,
+    /// A root that holds a whole table lies across the live block, so no failure may be noted there.
+    pub has_long_root: AtomicBool,
 }
 
 /// A lock on a group's file, until this is dropped.
@@ -35,7 +38,14 @@ pub struct Held(Arc<GroupFile>, Lock);
 impl GroupFile {
     pub fn new(file: LogFile, folder: Arc<Folder>, log_id: LogId, name: &str) -> Arc<Self> {
         file.file.avoid_read_ahead();
-        Arc::new(Self { file, folder, name: name.to_owned(), log_id, syncing: Mutex::default() })
+        Arc::new(Self {
+            file,
+            folder,
+            name: name.to_owned(),
+            log_id,
+            syncing: Mutex::default(),
+            has_long_root: false.into(),
+        })
     }
 
     pub fn try_hold(self: &Arc<Self>, lock: Lock) -> Result<Option<Held>> {
@@ -138,7 +148,7 @@ impl GroupFile {
 
     /// A failure stops this handle, and tells all others that what they read here may not be on the drive.
     fn vital(&self, result: Result<()>) -> Result<()> {
-        if result.is_err() {
+        if result.is_err() && !self.has_long_root.load(Relaxed) {
             let _ = self.file.write(&self.random_word(), FAILURE_AT);
             self.wake_workers();
         }

@@ -77,7 +77,9 @@ impl Receipt {
         };
         match live.head {
             Some(head) if is_lost(&head) => self.file.fail_too(),
-            Some(head) => Ok(head.nonce != self.head.nonce || live.proven() >= self.head.end.offset),
+            // A retired head may be the one before the receipt's, to which the block has gone back.
+            Some(head) if head.nonce != self.head.nonce => Ok(!head.is_retired),
+            Some(_) => Ok(live.proven() >= self.head.end.offset),
             None => Ok(false),
         }
     }
@@ -180,7 +182,9 @@ impl Replica {
         let (area, table_bytes) = (self.checkpoint.area, self.table.stored_bytes_with(&changes));
         // A block is kept for the record that seals these changes.
         let end = self.cursor.offset + (HEADER_BYTES + encoded.len() + BLOCK_BYTES) as u64;
-        let fits = end <= area.range().end && area.holds(table_bytes);
+        let next_area = area.next(table_bytes.max(self.table.stored_bytes_with(&[])));
+        let can_shrink = next_area.file_bytes() < area.file_bytes();
+        let fits = end <= area.range().end && area.holds(table_bytes) && !can_shrink;
         let (bytes, head) = self.encode(&encoded, live, live.head.expect("it is sound"));
 
         let is_decided_under_lock = held.is_some();

@@ -153,7 +153,21 @@ impl Group {
         loop {
             let view = timeout.limit(|| store.handle.durable_view())?;
             let mut attempt = Attempt { store, view: &view, worker, count, lease_ns, read: BTreeMap::new() };
-            match store.change(timeout, |table: &mut Table, now_ns| attempt.decide(table, now_ns))? {
+            let mut gap = None;
+            let changed = store.change(timeout, |table: &mut Table, now_ns| {
+                attempt.decide(table, now_ns).inspect(|decision| {
+                    gap = if let Outcome::Gap(positions) = &decision.outcome {
+                        Some(positions.clone())
+                    } else {
+                        None
+                    }
+                })
+            });
+            // The group may have passed the gap by then, and no other claim would tell of it.
+            if let (Err(Error::Timeout), Some(positions)) = (&changed, gap) {
+                return Err(Error::Gap { positions });
+            }
+            match changed? {
                 Outcome::Claimed(claimed) => return Ok(attempt.into_claims(claimed)),
                 Outcome::Gap(positions) => return Err(Error::Gap { positions }),
                 Outcome::Again if timeout.only_asks || !timeout.deadline.has_passed() => check_interrupt()?,

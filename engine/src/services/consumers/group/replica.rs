@@ -147,8 +147,13 @@ impl Replica {
         let head = live.head.filter(|head| head.nonce == self.checkpoint.nonce);
         self.replay(head.map_or(u64::MAX, |head| head.end.offset))?;
         // What is missing is a torn tail, unless something says that it was durable.
-        if !head.is_some_and(|head| self.is_at(&head)) && self.is_proven_further()? {
-            return Err(self.damage());
+        while !head.is_some_and(|head| self.is_at(&head)) && self.is_proven_further()? {
+            // Others may have added all that since the replay.
+            let before = self.cursor;
+            self.replay(u64::MAX)?;
+            if self.cursor == before {
+                return Err(self.damage());
+            }
         }
         self.is_faithful = true;
         Ok(live)
