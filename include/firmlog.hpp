@@ -24,6 +24,7 @@
 #define FIRMLOG_BORROWS_FROM_TEMPORARY \
     [[deprecated("the result points into a temporary that ends with this statement; keep the reader or the claims in a variable")]]
 
+#include "firmlog/archive.hpp"
 #include "firmlog/batch.hpp"
 #include "firmlog/consumers.hpp"
 #include "firmlog/labels.hpp"

@@ -4,6 +4,7 @@ mod archiving;
 mod commands;
 mod failure;
 mod formats;
+mod place;
 mod report;
 mod terminal;
 mod values;

@@ -287,6 +287,14 @@ impl Error {
         matches!(self, Self::Io { action: WRITING | SYNCING, .. })
     }
 
+    /// Refuses a position that is neither among `records` nor the next one.
+    pub(crate) fn check_position(position: u64, records: Range<u64>) -> Result<()> {
+        if position < records.start {
+            return Err(Self::Trimmed { position, earliest_position: records.start });
+        }
+        if position > records.end { Err(Self::beyond_end(position, records.end)) } else { Ok(()) }
+    }
+
     pub(crate) fn beyond_end(position: u64, next_position: u64) -> Self {
         Self::InvalidArgument(format!(
             "position {position} is out of range: the log's next position is {next_position}"

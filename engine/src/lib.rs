@@ -71,7 +71,7 @@ pub use services::scrub::ScrubReport;
 pub use services::scrub::repair::RepairReport;
 pub use services::status::check::{Check, MaxLag};
 pub use stats::{Histogram, Stats};
-pub use status::archive::{ArchiveStatus, FormerArchive, Origin};
+pub use status::archive::{ArchiveStatus, ArchiveSummary, FormerArchive, Origin};
 pub use status::duties::{Duty, DutyStatus};
 pub use status::retention::{KeptBecause, RetentionStatus};
 pub use status::{ConsumerStatus, IoStatus, Lag, LogId, Status};

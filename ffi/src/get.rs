@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use firmlog::Result;
+use firmlog::{OwnedRecord, Result};
 
 use crate::append::FIRMLOG_NO_TIMESTAMP;
 use crate::boundary::pointers::null;
@@ -56,7 +56,10 @@ pub unsafe extern "C" fn firmlog_get(
     info: *mut firmlog_record_info,
 ) -> firmlog_status {
     // SAFETY: the pointers are as the header demands.
-    guard_status(|| unsafe { copy_record(log, position, buffer, capacity, info, false) })
+    guard_status(|| unsafe {
+        let log = hold(log)?;
+        copy_record(|| log.get(position), buffer, capacity, info, false)
+    })
 }
 
 /// Like firmlog_get, but the record's key follows its bytes in `buffer`: it has `info->key_len` bytes, and
@@ -70,26 +73,28 @@ pub unsafe extern "C" fn firmlog_get_keyed(
     info: *mut firmlog_record_info,
 ) -> firmlog_status {
     // SAFETY: the pointers are as the header demands.
-    guard_status(|| unsafe { copy_record(log, position, buffer, capacity, info, true) })
+    guard_status(|| unsafe {
+        let log = hold(log)?;
+        copy_record(|| log.get(position), buffer, capacity, info, true)
+    })
 }
 
 /// # Safety
 ///
 /// The pointers are as the header demands.
-unsafe fn copy_record(
-    log: *mut LogHandle,
-    position: u64,
+pub(crate) unsafe fn copy_record(
+    get: impl FnOnce() -> Result<OwnedRecord>,
     buffer: *mut c_void,
     capacity: usize,
     info: *mut firmlog_record_info,
     copies_key: bool,
 ) -> Result<firmlog_status> {
     // SAFETY: passed on from the caller.
-    let (log, out) = unsafe { (hold(log)?, SizedOut::new(info)?.ok_or_else(|| null("info"))?) };
+    let out = unsafe { SizedOut::new(info)?.ok_or_else(|| null("info"))? };
     if buffer.is_null() && capacity != 0 {
         return Err(invalid("`buffer` is NULL, but `capacity` is not 0"));
     }
-    let record = log.get(position)?;
+    let record = get()?;
     let (data, key) = (&record.data, record.key.as_deref().unwrap_or_default());
     out.set(&firmlog_record_info {
         size: 0,

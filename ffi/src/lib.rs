@@ -54,6 +54,8 @@ mod upkeep;
 
 mod restore;
 
+mod alone;
+
 mod failure;
 
 mod status;

@@ -98,23 +98,7 @@ public:
     }
 
     // This is firmlog_get_keyed. More than 8 KiB take a second C call, which the handle's cache answers if the record fits there.
-    result<owned_record> get(std::uint64_t position) const {
-        char small[8 << 10];
-        sized<firmlog_record_info> found;
-        owned_record owned;
-        firmlog_status status = firmlog_get_keyed(native_handle(), position, small, sizeof small, &found);
-        if (status == FIRMLOG_OK) owned.data.assign(small, found.len + found.key_len);
-        if (status == FIRMLOG_SHORT_BUFFER) {
-            owned.data.resize(found.len + found.key_len);
-            status = firmlog_get_keyed(native_handle(), position, owned.data.data(), owned.data.size(), &found);
-        }
-        if (status != FIRMLOG_OK) return error(status);
-        if (found.has_key) owned.key = owned.data.substr(found.len);
-        owned.data.resize(found.len);
-        owned.position = position, owned.arrival_ns = found.arrival_ns, owned.ends_batch = found.ends_batch != 0;
-        if (found.timestamp_ns != FIRMLOG_NO_TIMESTAMP) owned.timestamp_ns = found.timestamp_ns;
-        return owned;
-    }
+    result<owned_record> get(std::uint64_t position) const { return detail::get(firmlog_get_keyed, native_handle(), position); }
 
     result<reader> read(std::uint64_t position = FIRMLOG_EARLIEST, std::uint64_t end = UINT64_MAX) const {
         return detail::call<reader, firmlog_reader *>(firmlog_read_range, native_handle(), position, end);

@@ -44,6 +44,7 @@ public:
     }
 
 private:
+    friend class archive;
     friend class consumer;
     friend class log;
 

@@ -94,6 +94,26 @@ milliseconds until(std::chrono::time_point<Clock, Duration> deadline) {
     return milliseconds(left > 0 ? static_cast<milliseconds::rep>(std::ceil(left)) : 0);
 }
 
+// `function` works like firmlog_get_keyed.
+template <class Call, class Handle>
+result<owned_record> get(Call function, Handle *handle, std::uint64_t position) {
+    char small[8 << 10];
+    sized<firmlog_record_info> found;
+    owned_record owned;
+    firmlog_status status = function(handle, position, small, sizeof small, &found);
+    if (status == FIRMLOG_OK) owned.data.assign(small, found.len + found.key_len);
+    if (status == FIRMLOG_SHORT_BUFFER) {
+        owned.data.resize(found.len + found.key_len);
+        status = function(handle, position, owned.data.data(), owned.data.size(), &found);
+    }
+    if (status != FIRMLOG_OK) return error(status);
+    if (found.has_key) owned.key = owned.data.substr(found.len);
+    owned.data.resize(found.len);
+    owned.position = position, owned.arrival_ns = found.arrival_ns, owned.ends_batch = found.ends_batch != 0;
+    if (found.timestamp_ns != FIRMLOG_NO_TIMESTAMP) owned.timestamp_ns = found.timestamp_ns;
+    return owned;
+}
+
 }  // namespace detail
 
 }  // namespace firm

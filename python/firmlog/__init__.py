@@ -32,11 +32,13 @@ from ._errors import (
 )
 from ._firmlog import Batch, Record
 from ._log import Log
+from ._open_archive import Archive, open_archive
 from ._opening import open
 from ._reader import Batches, Reader
 from ._reports import (
     ArchiveReport,
     ArchiveStatus,
+    ArchiveSummary,
     ConsumerStatus,
     FormerArchive,
     HealReport,
@@ -57,9 +59,11 @@ from ._reports import (
 )
 
 __all__ = [
+    "Archive",
     "ArchiveError",
     "ArchiveReport",
     "ArchiveStatus",
+    "ArchiveSummary",
     "Batch",
     "Batches",
     "ClosedError",
@@ -101,6 +105,7 @@ __all__ = [
     "TrimmedError",
     "UnavailableError",
     "open",
+    "open_archive",
     "prune_archive",
     "restore",
     "verify_archive",

@@ -6,6 +6,7 @@ from typing_extensions import disjoint_base
 
 from ._reports import (
     ArchiveReport,
+    ArchiveSummary,
     HealReport,
     Lag,
     Pending,
@@ -35,6 +36,7 @@ from ._types import (
 __all__ = [
     "DEBUG_BUILD",
     "VERSION",
+    "ArchiveHandle",
     "Batch",
     "ConsumerHandle",
     "Cursor",
@@ -162,7 +164,7 @@ class Selection:
 
 @disjoint_base
 class Cursor:
-    def __new__(cls, handle: Handle, consumer: ConsumerHandle | None, selection: Selection) -> Self: ...
+    def __new__(cls, handle: Handle | ArchiveHandle, consumer: ConsumerHandle | None, selection: Selection) -> Self: ...
     @property
     def position(self) -> int:
         """Where reading goes on. Without a key, that is the position of the next record that it will give."""
@@ -178,6 +180,18 @@ class Cursor:
     def _stream(self, demand: Demand | None) -> object: ...
     def _seek(self, position: int) -> None: ...
     def _close(self) -> None: ...
+
+@final
+class ArchiveHandle:
+    def __new__(cls, url: str) -> Self: ...
+    @property
+    def closed(self) -> bool: ...
+    def get(self, position: int) -> Record: ...
+    def earliest_position(self) -> int: ...
+    def next_position(self) -> int: ...
+    def position_at(self, when: Instant, clock: str) -> int: ...
+    def status(self) -> ArchiveSummary: ...
+    def close(self) -> None: ...
 
 @final
 class Request:

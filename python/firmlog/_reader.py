@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn, Self, cast
 
-from ._firmlog import Batch, ConsumerHandle, Cursor, Demand, Handle, Record, Selection
+from ._firmlog import ArchiveHandle, Batch, ConsumerHandle, Cursor, Demand, Handle, Record, Selection
 from ._types import Duration
 
 # Some loops cannot time a longer sleep.
@@ -14,7 +14,7 @@ _LONGEST_SLEEP_SECONDS = 86_400.0
 
 
 class Reader(Cursor):
-    """Durable records in order, from `Log.read` or `Consumer.read`. Iterate with `for` or `async for`.
+    """Durable records in order, from `Log.read`, `Consumer.read` or `Archive.read`. Use `for` or `async for`.
 
     An exception comes after the records before it. After `TrimmedError`, `CorruptError` or `ArchiveError`
     the reader stays where it is, until `seek` moves it; after `GapError` it goes on behind the gap.
@@ -22,7 +22,7 @@ class Reader(Cursor):
     Threads or tasks that share a reader get each record once.
     """
 
-    def __init__(self, handle: Handle, consumer: ConsumerHandle | None, selection: Selection) -> None:
+    def __init__(self, handle: Handle | ArchiveHandle, consumer: ConsumerHandle | None, selection: Selection) -> None:
         self._follow = selection.follow
         self._sleepers: set[asyncio.Future[None]] = set()
 

@@ -70,6 +70,27 @@ class HealReport:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ArchiveSummary:
+    """What an archive holds, from `Archive.status`."""
+
+    url: str
+    id: str
+    """The log that it belongs to now."""
+    earliest_position: int
+    next_position: int
+    oldest_arrival_ns: int | None
+    newest_arrival_ns: int | None
+    last_upload_ns: int
+    """When its newest object was made, by the clock of the machine that made it."""
+    objects: int
+    """How many objects it has, fences included."""
+    bytes: int
+    """Their size."""
+    damage: list[str]
+    """Missing objects, and damage at either end. Only `verify_archive` reads the objects in between."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ArchiveReport:
     """What an archive holds, and what is wrong with it."""
 

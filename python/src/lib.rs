@@ -2,6 +2,7 @@
 //! releases the GIL around every wait. The public classes and their docstrings are in `firmlog/`.
 
 mod archive;
+mod archive_handle;
 mod arguments;
 mod arrow;
 mod consume;
@@ -23,6 +24,8 @@ mod _firmlog {
 
     #[pymodule_export]
     use crate::archive::{prune_archive, restore, verify_archive};
+    #[pymodule_export]
+    use crate::archive_handle::ArchiveHandle;
     #[pymodule_export]
     use crate::consume::{ConsumerHandle, GroupHandle, Watch};
     #[pymodule_export]

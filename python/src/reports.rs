@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use firmlog::{
-    ArchiveReport, ArchiveStatus, ConsumerStatus, Error, FormerArchive, HealReport, Histogram, Lag, Origin,
-    Pending, Progress, PruneReport, RepairReport, RestoreReport, RetentionStatus, ScrubReport, Stats, Status,
-    TrimReport,
+    ArchiveReport, ArchiveStatus, ArchiveSummary, ConsumerStatus, Error, FormerArchive, HealReport,
+    Histogram, Lag, Origin, Pending, Progress, PruneReport, RepairReport, RestoreReport, RetentionStatus,
+    ScrubReport, Stats, Status, TrimReport,
 };
 use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
@@ -92,6 +92,23 @@ pub fn repair(py: Python<'_>, report: RepairReport) -> PyResult<Object<'_>> {
         gaps = ranges(py, &report.gaps)?,
         kept = report.kept,
         accepted_older_marks = report.accepted_older_marks,
+    )
+}
+
+pub fn archive_summary(py: Python<'_>, summary: ArchiveSummary) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "ArchiveSummary",
+        url = summary.url,
+        id = summary.id.to_string(),
+        earliest_position = summary.earliest_position,
+        next_position = summary.next_position,
+        oldest_arrival_ns = summary.oldest_arrival_ns,
+        newest_arrival_ns = summary.newest_arrival_ns,
+        last_upload_ns = summary.last_upload_ns,
+        objects = summary.objects,
+        bytes = summary.bytes,
+        damage = summary.damage
     )
 }
 

@@ -21,7 +21,7 @@ def test_the_recipes_print_what_the_manual_says(scratch, page):
 
 @pytest.mark.parametrize(
     "kind",
-    [firmlog, firmlog.Log, firmlog.Reader, firmlog.Batch, firmlog.Record, firmlog.Consumer, firmlog.Group],
+    [firmlog, firmlog.Archive, firmlog.Log, firmlog.Reader, firmlog.Batch, firmlog.Record, firmlog.Consumer, firmlog.Group],
 )
 def test_everything_public_has_a_docstring(kind):
     public = [name for name in dir(kind) if not name.startswith("_")]

@@ -1,5 +1,6 @@
 //! What firmlog's black-box tests share.
 
+mod counting;
 pub mod crew;
 pub mod producer;
 pub mod puppet;
@@ -12,6 +13,7 @@ mod seccomp;
 mod site;
 mod waiting;
 
+pub use counting::Requests;
 pub use records::{
     Stored, append_events, assert_events, assert_holds, event, fill, payload, read_all, tag_of,
 };

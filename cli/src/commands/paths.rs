@@ -7,12 +7,12 @@ use clap::error::ErrorKind;
 
 use crate::archiving;
 
-/// The argument of `archive verify` and `archive prune`, which takes a folder or an archive's address.
-const FOLDER_OR_ADDRESS: &str = "place";
+/// The arguments that take a folder or an archive's address.
+const FOLDER_OR_ADDRESS: [&str; 2] = ["place", "places"];
 
 /// Swapped arguments must not make a folder called `s3:`, or print an address that has a password in it.
 pub fn refuse_urls(matches: &ArgMatches) -> Result<(), clap::Error> {
-    for id in matches.ids().filter(|&id| id != FOLDER_OR_ADDRESS) {
+    for id in matches.ids().filter(|id| !FOLDER_OR_ADDRESS.contains(&id.as_str())) {
         let mut paths = matches.try_get_many::<PathBuf>(id.as_str()).into_iter().flatten().flatten();
         if paths.any(|path| archiving::is_address(path)) {
             let complaint = format!(

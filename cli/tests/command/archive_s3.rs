@@ -44,6 +44,8 @@ fn a_bucket_serves_every_command_and_bad_input_is_refused_without_a_secret() {
     site.run("trim log --before 2000 --exact", &[]).success();
     assert_eq!(site.run("read log --archive", &[]).text(), numbered_lines(0..3000));
     site.run("archive verify s3://logs/app", &[]).success();
+    assert_eq!(site.run("read s3://logs/app --last 5", &[]).text(), numbered_lines(2995..3000));
+    assert_eq!(site.run("status s3://logs/app --json", &[]).json()["next_position"], 3000);
     site.run("archive prune log --max-age 0", &[]).success();
     site.run("restore s3://logs/app new --take-over", &[]).success();
     assert_eq!(site.run("read new", &[]).text(), numbered_lines(0..3000));
@@ -56,6 +58,8 @@ fn refuses_bad_addresses(site: &Site) {
         "archive verify s3://absent/app",
         "archive prune s3://absent/app --max-age 1d",
         "restore s3://absent/app new",
+        "read s3://absent/app",
+        "status s3://absent/app",
     ] {
         site.run(args, &[]).ends(3, &["the bucket does not exist"]);
     }

@@ -6,6 +6,7 @@ mod append_ids;
 mod append_shared;
 mod append_wait;
 mod archive;
+mod archive_alone;
 mod archive_beside;
 mod archive_live;
 mod archive_owner;

@@ -81,8 +81,6 @@ fn a_url_in_place_of_any_folder_or_file_is_refused_and_not_repeated() {
     for args in [
         "append URL",
         "append log URL",
-        "read URL",
-        "status URL",
         "trim URL --before 0",
         "retention show URL",
         "consumer list URL",

@@ -2,22 +2,30 @@
 
 use std::sync::Arc;
 
+use super::archive::cursor;
 use super::archive::link::Link;
-use super::archive::past;
+use super::archive::past::{self, Past};
 use crate::core::read::filter::Filter;
+use crate::core::read::home::Home;
 use crate::core::read::pick::Picker;
 use crate::core::read::reader::Terms;
 use crate::core::read::source::Source;
-use crate::core::read::view::View;
 use crate::core::segment::search::Goal;
 use crate::{Clock, Error, ReadOptions, Reader, Result};
 
 pub fn read(link: &Arc<Link>, options: &ReadOptions) -> Result<Reader> {
-    let selection = Selection::new(link, options)?;
-    if let Some(position) = options.position {
-        selection.source.check(position)?;
+    Selection::in_log(link, options)?.into_checked_reader()
+}
+
+/// Like [`read`], from an archive without its log.
+pub fn read_archive(past: &Arc<Past>, options: &ReadOptions) -> Result<Reader> {
+    if options.follow {
+        let complaint = "an archive cannot be followed, because it does not announce new records; follow the log, \
+                         or read the archive again later";
+        return Err(Error::InvalidArgument(complaint.to_owned()));
     }
-    selection.into_reader()
+    let source = Source::new(past.home(), Some(cursor::of_archive(past)));
+    Selection::new(Place::Archive(past), source, options)?.into_checked_reader()
 }
 
 /// Like [`read`], from a consumer's bookmark.
@@ -38,7 +46,7 @@ pub fn resume(link: &Arc<Link>, bookmark: u64, options: &ReadOptions) -> Result<
                          that it passes over; use the arrival clock, or read the log itself";
         return Err(Error::InvalidArgument(complaint.to_owned()));
     }
-    let mut selection = Selection::new(link, options)?;
+    let mut selection = Selection::in_log(link, options)?;
     selection.source.check_bookmark(bookmark)?;
     selection.position = Some(bookmark);
     selection.into_reader()
@@ -50,25 +58,40 @@ pub fn position_at(link: &Link, when_ns: i64, clock: Clock) -> Result<u64> {
     link.views.with_view(|view| view.find(view.earliest_position(), goal))
 }
 
+#[derive(Clone, Copy)]
+enum Place<'a> {
+    Log(&'a Link),
+    Archive(&'a Past),
+}
+
 struct Selection<'a> {
-    link: &'a Link,
+    place: Place<'a>,
     options: &'a ReadOptions,
     source: Source,
     /// As of the call, so its next position is where a reader that does not follow stops.
-    view: Arc<View>,
+    home: Home,
     position: Option<u64>,
     since_ns: Option<i64>,
     until_ns: Option<i64>,
 }
 
 impl<'a> Selection<'a> {
-    fn new(link: &'a Arc<Link>, options: &'a ReadOptions) -> Result<Self> {
-        let now_ns = link.views.folder.disk.now_ns();
+    fn in_log(link: &'a Arc<Link>, options: &'a ReadOptions) -> Result<Self> {
+        let (home, opener) =
+            (Home::of_log(link.views.clone())?, options.archive.then(|| cursor::of_log(link)));
+        Self::new(Place::Log(link), Source::new(home, opener), options)
+    }
+
+    fn new(place: Place<'a>, source: Source, options: &'a ReadOptions) -> Result<Self> {
+        let (home, now_ns) = (source.home.clone(), source.home.now_ns());
         options.check(now_ns)?;
-        let source = Source::new(link.views.clone(), options.archive.then(|| past::opener(link)))?;
         let [since_ns, until_ns] = [options.since, options.until].map(|moment| Some(moment?.as_ns(now_ns)));
-        let view = source.view.clone();
-        Ok(Self { link, options, source, view, position: options.position, since_ns, until_ns })
+        Ok(Self { place, options, source, home, position: options.position, since_ns, until_ns })
+    }
+
+    fn into_checked_reader(self) -> Result<Reader> {
+        self.position.map_or(Ok(()), |position| self.source.check(position))?;
+        self.into_reader()
     }
 
     fn into_reader(mut self) -> Result<Reader> {
@@ -86,7 +109,7 @@ impl<'a> Selection<'a> {
                 .until_ns
                 .filter(|_| by_writer || options.reverse || options.follow && !stops_at_until),
         };
-        let upper = end.min(self.view.next_position);
+        let upper = end.min(self.home.next_position());
         let (positions, count) = match options.last {
             Some(count) if options.key.is_some() || by_writer && !filter.is_empty() => {
                 (self.start(0, since_at)?..upper, Some(count))
@@ -107,8 +130,8 @@ impl<'a> Selection<'a> {
 
     /// Whether the log is known to have a record at or after `position`. A gap at its end leaves that open.
     fn has_record_from(&self, position: u64) -> bool {
-        let (last_gap, next_position) =
-            (self.view.settings().gaps.as_slice().last(), self.view.next_position);
+        let last_gap = self.home.view().and_then(|view| view.settings().gaps.as_slice().last());
+        let next_position = self.home.next_position();
         position < last_gap.filter(|gap| gap.end >= next_position).map_or(next_position, |gap| gap.start)
     }
 
@@ -128,7 +151,7 @@ impl<'a> Selection<'a> {
 
     /// One past the highest position to read, and whether a record at or after `until` is known to exist.
     fn end(&mut self) -> Result<(u64, bool)> {
-        let (options, next_position) = (self.options, self.view.next_position);
+        let (options, next_position) = (self.options, self.home.next_position());
         let end = match options.end {
             Some(end) if end > next_position && !options.follow => {
                 return Err(Error::InvalidArgument(format!(
@@ -175,19 +198,27 @@ impl<'a> Selection<'a> {
     }
 
     fn position_at(&self, when_ns: i64) -> Result<u64> {
-        let find = if self.options.archive { past::position_at } else { position_at };
-        find(self.link, when_ns, self.options.clock)
+        match self.place {
+            Place::Log(link) if self.options.archive => past::position_at(link, when_ns, self.options.clock),
+            Place::Log(link) => position_at(link, when_ns, self.options.clock),
+            Place::Archive(past) => past.position_at(when_ns, self.options.clock),
+        }
     }
 
     /// The first position that the reader can get, and a way to learn when the record before it arrived. The
     /// archive is asked only if `floor` lies before the log's earliest position.
-    fn first_from(&self, floor: u64) -> Result<(u64, impl Fn() -> Result<i64>)> {
-        let view = self.link.views.view()?;
-        let asks_archive = self.options.archive && floor < view.earliest_position();
-        let archived = if asks_archive { past::start(self.link, &view)? } else { None };
-        let first = archived.map_or(view.earliest_position(), |(position, _)| position);
-        Ok((first, move || {
-            archived.map_or_else(|| view.last_trimmed_arrival_ns(), |(_, time_ns)| Ok(time_ns))
-        }))
+    fn first_from(&self, floor: u64) -> Result<(u64, Box<dyn Fn() -> Result<i64>>)> {
+        let (first, time_ns) = match self.place {
+            Place::Archive(past) => past.start(),
+            Place::Log(link) => {
+                let view = link.views.view()?;
+                let asks_archive = self.options.archive && floor < view.earliest_position();
+                let Some(start) = (if asks_archive { past::start(link, &view)? } else { None }) else {
+                    return Ok((view.earliest_position(), Box::new(move || view.last_trimmed_arrival_ns())));
+                };
+                start
+            }
+        };
+        Ok((first, Box::new(move || Ok(time_ns))))
     }
 }

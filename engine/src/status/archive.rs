@@ -35,6 +35,32 @@ pub struct ArchiveStatus {
     pub pruned_early: bool,
 }
 
+/// What an archive holds, from [`Archive::status`](crate::Archive::status).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ArchiveSummary {
+    /// Its address.
+    pub url: String,
+    /// The log that it belongs to now.
+    pub id: LogId,
+    /// The first position that it has.
+    pub earliest_position: u64,
+    /// One past the last.
+    pub next_position: u64,
+    /// When its first record arrived.
+    pub oldest_arrival_ns: Option<i64>,
+    /// When its last record arrived.
+    pub newest_arrival_ns: Option<i64>,
+    /// When its newest object was made, by the clock of the machine that made it.
+    pub last_upload_ns: i64,
+    /// How many objects it has, fences included.
+    pub objects: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// Missing objects, and damage at either end. Only a verification reads the objects in between.
+    pub damage: Vec<String>,
+}
+
 /// An archive that was unset or replaced.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

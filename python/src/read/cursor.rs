@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use firmlog::{Error, Log, Result};
+use firmlog::{Error, Result};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -17,6 +17,7 @@ use pyo3::types::PyCapsule;
 use super::batch::Batch;
 use super::feed::{Demand, Feed, Step};
 use super::open_feeds::SharedFeed;
+use super::owner::Owner;
 use super::record::Record;
 use super::selection::Selection;
 use crate::arguments::{Object, natural};
@@ -24,7 +25,6 @@ use crate::arrow::columns::Columns;
 use crate::arrow::export;
 use crate::consume::ConsumerHandle;
 use crate::errors::{self, OrRaise};
-use crate::handle::Handle;
 use crate::waiting::{blocking, pause};
 
 /// How often a thread that waits for its turn looks.
@@ -41,7 +41,7 @@ pub fn doubt_records_read_ahead() {
 #[pyclass(frozen, subclass, module = "firmlog._firmlog")]
 pub struct Cursor {
     feed: Arc<SharedFeed>,
-    handle: Py<Handle>,
+    handle: Owner,
     columns: Columns,
     /// Whether trimmed records come from the archive.
     archive: bool,
@@ -60,19 +60,18 @@ impl Cursor {
     #[new]
     fn new(
         py: Python<'_>,
-        handle: Py<Handle>,
+        handle: Owner,
         consumer: Option<&ConsumerHandle>,
         selection: &Selection,
     ) -> PyResult<Self> {
-        let log = &handle.get().log;
-        let reader = blocking(py, || match consumer {
-            Some(consumer) => consumer.0.read_with(&selection.options),
-            None => log.read_with(&selection.options),
-        })?;
+        let reader = match consumer {
+            Some(consumer) => blocking(py, || consumer.0.read_with(&selection.options))?,
+            None => handle.read_with(py, &selection.options)?,
+        };
         Ok(Self {
             position: reader.position().into(),
             is_finished: reader.is_finished().into(),
-            feed: handle.get().feeds.share(py, Feed::new(reader, selection.timeout)),
+            feed: handle.feeds().share(py, Feed::new(reader, selection.timeout)),
             handle,
             columns: selection.columns.clone(),
             archive: selection.archive,
@@ -148,9 +147,9 @@ impl Cursor {
 
     /// A stream of what is left to read, with a place of its own. DuckDB takes several for one query.
     fn _stream<'py>(&self, py: Python<'py>, demand: Option<&Demand>) -> PyResult<Bound<'py, PyCapsule>> {
-        let (log, demand) = (self.log().clone(), demand.copied().unwrap_or(Demand::ARROW));
+        let (log, demand) = (self.handle.log(), demand.copied().unwrap_or(Demand::ARROW));
         let feed = self.await_turn(py, |feed| py.detach(|| feed.try_clone()))?;
-        let (feed, closed) = (self.handle.get().feeds.share(py, feed), self.closed.clone());
+        let (feed, closed) = (self.handle.feeds().share(py, feed), self.closed.clone());
         let mut waiting_since = None;
         export::stream(py, self.columns.clone(), move || {
             // The stream's share keeps the log open, even when its handle is gone.
@@ -188,10 +187,6 @@ impl Cursor {
 }
 
 impl Cursor {
-    fn log(&self) -> &Arc<Log> {
-        &self.handle.get().log
-    }
-
     #[inline]
     fn has_doubts(&self) -> bool {
         self.settled_doubts.load(Relaxed) != DOUBTS.load(Relaxed)
@@ -212,7 +207,7 @@ impl Cursor {
         // This also refuses a closed handle and a forked child, whose turn may never come.
         let asks_engine = self.has_doubts() && !self.is_finished.load(Relaxed);
         let earliest_position =
-            asks_engine.then(|| blocking(py, || self.log().earliest_position())).transpose()?;
+            asks_engine.then(|| blocking(py, || self.handle.trimmed_end())).transpose()?;
         let mut turn = self.feed.try_turn();
         let Some(feed) = turn.as_mut().and_then(|turn| turn.as_mut()) else {
             self.turn_wanted.store(true, Relaxed);
@@ -226,7 +221,7 @@ impl Cursor {
             self.settled_doubts.store(doubts, Relaxed);
         }
         self.note_place(feed);
-        if self.handle.get().closed() {
+        if self.handle.closed() {
             feed.release();
         }
         drop(turn);

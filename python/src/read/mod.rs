@@ -4,5 +4,6 @@ pub mod batch;
 pub mod cursor;
 pub mod feed;
 pub mod open_feeds;
+mod owner;
 pub mod record;
 pub mod selection;

@@ -175,6 +175,43 @@ static void reading_on(const char *dir) {
     OK(firmlog_close(log));
 }
 
+static void without_the_log(const char *dir) {
+    firmlog *log = open_archived(dir);
+    uint64_t position;
+    fill(log, 10, 100);
+    OK(firmlog_archive(log, &position));
+    OK(firmlog_close(log));
+
+    firmlog_archive_handle *archive;
+    REFUSED(FIRMLOG_ARCHIVE, "no archive here", firmlog_open_archive(dir, &archive));
+    OK(firmlog_open_archive(url, &archive));
+    OK(firmlog_archive_earliest_position(archive, &position));
+    CHECK(position == 0);
+    OK(firmlog_archive_next_position(archive, &position));
+    CHECK(position == 10);
+    OK(firmlog_archive_position_at(archive, 0, FIRMLOG_CLOCK_ARRIVAL, &position));
+    CHECK(position == 0);
+
+    char bytes[100];
+    firmlog_record_info found = {.size = sizeof found};
+    GIVES(FIRMLOG_SHORT_BUFFER, firmlog_archive_get(archive, 7, NULL, 0, &found));
+    OK(firmlog_archive_get(archive, 7, bytes, sizeof bytes, &found));
+    CHECK(found.len == 100 && bytes[99] == 7);
+
+    firmlog_archive_summary *summary;
+    OK(firmlog_archive_get_summary(archive, &summary));
+    CHECK(summary->next_position == 10 && summary->objects == 2 && summary->damage_count == 0);
+    firmlog_archive_summary_free(summary);
+
+    firmlog_reader *reader;
+    INVALID("followed", firmlog_archive_read_with(archive, WITH(firmlog_read_options, .flags = FIRMLOG_READ_FOLLOW), &reader));
+    INVALID("archive", firmlog_archive_read_with(NULL, NULL, &reader));
+    OK(firmlog_archive_read_with(archive, WITH(firmlog_read_options, .flags = FIRMLOG_READ_LAST, .last = 4), &reader));
+    firmlog_archive_close(archive);
+    firmlog_archive_close(NULL);
+    gives_records(reader, 6, 10);
+}
+
 static void verify_and_prune(const char *dir) {
     firmlog *log = open_archived(dir);
     for (int fold = 0; fold < 3; fold++) {
@@ -471,6 +508,7 @@ int main(int argc, char **argv) {
     CASE(poll_loop);
     CASE(outage);
     CASE(reading_on);
+    CASE(without_the_log);
     CASE(verify_and_prune);
     CASE(search_and_prune_through_the_log);
     CASE(damaged_object);

@@ -234,6 +234,11 @@ static void archive(const char *dir) {
     CHECK(log.start_archiver() && log.wait_archived(*log.submit("b")) && *log.archived_position() == 2);
     CHECK(*log.trim(2, FIRMLOG_TRIM_EXACT) == 2 && joined(*late.read_archived()) == "ab");
     CHECK(joined(*log.read_archived()) == "ab" && joined(*log.read_archived(1, 2)) == "b");
+    const auto alone = firm::open_archive(url).value();
+    CHECK(joined(*alone.read()) == "ab" && joined(*alone.read(1)) == "b" && alone.get(1)->data == "b");
+    CHECK(joined(*alone.read_with(firm::selection().last(1))) == "b" && *alone.position_at(0) == 0);
+    CHECK(*alone.earliest_position() == 0 && *alone.next_position() == 2 && alone.status().value()->damage_count == 0);
+    CHECK(firm::open_archive(dir).status() == FIRMLOG_ARCHIVE);
     CHECK(log.verify_archive().value()->next_position == 2 && firm::verify_archive_at(url).value()->finding_count == 0);
     CHECK(log.repair_from_archive().value()->segments == 0 && firm::prune_archive(url, 1h)->earliest_position == 0);
     CHECK(*log.position_at_archived(0) == 0 && *log.position_at(0) == 2 && log.prune(1h)->earliest_position == 0);

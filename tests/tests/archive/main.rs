@@ -1,5 +1,6 @@
 //! The archive, on real files and a real S3 server.
 
+mod alone;
 mod bad_stores;
 mod careful_prunes;
 mod carrying;

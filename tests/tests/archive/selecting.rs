@@ -3,7 +3,9 @@
 use std::fs;
 use std::time::Duration;
 
-use firmlog::{Batch, Chunk, ChunkEnd, Error, Log, Moment, OwnedRecord, Prune, ReadOptions, RestoreTo, Trim};
+use firmlog::{
+    Batch, Chunk, ChunkEnd, Error, Log, Moment, OwnedRecord, Prune, ReadOptions, Reader, RestoreTo, Trim,
+};
 use firmlog_tests::{PATIENCE, assert_fails, fill, payload};
 
 use crate::place::{append_each, everything, fold_tens, on_directory, quietly, rot_record};
@@ -15,7 +17,7 @@ fn archived() -> ReadOptions {
 }
 
 /// Folds 8 objects, each of two batches of 5 records, and returns the records. Every third has the key `a`.
-fn fold_keyed(log: &Log) -> Vec<OwnedRecord> {
+pub fn fold_keyed(log: &Log) -> Vec<OwnedRecord> {
     for first in (0..80).step_by(5) {
         let data = Vec::from_iter((first..first + 5).map(|at| payload(at, 1000)));
         let keys =
@@ -29,10 +31,15 @@ fn fold_keyed(log: &Log) -> Vec<OwnedRecord> {
     Vec::from_iter((0..80).map(|at| log.get(at).unwrap()))
 }
 
-/// Reads with calls that wait for the archive, and with calls that do not.
 #[track_caller]
 fn assert_gives<'a>(log: &Log, options: ReadOptions, records: impl Iterator<Item = &'a OwnedRecord>) {
-    let [mut waiting, mut polling] = [(); 2].map(|()| log.read_with(&options).unwrap());
+    assert_readers_give([(); 2].map(|()| log.read_with(&options).unwrap()), records);
+}
+
+/// Reads with calls that wait for the archive, and with calls that do not.
+#[track_caller]
+pub fn assert_readers_give<'a>(readers: [Reader; 2], records: impl Iterator<Item = &'a OwnedRecord>) {
+    let [mut waiting, mut polling] = readers;
     let mut chunk = Chunk::new(0);
     while polling.read_chunk(&mut chunk, ANY, ANY).unwrap() == ChunkEnd::Downloading {
         assert!(polling.wait(Some(PATIENCE)).unwrap() || polling.is_finished());

@@ -95,6 +95,7 @@ fn the_archive_of_format_1_verifies_reads_restores_and_goes_on() {
         assert!(verify().ok());
         let promoted = vault.options(site).mode(Mode::Read).open(site.beside("promoted").path).unwrap();
         assert_described("archive", &describe_records(promoted.read_archived(None).unwrap()));
+        assert_described("archive", &describe_records(vault.archive().read(None).unwrap()));
 
         vault.archive().restore(&site.path, RestoreTo::TakeOver).unwrap();
         let log = vault.options(site).open(&site.path).unwrap();

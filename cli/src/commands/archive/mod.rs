@@ -5,15 +5,14 @@ pub mod mistyped;
 mod prune;
 mod verify;
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueHint};
-use firmlog::{Error, Log, Mode, Options};
+use firmlog::{Log, Mode, Options};
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::{archiving, report, terminal};
+use crate::failure::Result;
+use crate::{report, terminal};
 
 /// Copy a log's records to its archive, and set, verify and prune that archive
 ///
@@ -94,25 +93,5 @@ impl Target {
             "archive": report::archive::json(&status),
             "former_archive": report::archive::former_json(&status),
         }))
-    }
-}
-
-/// What a `DIR|URL` argument names.
-enum Place {
-    Log(Log),
-    Archive(firmlog::Archive),
-}
-
-impl Place {
-    fn open(place: &Path, open_log: impl FnOnce(&Path) -> firmlog::Result<Log>) -> Result<Self> {
-        if !archiving::is_address(place) {
-            match open_log(place) {
-                Err(Error::NotFound { .. }) => {}
-                opened => return Ok(Self::Log(opened?)),
-            }
-        }
-        let url = str::from_utf8(place.as_os_str().as_bytes())
-            .map_err(|_| Failure::usage("there is no log there, and an archive's address must be UTF-8"))?;
-        Ok(Self::Archive(archiving::open(url)?))
     }
 }

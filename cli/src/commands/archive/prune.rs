@@ -7,9 +7,9 @@ use clap::{Args, ValueHint};
 use firmlog::{Mode, PruneLimit, PruneReport};
 use serde_json::json;
 
-use super::Place;
 use crate::commands::scrub::open_to_record;
 use crate::failure::Result;
+use crate::place::Place;
 use crate::terminal::{self, counted, printable, quoted};
 use crate::{archiving, values};
 

@@ -6,10 +6,10 @@ use clap::{Args, ValueHint};
 use firmlog::ArchiveReport;
 use serde_json::{Value, json};
 
-use super::Place;
 use crate::archiving;
 use crate::commands::scrub::{finding_json, open_to_record, ranges_json};
 use crate::failure::{Failure, Result};
+use crate::place::Place;
 use crate::terminal::{self, Progress, counted, printable, size};
 
 /// Read and check every object of an archive

@@ -5,7 +5,7 @@ mod selection;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueHint};
 use firmlog::{Consumer, ConsumerOptions, Error, Log, Mode, Reader};
@@ -15,6 +15,7 @@ use self::committer::Committer;
 use self::selection::Selection;
 use crate::failure::{Failure, Result};
 use crate::formats::Format;
+use crate::place::Place;
 use crate::report::consumer::seek_command;
 use crate::terminal::{self, Output, Progress, counted};
 use crate::{archiving, values};
@@ -23,11 +24,12 @@ use crate::{archiving, values};
 ///
 /// Prints the records that are durable when it starts, or with --follow each one as it becomes
 /// durable. It needs no write access to the log, except to its consumers folder for --consumer.
+/// Given an archive, it needs no log, and fetches only the objects that the options lead to.
 #[derive(Args)]
 pub struct Read {
-    /// The log's folder
-    #[arg(value_hint = ValueHint::DirPath)]
-    dir: PathBuf,
+    /// A log's folder, an archive's directory, or s3://bucket/prefix
+    #[arg(value_name = "DIR|URL", value_hint = ValueHint::DirPath)]
+    place: PathBuf,
 
     #[command(flatten)]
     selection: Selection,
@@ -53,36 +55,35 @@ pub struct Read {
 impl Read {
     pub fn run(self) -> Result<()> {
         self.selection.check()?;
-        let log = archiving::options(Mode::Read).read_unproven(self.unproven).open(&self.dir)?;
-        if self.selection.archive {
-            archiving::require(&log, &self.dir)?;
+        let open_log = |dir: &Path| archiving::options(Mode::Read).read_unproven(self.unproven).open(dir);
+        let place = Place::find(&self.place, open_log)?;
+        if let Some(log) = place.log().filter(|_| self.selection.archive) {
+            archiving::require(log, &self.place)?;
         }
-        let consumer = self.consumer.as_ref().map(|name| open_consumer(&log, name)).transpose()?;
-        let mut reader = self.reader(&log, consumer.as_ref())?;
-        if !self.unproven {
-            note_unproven(&log);
-        }
+        let consumer = self.consumer.as_ref().map(|name| open_consumer(&place, name)).transpose()?;
+        let mut reader = self.reader(&place, consumer.as_ref())?;
+        place.log().filter(|_| !self.unproven).into_iter().for_each(note_unproven);
         let mut output = Output::new();
         let mut committer =
             consumer.map(|consumer| Committer::new(consumer, reader.position(), &output)).transpose()?;
-        let copied = self.copy(&log, &mut reader, &mut output, &mut committer);
+        let copied = self.copy(&place, &mut reader, &mut output, &mut committer);
         // The records before a failure are good, so they are printed and committed first.
         let flushed = output.flush();
         let committed = committer.map_or(Ok(()), |committer| committer.finish(reader.position(), &output));
         committed.and(copied).and(flushed)
     }
 
-    fn reader(&self, log: &Log, consumer: Option<&Consumer>) -> Result<Reader> {
-        let reader = self.selection.options(log).and_then(|options| match consumer {
+    fn reader(&self, place: &Place, consumer: Option<&Consumer>) -> Result<Reader> {
+        let reader = self.selection.options(place).and_then(|options| match consumer {
             Some(consumer) => consumer.read_with(&options),
-            None => log.read_with(&options),
+            None => place.read_with(&options),
         });
-        reader.map_err(|error| self.with_way_on(log, error))
+        reader.map_err(|error| self.with_way_on(place, error))
     }
 
     fn copy(
         &self,
-        log: &Log,
+        place: &Place,
         reader: &mut Reader,
         output: &mut Output,
         committer: &mut Option<Committer>,
@@ -113,7 +114,7 @@ impl Read {
                     }
                     continue;
                 }
-                Err(error) => return Err(self.with_way_on(log, error)),
+                Err(error) => return Err(self.with_way_on(place, error)),
             };
             if watch_for_newline && memchr::memchr(b'\n', record.data).is_some() {
                 watch_for_newline = false;
@@ -140,14 +141,14 @@ impl Read {
     }
 
     /// Nothing is skipped unasked, but the message says how to ask.
-    fn with_way_on(&self, log: &Log, error: Error) -> Failure {
+    fn with_way_on(&self, place: &Place, error: Error) -> Failure {
         let resume = match &error {
             Error::Corrupt { positions, .. } if !positions.is_empty() => positions.end,
             Error::Trimmed { earliest_position, .. } => *earliest_position,
             _ => return error.into(),
         };
-        let with_hint = |failure: Failure| match archiving::is_set(log) {
-            Ok(true) if !self.selection.archive => {
+        let with_hint = |failure: Failure| match place.has_archive() {
+            true if !self.selection.archive => {
                 failure.and("pass --archive to read trimmed records from the archive")
             }
             _ => failure,
@@ -174,24 +175,27 @@ impl Read {
                     "consumer {name} lost {lost} to a trim, at positions {position}..{resume}"
                 )));
                 // A bookmark cannot be moved to a trimmed record, so accepting the loss skips these too.
-                if let Some(end) = log.earliest_position().ok().filter(|&end| self.selection.archive && resume < end) {
+                if let Some(end) = place.earliest_position().ok().filter(|&end| self.selection.archive && resume < end) {
                     let count = end - resume;
                     failure = failure.and(format!(
                         "first read what the archive still has, with --archive --from {resume} --count {count}"
                     ));
                 }
                 failure
-                    .and(format!("to accept that and go on: {}", seek_command(&self.dir, name, "earliest")))
+                    .and(format!("to accept that and go on: {}", seek_command(&self.place, name, "earliest")))
             }
             (Some(name), error) => {
-                Failure::from(error).and(format!("to skip them: {}", seek_command(&self.dir, name, resume)))
+                Failure::from(error).and(format!("to skip them: {}", seek_command(&self.place, name, resume)))
             }
         }
     }
 }
 
 /// A mistyped name reads the whole log again, so a new one is pointed out.
-fn open_consumer(log: &Log, name: &str) -> Result<Consumer> {
+fn open_consumer(place: &Place, name: &str) -> Result<Consumer> {
+    let complaint = "--consumer needs a log, because reading an archive stores no bookmark; use --from, or give \
+                     the log's folder and --archive";
+    let log = place.log().ok_or_else(|| Failure::usage(complaint))?;
     match log.consumer(name, ConsumerOptions::new().create(false)) {
         Err(Error::NoConsumer { .. }) => {
             let consumer = log.consumer(name, ConsumerOptions::new())?;

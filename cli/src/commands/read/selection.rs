@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 use clap::{ArgGroup, Args};
-use firmlog::{Clock, Error, Log, Moment, ReadOptions, limits};
+use firmlog::{Clock, Error, Moment, ReadOptions, limits};
 
 use crate::failure::{Failure, Result};
-use crate::{archiving, terminal, values};
+use crate::place::Place;
+use crate::{terminal, values};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("time").multiple(true))]
@@ -71,7 +72,7 @@ impl Selection {
         Err(Failure::usage(complaint))
     }
 
-    pub fn options(&self, log: &Log) -> firmlog::Result<ReadOptions> {
+    pub fn options(&self, place: &Place) -> firmlog::Result<ReadOptions> {
         let mut options = self.common_options().reverse(self.reverse).follow(self.follow);
         if let Some(position) = self.from {
             options = options.position(position);
@@ -86,7 +87,7 @@ impl Selection {
             options = options.last(count);
         }
         match self.since {
-            Some(when_ns) => self.add_since(options, log, when_ns),
+            Some(when_ns) => self.add_since(options, place, when_ns),
             None => Ok(options),
         }
     }
@@ -111,15 +112,15 @@ impl Selection {
     }
 
     /// The engine refuses a time that reaches into trimmed records. `--since` goes on with those that are left.
-    fn add_since(&self, options: ReadOptions, log: &Log, when_ns: i64) -> firmlog::Result<ReadOptions> {
+    fn add_since(&self, options: ReadOptions, place: &Place, when_ns: i64) -> firmlog::Result<ReadOptions> {
         let since = Moment::At(when_ns);
         if self.clock == Some(Clock::Writer) {
-            return self.add_since_by_writer(options, log, when_ns);
+            return self.add_since_by_writer(options, place, when_ns);
         }
-        match log.read_with(&self.common_options().since(since)) {
+        match place.read_with(&self.common_options().since(since)) {
             // Arrivals never decrease, so every record that is left is recent enough.
             Err(Error::Trimmed { earliest_position, .. }) => {
-                self.warn_of_trimmed(log, earliest_position);
+                self.warn_of_trimmed(place, earliest_position);
                 Ok(options)
             }
             tried => tried.map(|_| options.since(since)),
@@ -129,13 +130,12 @@ impl Selection {
     fn add_since_by_writer(
         &self,
         options: ReadOptions,
-        log: &Log,
+        place: &Place,
         when_ns: i64,
     ) -> firmlog::Result<ReadOptions> {
-        let position_at = if self.archive { Log::position_at_archived } else { Log::position_at };
-        let first = position_at(log, when_ns, Clock::Writer)?;
-        if !self.archive {
-            self.warn_of_trimmed(log, log.earliest_position()?.min(first));
+        let first = place.position_at(when_ns, Clock::Writer, self.archive)?;
+        if !self.archive || place.log().is_none() {
+            self.warn_of_trimmed(place, place.earliest_position()?.min(first));
         }
         let since = Moment::At(when_ns);
         Ok(match (self.reverse, self.last, self.until) {
@@ -147,9 +147,9 @@ impl Selection {
         })
     }
 
-    fn warn_of_trimmed(&self, log: &Log, trimmed_end: u64) {
+    fn warn_of_trimmed(&self, place: &Place, trimmed_end: u64) {
         if trimmed_end > 0 {
-            let has_unread_archive = !self.archive && archiving::is_set(log).unwrap_or(false);
+            let has_unread_archive = !self.archive && place.has_archive();
             let advice = if has_unread_archive { "; pass --archive to read them" } else { "" };
             terminal::note(format!(
                 "trimmed records, below position {trimmed_end}, may be from that time too{advice}"

@@ -1,5 +1,6 @@
 //! `firmlog status`.
 
+mod archive;
 pub mod prometheus;
 mod text;
 
@@ -8,23 +9,25 @@ use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueHint};
-use firmlog::{Check, MaxLag, Mode, Options};
+use firmlog::{ArchiveSummary, Check, Error, MaxLag, Mode, Options};
 use serde_json::{Map, Value, json};
 
 use crate::failure::{Failure, Result};
+use crate::place::Place;
 use crate::terminal::{self, counted};
-use crate::{report, values, wording};
+use crate::{archiving, report, values, wording};
 
 /// Show what a log holds, why its oldest records are still there, and how far behind its consumers and its archive are
 ///
 /// It opens only a few of the segments, and needs no write access.
 /// Several logs give one page for Prometheus, or one line of JSON each. One that cannot be read does not hide the others.
+/// Given an archive, it shows what that holds, and needs no log.
 #[derive(Args)]
 #[command(group = ArgGroup::new("limits").args(["max_lag", "max_archive_lag", "max_scrub_age"]).multiple(true).requires("check"))]
 pub struct Status {
-    /// The logs' folders
-    #[arg(required = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    dirs: Vec<PathBuf>,
+    /// Logs' folders, archives' directories, or s3://bucket/prefix
+    #[arg(required = true, value_name = "DIR|URL", value_hint = ValueHint::DirPath)]
+    places: Vec<PathBuf>,
 
     /// Print the report as JSON
     #[arg(long)]
@@ -68,12 +71,53 @@ impl CheckOptions {
             .max_scrub_age(self.max_scrub_age)
     }
 
-    fn unchecked(&self, status: &firmlog::Status) -> impl Iterator<Item = &'static str> {
+    fn unchecked(&self, report: &Report) -> Vec<&'static str> {
+        let Report::Log(status) = report else {
+            let has_limit = self.max_lag.is_some() || self.max_archive_lag.or(self.max_scrub_age).is_some();
+            return Vec::from_iter(
+                has_limit.then_some("no limit was checked: those need a log, and this is an archive"),
+            );
+        };
         let lag = (matches!(self.max_lag, Some(MaxLag::Share(_))) && !has_measurable_bound(status))
             .then_some("no lag was checked: the retention has no bound to take a share of; give --max-lag a duration");
         let archive = (self.max_archive_lag.is_some() && status.archive.is_none())
             .then_some("no archive's lag was checked: the log has no archive");
-        lag.into_iter().chain(archive)
+        lag.into_iter().chain(archive).collect()
+    }
+}
+
+enum Report {
+    Log(Box<firmlog::Status>),
+    Archive(ArchiveSummary),
+}
+
+impl Report {
+    fn of(place: &Path) -> firmlog::Result<Self> {
+        match Place::find(place, |dir| Options::new().mode(Mode::Read).open(dir))? {
+            Place::Log(log) => log.status().map(|status| Self::Log(status.into())),
+            Place::Archive(archive) => archive.status().map(Self::Archive),
+        }
+    }
+
+    fn problems(&self, limits: Check) -> Vec<String> {
+        match self {
+            Self::Log(status) => status.problems(limits),
+            Self::Archive(summary) => summary.damage.clone(),
+        }
+    }
+
+    fn json(&self, problems: &[String]) -> Value {
+        match self {
+            Self::Log(status) => to_json(status, problems),
+            Self::Archive(summary) => archive::json(summary),
+        }
+    }
+
+    fn text(&self, dir: &Path) -> String {
+        match self {
+            Self::Log(status) => text::render(status, dir),
+            Self::Archive(summary) => archive::text(summary),
+        }
     }
 }
 
@@ -81,9 +125,15 @@ impl Status {
     pub fn run(self) -> Result<()> {
         let (mut page, mut seen) = (prometheus::Page::default(), HashSet::new());
         let (mut printed, mut problems, mut unreadable) = (Ok(()), Vec::new(), 0);
-        for dir in self.dirs.iter().filter(|dir| seen.insert(name_of(dir))) {
-            let status = match Options::new().mode(Mode::Read).open(dir).and_then(|log| log.status()) {
-                Err(error) if self.dirs.len() > 1 => {
+        for dir in self.places.iter().filter(|dir| seen.insert(name_of(dir))) {
+            let status = match Report::of(dir) {
+                // A malformed address may have a password in it, so no message or label repeats it.
+                Err(error @ (Error::InvalidArgument(_) | Error::TooLarge { .. }))
+                    if archiving::is_address(dir) =>
+                {
+                    return Err(error.into());
+                }
+                Err(error) if self.places.len() > 1 => {
                     terminal::note(self.about(dir, &wording::of(&error)));
                     page.add_unreadable(dir);
                     unreadable += 1;
@@ -92,11 +142,15 @@ impl Status {
                 status => status?,
             };
             let found = status.problems(self.limits.limits());
-            match self.prometheus {
-                true => page.add(dir, &status, &found),
-                false => printed = printed.and_then(|()| self.print(dir, &status, &found)),
+            match &status {
+                Report::Log(status) if self.prometheus => page.add(dir, status, &found),
+                Report::Archive(summary) if self.prometheus => page.add_archive(dir, summary),
+                _ => printed = printed.and_then(|()| self.print(dir, &status, &found)),
             }
-            self.limits.unchecked(&status).for_each(|words| terminal::note(self.about(dir, words)));
+            self.limits
+                .unchecked(&status)
+                .into_iter()
+                .for_each(|words| terminal::note(self.about(dir, words)));
             problems.extend(found.iter().filter(|_| self.check).map(|problem| self.about(dir, problem)));
         }
         if self.prometheus {
@@ -111,30 +165,33 @@ impl Status {
         }
     }
 
-    fn print(&self, dir: &Path, status: &firmlog::Status, problems: &[String]) -> Result<()> {
-        match (self.json, self.dirs.len()) {
-            (true, 1) => terminal::print_json(&to_json(status, problems)),
+    fn print(&self, dir: &Path, status: &Report, problems: &[String]) -> Result<()> {
+        match (self.json, self.places.len()) {
+            (true, 1) => terminal::print_json(&status.json(problems)),
             (true, _) => {
-                let mut report = to_json(status, problems);
+                let mut report = status.json(problems);
                 report["path"] = json!(dir.to_string_lossy());
                 terminal::print(format!("{report}\n"))
             }
-            (false, 1) => terminal::print(text::render(status, dir)),
+            (false, 1) => terminal::print(status.text(dir)),
             (false, _) => {
                 let heading = terminal::table(&[("log", dir.to_string_lossy().into())]);
-                terminal::print(format!("{heading}{}\n", text::render(status, dir)))
+                terminal::print(format!("{heading}{}\n", status.text(dir)))
             }
         }
     }
 
     /// Among several logs, a message says which one it is about.
     fn about(&self, dir: &Path, words: &str) -> String {
-        if self.dirs.len() > 1 { format!("{dir:?}: {words}") } else { words.to_owned() }
+        if self.places.len() > 1 { format!("{dir:?}: {words}") } else { words.to_owned() }
     }
 }
 
 /// It does not depend on how the folder was spelt, or one log would make several series.
 fn name_of(dir: &Path) -> PathBuf {
+    if archiving::is_address(dir) {
+        return dir.to_string_lossy().trim_end_matches('/').into();
+    }
     path::absolute(dir).as_deref().unwrap_or(dir).components().collect()
 }
 

@@ -1,9 +1,11 @@
 //! The status in Prometheus's text format.
 
+use std::ops::Range;
 use std::path::Path;
 
 use firmlog::{
-    ArchiveStatus, Clock, Compression, ConsumerStatus, DutyStatus, KeptBecause, RetentionStatus, Status,
+    ArchiveStatus, ArchiveSummary, Clock, Compression, ConsumerStatus, DutyStatus, KeptBecause,
+    RetentionStatus, Status,
 };
 use prometheus::TextEncoder;
 use prometheus::proto::{Gauge, LabelPair, Metric, MetricFamily, MetricType};
@@ -19,7 +21,7 @@ const MARK_OVERHEAD_BYTES: usize = 17;
 
 fn add_status(page: &mut Page, status: &Status, problems: &[String]) {
     add_log(page, status);
-    page.gauge("problems", "Causes for which the check fails.", Some(problems.len()));
+    add_problems(page, problems);
     page.gauge("segment_age_seconds", "The age at which a segment is sealed.", seconds(status.segment_age));
     page.gauge(
         "id_window_seconds",
@@ -179,14 +181,16 @@ fn add_history(page: &mut Page, status: &Status) {
 }
 
 fn add_archive(page: &mut Page, archive: &ArchiveStatus) {
-    page.family("archive_info", "The archive's address.", [(vec![label("url", &archive.url)], 1)]);
+    add_extent(
+        page,
+        &archive.url,
+        archive.earliest_position..archive.archived_position,
+        archive.damage.is_some(),
+    );
     for (name, help, value) in [
-        ("start_position", "The first position that the archive has.", archive.earliest_position),
-        ("position", "One past the last archived record.", archive.archived_position),
         ("lag_records", "Durable records that the archive lacks.", archive.lag_records),
         ("archiver_alive", "1 if an archiver is running.", archive.archiver_alive.into()),
         ("last_fold_failed", "1 if the last fold failed.", archive.last_error.is_some().into()),
-        ("damaged", "1 if an object is known to be missing or damaged.", archive.damage.is_some().into()),
     ] {
         page.gauge(&format!("archive_{name}"), help, Some(value));
     }
@@ -201,6 +205,37 @@ fn add_archive(page: &mut Page, archive: &ArchiveStatus) {
     ] {
         page.gauge(&format!("archive_{name}_seconds"), help, value);
     }
+}
+
+/// What both a log and its archive can say.
+fn add_extent(page: &mut Page, url: &str, positions: Range<u64>, is_damaged: bool) {
+    page.family("archive_info", "The archive's address.", [(vec![label("url", url)], 1)]);
+    page.gauge("archive_start_position", "The first position that the archive has.", Some(positions.start));
+    page.gauge("archive_position", "One past the last archived record.", Some(positions.end));
+    page.gauge("archive_damaged", "1 if an object is known to be missing or damaged.", Some(is_damaged));
+}
+
+fn add_summary(page: &mut Page, summary: &ArchiveSummary) {
+    add_problems(page, &summary.damage);
+    add_extent(
+        page,
+        &summary.url,
+        summary.earliest_position..summary.next_position,
+        !summary.damage.is_empty(),
+    );
+    page.gauge("archive_objects", "The archive's objects.", Some(summary.objects));
+    page.gauge("archive_bytes", "Their size.", Some(summary.bytes));
+    for (name, help, ns) in [
+        ("oldest_arrival", "When the archive's first record arrived.", summary.oldest_arrival_ns),
+        ("newest_arrival", "When the archive's last record arrived.", summary.newest_arrival_ns),
+        ("last_upload", "When the archive's newest object was made.", Some(summary.last_upload_ns)),
+    ] {
+        page.gauge(&format!("archive_{name}_timestamp_seconds"), help, ns.map(timestamp_seconds));
+    }
+}
+
+fn add_problems(page: &mut Page, problems: &[String]) {
+    page.gauge("problems", "Causes for which the check fails.", Some(problems.len()));
 }
 
 fn add_consumers(page: &mut Page, consumers: &[ConsumerStatus]) {
@@ -254,6 +289,11 @@ impl Page {
     pub fn add(&mut self, dir: &Path, status: &Status, problems: &[String]) {
         self.begin(dir, true);
         add_status(self, status, problems);
+    }
+
+    pub fn add_archive(&mut self, place: &Path, summary: &ArchiveSummary) {
+        self.begin(place, true);
+        add_summary(self, summary);
     }
 
     pub fn add_unreadable(&mut self, dir: &Path) {

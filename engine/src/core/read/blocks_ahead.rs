@@ -33,8 +33,8 @@ struct Worker {
 impl BlocksAhead {
     /// Starts on the blocks below `last`, down to `floor`. `None` where there are no threads for it.
     pub fn start(source: &Source, filter: &Filter, last: &Block, floor: u64) -> Option<Self> {
-        let floor = floor.max(source.view.earliest_position());
-        if last.positions.start <= floor || !source.views.folder.disk.allows_threads() {
+        let floor = floor.max(source.home.view()?.earliest_position());
+        if last.positions.start <= floor || !source.home.allows_threads() {
             return None;
         }
         let mut ahead = Self { workers: VecDeque::new(), upper: last.positions.start, floor };

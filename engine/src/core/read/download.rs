@@ -2,12 +2,12 @@
 
 use std::cell::OnceCell;
 use std::io;
+use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::task::Waker;
 
 use super::source::TrimmedRecords;
-use super::view::View;
 use crate::Result;
 use crate::io::futex::Bell;
 use crate::io::wait::{Deadline, check_interrupt, interruptible};
@@ -38,18 +38,14 @@ struct State {
 
 impl Download {
     /// Takes the place out of `trimmed`, unless the system refuses the thread.
-    pub fn start(
-        trimmed: &mut Option<Box<dyn TrimmedRecords>>,
-        view: Arc<View>,
-        position: u64,
-    ) -> io::Result<Self> {
+    pub fn start(trimmed: &mut Option<Box<dyn TrimmedRecords>>, wanted: Range<u64>) -> io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let (own, (sender, receiver)) = (Arc::downgrade(&shared), mpsc::channel::<Box<dyn TrimmedRecords>>());
         thread::spawn("firmlog-fetch", move || {
             OWN.with(|cell| cell.get_or_init(|| own.clone()).strong_count());
             let fetched = panic::catch_unwind(AssertUnwindSafe(move || {
                 let mut trimmed = receiver.recv().expect("the place follows at once");
-                let found = interruptible(is_unwanted, || trimmed.fetch(&view, position));
+                let found = interruptible(is_unwanted, || trimmed.fetch(wanted));
                 (trimmed, found)
             }));
             if let Some(shared) = own.upgrade() {

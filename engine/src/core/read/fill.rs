@@ -154,7 +154,7 @@ impl Reader {
             let picker = self.picker.as_ref();
             // A restore can end a log within a batch, and nothing more of that batch will come.
             let is_at_logs_end = matches!(advanced, Ok(Some(ChunkEnd::CaughtUp | ChunkEnd::Finished)))
-                && self.position() >= self.source.view.next_position;
+                && self.position() >= self.source.home.next_position();
             if is_at_logs_end || picker.is_some_and(|picker| picker.has_batch_ended) {
                 *whole_records = chunk.len();
             }

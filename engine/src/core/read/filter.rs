@@ -46,7 +46,7 @@ impl Filter {
     /// For how long new records are still waited for, if there is a limit.
     pub(super) fn time_left(&self, source: &Source) -> Option<Duration> {
         let end_ns = self.until_ns?.saturating_add(UNTIL_GRACE_NS);
-        Some(between(source.views.folder.disk.now_ns(), end_ns))
+        Some(between(source.home.now_ns(), end_ns))
     }
 }
 

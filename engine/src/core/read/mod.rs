@@ -9,6 +9,7 @@ mod download;
 pub mod fill;
 pub mod filter;
 pub mod follow;
+pub mod home;
 mod ids;
 pub mod load;
 mod marks;

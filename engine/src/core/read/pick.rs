@@ -111,7 +111,7 @@ impl Picker {
             self.ready.restart(position);
             return source.seek(position);
         }
-        let upper = source.view.next_position.min(position + 1);
+        let upper = source.home.next_position().min(position + 1);
         match (&mut self.count, &mut self.backward) {
             (Some(count), _) => count.moved_below = Some(upper),
             (None, backward) => backward.as_mut().expect("it goes in reverse").seek_below(upper),
@@ -121,7 +121,7 @@ impl Picker {
     /// A reader that goes forwards stops before `end`, which this lowers once the filter can take no more.
     #[inline]
     pub(super) fn advance(&mut self, source: &mut Source, end: &mut u64, fetch: Fetch) -> Result<Found> {
-        source.views.folder.check_open()?;
+        source.home.check_open()?;
         if self.count.is_some()
             && let found @ (Found::Nothing | Found::Searching) = self.finish_count(source, fetch)?
         {
@@ -178,7 +178,7 @@ impl Picker {
                 return Ok(Found::Searching);
             }
             if !source.advance(fetch)? {
-                let has_caught_up = source.position >= source.view.next_position;
+                let has_caught_up = source.position >= source.home.next_position();
                 if has_caught_up {
                     // Only a backlog is a reason to pause, so a follower that keeps up never reports a search.
                     self.effort = Effort::default();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::alarm::Alarm;
 use super::backward::Backward;
+use super::home::Home;
 use super::pick::Picker;
 use super::source::{Fetch, Opener, Source};
 use super::views::Views;
@@ -13,7 +14,8 @@ use crate::io::listeners::{Listener, Signal};
 use crate::io::wait::check_interrupt;
 use crate::{Record, Result};
 
-/// Reads durable records, from [`Log::read`](crate::Log::read) or [`Log::read_with`](crate::Log::read_with).
+/// Reads durable records, from [`Log::read`](crate::Log::read), [`Log::read_with`](crate::Log::read_with) or
+/// [`Archive::read_with`](crate::Archive::read_with).
 /// Every record's checksum is verified. It holds one descriptor, and during a long replay a thread and a few MiB.
 /// A long read in reverse has three threads, each with a descriptor and about 10 MiB.
 pub struct Reader {
@@ -50,7 +52,7 @@ pub(super) enum Found {
 
 impl Reader {
     pub(crate) fn new(views: Arc<Views>, position: Option<u64>) -> Result<Self> {
-        let mut source = Source::new(views, None)?;
+        let mut source = Source::new(Home::of_log(views)?, None);
         if let Some(position) = position {
             source.check(position)?;
             source.seek(position);
@@ -60,14 +62,15 @@ impl Reader {
 
     /// Like `new`, from a bookmark. With an `opener`, the records before the log's earliest come from there.
     pub(crate) fn resume(views: Arc<Views>, position: u64, opener: Option<Opener>) -> Result<Self> {
-        let mut source = Source::new(views, opener)?;
+        let mut source = Source::new(Home::of_log(views)?, opener);
         source.check_bookmark(position)?;
         source.seek(position);
         Ok(Self::picking(source, None, u64::MAX, Terms::default()))
     }
 
-    pub(crate) fn picking(source: Source, picker: Option<Box<Picker>>, end: u64, terms: Terms) -> Self {
+    pub(crate) fn picking(mut source: Source, picker: Option<Box<Picker>>, end: u64, terms: Terms) -> Self {
         let (fetch_while_waiting, alarm) = (Fetch::Blocking, Alarm::default());
+        source.wanted_end = end;
         Self { source, picker, end, terms, fetch_while_waiting, signal: None, alarm }
     }
 
@@ -75,7 +78,8 @@ impl Reader {
     /// when it gets there. This has no effect on a reader in reverse.
     #[must_use]
     pub fn until(mut self, end: u64) -> Self {
-        self.end = end;
+        self.end = end.min(self.source.home.final_end());
+        self.source.wanted_end = self.end;
         self.forget_cut_batch();
         self
     }
@@ -189,7 +193,7 @@ impl Reader {
     fn has_record_at_hand(&mut self) -> bool {
         self.picker.is_none()
             && self.source.position < self.end
-            && self.source.views.folder.is_open()
+            && self.source.home.is_open()
             && self.source.has_record_at_hand()
     }
 
@@ -197,8 +201,7 @@ impl Reader {
     #[inline(always)]
     fn has_record_in_block(&mut self) -> bool {
         let backward = self.picker.as_mut().and_then(|picker| picker.giving_backward());
-        backward.is_some_and(|backward| backward.has_record(&self.source))
-            && self.source.views.folder.is_open()
+        backward.is_some_and(|backward| backward.has_record(&self.source)) && self.source.home.is_open()
     }
 
     /// Makes the next record ready.
@@ -208,7 +211,7 @@ impl Reader {
             return picker.advance(&mut self.source, &mut self.end, fetch);
         }
         if self.source.position >= self.end {
-            return self.source.views.folder.check_open().map(|()| Found::Nothing);
+            return self.source.home.check_open().map(|()| Found::Nothing);
         }
         Ok(if self.source.advance(fetch)? { Found::Ready } else { Found::Nothing })
     }
@@ -250,7 +253,7 @@ impl fmt::Debug for Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        if !self.source.views.folder.owner.is_current() {
+        if !self.source.home.owner().is_current() {
             // In a forked child the threads behind these are gone, and their locks may be held.
             std::mem::forget((self.picker.take(), std::mem::take(&mut self.alarm)));
         }

@@ -1,14 +1,14 @@
 //! Every record from a position on, from the log's segments or from the place that has its trimmed records.
+//! To a source, an archive without its log is a log that has trimmed everything.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::chunk::Chunk;
 use super::download::Download;
+use super::home::Home;
 use super::load::Abandoned;
 use super::view::View;
-use super::views::Views;
 use crate::core::segment::cursor::Cursor;
 use crate::core::segment::search::Goal;
 use crate::core::segment::window::Window;
@@ -24,8 +24,9 @@ pub trait TrimmedRecords: Send {
     fn holds(&self, position: u64) -> bool;
     /// The piece that `position`, which is at hand, lies in.
     fn piece_at(&self, position: u64) -> Piece;
-    /// Brings the record at `position` to hand. False if this place does not have it.
-    fn fetch(&mut self, view: &View, position: u64) -> Result<bool>;
+    /// Brings the first of the `wanted` records to hand, and may ask ahead for the others. False if this place
+    /// does not have it.
+    fn fetch(&mut self, wanted: Range<u64>) -> Result<bool>;
     /// Takes the record at `position`, which is at hand, and moves `position` past it or past a gap.
     fn take(&mut self, position: &mut u64) -> Result<Record<'_>>;
     /// Gives up what is at hand, because the reader has reached the log.
@@ -53,8 +54,7 @@ pub(super) enum Fetch {
 }
 
 pub struct Source {
-    pub(super) views: Arc<Views>,
-    pub view: Arc<View>,
+    pub home: Home,
     cursor: Option<Box<Cursor>>,
     opener: Option<Opener>,
     /// Absent while `download` has it.
@@ -62,6 +62,8 @@ pub struct Source {
     pub(super) download: Option<Download>,
     pub(super) abandoned: Abandoned,
     pub(super) position: u64,
+    /// No record from here on is downloaded ahead of time.
+    pub(super) wanted_end: u64,
     /// Where the view ends or has its next gap. Up to there, nothing needs a new view.
     limit: u64,
     /// The cursor's count of reads when the view was last checked for a trim by another handle.
@@ -71,21 +73,17 @@ pub struct Source {
 }
 
 impl Source {
-    /// A source at the log's earliest record.
-    pub fn new(views: Arc<Views>, opener: Option<Opener>) -> Result<Self> {
-        Ok(Self::with_view(views.view()?, views, opener))
-    }
-
-    fn with_view(view: Arc<View>, views: Arc<Views>, opener: Option<Opener>) -> Self {
+    /// A source at the earliest record. One for an archive needs an `opener`.
+    pub fn new(home: Home, opener: Option<Opener>) -> Self {
         Self {
-            position: view.earliest_position(),
-            views,
-            view,
+            position: home.earliest_position(),
+            home,
             cursor: None,
             trimmed: opener.as_ref().map(|open| open()),
             opener,
             download: None,
             abandoned: Abandoned::Recover,
+            wanted_end: u64::MAX,
             limit: 0,
             checked_fills: 0,
             reads_blocks: false,
@@ -94,22 +92,22 @@ impl Source {
 
     /// A source for a thread that reads blocks ahead. It leaves recovery and trimmed records to the reader.
     pub(super) fn for_blocks(&self) -> Self {
-        let mut source = Self::with_view(self.view.clone(), self.views.clone(), None);
+        let mut source = Self::new(self.home.clone(), None);
         (source.abandoned, source.reads_blocks) = (Abandoned::Poll, true);
         source
     }
 
     /// Another source at the same position.
     pub(super) fn try_clone(&self) -> Result<Self> {
-        let mut clone = Self::new(self.views.clone(), self.opener.clone())?;
+        let mut clone = Self::new(self.home.clone(), self.opener.clone());
         clone.position = self.position;
-        Ok(clone)
+        clone.refresh().map(|()| clone)
     }
 
-    /// Refuses a position that this source cannot start at. It does not ask the place of the trimmed records.
+    /// Refuses a position that this source cannot start at. It does not ask the place of a log's trimmed records.
     pub fn check(&self, position: u64) -> Result<()> {
-        match self.view.check(position) {
-            Err(Error::Trimmed { .. }) if self.opener.is_some() => Ok(()),
+        match self.home.check(position) {
+            Err(Error::Trimmed { .. }) if self.opener.is_some() && self.home.view().is_some() => Ok(()),
             checked => checked,
         }
     }
@@ -117,8 +115,13 @@ impl Source {
     /// Like `check`, for a bookmark. That may lie among records that were acknowledged before a crash
     /// and that only recovery can vouch for now, and the reader waits for it.
     pub fn check_bookmark(&self, position: u64) -> Result<()> {
-        let unproven = self.view.next_position..=self.view.next_position + self.view.unproven_records;
-        if unproven.contains(&position) { Ok(()) } else { self.check(position) }
+        let unproven =
+            self.home.view().map(|view| view.next_position..=view.next_position + view.unproven_records);
+        if unproven.is_some_and(|unproven| unproven.contains(&position)) {
+            Ok(())
+        } else {
+            self.check(position)
+        }
     }
 
     pub fn seek(&mut self, position: u64) {
@@ -133,27 +136,24 @@ impl Source {
 
     /// Takes a new view.
     pub(super) fn refresh(&mut self) -> Result<()> {
-        (self.view, self.limit) = (self.views.view()?, 0);
-        Ok(())
+        self.home.refresh().map(|()| self.limit = 0)
+    }
+
+    /// For what is not trimmed, and so is in a log.
+    fn view(&self) -> &Arc<View> {
+        self.home.view().expect("an archive has only trimmed records")
     }
 
     /// Whether this handle knows that the record at `position` can no longer be read.
     #[inline]
     pub(super) fn has_lost(&self, position: u64) -> bool {
-        position < self.views.earliest_position.load(Relaxed) && self.opener.is_none()
+        self.opener.is_none() && self.home.has_trimmed(position)
     }
 
     /// The gap that `position` lies in. For a trimmed position, the source moves there and fetches it.
     pub fn gap_at(&mut self, position: u64) -> Result<Option<Range<u64>>> {
-        if position >= self.view.earliest_position() {
-            return Ok(self
-                .view
-                .settings()
-                .gaps
-                .as_slice()
-                .iter()
-                .find(|gap| gap.contains(&position))
-                .cloned());
+        if let Some(view) = self.home.view().filter(|view| position >= view.earliest_position()) {
+            return Ok(view.settings().gaps.as_slice().iter().find(|gap| gap.contains(&position)).cloned());
         }
         self.seek(position);
         Ok(match self.advance(Fetch::Blocking)?.then(|| self.piece()) {
@@ -167,19 +167,19 @@ impl Source {
         if let Some(trimmed) = self.trimmed.as_ref().filter(|trimmed| trimmed.holds(self.position)) {
             return trimmed.piece_at(self.position);
         }
-        let gaps = self.view.settings().gaps.as_slice();
+        let gaps = self.view().settings().gaps.as_slice();
         match gaps.iter().rfind(|gap| gap.start <= self.position) {
             Some(gap) if self.position < gap.end => Piece::Gap(gap.clone()),
             gap => {
                 let segment = &self.cursor.as_ref().expect("a record is ready").segment.commit.segment;
-                let floor = gap.map_or(0, |gap| gap.end).max(self.view.earliest_position());
+                let floor = gap.map_or(0, |gap| gap.end).max(self.view().earliest_position());
                 Piece::RecordsFrom(segment.start.position.max(floor))
             }
         }
     }
 
     pub(super) fn has_failed_download(&self) -> bool {
-        self.views.folder.owner.is_current() && self.download.as_ref().is_some_and(Download::has_failed)
+        self.home.owner().is_current() && self.download.as_ref().is_some_and(Download::has_failed)
     }
 
     /// Takes the record that `advance` has made ready. At a gap, the reader moves only if it `passes_gap`.
@@ -224,8 +224,9 @@ impl Source {
         let taken = match self.trimmed.as_mut().filter(|trimmed| trimmed.holds(position)) {
             Some(trimmed) => trimmed.take(&mut position),
             None => {
-                let gap = self.view.settings().gaps.next_from(position).expect("the limit is a gap");
-                (position, self.cursor) = (gap.end.min(self.view.next_position), None);
+                let view = self.home.view().expect("an archive's gaps come with its objects");
+                let gap = view.settings().gaps.next_from(position).expect("the limit is a gap");
+                (position, self.cursor) = (gap.end.min(view.next_position), None);
                 Err(Error::Gap { positions: self.position..position })
             }
         };
@@ -238,15 +239,14 @@ impl Source {
     /// Makes the next record ready. True if there is one, or a gap to report.
     #[inline(always)]
     pub(super) fn advance(&mut self, fetch: Fetch) -> Result<bool> {
-        self.views.folder.check_open()?;
+        self.home.check_open()?;
         Ok(self.has_record_at_hand() || self.advance_with_new_view(fetch)?)
     }
 
     /// Whether the next record is in the cursor's memory, and needs no new view. The handle is open.
     #[inline(always)]
     pub(super) fn has_record_at_hand(&mut self) -> bool {
-        let is_readable =
-            self.position < self.limit && self.position >= self.views.earliest_position.load(Relaxed);
+        let is_readable = self.position < self.limit && !self.home.has_trimmed(self.position);
         is_readable
             && (self.cursor.as_ref().is_some_and(|cursor| cursor.has_record()) || self.opens_frame_at_hand())
     }
@@ -282,16 +282,17 @@ impl Source {
             return advanced;
         }
         (self.cursor, self.limit) = (None, 0);
-        let disk = &self.views.folder.disk;
+        let wanted = self.position..self.wanted_end;
         match fetch {
             Fetch::Never => Ok(false),
-            Fetch::OnThread if disk.allows_threads() => {
-                let started = Download::start(&mut self.trimmed, self.view.clone(), self.position);
-                let refused = |error| Error::io("start a thread to read the archive of", disk.path(), error);
+            Fetch::OnThread if self.home.allows_threads() => {
+                let started = Download::start(&mut self.trimmed, wanted);
+                let refused =
+                    |error| Error::io("start a thread to read the archive of", self.home.path(), error);
                 self.download = Some(started.map_err(refused)?);
                 Ok(false)
             }
-            _ if trimmed.fetch(&self.view, self.position)? => Ok(true),
+            _ if trimmed.fetch(wanted)? => Ok(true),
             _ => advanced,
         }
     }
@@ -302,23 +303,28 @@ impl Source {
             && !download.has_ended()
         {
             download.sleep(Deadline::NEVER)?;
-            self.views.folder.check_open()?;
+            self.home.check_open()?;
         }
         let ended = self.download.take_if(|download| fetch != Fetch::Never && download.has_ended());
         let Some((trimmed, found)) = ended.map(Download::into_fetched) else { return Ok(false) };
         self.trimmed = Some(trimmed);
         // Without the record, the error is that of the view in which it was found to be trimmed.
-        if found? { Ok(true) } else { self.view.check(self.position).map(|()| false) }
+        if found? { Ok(true) } else { self.home.check(self.position).map(|()| false) }
     }
 
     fn advance_in_log(&mut self) -> Result<bool> {
-        self.view = self.views.view_with(self.abandoned)?;
-        let gap = self.view.settings().gaps.next_from(self.position);
-        self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view.next_position);
-        if self.position >= self.view.next_position {
+        let Home::Log { views, view } = &mut self.home else {
+            let (position, earliest_position) = (self.position, self.home.next_position());
+            let trimmed = Error::Trimmed { position, earliest_position };
+            return if position < earliest_position { Err(trimmed) } else { Ok(false) };
+        };
+        *view = views.view_with(self.abandoned)?;
+        let gap = self.view().settings().gaps.next_from(self.position);
+        self.limit = gap.map_or(u64::MAX, |gap| gap.start).min(self.view().next_position);
+        if self.position >= self.view().next_position {
             return Ok(false);
         }
-        self.view.check(self.position)?;
+        self.view().check(self.position)?;
         if self.position >= self.limit {
             return Ok(true);
         }
@@ -326,8 +332,9 @@ impl Source {
     }
 
     fn load(&mut self) -> Result<()> {
+        let Home::Log { view, .. } = &self.home else { unreachable!("only a log has segments") };
         if let Some(cursor) = &mut self.cursor {
-            if let Some(last) = &self.view.last_commit {
+            if let Some(last) = &view.last_commit {
                 cursor.extend(last);
             }
             let commit = &cursor.segment.commit;
@@ -340,11 +347,11 @@ impl Source {
                 return Ok(());
             }
         }
-        let segment = self.view.segment_at(self.position)?;
+        let segment = view.segment_at(self.position)?;
         let window = match self.cursor.take() {
             Some(cursor) => cursor.window,
             None if self.reads_blocks => Window::with_reads_up_to(BLOCK_READ_BYTES),
-            None => self.view.window(),
+            None => view.window(),
         };
         let cursor = self.cursor.insert(Box::new(Cursor::new(segment, window)));
         jump(cursor, self.position, self.reads_blocks)?;
@@ -369,14 +376,14 @@ fn jump(cursor: &mut Cursor, position: u64, reads_blocks: bool) -> Result<()> {
 
 impl Drop for Source {
     fn drop(&mut self) {
-        if !self.views.folder.owner.is_current() {
+        if !self.home.owner().is_current() {
             // In a forked child the threads behind these are gone, and their locks may be held.
             std::mem::forget((
                 self.cursor.take(),
                 self.trimmed.take(),
                 self.opener.take(),
                 self.download.take(),
-                self.views.clone(),
+                self.home.clone(),
             ));
         }
     }

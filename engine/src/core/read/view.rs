@@ -122,12 +122,6 @@ impl View {
 
     /// Refuses a position that is neither a record's nor the next one.
     pub fn check(&self, position: u64) -> Result<()> {
-        match self.earliest_position() {
-            earliest_position if position < earliest_position => {
-                Err(Error::Trimmed { position, earliest_position })
-            }
-            _ if position > self.next_position => Err(Error::beyond_end(position, self.next_position)),
-            _ => Ok(()),
-        }
+        Error::check_position(position, self.earliest_position()..self.next_position)
     }
 }

@@ -9,6 +9,7 @@ use super::load::Abandoned;
 use super::reader::{Found, Reader};
 use super::source::Fetch;
 use crate::core::store::live::Word;
+use crate::io::listeners::Signal;
 use crate::io::wait::{Deadline, check_interrupt};
 use crate::{Error, Result};
 
@@ -32,22 +33,22 @@ impl Reader {
                 check_interrupt()?;
             } else if let Some(download) = &self.source.download {
                 download.sleep(deadline)?;
-            } else {
-                self.source.view.settings().check_not_fenced()?;
+            } else if let Some(view) = self.source.home.view() {
+                view.settings().check_not_fenced()?;
                 if std::mem::replace(&mut has_slept, true) {
                     check_interrupt()?;
                 }
                 let longest = deadline.slice().into_iter().chain(self.time_left()).min();
-                self.source.views.folder.sleep(Word::Pulse, self.source.view.glance, longest)?;
+                view.folder.sleep(Word::Pulse, view.glance, longest)?;
             }
         }
     }
 
     /// Like [`Reader::wait`] without a timeout, under any async runtime.
     pub async fn wait_async(&mut self) -> Result<bool> {
-        let listener = self.source.views.watcher.listener(&self.source.views.folder)?;
+        let listener = self.source.home.listener()?;
         std::future::poll_fn(|context| {
-            self.source.views.folder.owner.check()?;
+            self.source.home.owner().check()?;
             // Listening first means that no append falls between the poll and the sleep.
             listener.listen(context.waker().clone());
             let found = self.poll()?;
@@ -64,14 +65,15 @@ impl Reader {
     /// Then call [`Reader::next_record`] until it returns `None`, or [`Reader::read_chunk`] until it
     /// has caught up or is downloading. That resets the descriptor.
     pub fn fd(&mut self) -> Result<BorrowedFd<'_>> {
-        let views = &self.source.views;
-        views.folder.check_open()?;
+        let home = &self.source.home;
+        home.check_open()?;
         let (signal, _) = match &mut self.signal {
             Some(signal) => signal,
             none => {
-                let signal = views.folder.signal()?;
+                let signal =
+                    Signal::new().map_err(|error| Error::io("make a descriptor for", home.path(), error))?;
                 signal.raise();
-                none.insert((Arc::new(signal), views.watcher.listener(&views.folder)?))
+                none.insert((Arc::new(signal), home.listener()?))
             }
         };
         Ok(signal.fd())
@@ -106,7 +108,7 @@ impl Reader {
         let found = self.advance(fetch)?;
         if found != Found::Ready && !self.is_finished() {
             if found == Found::Nothing && self.source.download.is_none() {
-                self.source.views.folder.check_running()?;
+                self.source.home.check_running()?;
             }
             self.wake_for_other_causes(found, signal.into())?;
         }
@@ -119,10 +121,10 @@ impl Reader {
             waker.wake();
         } else if let Some(download) = &self.source.download {
             download.listen(waker);
-        } else {
-            self.source.view.settings().check_not_fenced()?;
+        } else if let Some(view) = self.source.home.view() {
+            view.settings().check_not_fenced()?;
             if let Some(left) = self.time_left() {
-                let path = self.source.views.folder.disk.path();
+                let path = view.folder.disk.path();
                 let refused = |error| Error::io("start a thread to follow", path, error);
                 self.alarm.set(left, waker).map_err(refused)?;
             }
@@ -136,7 +138,7 @@ impl Reader {
     }
 
     fn poll(&mut self) -> Result<Found> {
-        self.source.views.folder.check_open()?;
+        self.source.home.check_open()?;
         match &self.source.download {
             Some(download) if !download.has_ended() => return Ok(Found::Nothing),
             // What a download has brought is left for the next read, and so is its failure.
@@ -145,7 +147,7 @@ impl Reader {
         }
         let found = self.advance(self.fetch_while_waiting)?;
         if found == Found::Nothing && !self.is_finished() {
-            self.source.views.folder.check_running()?;
+            self.source.home.check_running()?;
         }
         Ok(found)
     }

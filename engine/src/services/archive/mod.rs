@@ -1,9 +1,11 @@
 //! The archive: folding records into it before any trim, and getting them back.
 
+mod alone;
 mod apart;
 pub mod archiver;
 mod carry;
 pub mod chain;
+pub mod cursor;
 pub mod fold;
 pub mod heal;
 pub mod link;
@@ -15,6 +17,7 @@ pub mod set;
 mod sign;
 pub mod standalone;
 mod start;
+pub mod survey;
 mod target;
 mod turn;
 pub mod verify;

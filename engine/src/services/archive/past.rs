@@ -1,20 +1,23 @@
-//! Reading a log's own records from its archive.
+//! Finding records in an archive, by position and by time.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use super::cursor;
 use super::link::Link;
-use crate::core::read::source::{Opener, Piece, TrimmedRecords};
+use super::survey::Survey;
+use crate::core::read::home::{Bounds, Home};
 use crate::core::read::view::View;
 use crate::core::segment::search::Goal;
-use crate::format::fields::Fields;
-use crate::format::frame::{self, Header};
 use crate::format::object::{Extent, Object};
-use crate::format::record;
+use crate::io::lock;
 use crate::io::wait::check_interrupt;
 use crate::services::archive::chain::Chain;
 use crate::services::archive::chain::fetch::Fetcher;
 use crate::{Clock, Error, LogId, Reader, Record, Result};
+
+/// A reader in reverse steps back over so many fences and objects without records. Past more, it bisects.
+const STEPS_BACK: usize = 8;
 
 /// The first record in the archive or the log whose time by `clock` is at or after `when_ns`, or else
 /// the next position.
@@ -31,7 +34,7 @@ pub fn position_at(link: &Link, when_ns: i64, clock: Clock) -> Result<u64> {
     Ok(past.find(goal, trimmed_end)?.unwrap_or(in_log))
 }
 
-/// The part of a chain that is this log's history.
+/// The part of a chain that is a log's history. Without the log, that is all of it.
 pub struct Past {
     chain: Arc<Chain>,
     log_id: LogId,
@@ -44,6 +47,8 @@ pub struct Past {
     earlier_arrival_ns: i64,
     /// If the oldest objects are gone without a prune: the first of their numbers, and what follows them.
     expired: Option<(u64, Extent)>,
+    /// The object that the last search or `get` has found. The next call is likely to want it too.
+    kept: Mutex<Option<Arc<Object>>>,
 }
 
 impl Past {
@@ -82,7 +87,60 @@ impl Past {
             positions,
             earlier_arrival_ns,
             expired,
+            kept: Mutex::default(),
         }))
+    }
+
+    /// All that `survey` has found.
+    pub fn whole(chain: Arc<Chain>, survey: &Survey) -> Self {
+        Self {
+            chain,
+            log_id: survey.log_id,
+            sequences: survey.sequences.clone(),
+            inherited_end: survey.sequences.end,
+            positions: survey.positions(),
+            earlier_arrival_ns: survey.first.start.arrival_ns,
+            expired: survey.expired_from.map(|sequence| (sequence, survey.first)),
+            kept: Mutex::default(),
+        }
+    }
+
+    pub fn url(&self) -> &str {
+        self.chain.url()
+    }
+
+    /// For a reader of the archive alone.
+    pub fn home(&self) -> Home {
+        let Range { start: earliest_position, end: next_position } = self.positions;
+        let (url, owner) = (self.url().to_owned(), self.chain.owner);
+        Home::Archive(Arc::new(Bounds { url, owner, earliest_position, next_position }))
+    }
+
+    /// The first position, and a time after which no earlier record arrived.
+    pub fn start(&self) -> (u64, i64) {
+        (self.positions.start, self.earlier_arrival_ns)
+    }
+
+    /// The first record whose time by `clock` is at or after `when_ns`, or else the end.
+    pub fn position_at(&self, when_ns: i64, clock: Clock) -> Result<u64> {
+        Ok(self.find(Goal::from_time(when_ns, clock), self.positions.end)?.unwrap_or(self.positions.end))
+    }
+
+    pub fn keep(&self, object: &Arc<Object>) {
+        let _replaced = lock(&self.kept).replace(object.clone());
+    }
+
+    /// The object that has `position`, and a fetcher of those after it.
+    pub fn object_with(&self, position: u64) -> Result<(Fetcher, Arc<Object>)> {
+        let kept = lock(&self.kept).clone().filter(|_| position >= self.positions.start);
+        if let Some(object) =
+            kept.filter(|kept| (kept.extent.from..kept.extent.end.position).contains(&position))
+        {
+            return Ok((Fetcher::after(self.chain.clone(), &object, self.sequences.end), object));
+        }
+        let mut fetcher = self.fetch(position)?;
+        let object = self.next(&mut fetcher, position)?;
+        Ok((fetcher, object.into()))
     }
 
     /// The objects from the one that has `position` on.
@@ -106,15 +164,17 @@ impl Past {
 
     /// Like `fetch`, for the last position before the object with this number. It saves a reader in reverse
     /// the search, and names all of the records if their object is lost.
-    fn fetch_before(&self, sequence: u64, position: u64) -> Result<Fetcher> {
+    pub fn fetch_before(&self, sequence: u64, position: u64) -> Result<Fetcher> {
         let extent_before = |sequence: u64| {
             let before = sequence.checked_sub(1).filter(|before| self.sequences.contains(before))?;
             Some(self.chain.first_extent(before..sequence).ok()??.1)
         };
-        if extent_before(sequence)
-            .is_some_and(|extent| (extent.from..extent.end.position).contains(&position))
-        {
-            return Ok(self.fetch_from(sequence - 1, position));
+        for after in (1..=sequence).rev().take(STEPS_BACK) {
+            if extent_before(after)
+                .is_some_and(|extent| (extent.from..extent.end.position).contains(&position))
+            {
+                return Ok(self.fetch_from(after - 1, position));
+            }
         }
         let mut fetcher = self.fetch(position)?;
         let lost_from = extent_before(fetcher.sequences.start).map(|extent| extent.end.position);
@@ -130,9 +190,16 @@ impl Past {
         }
         let first =
             self.chain.bisect(self.sequences.clone(), |extent| goal.lies_after(&extent.end))?.sequence;
-        let mut fetcher = Fetcher::new(self.chain.clone(), first..self.sequences.end);
-        while let Some(object) = fetcher.next()? {
-            let object = self.own(object)?;
+        let mut kept = lock(&self.kept).clone().filter(|kept| kept.sequence == first);
+        let mut fetcher = match &kept {
+            Some(kept) => Fetcher::after(self.chain.clone(), kept, self.sequences.end),
+            None => Fetcher::new(self.chain.clone(), first..self.sequences.end),
+        };
+        let mut next = || match kept.take() {
+            None => fetcher.next()?.map(|object| self.own(object).map(Arc::from)).transpose(),
+            kept => Ok(kept),
+        };
+        while let Some(object) = next()? {
             if object.extent.from >= end {
                 break;
             }
@@ -140,6 +207,7 @@ impl Past {
                 object.frames().flat_map(|frame| frame.records()).find(|record| goal.is_met(record, 0));
             if let Some(Record { position: found, .. }) = found {
                 let found = if found == object.extent.start.position { object.extent.from } else { found };
+                self.keep(&object);
                 return Ok(Some(found.max(self.positions.start)).filter(|&found| found < end));
             }
             check_interrupt()?;
@@ -194,142 +262,12 @@ pub fn read(link: &Arc<Link>, position: Option<u64>) -> Result<Reader> {
     let first = archived.map_or(earliest_position, |(position, _)| position);
     match position.unwrap_or(first) {
         position if position < first => Err(Error::Trimmed { position, earliest_position: first }),
-        position => Reader::resume(link.views.clone(), position, Some(opener(link))),
+        position => Reader::resume(link.views.clone(), position, Some(cursor::of_log(link))),
     }
 }
 
 /// The archive's first position, if that lies before the log's, and a time after which no earlier record arrived.
 pub fn start(link: &Link, view: &View) -> Result<Option<(u64, i64)>> {
     let past = Past::open(link, view)?.filter(|past| past.positions.start < view.earliest_position());
-    Ok(past.map(|past| (past.positions.start, past.earlier_arrival_ns)))
-}
-
-pub fn opener(link: &Arc<Link>) -> Opener {
-    let link = link.clone();
-    Arc::new(move || Box::new(ArchivedRecords { link: link.clone(), cursor: None }))
-}
-
-struct ArchivedRecords {
-    link: Arc<Link>,
-    cursor: Option<PastCursor>,
-}
-
-impl TrimmedRecords for ArchivedRecords {
-    fn holds(&self, position: u64) -> bool {
-        self.cursor.as_ref().is_some_and(|cursor| cursor.holds(position))
-    }
-
-    fn piece_at(&self, position: u64) -> Piece {
-        let Extent { from, start, .. } = self.cursor.as_ref().expect("the record is at hand").object.extent;
-        if position < start.position {
-            Piece::Gap(from..start.position)
-        } else {
-            Piece::RecordsFrom(start.position)
-        }
-    }
-
-    fn fetch(&mut self, view: &View, position: u64) -> Result<bool> {
-        if let Some(mut cursor) = self.cursor.take()
-            && cursor.move_to(position)?
-        {
-            self.cursor = Some(cursor);
-            return Ok(true);
-        }
-        // If the archive starts no earlier than the log, the log's own error names the earliest record.
-        let past = Past::open(&self.link, view)?
-            .filter(|past| position < past.positions.end && past.positions.start < view.earliest_position());
-        self.cursor = past.map(|past| PastCursor::new(past, position)).transpose()?;
-        Ok(self.cursor.is_some())
-    }
-
-    fn take(&mut self, position: &mut u64) -> Result<Record<'_>> {
-        self.cursor.as_mut().expect("the record is at hand").take(position)
-    }
-
-    fn release(&mut self) {
-        self.cursor = None;
-    }
-}
-
-/// A reader's place in the archive.
-struct PastCursor {
-    past: Past,
-    fetcher: Fetcher,
-    object: Box<Object>,
-    /// Of the next record in `object`.
-    position: u64,
-    next_frame: usize,
-    /// The frame that has it, and what is left of its body.
-    open: Option<(Header, Range<usize>)>,
-}
-
-impl PastCursor {
-    pub fn new(past: Past, position: u64) -> Result<Self> {
-        let mut fetcher = past.fetch(position)?;
-        let object = past.next(&mut fetcher, position)?;
-        let mut cursor = Self { past, fetcher, object, position, next_frame: 0, open: None };
-        cursor.rewind();
-        Ok(cursor)
-    }
-
-    /// Whether the object at hand has that record, or says that it is in a gap.
-    pub fn holds(&self, position: u64) -> bool {
-        (self.object.extent.from.max(self.past.positions.start)..self.object.extent.end.position)
-            .contains(&position)
-    }
-
-    /// Moves to the object that has `position`. False if the archive did not have it when this cursor was made.
-    pub fn move_to(&mut self, position: u64) -> Result<bool> {
-        if !self.past.positions.contains(&position) {
-            return Ok(false);
-        }
-        if position + 1 == self.object.extent.from {
-            self.fetcher = self.past.fetch_before(self.object.sequence, position)?;
-        } else if position != self.object.extent.end.position {
-            self.fetcher = self.past.fetch(position)?;
-        }
-        self.object = self.past.next(&mut self.fetcher, position)?;
-        self.rewind();
-        Ok(true)
-    }
-
-    /// Takes the record at `position`, which the cursor holds, and moves that past it or past a gap.
-    pub fn take(&mut self, position: &mut u64) -> Result<Record<'_>> {
-        let start = self.object.extent.start.position;
-        if *position < start {
-            return Err(Error::Gap { positions: std::mem::replace(position, start)..start });
-        }
-        if *position < self.position {
-            self.rewind();
-        }
-        while self.position < *position {
-            self.step();
-        }
-        *position += 1;
-        Ok(self.step())
-    }
-
-    fn rewind(&mut self) {
-        (self.position, self.next_frame, self.open) =
-            (self.object.extent.start.position, self.object.frames_at, None);
-    }
-
-    fn step(&mut self) -> Record<'_> {
-        const VERIFIED: &str = "the object was verified";
-        let (header, rest) = loop {
-            if let Some(open) = self.open.take().filter(|(header, _)| self.position < header.next_position())
-            {
-                break self.open.insert(open);
-            }
-            let header = self.object.frame(self.next_frame).expect(VERIFIED).header;
-            let body = self.next_frame + frame::HEADER_BYTES;
-            self.open = Some((header, body..body + header.body_bytes));
-            self.next_frame += header.frame_bytes();
-        };
-        let (position, mut body) = (self.position, Fields(&self.object.bytes[rest.clone()]));
-        let record = record::take_record(&mut body, header, position).expect(VERIFIED);
-        rest.start = rest.end - body.0.len();
-        self.position += 1;
-        record
-    }
+    Ok(past.map(|past| past.start()))
 }

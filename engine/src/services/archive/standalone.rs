@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::alone::Latest;
 use super::apart::check_apart;
 use super::link;
 use super::target::Target;
@@ -17,11 +18,11 @@ use crate::services::archive::chain::Chain;
 use crate::services::pace::pace;
 use crate::{ArchiveReport, Progress, Prune, PruneReport, Restore, RestoreReport, RestoreTo, Result};
 
-/// An archive, reached without its log.
+/// An archive, reached without its log. Threads may share one. Reading needs only the rights to list and to get.
 ///
 /// The calls that take `progress` call it after every object, and it can end them with
 /// [`Error::Interrupted`](crate::Error::Interrupted).
-pub struct Archive(Arc<Chain>);
+pub struct Archive(pub(super) Arc<Chain>, pub(super) Latest);
 
 impl Archive {
     /// Reaches the archive at `url` through `connect`, which is usually `firmlog_archive::connect`.
@@ -29,7 +30,8 @@ impl Archive {
         url: &str,
         connect: impl Fn(&str, bool) -> Result<Box<dyn Store>> + Send + Sync + 'static,
     ) -> Result<Self> {
-        link::connect(&Connector(Arc::new(connect)), url, false, None).map(Self)
+        link::connect(&Connector(Arc::new(connect)), url, false, None)
+            .map(|chain| Self(chain, Latest::default()))
     }
 
     /// Reads and checks every object. Only [`Log::verify_archive`](crate::Log::verify_archive) can
@@ -99,7 +101,7 @@ impl Archive {
         restore::restore(&self.0, &target, request, &mut pace(progress)).inspect_err(|_| target.abandon())
     }
 
-    fn chain(&self) -> Result<&Arc<Chain>> {
+    pub(super) fn chain(&self) -> Result<&Arc<Chain>> {
         self.0.owner.check().map(|()| &self.0)
     }
 }

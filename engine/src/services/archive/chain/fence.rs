@@ -37,7 +37,7 @@ impl Chain {
     }
 
     /// A number that was free a moment ago, and follows one that is taken. The one before `from` is.
-    fn first_free(&self, mut from: u64) -> Result<u64> {
+    pub fn first_free(&self, mut from: u64) -> Result<u64> {
         let mut stride = 1;
         loop {
             match self.find_label(from + stride - 1)? {

@@ -86,6 +86,17 @@ impl Chain {
         Ok(listing)
     }
 
+    /// How many of `sequences` exist, and their size. Fences count too.
+    pub fn count(&self, sequences: &Range<u64>) -> Result<(u64, u64)> {
+        let (replies, mut objects, mut total_bytes) = (self.store.list(), 0, 0u64);
+        while let Some((name, bytes)) = self.wait(&replies)? {
+            if names::parse_object(&name).is_some_and(|sequence| sequences.contains(&sequence)) {
+                (objects, total_bytes) = (objects + 1, total_bytes.saturating_add(bytes));
+            }
+        }
+        Ok((objects, total_bytes))
+    }
+
     /// Like `list`, where there has to be an archive.
     pub fn list_existing(&self) -> Result<Listing> {
         let listing = Some(self.list()?).filter(|listing| !listing.sequences.is_empty());
@@ -120,7 +131,7 @@ impl Chain {
         Ok(self.first_label(sequences)?.map(|(label, extent)| (label.sequence, extent)))
     }
 
-    pub(super) fn first_label(&self, sequences: Range<u64>) -> Result<Option<(Label, Extent)>> {
+    pub fn first_label(&self, sequences: Range<u64>) -> Result<Option<(Label, Extent)>> {
         for sequence in sequences.take(64) {
             match self.label(sequence).map(|label| label.extent.map(|extent| (label, extent))) {
                 Ok(Some(found)) => return Ok(Some(found)),
