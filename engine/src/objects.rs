@@ -15,6 +15,12 @@ pub trait Store: Send + Sync {
     /// Stores a whole object durably, unless the name is taken. False if it is, and that object is
     /// durable. It may also be false because of a passing conflict: the engine then looks, and tries again.
     fn create(&self, name: &str, bytes: Vec<u8>) -> Reply<bool>;
+    /// Does what it can towards [`Store::create`] without taking the name or holding up any other request. Calling
+    /// the result does the rest, and dropping it gives the upload up. By default nothing is done ahead.
+    fn prepare<'a>(&'a self, name: &str, bytes: Vec<u8>) -> Box<dyn FnOnce() -> Reply<bool> + 'a> {
+        let name = name.to_owned();
+        Box::new(move || self.create(&name, bytes))
+    }
     /// The object's first `max_bytes`, or `None` if there is no such object. An error of the
     /// kind [`io::ErrorKind::OutOfMemory`] says that they do not fit in memory.
     fn get(&self, name: &str, max_bytes: usize) -> Reply<Option<Vec<u8>>>;

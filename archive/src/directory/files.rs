@@ -25,31 +25,49 @@ pub struct Files {
     sweep: Once,
 }
 
+/// A staged file, which is removed when this is dropped.
+pub struct Staged {
+    path: PathBuf,
+    name: String,
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
 impl Files {
     pub fn open(path: &Path) -> io::Result<Self> {
         let identity = Mutex::new(identity(&examine(path)?));
         Ok(Self { path: fs::canonicalize(path)?, identity, sweep: Once::new() })
     }
 
-    /// In a directory that is gone, every object would look missing.
-    pub fn check_exists(&self) -> io::Result<()> {
-        examine(&self.path).map(drop)
+    /// Comes before every request. In a directory that is gone, every object would look missing.
+    pub fn check_ready(&self) -> io::Result<()> {
+        host::occupy_closed_streams().and_then(|()| examine(&self.path).map(drop))
     }
 
-    pub fn create(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
+    pub fn stage(&self, name: String, bytes: Vec<u8>) -> io::Result<Staged> {
         let folder = self.check_not_replaced()?;
         // A forked process inherits the hasher's keys, so the keys alone would not do.
         let number = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
-        let (staged, failed) =
-            (self.path.join(format!("{name}#{number}")), |error| explain(&format!("write {name}"), error));
+        let path = self.path.join(format!("{name}#{number}"));
+        let failed = |error| explain(&format!("write {name}"), error);
         let mut file =
-            File::options().write(true).create_new(true).mode(0o600).open(&staged).map_err(failed)?;
+            File::options().write(true).create_new(true).mode(0o600).open(&path).map_err(failed)?;
+        let staged = Staged { path, name: name.clone() };
         ownership::adopt_object(&file, &folder);
-        let written = file.write_all(bytes).and_then(|()| file.sync_all()).map_err(failed);
-        drop(file);
-        let linked = written.and_then(|()| self.link(&staged, name));
-        let _ = fs::remove_file(&staged);
-        let is_new = linked?;
+        file.write_all(&bytes).map_err(failed)?;
+        drop(bytes);
+        file.sync_all().map(|()| staged).map_err(failed)
+    }
+
+    /// False if the name is taken.
+    pub fn publish(&self, staged: Staged) -> io::Result<bool> {
+        host::occupy_closed_streams()?;
+        let is_new = self.link(&staged.path, &staged.name)?;
+        drop(staged);
         // The loser syncs too: the winner may have died between making the name and syncing it.
         self.sync()?;
         self.sweep.call_once(|| self.remove_leftovers());

@@ -3,6 +3,7 @@
 
 mod files;
 mod ownership;
+mod prepared;
 
 use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -12,6 +13,7 @@ use std::{io, thread};
 use firmlog::objects::{Reply, Store};
 
 use self::files::Files;
+use self::prepared::Prepared;
 use crate::host;
 
 const THREADS: usize = 2;
@@ -49,13 +51,17 @@ impl Directory {
         &self,
         job: impl FnOnce(&Files, &dyn Fn(T)) -> io::Result<T> + Send + 'static,
     ) -> Reply<T> {
-        let ((sender, reply), files) = (channel(), self.files.clone());
-        let _ = self.jobs.send(Box::new(move || {
+        let (sender, reply) = channel();
+        self.queue(move |files| {
             let send_early = |value| drop(sender.send(Ok(value)));
-            let ready = host::occupy_closed_streams().and_then(|()| files.check_exists());
-            let _ = sender.send(ready.and_then(|()| job(&files, &send_early)));
-        }));
+            let _ = sender.send(files.check_ready().and_then(|()| job(files, &send_early)));
+        });
         reply
+    }
+
+    fn queue(&self, job: impl FnOnce(&Files) + Send + 'static) {
+        let files = self.files.clone();
+        let _ = self.jobs.send(Box::new(move || job(&files)));
     }
 }
 
@@ -71,7 +77,12 @@ impl Store for Directory {
 
     fn create(&self, name: &str, bytes: Vec<u8>) -> Reply<bool> {
         let name = name.to_owned();
-        self.start(move |files, _| files.create(&name, &bytes))
+        self.start(move |files, _| files.publish(files.stage(name, bytes)?))
+    }
+
+    fn prepare<'a>(&'a self, name: &str, bytes: Vec<u8>) -> Box<dyn FnOnce() -> Reply<bool> + 'a> {
+        let prepared = Prepared::start(self, name.to_owned(), bytes);
+        Box::new(move || prepared.finish())
     }
 
     fn get(&self, name: &str, max_bytes: usize) -> Reply<Option<Vec<u8>>> {

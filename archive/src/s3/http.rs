@@ -11,6 +11,7 @@ use object_store::client::{
 use reqwest::StatusCode;
 
 use super::failures::{Explained, other_region};
+use super::gate::Gate;
 use crate::host;
 
 /// The pauses before a request that met a conflict is sent again.
@@ -41,6 +42,9 @@ struct Service(HttpClient);
 #[async_trait]
 impl HttpService for Service {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if let Some(gate) = request.extensions().get::<Gate>().cloned() {
+            gate.pass().await.map_err(|error| give_up(error.to_string()))?;
+        }
         let mut pauses_ms = CONFLICT_PAUSES_MS.into_iter();
         loop {
             host::occupy_closed_streams().map_err(|error| give_up(error.to_string()))?;

@@ -1,6 +1,7 @@
 //! A bucket as a store, on a runtime of its own.
 
 mod failures;
+mod gate;
 mod http;
 mod settings;
 
@@ -13,10 +14,11 @@ use futures_util::{StreamExt, stream};
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectStore, PutMode};
+use object_store::{GetOptions, ObjectStore, PutMode, PutOptions, PutPayload};
 use tokio::runtime::{Builder, Runtime};
 
 use self::failures::{explain, explain_delete, is_missing_object, without};
+use self::gate::Gate;
 pub use self::settings::Settings;
 use crate::host;
 
@@ -77,6 +79,17 @@ impl Bucket {
         self.prefix.parts().chain([name.into()]).collect()
     }
 
+    async fn create(&self, key: &Path, payload: PutPayload, gate: Option<Gate>) -> io::Result<bool> {
+        let mut options = PutOptions::from(PutMode::Create);
+        gate.map(|gate| options.extensions.insert(gate));
+        match self.client.put_opts(key, payload, options).await {
+            Ok(_) => Ok(true),
+            // `object_store` would report a 409 like this too, but `http` never passes one on.
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(error) => Err(explain(error)),
+        }
+    }
+
     async fn get(&self, name: &str, max_bytes: usize) -> io::Result<Option<Vec<u8>>> {
         let key = self.key(name);
         let options = GetOptions { range: Some((0..max_bytes as u64).into()), ..Default::default() };
@@ -132,13 +145,17 @@ impl Store for S3 {
 
     fn create(&self, name: &str, bytes: Vec<u8>) -> Reply<bool> {
         let key = self.bucket.key(name);
-        self.start(|bucket, _| async move {
-            match bucket.client.put_opts(&key, bytes.into(), PutMode::Create.into()).await {
-                Ok(_) => Ok(true),
-                // `object_store` would report a 409 like this too, but `http` never passes one on.
-                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-                Err(error) => Err(explain(error)),
-            }
+        self.start(|bucket, _| async move { bucket.create(&key, bytes.into(), None).await })
+    }
+
+    fn prepare<'a>(&'a self, name: &str, bytes: Vec<u8>) -> Box<dyn FnOnce() -> Reply<bool> + 'a> {
+        let (key, payload, (gate, open)) = (self.bucket.key(name), PutPayload::from(bytes), Gate::new());
+        let reply = self.start(|bucket, _| async move {
+            gate.hold(|gate| bucket.create(&key, payload.clone(), Some(gate))).await
+        });
+        Box::new(move || {
+            open();
+            reply
         })
     }
 

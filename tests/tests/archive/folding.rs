@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::process::Command;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use firmlog::{Batch, Check, Error, KeptBecause, LimitedBy, Mode, RestoreTo, Retention, Trim};
 use firmlog_tests::{Site, assert_fails, assert_holds, fill, read_all};
 
+use crate::meddling::meddling;
 use crate::place::{Place, assert_history, eventually, everything, everywhere, on_directory, quietly};
 
 fn copy(site: &Site, name: &str) -> Site {
@@ -208,5 +210,19 @@ fn an_archive_that_has_vanished_holds_every_trim_until_it_is_back() {
         eventually(|| log.wait_archived(20, None).is_ok());
         assert!(log.verify_archive(quietly).unwrap().ok());
         assert_eq!(log.trim(everything()).unwrap().earliest_position, 21);
+    });
+}
+
+#[test]
+fn an_object_gets_its_number_only_after_the_watermark_has_passed_the_one_before() {
+    on_directory(|site, place| {
+        fill(&place.writer(site), 3, 1, 8 << 20);
+        let (observer, (sender, watermarks)) = (place.open(site, Mode::Read), mpsc::channel());
+        let connector = meddling(place, move |_, put| {
+            sender.send(observer.archived_position().unwrap()).unwrap();
+            put()
+        });
+        site.options().connector(connector).open(&site.path).unwrap().archive().unwrap();
+        assert_eq!(Vec::from_iter(watermarks.try_iter()), [0, 1, 2]);
     });
 }

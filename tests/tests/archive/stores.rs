@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, mpsc};
+use std::time::Duration;
 use std::{fs, io, thread};
 
 use firmlog::Io;
@@ -17,7 +18,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use tempfile::TempDir;
 
 use crate::mock::{self, s3_error};
-use crate::place::Place;
+use crate::place::{Place, eventually, everywhere};
 
 const SERVICE: u32 = 65534;
 #[cfg(target_arch = "x86_64")]
@@ -280,4 +281,27 @@ fn no_socket_takes_the_place_of_a_closed_stream() {
         assert!(links.iter().flatten().all(|link| link == Path::new("/dev/null")), "{links:?}");
     }
     child.finish();
+}
+
+#[test]
+fn a_prepared_upload_takes_its_name_only_when_it_is_told_to() {
+    everywhere(|_, place| {
+        let store = connect(place);
+        let [first, second, dropped] =
+            [("a", 1), ("a", 2), ("b", 3)].map(|(name, byte)| store.prepare(name, vec![byte; 100]));
+        // These come after the three, and the three must not hold them up.
+        assert!(["c", "d", "e"].into_iter().all(|name| wait(store.create(name, Vec::new())).unwrap()));
+        if place.url.starts_with("s3://logs") {
+            // A request that is held for this long is made anew.
+            thread::sleep(Duration::from_millis(1100));
+        }
+        drop(dropped);
+        assert_eq!(names(&*store), ["c", "d", "e"]);
+        assert_eq!([second, first].map(|create| wait(create()).unwrap()), [true, false]);
+        assert_eq!(wait(store.get("a", 999)).unwrap(), Some(vec![2; 100]));
+        assert_eq!(names(&*store), ["a", "c", "d", "e"]);
+        if Path::new(&place.url).is_dir() {
+            eventually(|| fs::read_dir(&place.url).unwrap().count() == 4);
+        }
+    });
 }

@@ -314,10 +314,17 @@ impl Fold<'_> {
         stored.err().unwrap_or(Error::Fenced { by }).into()
     }
 
-    /// One at a time, so that the chain has no holes and the watermark is at most one object behind.
+    /// Objects get their numbers one at a time, so that the chain has no holes and the watermark is at most one
+    /// object behind. Only the store's preparation overlaps the upload before.
     fn upload(&mut self, Packed { sequence, extent, bytes }: Packed) -> Result<(), Setback> {
-        self.settle()?;
-        self.upload = Some((sequence, extent.end.position, self.chain.create(sequence, bytes)));
+        let chain = self.chain;
+        let reply = if self.upload.is_some() {
+            let create = chain.store.prepare(&names::object(sequence), bytes);
+            self.settle().map(|()| create())?
+        } else {
+            chain.create(sequence, bytes)
+        };
+        self.upload = Some((sequence, extent.end.position, reply));
         Ok(())
     }
 
