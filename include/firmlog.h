@@ -564,6 +564,12 @@ typedef int32_t firmlog_status;
 typedef struct firmlog firmlog;
 
 /**
+ * An archive without its log, from firmlog_open_archive. Threads may share one until it is closed. Each call
+ * on it waits for the archive, and sees all that was folded before the call.
+ */
+typedef struct firmlog_archive_handle firmlog_archive_handle;
+
+/**
  * A named, durable bookmark, from firmlog_consumer_open: the next position to read.
  */
 typedef struct firmlog_consumer firmlog_consumer;
@@ -1687,6 +1693,42 @@ typedef struct firmlog_restore_report {
 } firmlog_restore_report;
 
 /**
+ * What an archive holds.
+ */
+typedef struct firmlog_archive_summary {
+  /**
+   * How many bytes of this struct the library has. Later versions add fields at the end.
+   */
+  size_t size;
+  const char *url;
+  /**
+   * The log that it belongs to now.
+   */
+  const char *id;
+  uint64_t earliest_position;
+  uint64_t next_position;
+  /**
+   * Each is FIRMLOG_NO_TIMESTAMP if there is no such record, or damage hides it.
+   */
+  int64_t oldest_arrival_ns;
+  int64_t newest_arrival_ns;
+  /**
+   * When its newest object was made, by the clock of the machine that made it.
+   */
+  int64_t last_upload_ns;
+  /**
+   * Its objects, fences included, and their size.
+   */
+  uint64_t objects;
+  uint64_t bytes;
+  /**
+   * Missing objects, and damage at either end. Only a verification reads the objects in between.
+   */
+  const char *const *damage;
+  size_t damage_count;
+} firmlog_archive_summary;
+
+/**
  * A failure in numbers. firmlog_status says which fields each status fills; the others are zero.
  */
 typedef struct firmlog_failure {
@@ -2535,6 +2577,68 @@ firmlog_status firmlog_restore(const char *url,
                                const char *dir,
                                const firmlog_restore_options *options,
                                firmlog_restore_report *report);
+
+/**
+ * Opens the archive at `url` for reading, which needs only the rights to list and to get. Give it back with
+ * firmlog_archive_close.
+ *
+ * Errors: FIRMLOG_ARCHIVE also if there is no archive at that address.
+ */
+firmlog_status firmlog_open_archive(const char *url, firmlog_archive_handle **archive);
+
+/**
+ * Frees the handle. Its readers go on working, and each needs its own close. NULL is allowed.
+ */
+void firmlog_archive_close(firmlog_archive_handle *archive);
+
+/**
+ * Like firmlog_read_with. What a prune has removed counts as trimmed. Positions and arrival times are found by
+ * bisection. For a key or the writer's clock, every object within the other bounds is downloaded.
+ *
+ * Errors: FIRMLOG_INVALID_ARGUMENT also for FIRMLOG_READ_FOLLOW.
+ */
+firmlog_status firmlog_archive_read_with(firmlog_archive_handle *archive,
+                                         const firmlog_read_options *options,
+                                         firmlog_reader **reader);
+
+/**
+ * Like firmlog_get_keyed. The handle keeps the record's object, so a second call for it costs no request.
+ */
+firmlog_status firmlog_archive_get(firmlog_archive_handle *archive,
+                                   uint64_t position,
+                                   void *buffer,
+                                   size_t capacity,
+                                   firmlog_record_info *info);
+
+/**
+ * The first position that the archive has.
+ */
+firmlog_status firmlog_archive_earliest_position(firmlog_archive_handle *archive, uint64_t *position);
+
+/**
+ * One past the last record that the archive has.
+ */
+firmlog_status firmlog_archive_next_position(firmlog_archive_handle *archive, uint64_t *position);
+
+/**
+ * Like firmlog_position_at. By FIRMLOG_CLOCK_WRITER it downloads the archive from its start up to the answer.
+ */
+firmlog_status firmlog_archive_position_at(firmlog_archive_handle *archive,
+                                           int64_t when_ns,
+                                           uint32_t clock,
+                                           uint64_t *position);
+
+/**
+ * The archive's status, at the cost of two listings and one object. The summary and all it points to are valid
+ * until firmlog_archive_summary_free.
+ */
+firmlog_status firmlog_archive_get_summary(firmlog_archive_handle *archive,
+                                           firmlog_archive_summary **summary);
+
+/**
+ * NULL is allowed.
+ */
+void firmlog_archive_summary_free(firmlog_archive_summary *summary);
 
 /**
  * This thread's last failure, in words; "" if it has had none. Calls that succeed leave it alone.

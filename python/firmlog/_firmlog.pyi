@@ -164,7 +164,9 @@ class Selection:
 
 @disjoint_base
 class Cursor:
-    def __new__(cls, handle: Handle | ArchiveHandle, consumer: ConsumerHandle | None, selection: Selection) -> Self: ...
+    def __new__(
+        cls, handle: Handle | ArchiveHandle, consumer: ConsumerHandle | None, selection: Selection
+    ) -> Self: ...
     @property
     def position(self) -> int:
         """Where reading goes on. Without a key, that is the position of the next record that it will give."""

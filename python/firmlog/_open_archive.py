@@ -25,8 +25,8 @@ def open_archive(url: PathLike) -> "Archive":
 class Archive:
     """An archive without its log, from `firmlog.open_archive`. Threads may share one.
 
-    Each call waits for the archive, and sees all that was folded before it. What a prune has removed counts as
-    trimmed. An archive has no consumers to read with: keep a reader's `position` yourself, or restore the log.
+    Each call waits for the archive, and sees all that was folded before it. What a prune has removed counts
+    as trimmed. Reading stores no bookmark, so there is no `consumer`: keep a reader's `position` yourself.
     """
 
     def __init__(self, handle: ArchiveHandle, url: str) -> None:
@@ -62,8 +62,8 @@ class Archive:
     ) -> Reader:
         """A reader up to the archive's present end, with the arguments and errors of `Log.read`.
 
-        Positions and arrival times are found by bisection. For `key` or the clock "writer", every object within
-        the other bounds is downloaded. An archive cannot be followed, so `follow=True` is a `ValueError`.
+        Positions and arrival times are found by bisection. For `key` or the clock "writer", every object
+        within the other bounds is downloaded. An archive cannot be followed: `follow=True` is a `ValueError`.
         """
         selection = Selection(
             position=position,
@@ -95,7 +95,7 @@ class Archive:
         return self._handle.next_position()
 
     def position_at(self, when: Instant, *, clock: Clock = "arrival") -> int:
-        """Like `Log.position_at`. By the clock "writer" it downloads the archive from its start up to the answer."""
+        """Like `Log.position_at`. By the clock "writer" it downloads every object up to the answer."""
         return self._handle.position_at(when, clock)
 
     def status(self) -> ArchiveSummary:
@@ -113,7 +113,9 @@ class Archive:
         self.close()
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("an archive's handle cannot be pickled; pass its url, and open it in the other process")
+        raise TypeError(
+            "an archive's handle cannot be pickled; pass its url, and open it in the other process"
+        )
 
     def __repr__(self) -> str:
         return f"<firmlog.Archive {self.url!r}{' closed' if self.closed else ''}>"

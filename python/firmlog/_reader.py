@@ -22,7 +22,9 @@ class Reader(Cursor):
     Threads or tasks that share a reader get each record once.
     """
 
-    def __init__(self, handle: Handle | ArchiveHandle, consumer: ConsumerHandle | None, selection: Selection) -> None:
+    def __init__(
+        self, handle: Handle | ArchiveHandle, consumer: ConsumerHandle | None, selection: Selection
+    ) -> None:
         self._follow = selection.follow
         self._sleepers: set[asyncio.Future[None]] = set()
 

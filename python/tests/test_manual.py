@@ -11,7 +11,9 @@ def test_the_readmes_example_runs(scratch):
     assert run_script(source, cwd=scratch) == "0 b'order 812 paid'\n"
 
 
-@pytest.mark.parametrize("page", ["python.md", "consumers.md", "get.md", "compression.md", "ids.md", "sharing.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "consumers.md", "get.md", "compression.md", "ids.md", "sharing.md"]
+)
 def test_the_recipes_print_what_the_manual_says(scratch, page):
     recipes = EXAMPLE.findall((ROOT / "docs" / page).read_text())
     assert recipes
@@ -21,7 +23,16 @@ def test_the_recipes_print_what_the_manual_says(scratch, page):
 
 @pytest.mark.parametrize(
     "kind",
-    [firmlog, firmlog.Archive, firmlog.Log, firmlog.Reader, firmlog.Batch, firmlog.Record, firmlog.Consumer, firmlog.Group],
+    [
+        firmlog,
+        firmlog.Archive,
+        firmlog.Log,
+        firmlog.Reader,
+        firmlog.Batch,
+        firmlog.Record,
+        firmlog.Consumer,
+        firmlog.Group,
+    ],
 )
 def test_everything_public_has_a_docstring(kind):
     public = [name for name in dir(kind) if not name.startswith("_")]
