@@ -25,15 +25,19 @@ pub struct Files {
     sweep: Once,
 }
 
-/// A staged file, which is removed when this is dropped.
+/// An object that is written, but not synced or named.
 pub struct Staged {
-    path: PathBuf,
+    file: File,
+    path: Temporary,
     name: String,
 }
 
-impl Drop for Staged {
+/// A file that is removed when this is dropped.
+struct Temporary(PathBuf);
+
+impl Drop for Temporary {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        let _ = fs::remove_file(&self.0);
     }
 }
 
@@ -48,26 +52,26 @@ impl Files {
         host::occupy_closed_streams().and_then(|()| examine(&self.path).map(drop))
     }
 
+    /// It leaves the sync to `publish`. Made ahead of time, that would hold up the small syncs of the upload before.
     pub fn stage(&self, name: String, bytes: Vec<u8>) -> io::Result<Staged> {
         let folder = self.check_not_replaced()?;
         // A forked process inherits the hasher's keys, so the keys alone would not do.
         let number = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
         let path = self.path.join(format!("{name}#{number}"));
         let failed = |error| explain(&format!("write {name}"), error);
-        let mut file =
-            File::options().write(true).create_new(true).mode(0o600).open(&path).map_err(failed)?;
-        let staged = Staged { path, name: name.clone() };
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&path).map_err(failed)?;
         ownership::adopt_object(&file, &folder);
-        file.write_all(&bytes).map_err(failed)?;
-        drop(bytes);
-        file.sync_all().map(|()| staged).map_err(failed)
+        let mut staged = Staged { file, path: Temporary(path), name: name.clone() };
+        staged.file.write_all(&bytes).map(|()| staged).map_err(failed)
     }
 
     /// False if the name is taken.
-    pub fn publish(&self, staged: Staged) -> io::Result<bool> {
+    pub fn publish(&self, Staged { file, path, name }: Staged) -> io::Result<bool> {
         host::occupy_closed_streams()?;
-        let is_new = self.link(&staged.path, &staged.name)?;
-        drop(staged);
+        file.sync_all().map_err(|error| explain(&format!("write {name}"), error))?;
+        drop(file);
+        let is_new = self.link(&path.0, &name)?;
+        drop(path);
         // The loser syncs too: the winner may have died between making the name and syncing it.
         self.sync()?;
         self.sweep.call_once(|| self.remove_leftovers());
