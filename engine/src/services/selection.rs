@@ -58,6 +58,9 @@ pub fn position_at(link: &Link, when_ns: i64, clock: Clock) -> Result<u64> {
     link.views.with_view(|view| view.find(view.earliest_position(), goal))
 }
 
+/// A time that may take a read to learn.
+type LazyTime = Box<dyn Fn() -> Result<i64>>;
+
 #[derive(Clone, Copy)]
 enum Place<'a> {
     Log(&'a Link),
@@ -207,7 +210,7 @@ impl<'a> Selection<'a> {
 
     /// The first position that the reader can get, and a way to learn when the record before it arrived. The
     /// archive is asked only if `floor` lies before the log's earliest position.
-    fn first_from(&self, floor: u64) -> Result<(u64, Box<dyn Fn() -> Result<i64>>)> {
+    fn first_from(&self, floor: u64) -> Result<(u64, LazyTime)> {
         let (first, time_ns) = match self.place {
             Place::Archive(past) => past.start(),
             Place::Log(link) => {

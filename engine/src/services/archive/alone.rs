@@ -16,7 +16,7 @@ use crate::{ArchiveSummary, Clock, Error, OwnedRecord, ReadOptions, Reader, Resu
 const LISTING_LIFE: Duration = Duration::from_secs(60);
 
 /// What the last call has seen of the archive.
-pub type Latest = Mutex<Option<Sight>>;
+pub type Latest = Box<Mutex<Option<Sight>>>;
 
 #[derive(Clone)]
 pub struct Sight {
