@@ -25,31 +25,53 @@ pub struct Files {
     sweep: Once,
 }
 
+/// An object that is written, but not synced or named.
+pub struct Staged {
+    file: File,
+    path: Temporary,
+    name: String,
+}
+
+/// A file that is removed when this is dropped.
+struct Temporary(PathBuf);
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
 impl Files {
     pub fn open(path: &Path) -> io::Result<Self> {
         let identity = Mutex::new(identity(&examine(path)?));
         Ok(Self { path: fs::canonicalize(path)?, identity, sweep: Once::new() })
     }
 
-    /// In a directory that is gone, every object would look missing.
-    pub fn check_exists(&self) -> io::Result<()> {
-        examine(&self.path).map(drop)
+    /// Comes before every request. In a directory that is gone, every object would look missing.
+    pub fn check_ready(&self) -> io::Result<()> {
+        host::occupy_closed_streams().and_then(|()| examine(&self.path).map(drop))
     }
 
-    pub fn create(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
+    /// It leaves the sync to `publish`. Made ahead of time, that would hold up the small syncs of the upload before.
+    pub fn stage(&self, name: String, bytes: Vec<u8>) -> io::Result<Staged> {
         let folder = self.check_not_replaced()?;
         // A forked process inherits the hasher's keys, so the keys alone would not do.
         let number = RandomState::new().hash_one((std::process::id(), SystemTime::now()));
-        let (staged, failed) =
-            (self.path.join(format!("{name}#{number}")), |error| explain(&format!("write {name}"), error));
-        let mut file =
-            File::options().write(true).create_new(true).mode(0o600).open(&staged).map_err(failed)?;
+        let path = self.path.join(format!("{name}#{number}"));
+        let failed = |error| explain(&format!("write {name}"), error);
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&path).map_err(failed)?;
         ownership::adopt_object(&file, &folder);
-        let written = file.write_all(bytes).and_then(|()| file.sync_all()).map_err(failed);
+        let mut staged = Staged { file, path: Temporary(path), name: name.clone() };
+        staged.file.write_all(&bytes).map(|()| staged).map_err(failed)
+    }
+
+    /// False if the name is taken.
+    pub fn publish(&self, Staged { file, path, name }: Staged) -> io::Result<bool> {
+        host::occupy_closed_streams()?;
+        file.sync_all().map_err(|error| explain(&format!("write {name}"), error))?;
         drop(file);
-        let linked = written.and_then(|()| self.link(&staged, name));
-        let _ = fs::remove_file(&staged);
-        let is_new = linked?;
+        let is_new = self.link(&path.0, &name)?;
+        drop(path);
         // The loser syncs too: the winner may have died between making the name and syncing it.
         self.sync()?;
         self.sweep.call_once(|| self.remove_leftovers());
