@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixDatagram;
+use std::time::Duration;
 use std::{fs, thread};
 
 use firmlog::{Batch, Options};
@@ -145,11 +146,13 @@ fn bad_input_ends_it_before_anything_has_changed() {
     for (args, status, words) in [
         (format!("--metrics {}", taken.local_addr().unwrap()), 3, "already in use"),
         ("--metrics 9187".into(), 2, "give a host and a port"),
+        ("--metrics :9187".into(), 2, "give a host and a port"),
+        ("--metrics http://127.0.0.1:9187".into(), 2, "give a host and a port"),
         ("empty".into(), 3, "there is no log in \"empty\""),
         ("missing".into(), 3, "there is no log in \"missing\""),
         ("log/firmlog.live".into(), 3, "Not a directory"),
         ("other".into(), 3, "locked by another `firmlog serve` in process"),
-        ("./log".into(), 3, "locked by another `firmlog serve` in this process"),
+        ("./log/".into(), 2, "is given twice"),
         ("s3://bucket/log".into(), 2, "DIR must be a path"),
         ("--scrub-every 0".into(), 2, "--scrub-every is"),
         ("--scrub-every 7".into(), 2, "could be seconds or days"),
@@ -232,4 +235,30 @@ fn with_host_it_waits_for_an_exclusive_writer_and_says_so() {
     serving.logs("can host again");
     scratch.feed("append log --shared", "a\n").success();
     scratch.feed("append log", "b\n").ends(3, &["--shared"]);
+}
+
+#[test]
+fn with_host_it_says_when_a_paused_worker_keeps_the_log() {
+    let scratch = Scratch::with_lines("a\n");
+    let worker = Running::start(&mut scratch.command("append log --shared"));
+    eventually("the worker hosts", || scratch.path("log/firmlog.socket").exists());
+    worker.signal(Signal::SIGSTOP);
+    let serving = Serving::start(&scratch, "log --host");
+    serving.logs("has not handed the log over");
+    assert_eq!(serving.get("/health").0, 503);
+    worker.signal(Signal::SIGCONT);
+    serving.logs("can host again");
+}
+
+#[test]
+fn a_log_whose_scrub_waits_for_its_turn_is_opened_again_after_a_failure() {
+    let scratch = Scratch::with_lines(numbered_lines(0..30_000));
+    scratch.feed("append small", "a\n").success();
+    let serving = Serving::start(&scratch, "log small --scrub-rate 1KB --scrub-every 1ms");
+    // By then the slow scrub has the turn.
+    thread::sleep(Duration::from_secs(2));
+    fs::remove_dir_all(scratch.path("small")).unwrap();
+    serving.logs("cannot serve");
+    scratch.feed("append small", "b\n").success();
+    serving.logs("can serve again");
 }

@@ -29,8 +29,6 @@ const HEADER_TIME: Duration = Duration::from_secs(5);
 const STATUS_TIME: Duration = Duration::from_secs(8);
 /// For the whole of a connection, which carries one request.
 const CONNECTION_TIME: Duration = Duration::from_secs(30);
-/// How many statuses are taken side by side.
-const STATUS_THREADS: usize = 32;
 
 struct Site {
     /// One status of each is taken at a time, so that a drive that hangs costs one thread.
@@ -44,7 +42,7 @@ pub fn start(listener: std::net::TcpListener, wards: Arc<[Arc<Ward>]>, check: Ch
         Arc::new(Site { wards: wards.iter().map(|ward| (ward.clone(), Arc::default())).collect(), check });
     let start = || -> io::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread()
-            .max_blocking_threads(STATUS_THREADS)
+            .max_blocking_threads(wards.len())
             .enable_all()
             .build()?;
         info!(address = %listener.local_addr()?, "serving metrics");

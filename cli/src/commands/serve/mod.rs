@@ -5,6 +5,7 @@
 mod metrics;
 mod ward;
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::net::TcpListener;
 use std::os::fd::AsFd;
@@ -86,6 +87,7 @@ impl Serve {
                 Ok(log.caretaker(Schedule::default())?.retire().and_then(|()| log.close())?)
             });
         }
+        self.check_distinct()?;
         let listener = self.metrics.as_deref().map(listen).transpose()?;
         let interrupt = Interrupt::catch()?;
         start_logging();
@@ -110,6 +112,14 @@ impl Serve {
         Ok(())
     }
 
+    fn check_distinct(&self) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        match self.dirs.iter().find(|dir| dir.canonicalize().is_ok_and(|path| !seen.insert(path))) {
+            Some(dir) => Err(Failure::usage(format!("the log {dir:?} is given twice"))),
+            None => Ok(()),
+        }
+    }
+
     fn schedule(&self) -> Schedule {
         let mut schedule = Schedule::default();
         (schedule.archive_every, schedule.verify_every) = (self.archive_every.0, self.verify_every.0);
@@ -120,10 +130,14 @@ impl Serve {
 }
 
 fn listen(address: &str) -> Result<TcpListener> {
+    let misspelt = || {
+        Failure::usage(format!("--metrics is {address:?}; give a host and a port, such as 127.0.0.1:9187"))
+    };
+    if address.trim().starts_with(':') || address.contains('/') {
+        return Err(misspelt());
+    }
     TcpListener::bind(address.trim()).map_err(|error| match error.kind() {
-        io::ErrorKind::InvalidInput => Failure::usage(format!(
-            "--metrics is {address:?}; give a host and a port, such as 127.0.0.1:9187"
-        )),
+        io::ErrorKind::InvalidInput => misspelt(),
         _ => Failure::other(format!("cannot serve metrics on {address:?}: {error}; choose another address")),
     })
 }

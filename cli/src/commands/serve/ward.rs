@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use firmlog::{Caretaker, Done, Duty, Error, Log, Mode, Schedule, Status};
 use tracing::{error, info, info_span, warn};
@@ -15,6 +16,8 @@ use crate::{archiving, wording};
 
 /// How soon a change to a log is noticed, and a log that has failed is opened again.
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+/// How often a scrub that waits looks whether its turn has come.
+const TURN_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What all wards have in common.
 pub struct Orders {
@@ -22,8 +25,8 @@ pub struct Orders {
     hosts: bool,
     stage: Mutex<Stage>,
     stage_changed: Condvar,
-    /// Scrubs take turns, so that their rate holds for all logs together.
-    scrub_turn: Mutex<()>,
+    /// Scrubs take turns, so that their rate holds for all logs together. A heal is too urgent for that.
+    is_scrubbing: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +44,7 @@ impl Orders {
             hosts,
             stage: Stage::Opening.into(),
             stage_changed: Condvar::new(),
-            scrub_turn: Mutex::default(),
+            is_scrubbing: false.into(),
         }
     }
 
@@ -65,6 +68,13 @@ impl Orders {
         let waited = self.stage_changed.wait_timeout_while(stage, pause, |stage| *stage == Stage::Serving);
         *waited.unwrap_or_else(PoisonError::into_inner).0 == Stage::Serving
     }
+}
+
+/// The handle through which a ward hosts its log.
+struct Hosting {
+    log: Log,
+    /// When it asked for the log, until the last host has handed that over.
+    asked: Option<Instant>,
 }
 
 pub struct Ward {
@@ -117,7 +127,7 @@ impl Ward {
         let caretaker = log.caretaker(orders.schedule)?;
         *lock(&self.log) = Ok(log.clone());
         tell(Ok(()));
-        let (mut host, mut pause) = (None, Duration::ZERO);
+        let (mut host, mut pause, is_over) = (None, Duration::ZERO, &AtomicBool::new(false));
         thread::scope(|scope| {
             let mut look = || {
                 while orders.go_on_after(pause) {
@@ -125,15 +135,15 @@ impl Ward {
                     self.note("serve", None);
                     for duty in due {
                         let (caretaker, span) = (&caretaker, tracing::Span::current());
-                        let work = move || span.in_scope(|| self.run(caretaker, duty, orders));
+                        let work = move || span.in_scope(|| self.run(caretaker, duty, orders, is_over));
                         if thread::Builder::new().spawn_scoped(scope, work).is_err() {
-                            self.run(caretaker, duty, orders);
+                            self.run(caretaker, duty, orders, is_over);
                         }
                     }
                     if orders.hosts {
                         self.note(
                             "host",
-                            self.keep_hosting(&mut host).err().map(|error| wording::of(&error)),
+                            self.keep_hosting(&mut host).unwrap_or_else(|error| Some(refusal(&error))),
                         );
                     }
                     self.note_archive(&log);
@@ -142,14 +152,23 @@ impl Ward {
                 Ok(())
             };
             let served = look();
-            // This ends the duties that are running.
-            served.and(log.close()).and(host.as_ref().map_or(Ok(()), Log::close))
+            // This ends the duties that wait or run.
+            is_over.store(true, SeqCst);
+            served.and(log.close()).and(host.as_ref().map_or(Ok(()), |host: &Hosting| host.log.close()))
         })
     }
 
-    fn run(&self, caretaker: &Caretaker<'_>, duty: Duty, orders: &Orders) {
-        let _turn = matches!(duty, Duty::Scrub | Duty::Heal).then(|| lock(&orders.scrub_turn));
+    fn run(&self, caretaker: &Caretaker<'_>, duty: Duty, orders: &Orders, is_over: &AtomicBool) {
+        while duty == Duty::Scrub && orders.is_scrubbing.swap(true, SeqCst) {
+            if is_over.load(SeqCst) {
+                return;
+            }
+            thread::sleep(TURN_INTERVAL);
+        }
         let done = caretaker.run(duty);
+        if duty == Duty::Scrub {
+            orders.is_scrubbing.store(false, SeqCst);
+        }
         match &done {
             Err(Error::Closed) => return,
             Ok(Done::Work(work)) => info!(%duty, "{}", printable(work)),
@@ -159,15 +178,24 @@ impl Ward {
         self.note(&duty.to_string(), done.err().map(|error| wording::of(&error)));
     }
 
-    /// A host that has stopped is opened again, which recovers the log.
-    fn keep_hosting(&self, host: &mut Option<Log>) -> firmlog::Result<()> {
-        match host {
-            Some(log) => log.sync().inspect_err(|_| *host = None),
-            None => {
-                let options = archiving::options(Mode::Append).create(false).shared(true).host(true);
-                options.open(&self.dir).map(|log| *host = Some(log))
-            }
+    /// A host that has stopped is opened again, which recovers the log. Returns what keeps an open handle from hosting.
+    fn keep_hosting(&self, host: &mut Option<Hosting>) -> firmlog::Result<Option<String>> {
+        let Some(Hosting { log, asked }) = host else {
+            // A worker that is paused as it takes over must not hold up the duties.
+            let options = archiving::options(Mode::Append).create(false).timeout(Some(LOOK_INTERVAL));
+            let log = options.shared(true).host(true).open(&self.dir)?;
+            *host = Some(Hosting { log, asked: Some(Instant::now()) });
+            return Ok(None);
+        };
+        if let Err(error) = log.sync() {
+            *host = None;
+            return Err(error);
         }
+        if asked.is_some() && log.status()?.writer_pid == Some(std::process::id()) {
+            *asked = None;
+        }
+        let is_late = asked.is_some_and(|asked| asked.elapsed() >= LOOK_INTERVAL);
+        Ok(is_late.then(|| "the present host has not handed the log over, and may be paused".to_owned()))
     }
 
     /// The archiver retries by itself, and leaves its failures in the log.
@@ -186,6 +214,16 @@ impl Ward {
             None if troubles.remove(work).is_some() => info!("can {work} again"),
             _ => {}
         }
+    }
+}
+
+/// The usual advice about a lock is to run the command again, which `serve` has no need of.
+fn refusal(error: &Error) -> String {
+    match error {
+        Error::Locked { holder, .. } => {
+            format!("the log is locked by {holder}; hosting begins when that has gone")
+        }
+        _ => wording::of(error),
     }
 }
 

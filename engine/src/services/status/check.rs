@@ -187,7 +187,8 @@ fn duty_problems(status: &DutyStatus, now_ns: i64) -> impl Iterator<Item = Strin
             Some(last_ns) => format!("last ran {} ago", roughly(between(last_ns, now_ns))),
         };
         format!(
-            "the duty to {duty} is overdue: it is due every {}, and {last}; start `firmlog serve`, or retire it",
+            "the duty to {duty} is overdue: it is due every {}, and {last}; check that `firmlog serve` \
+             runs and has the time for it, or retire it",
             roughly(interval)
         )
     });

@@ -141,7 +141,7 @@ fn a_power_cut_while_the_file_grows_or_shrinks_loses_nothing() {
     assert_atomic(&machine, &Vec::from_iter(0..5001), || drop(worker.claim_as(&name, 5000).unwrap()));
     assert!(file_bytes(&machine) > SMALL_FILE_BYTES);
     worker.group.ack(&Vec::from_iter(2..5001)).unwrap();
-    assert_atomic(&machine, &[0, 1], || drop(worker.group.nack(&[0], Duration::ZERO).unwrap()));
+    assert_atomic(&machine, &[0, 1], || assert_eq!(worker.group.nack(&[0], Duration::ZERO).unwrap(), 1));
     assert_eq!(file_bytes(&machine), SMALL_FILE_BYTES);
 }
 
