@@ -125,6 +125,7 @@ soak-interleavings:
 
 soak-stops:
 	FIRMLOG_TEST_STOPS=200 cargo test --locked --workspace --test process stopped_sides
+	FIRMLOG_TEST_BACKUPS=1000 cargo test --locked --workspace --test process backups::under_load
 	FIRMLOG_TEST_KILLS=250 cargo test --locked --workspace --test figures retries
 	FIRMLOG_TEST_CONSUMERS=10000 FIRMLOG_TEST_PENDING=1000000 cargo test --locked --workspace --test archive carrying::many
 

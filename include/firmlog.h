@@ -502,7 +502,7 @@ enum firmlog_status
    */
   FIRMLOG_NO_CONSUMER = 204,
   /**
-   * The folder holds a log, and a restore never writes over one [path].
+   * The folder holds a log, and a restore or a backup never writes over one [path].
    */
   FIRMLOG_EXISTS = 205,
   /**
@@ -1505,7 +1505,7 @@ typedef struct firmlog_repair_report {
 } firmlog_repair_report;
 
 /**
- * How to follow a verification or a repair.
+ * How to follow a verification, a repair or a backup.
  */
 typedef struct firmlog_progress_options {
   /**
@@ -1727,6 +1727,34 @@ typedef struct firmlog_archive_summary {
   const char *const *damage;
   size_t damage_count;
 } firmlog_archive_summary;
+
+/**
+ * What a backup made.
+ */
+typedef struct firmlog_backup_report {
+  /**
+   * Set this to sizeof(firmlog_backup_report).
+   */
+  size_t size;
+  uint64_t earliest_position;
+  uint64_t next_position;
+  /**
+   * How many of the records that the log had at the start are not in the copy, because a trim overtook the backup.
+   */
+  uint64_t trimmed_records;
+  /**
+   * How many consumers and groups the copy has.
+   */
+  uint64_t consumers;
+  /**
+   * 1 if it has a retention policy, which does not run until it is set again.
+   */
+  uint64_t retention_paused;
+  /**
+   * Its identity, which is not the original's.
+   */
+  char id[40];
+} firmlog_backup_report;
 
 /**
  * A failure in numbers. firmlog_status says which fields each status fills; the others are zero.
@@ -2639,6 +2667,21 @@ firmlog_status firmlog_archive_get_summary(firmlog_archive_handle *archive,
  * NULL is allowed.
  */
 void firmlog_archive_summary_free(firmlog_archive_summary *summary);
+
+/**
+ * Copies the log into the folder `dir`. Any mode will do, and it holds up no writer, trim or consumer. The
+ * copy has every record that was acknowledged before the call, unless a trim has removed that since, and
+ * the marks, ids, settings, consumers and groups. It has a new id, no archive, and its retention paused.
+ * It is durable when this returns FIRMLOG_OK, and a failure or a crash leaves a whole copy or none.
+ * `options` and `report` may be NULL.
+ *
+ * Errors: FIRMLOG_EXISTS; FIRMLOG_INVALID_ARGUMENT if `dir` overlaps the log or its archive;
+ * FIRMLOG_CORRUPT; FIRMLOG_NO_SPACE; FIRMLOG_INTERRUPTED; FIRMLOG_LOCKED if another backup is filling `dir`.
+ */
+firmlog_status firmlog_backup(firmlog *log,
+                              const char *dir,
+                              const firmlog_progress_options *options,
+                              firmlog_backup_report *report);
 
 /**
  * This thread's last failure, in words; "" if it has had none. Calls that succeed leave it alone.

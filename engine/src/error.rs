@@ -148,8 +148,10 @@ pub enum Error {
         path: PathBuf,
     },
 
-    /// A restore was asked to write where a log is.
-    #[error("{path:?} already holds a log, and a restore never writes over one; choose another folder")]
+    /// A restore or a backup was asked to write where a log is.
+    #[error(
+        "{path:?} already holds a log, and a restore or a backup never writes over one; choose another folder"
+    )]
     Exists {
         /// The folder.
         path: PathBuf,

@@ -61,6 +61,7 @@ pub use services::archive::prune::{Prune, PruneLimit, PruneReport};
 pub use services::archive::restore::request::{Restore, RestoreReport, RestoreTo};
 pub use services::archive::standalone::Archive;
 pub use services::archive::verify::ArchiveReport;
+pub use services::backup::BackupReport;
 pub use services::care::Schedule;
 pub use services::consumers::ConsumerOptions;
 pub use services::consumers::consumer::Consumer;

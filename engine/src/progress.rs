@@ -1,6 +1,6 @@
 //! How far long work has come.
 
-/// How far a scrub, a fold, a verification or a restore has come.
+/// How far a scrub, a fold, a verification, a restore or a backup has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {

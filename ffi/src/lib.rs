@@ -56,6 +56,8 @@ mod restore;
 
 mod alone;
 
+mod backup;
+
 mod failure;
 
 mod status;

@@ -45,7 +45,7 @@ pub enum firmlog_status {
     FIRMLOG_NO_SPACE = 203,
     /// No consumer or group has this name. It was deleted, or never created.
     FIRMLOG_NO_CONSUMER = 204,
-    /// The folder holds a log, and a restore never writes over one [path].
+    /// The folder holds a log, and a restore or a backup never writes over one [path].
     FIRMLOG_EXISTS = 205,
     /// The host of a shared log has not taken the batch within `timeout_ms`. Nothing was written, and the handle
     /// still works [path, holder_pid].

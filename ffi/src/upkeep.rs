@@ -22,7 +22,7 @@ pub const FIRMLOG_PRUNE_DRY_RUN: u32 = 1;
 /// Lets firmlog_prune also drop records that the log still has or that a consumer holds.
 pub const FIRMLOG_PRUNE_FORCE: u32 = 2;
 
-/// How to follow a verification or a repair.
+/// How to follow a verification, a repair or a backup.
 #[repr(C)]
 pub struct firmlog_progress_options {
     /// Set this to sizeof(firmlog_progress_options).

@@ -146,6 +146,10 @@ public:
     result<scrub_report> scrub(const scrub_options &settings = {}) {
         return detail::call<scrub_report, firmlog_scrub_report *>(firmlog_scrub, native_handle(), &settings);
     }
+    result<backup_report> backup(const std::string &dir, const progress_options &settings = {}) const {
+        if (auto refusal = detail::refuse_nul("dir", dir)) return *refusal;
+        return detail::call<backup_report>(firmlog_backup, native_handle(), dir.c_str(), &settings);
+    }
     result<repair_report> accept_loss(firmlog_range positions, std::uint32_t flags = 0) {
         return detail::call<repair_report, firmlog_repair_report *>(firmlog_accept_loss, native_handle(),
                                                                     positions.start, positions.end, flags);

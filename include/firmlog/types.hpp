@@ -30,6 +30,7 @@ using retention = sized<firmlog_retention>;
 using consumer_options = sized<firmlog_consumer_options>;
 using lag = sized<firmlog_lag>;
 using check_options = sized<firmlog_check_options>;
+using backup_report = sized<firmlog_backup_report>;
 using scrub_options = sized<firmlog_scrub_options>;
 using progress_options = sized<firmlog_progress_options>;
 using prune_report = sized<firmlog_prune_report>;

@@ -6,6 +6,7 @@ from ._archive_waits import ArchiveWaits
 from ._firmlog import Handle, Maintenance
 from ._reports import (
     ArchiveReport,
+    BackupReport,
     HealReport,
     PruneReport,
     RepairReport,
@@ -159,6 +160,19 @@ class MaintenanceCalls:
         `progress` is called about every 256 KiB. An exception from it ends the scrub.
         """
         return self._maintenance.scrub(max_bytes_per_second, progress)
+
+    def backup(self, path: PathLike, *, progress: OnProgress | None = None) -> BackupReport:
+        """Copies the log into the folder `path`, durably. It works in any mode, and holds up no other user.
+
+        The copy has every record that was acknowledged before the call, unless a trim has removed that since,
+        and the marks, ids, settings, consumers and groups. It has a new id, no archive, and its retention
+        paused. `progress` is called about every 256 KiB. An exception from it ends the backup.
+
+        Raises:
+            FileExistsError: `path` holds a log.
+            CorruptError: Something that the copy needs is damaged.
+        """
+        return self._maintenance.backup(os.fsdecode(path), progress)
 
     def accept_loss(self, positions: range, *, dry_run: bool = False) -> RepairReport:
         """Gives up those records within `positions` that cannot be read, and no others.

@@ -21,7 +21,7 @@ class TrimReport:
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """How far a scrub, a fold, a verification or a restore has come."""
+    """How far a scrub, a fold, a verification, a restore or a backup has come."""
 
     bytes: int
     """Stored bytes that were checked or moved."""
@@ -29,6 +29,22 @@ class Progress:
     """Positions passed, damaged ones included."""
     total_records: int
     """How many there are to pass, as far as that is known."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackupReport:
+    """What `backup` made."""
+
+    id: str
+    """The copy's identity, which is not the original's."""
+    earliest_position: int
+    next_position: int
+    trimmed_records: int
+    """How many of the log's records the copy lacks, because a trim overtook the backup."""
+    consumers: int
+    """How many consumers and groups the copy has."""
+    retention_paused: bool
+    """The copy has a retention policy, which does not run until it is set again."""
 
 
 @dataclass(frozen=True, kw_only=True)

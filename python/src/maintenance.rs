@@ -1,6 +1,8 @@
 //! The engine's calls that look after a log: retention, the archive, scrubs and reports. The class in
 //! `firmlog/_maintenance.py` wraps them.
 
+use std::path::PathBuf;
+
 use firmlog::{Check, Log, MaxLag, Prune, Retention, Trim};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -134,6 +136,15 @@ impl Maintenance {
     ) -> PyResult<Object<'py>> {
         let rate = optional("max_bytes_per_second", max_bytes_per_second, natural)?;
         reports::scrub(py, with_progress(py, progress, |tell| self.log().scrub_with(rate, tell))?)
+    }
+
+    fn backup<'py>(
+        &self,
+        py: Python<'py>,
+        path: PathBuf,
+        progress: Optional<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        reports::backup(py, with_progress(py, progress, |tell| self.log().backup_with(path, tell))?)
     }
 
     fn accept_loss<'py>(

@@ -32,6 +32,19 @@ pub fn trim(py: Python<'_>, report: TrimReport) -> PyResult<Object<'_>> {
     )
 }
 
+pub fn backup(py: Python<'_>, report: firmlog::BackupReport) -> PyResult<Object<'_>> {
+    report!(
+        py,
+        "BackupReport",
+        id = report.id.to_string(),
+        earliest_position = report.earliest_position,
+        next_position = report.next_position,
+        trimmed_records = report.trimmed_records,
+        consumers = report.consumers,
+        retention_paused = report.retention_paused,
+    )
+}
+
 pub fn progress(py: Python<'_>, progress: Progress) -> PyResult<Object<'_>> {
     report!(
         py,

@@ -2,6 +2,7 @@
 
 mod append;
 mod archive;
+mod backup;
 mod bench;
 mod consumer;
 mod doctor;
@@ -51,6 +52,7 @@ enum Command {
     Consumer(consumer::Consumer),
     Archive(archive::Archive),
     Restore(restore::Restore),
+    Backup(backup::Backup),
     Scrub(scrub::Scrub),
     Repair(repair::Repair),
     Doctor(doctor::Doctor),
@@ -83,6 +85,7 @@ impl Cli {
             Command::Consumer(command) => command.run(),
             Command::Archive(command) => command.run(),
             Command::Restore(command) => command.run(),
+            Command::Backup(command) => command.run(),
             Command::Scrub(command) => command.run(),
             Command::Repair(command) => command.run(),
             Command::Doctor(command) => command.run(),

@@ -11,6 +11,7 @@ mod archive_beside;
 mod archive_live;
 mod archive_owner;
 mod archive_s3;
+mod backup;
 mod bad_input;
 mod bench;
 mod certificates;

@@ -7,6 +7,7 @@ use crate::common::{FIRMLOG, Scratch, run};
 
 const MANUAL: &str = concat!(
     include_str!("../../../docs/cli.md"),
+    include_str!("../../../docs/backup.md"),
     include_str!("../../../docs/damage.md"),
     include_str!("../../../docs/serve.md"),
     include_str!("../../../docs/retention.md")

@@ -5,7 +5,7 @@ use super::bookmark::Kind;
 pub const CONTROL: &str = "firmlog.control";
 /// The control file until it is complete.
 pub const NEW_CONTROL: &str = "firmlog.control.new";
-/// It is there while a restore fills the folder.
+/// It is there while a restore or a backup fills the folder.
 pub const RESTORING: &str = "firmlog.restoring";
 pub const LIVE: &str = "firmlog.live";
 /// It is empty, and carries the locks that readers must not be able to get in the way of.

@@ -1,6 +1,7 @@
 //! The handle that programs hold.
 
 mod archiving;
+mod backup;
 pub mod caretaker;
 mod maintenance;
 mod opening;

@@ -1,6 +1,7 @@
 //! What works beside the writer. A service asks the core for views and readers, and never holds up an append.
 
 pub mod archive;
+pub mod backup;
 pub mod care;
 pub mod compression;
 pub mod consumers;

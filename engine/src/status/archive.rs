@@ -73,7 +73,7 @@ pub struct FormerArchive {
     pub unset_ns: i64,
 }
 
-/// Where a restored log forked.
+/// Where a restored log, or a backup, forked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Origin {

@@ -65,6 +65,7 @@ static void calls(const char *dir) {
     CHECK(*log.trim(1, FIRMLOG_TRIM_EXACT) == 1 && log.trim(trim)->removed_records == 2);
     CHECK(*log.earliest_position() == 3 && *log.next_position() == 6 && *log.position_at(0) == 3);
     CHECK(log.status().value()->mark_count == 1 && log.scrub().value()->finding_count == 0);
+    CHECK(log.backup(std::string(dir) + "-copy")->next_position == 6 && log.backup(dir).status() == FIRMLOG_INVALID_ARGUMENT);
     CHECK(log.accept_loss({3, 6}).status() == FIRMLOG_INVALID_ARGUMENT);
 }
 

@@ -1,5 +1,6 @@
 //! What only several processes can show: locks, kills, forks, other users, and a host's resources.
 
+mod backups;
 mod changing_logs;
 mod crashing;
 mod dozing;

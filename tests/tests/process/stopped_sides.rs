@@ -179,6 +179,14 @@ fn no_append_waits_for_a_stopped_scrub() {
 }
 
 #[test]
+fn no_append_waits_for_a_stopped_backup() {
+    stop_at_random(Mode::Read, |site, log, _| {
+        let copy = site.beside("copy").path;
+        log.backup(&copy).map(|_| std::fs::remove_dir_all(copy).unwrap())
+    });
+}
+
+#[test]
 fn no_append_waits_for_a_stopped_archiver() {
     stop_at_random(Mode::Maintain, |site, log, round| {
         if round == 0 {

@@ -77,6 +77,26 @@ fn the_logs_of_format_1_take_more_records() {
 }
 
 #[test]
+fn a_backup_of_each_log_of_format_1_has_its_records_marks_and_bookmarks() {
+    let own = ["id ", "last scrub", "retention", "archive", "former", "forked", "fenced"];
+    let shared = |text: &str| -> Vec<String> {
+        let is_own = |line: &&str| own.iter().any(|start| line.starts_with(start));
+        text.lines().filter(|line| !is_own(line)).map(String::from).collect()
+    };
+    with_format_1(|site, _| {
+        for name in make::LOGS {
+            let (original, copy) = (site.beside(name).open(Mode::Read), site.beside(&format!("{name}-copy")));
+            original.backup(&copy.path).unwrap();
+            let (copy, pinned) = (copy.writer(), fs::read_to_string(pinned(1).join(format!("{name}.txt"))));
+            // The log "trimmed" counts the 9,000 bytes of its gap, and its copy does not.
+            let expected = pinned.unwrap().replace("record bytes Some(221735)", "record bytes Some(212735)");
+            assert_eq!(shared(&describe(&copy)), shared(&expected), "{name}");
+            assert!(copy.scrub().unwrap().ok() && original.status().unwrap().format_version == 1, "{name}");
+        }
+    });
+}
+
+#[test]
 fn segments_of_format_1_are_compressed_and_read_as_before() {
     with_format_1(|site, _| {
         let site = site.beside("closed");

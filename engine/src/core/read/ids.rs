@@ -1,5 +1,6 @@
 //! Finding an id as of a view: in the segments that are not sealed, in the list, and in the tables.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use super::view::View;
@@ -71,6 +72,31 @@ impl View {
         Error::Corrupt { path: self.folder.path(name), positions: 0..0, cause: cause.to_owned() }
     }
 
+    /// Hands `visit` the ids of `positions` that only the frames have. Returns the damage that hides some.
+    pub fn visit_unstored_ids(
+        &self,
+        ids: &StoredIds,
+        positions: Range<u64>,
+        mut visit: impl FnMut(IdEntry),
+    ) -> Result<Option<Error>> {
+        let from = positions.start.max(ids.stored_before).max(self.root().sealed_end());
+        let mut damage = None;
+        if from < positions.end {
+            let now_ns = self.folder.disk.now_ns();
+            self.walk(from..positions.end, &mut |step| {
+                match step {
+                    Step::Frame(frame) => {
+                        ids.secret.entry_in(&frame, now_ns).into_iter().for_each(&mut visit)
+                    }
+                    Step::Damage(lost, _) if lost.is_empty() || self.settings().gaps.covers(&lost) => {}
+                    Step::Damage(_, error) => damage = Some(error),
+                }
+                Ok(())
+            })?;
+        }
+        Ok(damage)
+    }
+
     /// Brings `recent` up to this view. Returns the damage that kept it from that, which is met again next time.
     fn read_recent_ids(&self, ids: &StoredIds, recent: &mut Recent) -> Result<Option<Error>> {
         if recent.list_salt != ids.list.salt {
@@ -87,18 +113,7 @@ impl View {
             true => recent.list_pages = recent.list_pages.max(ids.list.used_pages),
             false => damage = Some(self.damaged_ids(names::ID_LIST)),
         }
-        let from = recent.position.max(ids.stored_before).max(self.root().sealed_end());
-        if from < self.next_position {
-            let now_ns = self.folder.disk.now_ns();
-            self.walk(from..self.next_position, &mut |step| {
-                match step {
-                    Step::Frame(frame) => ids.secret.entry_in(&frame, now_ns).into_iter().for_each(&mut note),
-                    Step::Damage(lost, _) if lost.is_empty() || self.settings().gaps.covers(&lost) => {}
-                    Step::Damage(_, error) => damage = Some(error),
-                }
-                Ok(())
-            })?;
-        }
+        let damage = self.visit_unstored_ids(ids, recent.position..self.next_position, note)?.or(damage);
         if damage.is_none() {
             recent.position = recent.position.max(self.next_position);
         }

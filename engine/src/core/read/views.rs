@@ -26,6 +26,8 @@ pub struct Views {
     /// The highest earliest position that this handle has seen.
     pub earliest_position: AtomicU64,
     pub read_unproven: bool,
+    /// What [`Views::view`] does about a log that its writer abandoned.
+    pub abandoned: Abandoned,
     pub(super) points: PointReads,
     latest: Mutex<Option<Arc<View>>>,
     caches: Arc<Caches>,
@@ -38,6 +40,7 @@ impl Views {
             watcher: Watcher::new(Word::Pulse),
             earliest_position: AtomicU64::new(0),
             read_unproven: options.read_unproven,
+            abandoned: Abandoned::Recover,
             points: PointReads::new(options),
             latest: Mutex::default(),
             caches: Arc::default(),
@@ -45,7 +48,7 @@ impl Views {
     }
 
     pub fn view(&self) -> Result<Arc<View>> {
-        self.view_with(Abandoned::Recover)
+        self.view_with(self.abandoned)
     }
 
     /// Whoever is changing the settings must not ask for a recovery, which in format 1 needs the same lock.

@@ -39,7 +39,7 @@ pub fn open_control(disk: &dyn Disk, create_with: Option<&Options>) -> Result<Lo
         None => Ok(()),
         Some(_) if create_with.is_none() => Err(Error::NotFound { path: disk.path().to_owned() }),
         Some(_) => Err(Error::InvalidArgument(format!(
-            "a restore into {:?} is running or was interrupted; let it finish, or run it again",
+            "a backup or a restore into {:?} is running or was interrupted; let it finish, or run it again",
             disk.path()
         ))),
     };

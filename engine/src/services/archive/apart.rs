@@ -27,7 +27,7 @@ pub fn directory(url: &str) -> Option<&Path> {
 }
 
 /// Follows the links in the part of `path` that exists.
-fn resolve(path: &Path) -> Option<PathBuf> {
+pub fn resolve(path: &Path) -> Option<PathBuf> {
     let mut resolved = PathBuf::new();
     for part in std::path::absolute(path).ok()?.components() {
         resolved.push(part);

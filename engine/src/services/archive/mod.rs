@@ -1,7 +1,7 @@
 //! The archive: folding records into it before any trim, and getting them back.
 
 mod alone;
-mod apart;
+pub mod apart;
 pub mod archiver;
 mod carry;
 pub mod chain;
@@ -18,7 +18,7 @@ mod sign;
 pub mod standalone;
 mod start;
 pub mod survey;
-mod target;
+pub mod target;
 mod turn;
 pub mod verify;
 

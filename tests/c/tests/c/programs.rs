@@ -121,6 +121,11 @@ fn a_lack_of_address_space_is_a_status_and_no_abort() {
 }
 
 #[test]
+fn a_live_log_is_backed_up() {
+    run_cases("backup.c", "");
+}
+
+#[test]
 fn sixty_four_threads_share_a_handle() {
     run_cases("threads.c", "");
 }

@@ -83,9 +83,14 @@ impl World {
         }
     }
 
+    /// Every id that this history can use.
+    pub fn all_ids(&self) -> Vec<Vec<u8>> {
+        (0..IDS).filter(|_| self.has_ids).map(id_bytes).collect()
+    }
+
     /// Holds a new writer's ids to the model, those of lost batches too.
     pub fn check_ids(&mut self, writer: &Handle) {
-        for id in (0..IDS).filter(|_| self.has_ids).map(id_bytes) {
+        for id in self.all_ids() {
             let position = writer.log.position_of(&id).expect("the ids are readable");
             self.model.saw_id(&id, position, u64::MAX, self.machine.now_ns());
         }

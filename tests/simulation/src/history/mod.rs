@@ -3,6 +3,7 @@
 //! failures at each of its steps then come by themselves.
 
 mod append;
+mod backup;
 mod bookmarks;
 mod compression;
 mod crash;
@@ -152,6 +153,8 @@ pub fn run(seed: u64) -> (Counts, Machine) {
         Kind::Long => {
             world.fault_percent = [2, 10, 30][world.rng.usize(..3)];
             world.operate(200);
+            world.note("back up");
+            world.back_up();
             world.crash_and_check();
         }
         Kind::EveryStep => {

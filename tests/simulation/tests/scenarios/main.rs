@@ -1,6 +1,7 @@
 //! Situations that have broken other logs, each built on purpose.
 
 mod archive;
+mod backup;
 mod bookmarks;
 mod carrying;
 mod compression;
