@@ -50,7 +50,7 @@ fn after_a_take_over_an_ordered_group_goes_on_with_its_pending_delayed_dead_and_
         let append = |log: &Log, key: &str| {
             log.append_batch(Batch::new(&[key]).keys(&[Some(key.as_bytes())])).unwrap()
         };
-        ["dead", "done", "leased", "delayed", "leased"].into_iter().for_each(|key| drop(append(&log, key)));
+        ["dead", "done", "leased", "delayed", "leased"].into_iter().for_each(|key| _ = append(&log, key));
         let old = log.group("workers", options).unwrap();
         for _ in 0..3 {
             assert_eq!(old.nack(&claim(&old, 1), Duration::ZERO).unwrap(), 1);
@@ -80,7 +80,7 @@ fn after_a_take_over_an_ordered_group_goes_on_with_its_pending_delayed_dead_and_
         assert_eq!(heir.trim(everything()).unwrap().earliest_position, 0);
 
         // New records wait behind those of the old log that have their key.
-        ["leased", "delayed", "other"].into_iter().for_each(|key| drop(append(&heir, key)));
+        ["leased", "delayed", "other"].into_iter().for_each(|key| _ = append(&heir, key));
         assert_eq!(claim(&new, 9), [7]);
         new.ack(&[2, 3]).and_then(|_| new.requeue(&[0])).unwrap();
         assert_eq!(claim(&new, 9), [0, 4, 6]);

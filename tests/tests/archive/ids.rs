@@ -100,7 +100,7 @@ fn a_restore_with_a_start_knows_the_ids_of_what_it_leaves_out() {
 fn ids_outlive_a_trim_before_the_archive_was_set_and_every_prune_and_take_over() {
     everywhere(|site, place| {
         let log = place.options(site).segment_bytes(limits::MIN_SEGMENT_BYTES).open(&site.path).unwrap();
-        (0..40).for_each(|number| drop(send(&log, number).unwrap()));
+        (0..40).for_each(|number| _ = send(&log, number).unwrap());
         log.trim(Trim::new().before(75).exact(true)).unwrap();
         log.set_archive(Some(&place.url)).unwrap();
         fold_batches(&log, 40..42);

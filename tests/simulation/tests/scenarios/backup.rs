@@ -59,7 +59,7 @@ fn is_whole_or_absent(log: &Log, machine: &Machine, context: &str) -> bool {
 #[test]
 fn a_power_cut_or_a_kill_at_every_step_leaves_a_whole_backup_or_none() {
     let (log, machine, mut outcomes) = (original(), Machine::new(2), [0, 0]);
-    let steps = before_each_step(&machine, || drop(back_up(&log, &machine).unwrap()));
+    let steps = before_each_step(&machine, || _ = back_up(&log, &machine).unwrap());
     for (number, (step, before)) in steps.iter().enumerate() {
         for (crashed, words) in after_cuts(before, 1).chain([(before.fork(0), "a kill".to_owned())]) {
             let context = format!("{words} before step {number}, {step:?}");
