@@ -11,5 +11,5 @@ mod visit;
 
 pub use blocks::edit_block;
 pub use input::{Edit, Input};
-pub use logs::{any_kept_log, any_log, closed_log, compressed_log, segment_names};
+pub use logs::{any_kept_log, any_log, carrying_archive, closed_log, compressed_log, segment_names};
 pub use visit::{Visit, answer, assert_no_large_allocation};

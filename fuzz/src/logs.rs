@@ -49,6 +49,29 @@ pub fn compressed_log() -> (Machine, Bucket) {
     (LOG.0.fork(0), LOG.1.fork())
 }
 
+/// An archive that was set after a trim, with ids, a consumer, and a group that has records in every state.
+pub fn carrying_archive() -> Bucket {
+    static ARCHIVE: LazyLock<Bucket> = LazyLock::new(|| {
+        let (bucket, hour) = (Bucket::default(), Duration::from_secs(3600));
+        let log = Machine::new(7).spawn().open(&bucket.connect(Options::new())).unwrap();
+        append_variety(&log);
+        log.trim(Trim::new().max_records(0).exact(true)).unwrap();
+        log.set_archive(Some(Bucket::URL)).unwrap();
+        (0..2).for_each(|_| append_variety(&log));
+        log.consumer("billing", ConsumerOptions::new().hold(true)).unwrap().commit(150).unwrap();
+        let group = log.group("workers", ConsumerOptions::new().ordered(true).max_deliveries(3)).unwrap();
+        let first = group.claim("one", 300, hour, None).unwrap()[0].position;
+        for _ in 0..3 {
+            group.nack(&[first], Duration::ZERO).unwrap();
+            group.claim("two", 1, hour, Some(Duration::ZERO)).unwrap();
+        }
+        group.nack(&[first + 2], hour).unwrap();
+        log.archive().unwrap();
+        bucket
+    });
+    ARCHIVE.fork()
+}
+
 pub fn segment_names(machine: &Machine) -> Vec<String> {
     machine.file_names().into_iter().filter(|name| name.ends_with(".flog")).collect()
 }

@@ -145,3 +145,53 @@ fn it_says_when_ids_were_lost_and_how_to_go_on() {
     scratch.feed("append new --id-field id", line(2) + &line(3)).ends(0, &["skipped 1 repeat"]);
     assert_eq!(scratch.run("read new").text(), line(2) + &line(3));
 }
+
+#[test]
+fn a_take_over_is_rehearsed_brings_back_consumers_and_says_what_is_left_to_do() {
+    let scratch = Scratch::with_archive();
+    scratch.run("read log --consumer billing --count 2500").ends(0, &["created"]);
+    scratch.run("retention set log --interval manual --max-records 1000 --exact").success();
+    scratch.run("retention apply log").success();
+    scratch.run("archive log").success();
+
+    let rehearsal = scratch.run("restore vault new --take-over --dry-run").text();
+    for words in ["Would restore 3000 records", "trimmed 2000 of them", "1 consumer", "Would fence"] {
+        assert!(rehearsal.contains(words), "{rehearsal}");
+    }
+    scratch.run("restore vault log --take-over --dry-run").ends(3, &["already holds a log"]);
+    assert_eq!(entries(&scratch), ["log", "vault"]);
+    scratch.run("archive log").success();
+
+    let report = scratch.run("restore vault new --take-over --retained").text();
+    for words in
+        ["positions 2000..3000", "Left to do:", ": firmlog serve new\n", ": firmlog retention resume new\n"]
+    {
+        assert!(report.contains(words), "{report}");
+    }
+    assert_eq!(scratch.run("read new --consumer billing").text(), numbered_lines(2500..3000));
+    assert_eq!(scratch.run("read new --archive").text(), numbered_lines(0..3000));
+}
+
+#[test]
+fn it_starts_at_a_position_or_an_instant_and_says_which_consumers_do_not_fit() {
+    let scratch = Scratch::with_archive();
+    scratch.run("read log --consumer fast --count 2500").ends(0, &["created"]);
+    scratch.run("read log --consumer slow --count 10").ends(0, &["created"]);
+    scratch.run("archive log").success();
+    let report = scratch.run("restore vault middle --start 500 --before 2000 --consumers").text();
+    assert!(
+        report.contains("end of the records: fast.") && report.contains("position 500: slow."),
+        "{report}"
+    );
+    assert!(scratch.follow_advice(&report).contains("fast"));
+    assert_eq!(scratch.run("read middle").text(), numbered_lines(500..2000));
+
+    let args =
+        format!("restore vault late --since {} --take-over --no-consumers --json", scratch.arrival_ns(2000));
+    let report = scratch.run(&args).json();
+    assert_eq!((&report["earliest_position"], &report["consumers"]), (&json!(2000), &json!(0)));
+    assert_eq!(report["left_to_do"], json!(["firmlog serve late"]));
+    scratch.run("restore vault new --start 3001").ends(3, &["ends at position 3000"]);
+    scratch.run("restore vault new --start 9 --before 5").ends(2, &["swap them"]);
+    scratch.run("restore vault new --start 9 --retained").ends(2, &["cannot be used with"]);
+}

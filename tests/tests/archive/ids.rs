@@ -1,12 +1,13 @@
 //! Ids through restores, take-overs, prunes and repairs.
 
 use std::ops::Range;
+use std::path::Path;
 use std::time::Duration;
 
 use firmlog::{Batch, Error, Log, Mode, Prune, PruneLimit, Restore, RestoreTo, Result, Trim, limits};
 use firmlog_tests::{assert_fails, eventually, payload};
 
-use crate::place::{everything, everywhere, fold_tens, on_directory, quietly, rot_record};
+use crate::place::{everything, everywhere, flip, fold_tens, on_directory, quietly, rot_record};
 
 /// The batch with this number has two records.
 fn send(log: &Log, number: u64) -> Result<Range<u64>> {
@@ -131,5 +132,22 @@ fn a_log_whose_ids_began_after_the_start_of_its_archive_lacks_none() {
         log.append_batch(Batch::new(&["first"]).id(b"id")).unwrap();
         log.archive().unwrap();
         assert!(!place.rehearsed_and_restored(site, RestoreTo::End.into()).1.ids_lost);
+    });
+}
+
+#[test]
+fn a_restore_says_when_damage_has_taken_the_ids_before_its_start() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        (0..3).for_each(|object| fold_batches(&log, 5 * object..5 * object + 5));
+        log.prune_archive(Prune::new(Duration::ZERO).force(true)).unwrap();
+        flip(&Path::new(&place.url).join(&place.names_ending(".ids")[0]), 200);
+        assert!(place.archive().verify(quietly).unwrap().findings[0].to_string().contains(".ids"));
+        let (log, report) = place.rehearsed_and_restored(site, RestoreTo::End.into());
+        assert!(report.ids_lost);
+        assert_eq!(send(&log, 12).unwrap(), 24..26);
+        assert!(assert_fails!(send(&log, 3), Error::Corrupt { .. }).contains("the ids of positions 0..20"));
+        assert!(log.accept_loss(0..0, false).unwrap().accepted_lost_ids);
+        assert_eq!(send(&log, 15).unwrap(), 30..32);
     });
 }

@@ -126,7 +126,7 @@ impl Place {
         let site = unused.unwrap();
         let report = self.archive().restore_as(&site.path, request, quietly).unwrap();
         let log = self.open(&site, Mode::Append);
-        assert_eq!(log.scrub().unwrap().findings.len(), 0);
+        assert_eq!(log.scrub().unwrap().findings.len(), usize::from(report.ids_lost));
         (log, report)
     }
 
