@@ -183,7 +183,7 @@ fn it_starts_at_a_position_or_an_instant_and_says_which_consumers_do_not_fit() {
         report.contains("end of the records: fast.") && report.contains("position 500: slow."),
         "{report}"
     );
-    assert!(scratch.follow_advice(&report).contains("fast"));
+    scratch.run("consumer list middle").ends(1, &["fast was moved back from position 2500"]);
     assert_eq!(scratch.run("read middle").text(), numbered_lines(500..2000));
 
     let args =

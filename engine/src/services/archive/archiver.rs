@@ -86,11 +86,11 @@ impl Archiver {
             true => {}
             false if carrier.has_work(&self.link) => thread::beside(
                 "firmlog-survey",
-                || carrier.survey(&self.link),
+                || carrier.survey_routinely(&self.link),
                 SURVEY_POLL,
                 &mut serve_waiters,
             ),
-            false => carrier.survey(&self.link),
+            false => carrier.survey_routinely(&self.link),
         }
         let folded = self.fold_with(Care::Routine, &mut carrier, &mut |_| Ok(()));
         // The failure is on record, and to pause for it would hold up the waiters.

@@ -49,12 +49,17 @@ impl Carrier {
 
     /// Reads all bookmarks, for the next fold.
     pub fn survey(&mut self, link: &Link) {
-        let started = Instant::now();
         (self.survey, self.failure) = match Survey::take(link, self.survey.take()) {
             Ok(survey) => (survey, None),
             Err(error) => (None, Some(error)),
         };
         (self.is_fresh, self.retries) = (true, RETRIES);
+    }
+
+    /// Like [`Carrier::survey`], and then it rests.
+    pub fn survey_routinely(&mut self, link: &Link) {
+        let started = Instant::now();
+        self.survey(link);
         self.rests_until = Some(Instant::now() + LONGEST_REST.min(RESTS_PER_SURVEY * started.elapsed()));
     }
 
@@ -78,7 +83,8 @@ impl Carrier {
 
     /// Ends a fold. If only its bookmarks have failed, that goes on record and is returned.
     pub fn finish(&mut self, link: &Link, has_folded: bool) -> Result<()> {
-        self.is_fresh = false;
+        // The retry of a failed fold may come during the rest.
+        self.is_fresh &= !has_folded;
         let Some(error) = self.failure.take().filter(|_| has_folded) else { return Ok(()) };
         if let Some(stored) = &link.views.view()?.settings().archiving.current {
             let failure = format!("the records were folded, but not the consumers: {error}");
