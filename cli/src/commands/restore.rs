@@ -32,7 +32,7 @@ pub struct Restore {
     dir: PathBuf,
 
     /// Leave out the records below this position, unless a restored consumer holds them
-    #[arg(long, visible_alias = "from", group = "begin", value_name = "POSITION")]
+    #[arg(long, alias = "from", group = "begin", value_name = "POSITION")]
     #[arg(value_parser = values::whole_number, allow_hyphen_values = true)]
     start: Option<u64>,
 
