@@ -189,7 +189,7 @@ impl Restore {
             report.retention_paused.then(|| ("Its retention is paused. To resume it", resume_command(&self.dir))),
             (report.moved_back.len() + report.left_behind.len() > 0).then(|| {
                 let words = "Its check fails until those consumers go on, or you move them. To see them";
-                (words, format!("firmlog consumer list {dir}"))
+                (words, format!("firmlog status {dir}"))
             }),
             report.marks_lost.then(|| {
                 let words = "Changes to its marks were lost to damage, so using a mark fails. To accept values that \

@@ -2,8 +2,16 @@
 
 use std::sync::Arc;
 
+use siphasher::sip::SipHasher13;
+
 use crate::format::fields::Fields;
 use crate::limits;
+
+/// What an entry stores of a record's key. It is the same in every log, so a copy of a group keeps its order. Two keys
+/// with one hash only keep an order that nobody asked for.
+pub fn hash_key(key: Option<&[u8]>) -> u64 {
+    key.map_or(0, |key| SipHasher13::new().hash(key).max(1))
+}
 
 /// A record that the group has come to, and that is not finished.
 #[derive(Clone, Debug, PartialEq, Eq)]

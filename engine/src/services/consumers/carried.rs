@@ -1,17 +1,13 @@
 //! Turning bookmarks into what an archive carries, and back. Reading takes no lock, so a paused consumer holds up
 //! no fold.
 
-use std::hash::Hasher;
-
-use siphasher::sip::SipHasher13;
-
 use super::dir::BookmarkDir;
 use super::group::table::Table;
 use super::transfer;
 use crate::format::bookmark::{Bookmark, Kind};
 use crate::format::carried::{CarriedBookmark, Run};
 use crate::format::envelope::Format;
-use crate::format::journal::change::{Change, Entry};
+use crate::format::journal::change::{Change, Entry, hash_key};
 use crate::format::journal::live::Head;
 use crate::io::disk::{Access, Disk};
 use crate::{LogId, Record, Result, limits};
@@ -34,14 +30,9 @@ pub struct Traits {
 }
 
 impl Traits {
-    /// As a claim in the log `log_id` would find them.
-    pub fn of(record: &Record<'_>, log_id: LogId) -> Self {
-        let hash = |key| {
-            let mut hasher = SipHasher13::new_with_key(&log_id.0);
-            hasher.write(key);
-            hasher.finish().max(1)
-        };
-        Self { bytes: record.data.len() as u32, key: record.key.map_or(0, hash) }
+    /// As a claim would find them.
+    pub fn of(record: &Record<'_>) -> Self {
+        Self { bytes: record.data.len() as u32, key: hash_key(record.key) }
     }
 }
 

@@ -126,3 +126,20 @@ fn the_last_commit_of_a_crashed_writer_is_copied_without_a_recovery() {
         assert_eq!((copy.mark("feed").unwrap(), copy.position_of(b"last").unwrap()), (Some(9), Some(3)));
     }
 }
+
+#[test]
+fn an_ordered_group_keeps_its_order_in_the_copy() {
+    let (log, machine) = (open(&Machine::new(1)), Machine::new(2));
+    let append = |log: &Log, key: &[u8]| log.append_batch(Batch::new(&["order"]).keys(&[Some(key)])).unwrap();
+    let claim = |log: &Log| {
+        let group = log.group("packers", ConsumerOptions::new().ordered(true)).unwrap();
+        let claims = group.claim("worker", 9, Duration::from_secs(60), Some(Duration::ZERO)).unwrap();
+        Vec::from_iter(claims.iter().map(|claim| claim.position))
+    };
+    append(&log, b"ada");
+    assert_eq!(claim(&log), [0]);
+    back_up(&log, &machine).unwrap();
+    let copy = open(&machine);
+    assert_eq!([append(&copy, b"ada"), append(&copy, b"bob")], [1..2, 2..3]);
+    assert_eq!(claim(&copy), [2]);
+}

@@ -69,7 +69,7 @@ impl BuiltRecords<'_> {
         while cursor.advance()? {
             let record = cursor.take()?;
             if record.position == position {
-                return Ok(Traits::of(&record, log_id));
+                return Ok(Traits::of(&record));
             }
         }
         Ok(Traits::default())

@@ -1,18 +1,15 @@
 //! Choosing the records for a claim.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Arc;
-
-use siphasher::sip::SipHasher13;
 
 use super::Claim;
 use super::journal::Decision;
 use super::store::Store;
 use super::table::Table;
 use crate::core::read::view::View;
-use crate::format::journal::change::{Change, Entry, State};
+use crate::format::journal::change::{Change, Entry, State, hash_key};
 use crate::io::lock;
 use crate::{Error, OwnedRecord, Record, Result, error, limits};
 
@@ -132,7 +129,7 @@ impl Attempt<'_> {
             due_ns: choice.now_ns.saturating_add(self.lease_ns),
             deliveries: before.map_or(1, |entry| entry.deliveries.saturating_add(1)),
             bytes: record.data.len() as u32,
-            key: self.hash(record.key.as_deref()),
+            key: hash_key(record.key.as_deref()),
             worker: self.worker.clone(),
         };
         if table.rules().ordered && entry.key != 0 {
@@ -156,7 +153,7 @@ impl Attempt<'_> {
     /// Returns the entry that queues the record, if its key is blocked. Otherwise it keeps the record.
     fn read_new(&mut self, position: u64, is_blocked: impl Fn(u64) -> bool) -> Result<Option<Entry>> {
         let queued = |key: Option<&[u8]>, bytes: usize| {
-            let (key, bytes, worker) = (self.hash(key), bytes as u32, Arc::default());
+            let (key, bytes, worker) = (hash_key(key), bytes as u32, Arc::default());
             is_blocked(key).then_some(Entry {
                 state: State::Queued,
                 due_ns: i64::MIN,
@@ -183,15 +180,6 @@ impl Attempt<'_> {
             }
             Err(entry) => Ok(Some(entry)),
         }
-    }
-
-    /// Two keys with one hash only keep an order that nobody asked for.
-    fn hash(&self, key: Option<&[u8]>) -> u64 {
-        key.map_or(0, |key| {
-            let mut hasher = SipHasher13::new_with_key(&self.view.settings().log_id.0);
-            hasher.write(key);
-            hasher.finish().max(1)
-        })
     }
 }
 
