@@ -6,6 +6,9 @@ use super::fields::{Fields, encode_text};
 use super::policy::{ERROR_BYTES, decode_duration, encode_duration};
 use crate::{FormerArchive, LogId, NO_TIMESTAMP, Origin, limits};
 
+/// How the stored error begins when only the bookmarks have failed. That is part of the format.
+const NOT_CARRIED: &str = "the records were folded, but not the consumers";
+
 /// At most what [`Archiving`] takes.
 pub const MAX_BYTES: usize = 2 * (limits::URL_BYTES + ERROR_BYTES) + 256;
 
@@ -103,6 +106,27 @@ impl StoredArchive {
     pub fn note_failure(&mut self, error: String, is_damage: bool) {
         if is_damage || !self.last_error_is_damage {
             (self.last_error, self.last_error_is_damage) = (error, is_damage);
+        }
+    }
+
+    /// Whether the last failure is one that only a fold with the bookmarks can clear.
+    pub fn lacks_consumers(&self) -> bool {
+        self.last_error.starts_with(NOT_CARRIED)
+    }
+
+    /// Notes how the bookmarks' part of a fold went.
+    pub fn note_carrying(&mut self, failure: Option<&impl std::fmt::Display>) {
+        match failure {
+            Some(error) => self.note_failure(format!("{NOT_CARRIED}: {error}"), false),
+            None if self.lacks_consumers() => self.forget_failure(),
+            None => {}
+        }
+    }
+
+    /// Notes that records have been folded.
+    pub fn note_success(&mut self) {
+        if !self.lacks_consumers() {
+            self.forget_failure();
         }
     }
 

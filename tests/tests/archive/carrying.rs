@@ -250,6 +250,40 @@ fn a_prune_keeps_only_the_newest_bookmarks_and_a_fold_replaces_damaged_ones() {
 }
 
 #[test]
+fn a_prune_keeps_what_a_holding_consumer_would_need_after_a_take_over() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        let billing = log.consumer("billing", ConsumerOptions::new().hold(true)).unwrap();
+        fold_tens(&log, 3);
+        billing.commit(30).and_then(|()| log.trim(everything())).unwrap();
+        let prune = || log.prune_archive(firmlog::Prune::new(Duration::ZERO)).unwrap().earliest_position;
+        assert_eq!(prune(), 0);
+        fold_tens(&log, 1);
+        assert_eq!(prune(), 30);
+    });
+}
+
+#[test]
+fn a_damaged_bookmark_of_a_later_owner_skips_no_record_either() {
+    on_directory(|site, place| {
+        let log = place.writer(site);
+        fold_tens(&log, 1);
+        fill(&log, 20, 1, 1000);
+        commit(&log, "billing", 30);
+        drop(log);
+        rot_record(site, 10, 1000);
+        assert_fails!(place.open(site, Mode::Maintain).archive(), Error::Corrupt { .. });
+
+        let heir = site.beside("later-owner");
+        place.archive().restore(&heir.path, RestoreTo::TakeOver).unwrap();
+        let log = place.open(&heir, Mode::Append);
+        fs::write(heir.path.join("consumers/billing.consumer"), "damaged").unwrap();
+        fold_tens(&log, 3);
+        assert_eq!(archived_position(site, place), 10);
+    });
+}
+
+#[test]
 fn a_damaged_bookmark_stays_as_the_archive_has_it_and_holds_up_no_other() {
     on_directory(|site, place| {
         let log = place.writer(site);
@@ -275,7 +309,12 @@ fn bookmarks_that_cannot_be_uploaded_keep_no_record_out_and_fail_the_check() {
         commit(&log, "billing", 4);
         assert_fails!(log.archive(), Error::Archive { .. });
         assert_eq!(log.archived_position().unwrap(), 10);
-        assert!(log.status().unwrap().problems(Check::new()).concat().contains("not the consumers"));
+        let problems = || log.status().unwrap().problems(Check::new()).concat();
+        assert!(problems().contains("not the consumers"));
+        log.wait_archived(log.append(b"more").unwrap(), None).unwrap();
+        assert!(problems().contains("not the consumers"), "a waiter's fold does not try them");
+        place.open(site, Mode::Maintain).archive().unwrap();
+        assert_eq!(problems(), "");
     });
 }
 

@@ -123,8 +123,8 @@ pub fn fold(
             let _ =
                 change_stored(link, &before.url, |stored| stored.note_failure(error.to_string(), is_damage));
         }
-        Ok(()) if !before.last_error.is_empty() => {
-            change_stored(link, &before.url, StoredArchive::forget_failure)?
+        Ok(()) if !before.last_error.is_empty() && !before.lacks_consumers() => {
+            change_stored(link, &before.url, StoredArchive::note_success)?
         }
         Ok(()) => {}
     }
@@ -341,7 +341,7 @@ impl Fold<'_> {
             if is_next {
                 (stored.sequence, stored.position, stored.last_fold_ns) =
                     (sequence + 1, position, Some(now_ns));
-                stored.forget_failure();
+                stored.note_success();
             }
         })?;
         if is_next { Ok(()) } else { Err(Setback::Outrun) }

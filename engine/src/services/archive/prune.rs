@@ -155,6 +155,21 @@ impl Kept {
             .map(|_| view.settings().id_window_at(view.folder.disk.now_ns()).start_ns());
         Ok(Self { position, limit, ids_since_ns })
     }
+
+    /// A take-over brings consumers back to where the object `last` has them, which may be behind where they are.
+    fn with_carried_holds(self, chain: &Chain, last: u64) -> Result<Self> {
+        let pointer =
+            unless_damaged(chain.last_object(last + 1))?.and_then(|last| last.preamble.carried.bookmarks);
+        let fetched = pointer.map(|pointer| unless_damaged(carry::bookmarks::fetch_or_newer(chain, pointer)));
+        let Some((bookmarks, pointer)) = fetched.transpose()?.flatten() else { return Ok(self) };
+        let holds = bookmarks.into_iter().filter(|bookmark| bookmark.hold);
+        Ok(match holds.map(|bookmark| (bookmark.floor().min(pointer.end), bookmark.name)).min() {
+            Some((position, name)) if position < self.position => {
+                Self { position, limit: PruneLimit::Consumer(name), ..self }
+            }
+            _ => self,
+        })
+    }
 }
 
 /// Drops the objects that are old enough and not `kept`, but never the last one or a fence.
@@ -183,7 +198,8 @@ pub fn prune(
             return Err(chain.expired(listing.sequences.start, 0..0));
         }
     }
-    let (start, limited_by) = match kept {
+    let kept = kept.map(|kept| if old_end > first { kept.with_carried_holds(chain, last) } else { Ok(kept) });
+    let (start, limited_by) = match kept.transpose()? {
         Some(Kept { position, limit, ids_since_ns }) => {
             let start =
                 object_from(chain.bisect(first..old_end, |extent| extent.end.position <= position)?.sequence);

@@ -1,7 +1,7 @@
 //! Where a backup may go.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use crate::core::store::file::LogFile;
@@ -59,6 +59,10 @@ fn holds_archive(folder: &Path) -> bool {
 /// Takes from the new folder, and so from its files, what the log's folder does not grant to group and others.
 fn keep_private(original: &Path, copy: &Path) {
     let mode = |folder| fs::metadata(folder).map_or(0o700, |folder| folder.permissions().mode());
+    let (group, others) =
+        (|folder| fs::metadata(folder).map(|folder| folder.gid()).ok(), mode(original) & 0o007);
+    // To the log, the members of another group are among the others.
+    let granted = if group(original) == group(copy) { mode(original) } else { others << 3 | others };
     // Some file systems know no permissions.
-    let _ = fs::set_permissions(copy, Permissions::from_mode(mode(copy) & (mode(original) | 0o7700)));
+    let _ = fs::set_permissions(copy, Permissions::from_mode(mode(copy) & (granted | 0o7700)));
 }

@@ -192,6 +192,17 @@ fn a_private_log_gets_a_private_copy() {
 }
 
 #[test]
+fn a_copy_that_gets_another_group_grants_it_nothing() {
+    crate::permissions::each_backend_as_root(|site| {
+        let (log, copy) = (site.writer(), site.beside("copy"));
+        std::os::unix::fs::chown(&site.path, None, Some(crate::permissions::STRANGER)).unwrap();
+        fs::set_permissions(&site.path, Permissions::from_mode(0o750)).unwrap();
+        log.backup(&copy.path).unwrap();
+        assert_eq!(copy.path.metadata().unwrap().permissions().mode() & 0o077, 0);
+    });
+}
+
+#[test]
 fn a_user_who_may_only_read_backs_up_a_live_log() {
     let stranger = role("stranger", |site, _| {
         become_stranger();

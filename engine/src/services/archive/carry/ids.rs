@@ -87,7 +87,12 @@ pub fn save_pruned(
     let mut writer = SetWriter::new(chain, head, end, window.now_ns.cast_unsigned() ^ first, window);
     // Behind objects that have left the window, no earlier set is needed.
     let (mut fetcher, mut has_start) = (Fetcher::new(chain.clone(), first..going.end), first > going.start);
-    while let Some(fetched) = unless_damaged(fetcher.next())? {
+    loop {
+        let fetched = match fetcher.next() {
+            Err(Error::Corrupt { .. }) if chain.list()?.sequences.start <= going.start => return Ok(()),
+            // If another prune has removed the object, this one starts again.
+            fetched => fetched?,
+        };
         let Some(object) = fetched else { return if has_start { writer.store(0) } else { Ok(()) } };
         let start = object.extent.start;
         if !has_start && start.position < object.extent.end.position {
@@ -97,7 +102,6 @@ pub fn save_pruned(
         let mut entries = object.frames().filter_map(|frame| origin.secret.entry_in(&frame, window.now_ns));
         entries.try_for_each(|entry| writer.push(entry))?;
     }
-    Ok(())
 }
 
 /// Hands `visit` the ids within `window` that lie before `start`, and returns what the archive lacks of those.

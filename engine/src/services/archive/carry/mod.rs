@@ -84,13 +84,16 @@ impl Carrier {
     /// Ends a fold. If only its bookmarks have failed, that goes on record and is returned.
     pub fn finish(&mut self, link: &Link, has_folded: bool) -> Result<()> {
         // The retry of a failed fold may come during the rest.
-        self.is_fresh &= !has_folded;
-        let Some(error) = self.failure.take().filter(|_| has_folded) else { return Ok(()) };
-        if let Some(stored) = &link.views.view()?.settings().archiving.current {
-            let failure = format!("the records were folded, but not the consumers: {error}");
-            change_stored(link, &stored.url, |stored| stored.note_failure(failure, false))?;
+        if !has_folded || !std::mem::take(&mut self.is_fresh) {
+            return Ok(());
         }
-        Err(error)
+        let (failure, view) = (self.failure.take(), link.views.view()?);
+        if let Some(stored) = &view.settings().archiving.current
+            && (failure.is_some() || stored.lacks_consumers())
+        {
+            change_stored(link, &stored.url, |stored| stored.note_carrying(failure.as_ref()))?;
+        }
+        failure.map_or(Ok(()), Err)
     }
 
     fn try_to_attach(&mut self, link: &Link, chain: &Chain, tip: &mut Tip, distrusts: bool) -> Result<()> {
@@ -105,7 +108,10 @@ impl Carrier {
         let Some(survey) = &mut self.survey else { return Ok(()) };
         let fetch = || archived.map_or(Ok(None), |pointer| unless_damaged(bookmarks::fetch(chain, pointer)));
         if survey.has_unreadable() {
-            survey.fill_in(link, fetch()?.unwrap_or_default())?;
+            // Past their pointer's end, the positions may belong to the records of a later owner.
+            let (mut old, end) = (fetch()?.unwrap_or_default(), archived.map_or(0, |pointer| pointer.end));
+            old.iter_mut().for_each(|bookmark| _ = bookmark.move_back_to(end));
+            survey.fill_in(link, old)?;
         }
         let is_current = match archived {
             None => survey.is_empty(),
