@@ -300,24 +300,21 @@ fn an_upgraded_consumer_commits_with_one_sync_once_its_file_can_grow() {
 #[test]
 fn a_failure_while_a_large_group_gets_its_journal_loses_nothing() {
     let (released, name) = (released("trimmed"), "w".repeat(80));
-    let mailers = |log: &Log| log.group("mailers", ConsumerOptions::new());
+    let packers = |log: &Log| log.group("packers", ConsumerOptions::new());
     let claims =
-        mailers(&open_reader(&released)).unwrap().claim(&name, 60, Duration::from_secs(60), None).unwrap();
+        packers(&open_reader(&released)).unwrap().claim(&name, 60, Duration::from_secs(60), None).unwrap();
     assert_eq!(claims.len(), 60, "they have to fill more than a block");
     for fault in [Fault::FailedWrite, Fault::FailedSync] {
         for steps in 0.. {
             let machine = released.fork(steps);
             machine.arm(steps, fault);
-            let _ = open_writer(&machine).and_then(|log| mailers(&log)?.ack(&[claims[0].position]));
+            let _ = open_writer(&machine).and_then(|log| packers(&log)?.ack(&[claims[0].position]));
             if !machine.has_fault_struck() {
                 break;
             }
             for (cut, context) in after_cuts(&machine, 0) {
-                let pending = mailers(&open_reader(&cut)).and_then(|group| group.pending());
-                assert!(
-                    matches!(pending.map(|all| all.len()), Ok(59 | 60)),
-                    "{fault:?} at {steps}, {context}"
-                );
+                let pending = packers(&open_reader(&cut)).and_then(|group| Ok(group.pending()?.len()));
+                assert!(matches!(pending, Ok(59 | 60)), "{fault:?} at {steps}, {context}: {pending:?}");
             }
         }
     }
