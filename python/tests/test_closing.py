@@ -18,8 +18,10 @@ import ctypes, sys, threading, firmlog
 def doomed():
     log = firmlog.open(sys.argv[1])
     log.append(b"kept")
-    ctypes.c_int.in_dll(ctypes.CDLL(None), "failing").value = True
+    sync_ms, failing = (ctypes.c_int.in_dll(ctypes.CDLL(None), name) for name in ["sync_ms", "failing"])
+    sync_ms.value = 1_000_000  # so that no sync in the background stops the log before the submit
     log.submit(b"lost")
+    failing.value, sync_ms.value = True, 0
     return log
 """
 
