@@ -38,7 +38,8 @@ fn a_seed_reproduces_its_interleaving() {
 #[test]
 fn processes_that_share_a_log_see_no_error_and_lose_nothing_when_their_hosts_die() {
     let mut counts = sharing::Counts::default();
-    (0..200).for_each(|seed| sharing::run(seed, &mut counts));
+    // In the last three, a host fails while a handle is being opened.
+    (0..200).chain([341, 765, 2013]).for_each(|seed| sharing::run(seed, &mut counts));
     figure(&counts.to_string());
     let sharing::Counts { hosts_killed, failed_waits, timeouts, calls_stopped, lost_races, .. } = counts;
     let cases = [hosts_killed, failed_waits, timeouts, calls_stopped, lost_races];
