@@ -102,6 +102,9 @@ fn a_host_that_stops_for_lack_of_descriptors_stops_no_other_handle() {
         let log = site.shared();
         parent.say("open");
         parent.expect("use them up");
+        // Descriptors that its threads have open now would be free later, and could see the host through.
+        eventually(|| log.await_upkeep().is_ok());
+        let_others_block();
         let _others = use_up_descriptors();
         parent.say("none left");
         parent.linger();
