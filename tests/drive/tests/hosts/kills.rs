@@ -78,10 +78,11 @@ fn a_thousand_kills_during_large_writes_let_no_late_write_through() {
 #[test]
 fn recovery_touches_nothing_until_a_dead_writers_ring_write_has_landed() {
     let writer = role("writer", |site, parent| {
-        fill(&site.writer(), 1, 1, 100);
         let log = site.writer();
-        // The write to hold back is the commit's, and not one of the upkeep's.
+        fill(&log, 1, 1, 100);
+        // The write to hold back is the commit's. A process cannot die while its upkeep waits for one in a sync.
         log.await_upkeep().unwrap();
+        thread::sleep(Duration::from_millis(500));
         parent.say("open");
         parent.expect("go");
         fill(&log, 1, 1, 100);
