@@ -163,17 +163,21 @@ fn a_restore_to_an_earlier_point_moves_bookmarks_back_and_says_so() {
     });
 }
 
+/// The archive then has `billing` at 30, and only the records before 10, because the fold meets damage there.
+fn archive_a_bookmark_ahead_of_the_records(site: &Site, place: &Place) {
+    let log = place.writer(site);
+    fold_tens(&log, 1);
+    fill(&log, 20, 1, 1000);
+    commit(&log, "billing", 30);
+    drop(log);
+    rot_record(site, 10, 1000);
+    assert_fails!(place.open(site, Mode::Maintain).archive(), Error::Corrupt { .. });
+}
+
 #[test]
 fn a_bookmark_that_is_ahead_of_the_archive_skips_no_record_of_any_later_owner() {
     on_directory(|site, place| {
-        let log = place.writer(site);
-        fold_tens(&log, 1);
-        fill(&log, 20, 1, 1000);
-        commit(&log, "billing", 30);
-        drop(log);
-        rot_record(site, 10, 1000);
-        assert_fails!(place.open(site, Mode::Maintain).archive(), Error::Corrupt { .. });
-
+        archive_a_bookmark_ahead_of_the_records(site, place);
         let (first, report) = place.rehearsed_and_restored(site, RestoreTo::TakeOver.into());
         assert_eq!((positions(&first)[0].1, report.moved_back.len()), (10, 1));
         fill(&first, 3, 10, 100);
@@ -266,14 +270,7 @@ fn a_prune_keeps_what_a_holding_consumer_would_need_after_a_take_over() {
 #[test]
 fn a_damaged_bookmark_of_a_later_owner_skips_no_record_either() {
     on_directory(|site, place| {
-        let log = place.writer(site);
-        fold_tens(&log, 1);
-        fill(&log, 20, 1, 1000);
-        commit(&log, "billing", 30);
-        drop(log);
-        rot_record(site, 10, 1000);
-        assert_fails!(place.open(site, Mode::Maintain).archive(), Error::Corrupt { .. });
-
+        archive_a_bookmark_ahead_of_the_records(site, place);
         let heir = site.beside("later-owner");
         place.archive().restore(&heir.path, RestoreTo::TakeOver).unwrap();
         let log = place.open(&heir, Mode::Append);
