@@ -45,9 +45,9 @@ impl Reader {
         self.read_into(chunk, within_limits(max_records, max_bytes), Self::fill)
     }
 
-    /// Like [`Reader::read_chunk`], but it adds the records of an atomic batch all together or not at all.
-    /// It refuses a reader in reverse,
-    /// with `last`, or with times by the writer's clock, because each of those can select part of a batch.
+    /// Like [`Reader::read_chunk`], but it adds the records of an atomic batch all together or not at all. It
+    /// refuses a reader in reverse, with `last`, or with times by the writer's clock, because each of those can select
+    /// part of a batch.
     ///
     /// - The chunk stays within the bounds, unless one batch alone is larger. Then it has just that batch.
     /// - With a key, it has all of a batch's records with that key.

@@ -268,9 +268,11 @@ impl Disk for LinuxDisk {
             let metadata = parent.metadata()?;
             if metadata.dev() != child.dev() || metadata.ino() == child.ino() {
                 // Side by side, they cost one wait however deep the folder lies.
-                return thread::side_by_side(&ancestors, |folder: &PrivateFile| folder.sync_all())
-                    .into_iter()
-                    .collect();
+                return thread::side_by_side(&ancestors, thread::Pace::Full, |folder: &PrivateFile| {
+                    folder.sync_all()
+                })
+                .into_iter()
+                .collect();
             }
             ancestors.push(parent);
             (child, way_up) = (metadata, way_up + "/..");
