@@ -47,3 +47,10 @@ fn a_seed_reproduces_its_run() {
         assert!(outcome(seed) == outcome(seed), "seed {seed} ran differently");
     }
 }
+
+/// The write of a root goes astray just before a trimmed segment is removed. Closing reports that, and nothing is lost.
+#[test]
+fn a_log_whose_root_was_misdirected_opens_whole() {
+    let counts = run(3_000_055).0;
+    assert_eq!((counts.damages, counts.losses), (1, 0));
+}

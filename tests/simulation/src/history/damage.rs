@@ -59,7 +59,12 @@ impl World {
                 self.model.acknowledge_all();
             }
         }
-        writer.log.close().expect("the log closes");
+        match writer.log.close() {
+            // If the root's write went astray, the stored root can name a segment that has been trimmed since.
+            Err(Error::Stopped { cause })
+                if self.machine.has_fault_struck() && matches!(*cause, Error::Corrupt { .. }) => {}
+            closed => closed.expect("the log closes"),
+        }
         if let Some((fault, _)) = self.machine.disarm() {
             self.note("a write was misdirected");
             self.count(fault);
