@@ -1,7 +1,7 @@
 //! Becoming the log's writer: taking its locks, upgrading it, and finding where to go on.
 //!
 //! After a crash, the new writer copies the unproven commit forward if it finds an unused next segment, and a whole
-//! commit of up to 4 MiB that fits into it. Both commit slots must be readable, and no rewrite may be unfinished. The
+//! commit of up to 4 MiB that fits into it. All its slots must be readable, and no rewrite may be unfinished. The
 //! copy is a roll with one sync, and the old segment then ends before that commit. If the copy is torn, the old segment
 //! stands as it was. After a clean close, the writer goes on in the same segment.
 
@@ -18,7 +18,7 @@ use super::output::Output;
 use crate::core::recovery;
 use crate::core::recovery::examine::{Found, NextFile, Tail};
 use crate::core::segment::scanner::Scanner;
-use crate::core::segment::slots;
+use crate::core::segment::slots::{self, ReadError, Slot};
 use crate::core::segment::window::Window;
 use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
@@ -27,7 +27,7 @@ use crate::core::store::live::write_succession;
 use crate::core::store::locks::Held;
 use crate::core::upkeep::prepare::SegmentFile;
 use crate::core::upkeep::{Upkeep, upgrade};
-use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START, Identity, Roll};
+use crate::format::commit::{COMMIT_SLOTS, Commit, FRAMES_START, Identity, Roll, SEAL_SLOTS};
 use crate::format::envelope::Format;
 use crate::format::ids::IdEntry;
 use crate::format::marks::Marks;
@@ -185,24 +185,22 @@ impl Opened {
     /// Takes the quickest of four ways that applies. Returns the ids that only the segments have.
     fn go_on_from(&mut self, tail: Tail) -> Result<Vec<IdEntry>> {
         let root = &self.upkeep.state.root;
-        let (has_no_patch, known_end) = (
-            root.patch.is_none(),
-            self.upkeep.state.known_end().max(self.upkeep.state.settings.earliest_position),
-        );
+        let needs_no_mending = root.patch.is_none() && !has_torn_seal(&tail)?;
+        let known_end = self.upkeep.state.known_end().max(self.upkeep.state.settings.earliest_position);
         let is_sound =
             |found: &Found| found.is_certain && found.is_whole && found.last.end.position >= known_end;
         match tail {
             // The log is new, or its last segment is sealed.
-            Tail { newest: None, next: NextFile::Unused(file), .. } if has_no_patch => {
+            Tail { newest: None, next: NextFile::Unused(file), .. } if needs_no_mending => {
                 self.adopt_next(file)?
             }
             Tail { newest: Some(found), .. }
-                if has_no_patch && root.next.is_none() && is_as_closed(&found, root.end) =>
+                if needs_no_mending && root.next.is_none() && is_as_closed(&found, root.end) =>
             {
                 self.resume(found)?;
             }
             Tail { newest: Some(found), next: NextFile::Unused(file), .. }
-                if has_no_patch
+                if needs_no_mending
                     && is_sound(&found)
                     && can_copy(&found, file.metadata()?.bytes, &self.upkeep) =>
             {
@@ -343,6 +341,13 @@ pub fn start_segment(
 fn is_as_closed(found: &Found, end: LogPoint) -> bool {
     let Found { entry, last, .. } = found;
     !entry.open && found.is_certain && (last.end, last.end_offset) == (end, entry.marks_from)
+}
+
+/// Whether a crash has interrupted the sealing of the newest segment. A scrub would take what that left for damage.
+fn has_torn_seal(tail: &Tail) -> Result<bool> {
+    let Some(Found { file: Some(file), entry, .. }) = &tail.newest else { return Ok(false) };
+    let seals = slots::read(file, SEAL_SLOTS, entry.segment.log_id, ReadError::IsDamage)?;
+    Ok(seals.iter().any(|slot| matches!(slot, Slot::Unreadable)))
 }
 
 fn can_copy(found: &Found, next_file_bytes: u64, upkeep: &Upkeep) -> bool {

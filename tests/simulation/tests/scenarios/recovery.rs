@@ -131,6 +131,28 @@ fn a_scrub_right_after_opening_does_not_take_a_torn_slot_for_damage() {
 }
 
 #[test]
+fn a_scrub_right_after_opening_does_not_take_a_torn_seal_for_damage() {
+    for is_closed in [false, true] {
+        let (machine, all) = (Machine::new(1), records(0..2, 100));
+        let log = open(&machine);
+        append_each(&log, &all);
+        (0..4).for_each(|_| log.step_background().unwrap());
+        if is_closed {
+            log.close().unwrap();
+        }
+        let (crashed, name) = (machine.fork(2), "00000000000000000000.flog");
+        let mut bytes = crashed.file(name).unwrap();
+        // The first seal slot starts the file.
+        bytes[..4096].fill(0xa5);
+        crashed.set_file(name, &bytes);
+        let log = open(&crashed);
+        let report = log.scrub().unwrap();
+        assert!(report.findings.is_empty(), "closed: {is_closed}: {:?}", report.findings);
+        assert_holds(&log, &all, "after a torn seal");
+    }
+}
+
+#[test]
 fn recovery_needs_no_space_after_a_power_cut_has_taken_back_a_files_growth() {
     let all = records(0..2, 10_000);
     let machine = Machine::new(1);
