@@ -145,7 +145,7 @@ fn a_scrub_right_after_opening_does_not_take_a_torn_seal_for_damage() {
         // The first seal slot starts the file.
         bytes[..4096].fill(0xa5);
         crashed.set_file(name, &bytes);
-        let log = open(&crashed);
+        let log = crashed.spawn().open(&Options::new()).unwrap();
         let report = log.scrub().unwrap();
         assert!(report.findings.is_empty(), "closed: {is_closed}: {:?}", report.findings);
         assert_holds(&log, &all, "after a torn seal");
