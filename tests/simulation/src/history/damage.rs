@@ -87,7 +87,13 @@ impl World {
         let (still_damaged, gaps) = self.read_around_damage(&self.open_damaged(), end);
         let is_accepted = gaps == damaged && still_damaged.is_empty();
         let is_untouched = still_damaged == damaged && gaps.is_empty() && accepted.is_err();
-        assert!(is_accepted || is_untouched, "{damaged:?} became {still_damaged:?} and the gaps {gaps:?}");
+        // The cut can give a segment's name back to the intact file that its damaged, compressed copy had replaced.
+        let is_healed =
+            self.has_compression && still_damaged.is_empty() && gaps.is_empty() && accepted.is_err();
+        assert!(
+            is_accepted || is_untouched || is_healed,
+            "{damaged:?} became {still_damaged:?} and the gaps {gaps:?}"
+        );
     }
 
     fn open_damaged(&self) -> Log {
