@@ -137,20 +137,16 @@ soak:
 	cargo build --release --locked -p firmlog-simulation -p firmlog-drive --bins
 	$(MAKE) -j2 --keep-going $(SOAKS)
 
-# Runs a simulation in eight processes, each with its own seeds. One alone would mostly wait, because opening pauses
-# between its attempts to read a live state that a crash has garbled.
-EIGHT_TIMES := seq 0 1000000 7000000 | xargs -P 8 -n 1
-
 soak-simulation:
-	$(EIGHT_TIMES) "$(TARGET)/release/simulation-soak" 125000
+	"$(TARGET)/release/simulation-soak" 1000000
 
 soak-drive:
 	"$(TARGET)/release/drive-soak" 5000
 	FIRMLOG_TEST_CUTS=200 cargo test --locked --workspace --test group_cuts
 
 soak-interleavings:
-	$(EIGHT_TIMES) "$(TARGET)/release/interleaving-soak" 6250
-	$(EIGHT_TIMES) "$(TARGET)/release/interleaving-soak" --shared 2500
+	"$(TARGET)/release/interleaving-soak" 50000
+	"$(TARGET)/release/interleaving-soak" --shared 20000
 
 soak-stops:
 	FIRMLOG_TEST_STOPS=200 cargo test --locked --workspace --test process stopped_sides

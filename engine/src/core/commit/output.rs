@@ -126,7 +126,7 @@ impl Output {
             self.folder.remove(names::LIVE)?;
             let old = std::mem::replace(&mut *live, LivePublisher::open(&*self.folder.disk)?);
             old.wake_all();
-            live.inherit(&old)?;
+            live.inherit(&*self.folder.disk, &old)?;
         }
         let holder = "a reader that keeps locking its live state".to_owned();
         Err(Error::Locked { path: self.folder.disk.path().to_owned(), holder, pid: None })

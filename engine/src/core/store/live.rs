@@ -142,7 +142,7 @@ impl LiveState {
     /// state was made. That of a file which has been removed may be out of date, and does not count.
     pub fn succession(&self, disk: &dyn Disk) -> Result<Option<Succession>> {
         match self.file(disk)? {
-            Some(live) if live.metadata()?.links > 0 => read_succession(&live),
+            Some(live) if live.metadata()?.links > 0 => read_succession(disk, &live),
             _ => Ok(None),
         }
     }
@@ -254,9 +254,9 @@ impl LivePublisher {
     }
 
     /// Takes the confirmed position and the succession over from the live state that this one replaces.
-    pub fn inherit(&mut self, old: &Self) -> Result<()> {
+    pub fn inherit(&mut self, disk: &dyn Disk, old: &Self) -> Result<()> {
         self.confirmed = old.confirmed;
-        read_succession(&old.live)?
+        read_succession(disk, &old.live)?
             .map_or(Ok(()), |succession| self.live.write(&succession.encode(), SUCCESSION_AT as u64))
     }
 
@@ -342,12 +342,14 @@ impl Requester {
     }
 }
 
-fn read_succession(live: &LogFile) -> Result<Option<Succession>> {
+fn read_succession(disk: &dyn Disk, live: &LogFile) -> Result<Option<Succession>> {
     let mut bytes = [0; SUCCESSION_BYTES];
     for _ in 0..SUCCESSION_ATTEMPTS {
         live.read(&mut bytes, SUCCESSION_AT as u64)?;
         match Succession::decode(&bytes) {
-            None if bytes[0] != 0 => sync::sleep(Duration::from_millis(1)),
+            None if bytes[0] != 0 && disk.allows_threads() => sync::sleep(Duration::from_millis(1)),
+            // Simulated crashes garble it all the time, and real pauses would take most of a run.
+            None if bytes[0] != 0 => sync::yield_now(),
             succession => return Ok(succession),
         }
     }
