@@ -58,22 +58,22 @@ pub fn cores() -> usize {
 
 /// How many threads share work that mostly waits for the drive.
 #[derive(Clone, Copy)]
-pub enum Pace {
+pub enum Width {
     /// Enough to keep the drive busy.
     Full = 16,
     /// For work that recurs beside a writer. With 4 threads, an append's 99th percentile more than doubles.
-    Gentle = 2,
+    Narrow = 2,
 }
 
 /// Runs `work` on every item, on several threads. Where the system gives no thread, this one does the work.
-pub fn side_by_side<T: Sync, R: Send>(items: &[T], pace: Pace, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub fn side_by_side<T: Sync, R: Send>(items: &[T], width: Width, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let run = |share: &[T]| share.iter().map(&work).collect::<Vec<_>>();
     std::thread::scope(|scope| {
         let start = |share| {
             let builder = Builder::new().name("firmlog-work".to_owned());
             (share, without_signals(|| builder.spawn_scoped(scope, move || run(share))))
         };
-        let started: Vec<_> = items.chunks(items.len().div_ceil(pace as usize).max(1)).map(start).collect();
+        let started: Vec<_> = items.chunks(items.len().div_ceil(width as usize).max(1)).map(start).collect();
         let finish = |(share, thread): (_, io::Result<std::thread::ScopedJoinHandle<'_, _>>)| match thread {
             Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             Err(_) => run(share),

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::core::read::view::View;
-use crate::io::thread::{Pace, side_by_side};
+use crate::io::thread::{Width, side_by_side};
 use crate::io::wait::check_interrupt;
 
 /// Fewer items than this are not worth a thread.
@@ -14,7 +14,7 @@ const STEP: usize = 4096;
 pub fn spread<T: Sync, R: Send>(
     view: &View,
     items: &[T],
-    pace: Pace,
+    width: Width,
     examine: impl Fn(&T) -> R + Sync,
 ) -> Result<Vec<R>> {
     let mut results = Vec::with_capacity(items.len());
@@ -23,7 +23,7 @@ pub fn spread<T: Sync, R: Send>(
         if step.len() < FEW || !view.folder.disk.allows_threads() {
             results.extend(step.iter().map(&examine));
         } else {
-            results.extend(side_by_side(step, pace, &examine));
+            results.extend(side_by_side(step, width, &examine));
         }
     }
     Ok(results)

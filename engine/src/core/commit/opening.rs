@@ -1,9 +1,9 @@
 //! Becoming the log's writer: taking its locks, upgrading it, and finding where to go on.
 //!
 //! After a crash, the new writer copies the unproven commit forward if it finds an unused next segment, and a whole
-//! commit of up to 4 MiB that fits into it. All its slots must be readable, and no rewrite may be unfinished. The
-//! copy is a roll with one sync, and the old segment then ends before that commit. If the copy is torn, the old segment
-//! stands as it was. After a clean close, the writer goes on in the same segment.
+//! commit of up to 4 MiB that fits into it. The old segment's four slots must be readable, and no rewrite may be
+//! unfinished. The copy is a roll with one sync, and the old segment then ends before that commit. If the copy is torn,
+//! the old segment stands as it was. After a clean close, the writer goes on in the same segment.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;

@@ -268,7 +268,7 @@ impl Disk for LinuxDisk {
             let metadata = parent.metadata()?;
             if metadata.dev() != child.dev() || metadata.ino() == child.ino() {
                 // Side by side, they cost one wait however deep the folder lies.
-                return thread::side_by_side(&ancestors, thread::Pace::Full, |folder: &PrivateFile| {
+                return thread::side_by_side(&ancestors, thread::Width::Full, |folder: &PrivateFile| {
                     folder.sync_all()
                 })
                 .into_iter()

@@ -5,7 +5,7 @@ use crate::core::read::view::View;
 use crate::core::segment::search::Goal;
 use crate::format::LogPoint;
 use crate::format::bookmark::Kind;
-use crate::io::thread::Pace;
+use crate::io::thread::Width;
 use crate::io::wait::uninterrupted;
 use crate::policy::{between, nanoseconds};
 use crate::services::consumers::dir::BookmarkDir;
@@ -45,7 +45,7 @@ impl Floors {
         };
         // A trim holds its locks meanwhile, so the host's interrupt hook must not run.
         for ((name, _), copies) in
-            names.iter().zip(uninterrupted(|| spread(view, &names, Pace::Gentle, read))?)
+            names.iter().zip(uninterrupted(|| spread(view, &names, Width::Narrow, read))?)
         {
             copies?.into_iter().flatten().for_each(|(floor, hold)| floors.add(name, floor, hold));
         }

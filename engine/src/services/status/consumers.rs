@@ -9,7 +9,7 @@ use crate::core::read::view::View;
 use crate::core::read::views::Views;
 use crate::format::bookmark::{Bookmark, Kind};
 use crate::format::journal::Backlog;
-use crate::io::thread::Pace;
+use crate::io::thread::Width;
 use crate::services::consumers::dir::{BookmarkDir, Survey};
 use crate::services::consumers::{lag, opening};
 use crate::services::retention::eligible::Floors;
@@ -48,7 +48,7 @@ pub fn read(views: &Views, view: &View, lengths: &Lengths<'_>) -> Result<Reading
         return Ok(Readings::default());
     };
     let names = dir.list()?;
-    let found = spread(view, &names, Pace::Full, |(name, kind)| {
+    let found = spread(view, &names, Width::Full, |(name, kind)| {
         lengths.find_some();
         Ok(dir.survey(name, *kind)?.map(|survey| examine(views, view, name, *kind, survey)))
     })?;
@@ -140,7 +140,7 @@ fn measure_shared<'a>(
         Measure::Done(_) => None,
     });
     let (keys, bookmarks): (Vec<_>, Vec<_>) = shared.collect::<BTreeMap<_, _>>().into_iter().unzip();
-    let lags = spread(view, &bookmarks, Pace::Full, |(name, bookmark)| {
+    let lags = spread(view, &bookmarks, Width::Full, |(name, bookmark)| {
         lengths.find_some();
         measure(views, view, name, bookmark)
     })?;

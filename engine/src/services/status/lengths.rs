@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::Result;
 use crate::core::read::view::View;
 use crate::format::names;
-use crate::io::thread::Pace;
+use crate::io::thread::Width;
 use crate::services::spread::spread;
 
 /// Asking for this many takes about half as long as a direct read.
@@ -40,7 +40,7 @@ impl<'a> Lengths<'a> {
     pub fn all(&self) -> Result<Vec<u64>> {
         let unknown: Vec<_> =
             (0..self.starts.len()).filter(|&number| self.found[number].get().is_none()).collect();
-        spread(self.view, &unknown, Pace::Full, |&number| self.find(number))?
+        spread(self.view, &unknown, Width::Full, |&number| self.find(number))?
             .into_iter()
             .collect::<Result<()>>()?;
         Ok(self.found.iter().map(|length| *length.get().expect("it was just found")).collect())

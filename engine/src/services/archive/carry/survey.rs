@@ -8,7 +8,7 @@ use siphasher::sip::SipHasher13;
 use crate::format::bookmark::Kind;
 use crate::format::carried::{self, CarriedBookmark};
 use crate::format::envelope::Format;
-use crate::io::thread::Pace;
+use crate::io::thread::Width;
 use crate::io::wait::check_interrupt;
 use crate::services::archive::link::Link;
 use crate::services::archive::stored;
@@ -66,7 +66,7 @@ impl Survey {
         if let Some(dir) = BookmarkDir::open(&link.folder, survey.log_id, false)? {
             let mut names = dir.list()?;
             names.dedup_by(|second, first| second.0 == first.0);
-            let glances = spread(&view, &names, Pace::Full, |(name, kind)| glance(&dir, name, *kind))?;
+            let glances = spread(&view, &names, Width::Full, |(name, kind)| glance(&dir, name, *kind))?;
             for ((name, kind), glance) in names.iter().zip(glances) {
                 let read = glance.and_then(|glance| match glance {
                     None => Ok(None),

@@ -12,7 +12,7 @@ use crate::core::store::file::LogFile;
 use crate::format::carried::CarriedBookmark;
 use crate::format::names;
 use crate::io::disk::{Access, Caching, Disk};
-use crate::io::thread::{Pace, side_by_side};
+use crate::io::thread::{Width, side_by_side};
 use crate::io::wait::check_interrupt;
 use crate::services::consumers::carried::{self, Traits};
 
@@ -32,7 +32,7 @@ pub fn create_all(disk: &dyn Disk, built: &Built, bookmarks: &[CarriedBookmark])
         bookmarks.iter().partition(|bookmark| bookmark.runs.is_empty() && disk.allows_threads());
     for step in plain.chunks(STEP) {
         check_interrupt()
-            .and_then(|()| side_by_side(step, Pace::Full, create).into_iter().collect::<Result<()>>())?;
+            .and_then(|()| side_by_side(step, Width::Full, create).into_iter().collect::<Result<()>>())?;
     }
     others.iter().try_for_each(|bookmark| check_interrupt().and_then(|()| create(bookmark)))
 }
