@@ -75,6 +75,9 @@ impl World {
     fn accept_loss(&mut self, log: Log, end: u64, damaged: &[Range<u64>]) {
         let planned = log.accept_loss(0..end, true).expect("a dry run works");
         assert_eq!(planned.gaps, damaged);
+        let first_read = log.get(damaged[0].start);
+        let is_compressed =
+            matches!(first_read, Err(Error::Corrupt { cause, .. }) if cause.contains("compressed"));
         self.machine.arm(self.rng.u64(..30), Fault::PowerCut(Loss::Random));
         let accepted = log.accept_loss(0..end, false);
         match self.machine.disarm() {
@@ -88,8 +91,7 @@ impl World {
         let is_accepted = gaps == damaged && still_damaged.is_empty();
         let is_untouched = still_damaged == damaged && gaps.is_empty() && accepted.is_err();
         // The cut can give a segment's name back to the intact file that its damaged, compressed copy had replaced.
-        let is_healed =
-            self.has_compression && still_damaged.is_empty() && gaps.is_empty() && accepted.is_err();
+        let is_healed = is_compressed && still_damaged.is_empty() && gaps.is_empty() && accepted.is_err();
         assert!(
             is_accepted || is_untouched || is_healed,
             "{damaged:?} became {still_damaged:?} and the gaps {gaps:?}"
