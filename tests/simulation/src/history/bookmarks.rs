@@ -158,6 +158,12 @@ impl World {
         let result = self.call_on(&visit.handle, 14, |_| call())?;
         match (&result, values.last()) {
             (Err(Error::Stopped { .. }), _) => return None,
+            // A worker that was killed may have left its change behind the journal's end, where a power cut brings it
+            // to light. Only a call that writes does away with it.
+            (Ok(_), Some(last)) if visit.name == GROUP && *last == visit.value => {
+                let since = before.iter().skip_while(|value| value.as_ref() != Some(last)).cloned().collect();
+                self.model.keeping.settle(GROUP, since, Some(before));
+            }
             (Ok(_), Some(last)) => {
                 let doubt = (*last == visit.value).then_some(before);
                 self.model.keeping.settle(visit.name, vec![Some(last.clone())], doubt);
@@ -181,8 +187,9 @@ impl World {
     pub fn seek(&mut self, visit: &Visit, seek: impl FnOnce(u64) -> Result<()>) {
         let position = self.rng.u64(visit.positions.start.saturating_sub(1)..=visit.positions.end);
         let next = Bookmark { position, unfinished: [].into(), clock_ns: None, ..visit.value.clone() };
-        match self.change(visit, vec![next], || seek(position)) {
+        match self.change(visit, vec![next.clone()], || seek(position)) {
             Some(Ok(())) => {
+                *self.model.keeping.bookmark(visit.name) = vec![Some(next)];
                 self.model.saw_pinned(position);
                 self.model.keeping.forget_trail(visit.name);
             }
