@@ -25,5 +25,5 @@ mod drive;
 mod mount;
 
 pub use campaign::{Campaign, Tally};
-pub use drive::{Drive, FileSystem, Flushes, Spec};
+pub use drive::{Drive, FileSystem, Flushes, Repairs, Spec};
 pub use mount::{Mount, missing_for_mounts};

@@ -106,7 +106,7 @@ impl Ledger {
         let allowed = self.trimmed_to..=self.trim_limit;
         ensure!(allowed.contains(&earliest), "the log starts at {earliest}, outside {allowed:?}");
         let whole = next == 0 || self.records.get(&(next - 1)).is_some_and(|last| last.ends_batch);
-        ensure!(whole, "the log ends at {next}, where no batch did");
+        ensure!(whole, "the log ends at {next}, where no batch did; its damage: {:?}", log.status()?.damage);
         (self.promised_end, self.trimmed_to) = (next, earliest);
         let lost = self.records.split_off(&next);
         // The newest ids are the ones at risk. Older ones lie in tables, of which a sample is enough.

@@ -16,7 +16,7 @@ use std::{fmt, io};
 use fastrand::Rng;
 use firmlog::{Compression, Error, Io, Log, Mode, Options};
 
-use crate::{Drive, FileSystem, Spec};
+use crate::{Drive, FileSystem, Repairs, Spec};
 use ledger::{Finding, Ledger};
 use workload::Workload;
 
@@ -87,6 +87,7 @@ impl Campaign {
             tally,
             logs: 0,
             story: Vec::new(),
+            repairs: Vec::new(),
         };
         run.until(self.cuts).map_err(|finding| {
             let what = match finding {
@@ -96,8 +97,9 @@ impl Campaign {
             let story = run.story[run.story.len().saturating_sub(10)..].join(", ");
             let files = [run.path(), run.drive.path().join("lost+found")].map(|folder| describe(&folder));
             format!(
-                "{self:?}, after {} cuts: {what}\nthe last steps: {story}\nthe log's files, and those that fsck found: {files:?}",
-                run.tally.cuts
+                "{self:?}, after {} cuts: {what}\nthe last steps: {story}\nthe log's files, and those that fsck found: {files:?}\n{}",
+                run.tally.cuts,
+                String::from_iter(run.repairs.iter().map(|repairs| repairs.0.as_str()))
             )
         })?;
         Ok(run.tally)
@@ -113,6 +115,8 @@ struct Run {
     tally: Tally,
     logs: u32,
     story: Vec<&'static str>,
+    /// Those since the log last passed its check.
+    repairs: Vec<Repairs>,
 }
 
 type Checked<T = ()> = Result<T, Finding>;
@@ -251,6 +255,7 @@ impl Run {
             opened => opened?,
         };
         self.ledger().check(&log)?;
+        self.repairs.clear();
         Ok(log)
     }
 
@@ -280,7 +285,9 @@ impl Run {
     fn power_cycle(&mut self) -> Checked {
         self.story.push("power on");
         self.tally.cuts += 1;
-        self.drive.power_on().map_err(broken_rig)
+        self.drive.power_on().map_err(broken_rig)?;
+        self.repairs.push(self.drive.repairs());
+        Ok(())
     }
 
     /// Two folders deep, since the log must make both durable.

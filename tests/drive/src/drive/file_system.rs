@@ -19,6 +19,24 @@ pub enum FileSystem {
     Btrfs,
 }
 
+/// What `e2fsck` has printed.
+#[derive(Clone, Debug, Default)]
+pub struct Repairs(pub String);
+
+impl Repairs {
+    /// Whether they can take a name or bytes that were durable.
+    pub fn may_have_harmed_files(&self) -> bool {
+        let Self(said) = self;
+        let was_torn = ["fails checksum", "directory corrupted", "invalid extent"]
+            .iter()
+            .any(|&words| said.contains(words));
+        // Before it starts again, it takes the blocks of files that it has not seen yet for free ones.
+        let has_cloned_too_early =
+            said.find("Clone multiply-claimed").is_some_and(|at| said[at..].contains("Restarting"));
+        was_torn || has_cloned_too_early
+    }
+}
+
 impl FileSystem {
     /// Why this machine cannot make and mount it, if it cannot.
     pub(super) fn missing(self) -> Option<String> {
@@ -55,20 +73,13 @@ impl FileSystem {
         run(Command::new(self.mkfs()).args(arguments.split(' ')).arg(device), &[0]).map(drop)
     }
 
-    /// Repairs it as at boot. True if that may have harmed a file that was durable.
-    pub(super) fn check(self, device: &Path) -> io::Result<bool> {
+    /// Repairs it as at boot.
+    pub(super) fn check(self, device: &Path) -> io::Result<Repairs> {
         if self.has_journal() {
-            return Ok(false);
+            return Ok(Repairs::default());
         }
         // 1 means that it repaired something.
-        let said = run(Command::new("e2fsck").env("LC_ALL", "C").arg("-fy").arg(device), &[0, 1])?;
-        let was_torn = ["fails checksum", "directory corrupted", "invalid extent"]
-            .iter()
-            .any(|&words| said.contains(words));
-        // Before it starts again, it takes the blocks of files that it has not seen yet for free ones.
-        let has_cloned_too_early =
-            said.find("Clone multiply-claimed").is_some_and(|at| said[at..].contains("Restarting"));
-        Ok(was_torn || has_cloned_too_early)
+        run(Command::new("e2fsck").env("LC_ALL", "C").arg("-fy").arg(device), &[0, 1]).map(Repairs)
     }
 
     pub(super) fn mount(self, device: &Path, target: &Path) -> io::Result<Mount> {

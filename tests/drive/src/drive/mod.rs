@@ -9,13 +9,12 @@ mod sys;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::time::Duration;
 
 use tempfile::TempDir;
 
-pub use file_system::FileSystem;
+pub use file_system::{FileSystem, Repairs};
 pub use medium::Flushes;
 use medium::{Behaviour, Gate, Medium};
 use sys::LoopDevice;
@@ -47,7 +46,7 @@ pub struct Drive {
     spec: Spec,
     medium: Arc<Mutex<Medium>>,
     path: PathBuf,
-    may_have_harmed_files: AtomicBool,
+    repairs: Mutex<Repairs>,
     /// Declared before the folder, which can go only once nothing is mounted in it.
     mount: Mutex<Option<Mount>>,
     folder: TempDir,
@@ -79,8 +78,7 @@ impl Drive {
         let path = folder.path().join("mount");
         fs::create_dir(&path)?;
         let medium = Arc::new(Mutex::new(Medium::new(spec)));
-        let drive =
-            Self { spec, medium, path, may_have_harmed_files: false.into(), mount: Mutex::new(None), folder };
+        let drive = Self { spec, medium, path, repairs: Mutex::default(), mount: Mutex::new(None), folder };
         let device = drive.attach()?;
         spec.file_system.format(&device.path)?;
         drive.medium().note_format();
@@ -117,17 +115,16 @@ impl Drive {
         *mount = None;
         let behaviour = std::mem::take(&mut self.medium().behaviour);
         let device = self.attach()?;
-        self.may_have_harmed_files.store(self.spec.file_system.check(&device.path)?, Relaxed);
+        *self.repairs.lock().unwrap() = self.spec.file_system.check(&device.path)?;
         *mount = Some(self.spec.file_system.mount(&device.path, &self.path)?);
         self.medium().settle();
         self.medium().behaviour = behaviour;
         Ok(())
     }
 
-    /// Whether the last [`Drive::power_on`] has repaired a file system without a journal in a way that can
-    /// take a name or bytes that were durable.
-    pub fn may_have_harmed_files(&self) -> bool {
-        self.may_have_harmed_files.load(Relaxed)
+    /// What the last [`Drive::power_on`] has done to a file system without a journal.
+    pub fn repairs(&self) -> Repairs {
+        self.repairs.lock().unwrap().clone()
     }
 
     /// Sets how flushes are answered from now on, across cuts too.

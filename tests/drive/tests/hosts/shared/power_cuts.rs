@@ -41,7 +41,7 @@ impl Run {
             crew.await_ends();
             drive.power_on().unwrap();
             self.cuts += 1;
-            if drive.may_have_harmed_files() && !is_whole(site).unwrap_or(false) {
+            if drive.repairs().may_have_harmed_files() && !is_whole(site).unwrap_or(false) {
                 self.spoiled_logs += 1;
                 return;
             }
