@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 use std::panic::{catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
 
 use firmlog::{Batch, Log, Mode, Options, Trim, limits};
 use firmlog_simulation::interleaving::{resending, truncating};
 use firmlog_simulation::tentative::{Counts, run};
 use firmlog_simulation::{Fault, Loss, Machine, Step};
-use firmlog_tests::{assert_holds, figure, fill, payload, setting, tag_of};
+use firmlog_tests::{PATIENCE, assert_holds, figure, fill, payload, setting, tag_of};
 
 const SEEDS: u64 = 40;
 
@@ -95,6 +97,40 @@ fn a_trim_that_a_truncation_overtakes_keeps_the_new_records() {
     });
     assert_eq!(log.trim(trim).unwrap().earliest_position, 2);
     assert_holds(&reader(&machine), 2..40);
+}
+
+/// Returns once the writer has shortened a file, and keeps it from going on until `release` is closed.
+fn pause_after_shortening(machine: &Machine, writer: Arc<Log>, release: mpsc::Receiver<()>) {
+    let (paused, pause) = mpsc::channel();
+    let (has_resized, release) = (AtomicBool::new(false), Mutex::new(release));
+    machine.watch(move |step| {
+        if has_resized.swap(step == Step::Resize, Relaxed) && paused.send(()).is_ok() {
+            _ = release.lock().unwrap().recv();
+        }
+    });
+    thread::spawn(move || writer.step_background().unwrap());
+    pause.recv_timeout(PATIENCE).unwrap();
+}
+
+#[test]
+fn a_truncation_may_shorten_its_segment_before_any_read_of_another_handle() {
+    for end in 1..30 {
+        for reads in 0.. {
+            let machine = Machine::new(1);
+            let log = Arc::new(machine.spawn().open(&Options::new().tentative(true)).unwrap());
+            fill(&log, 40, 1, 700);
+            log.confirm(end).and_then(|()| log.truncate(end)).unwrap();
+            let (other, watched, (_hold, release)) = (reader(&machine), machine.clone(), mpsc::channel());
+            machine.before_read(reads, move || pause_after_shortening(&watched, log, release));
+            let last = other.get(end - 1).unwrap_or_else(|error| panic!("end {end}, read {reads}: {error}"));
+            assert_eq!(tag_of(&last.data), end - 1);
+            assert_holds(&other, 0..end);
+            if machine.cancel_before_read() {
+                assert!(reads > 0);
+                break;
+            }
+        }
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Which segment holds which position.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::view::View;
@@ -153,21 +154,9 @@ impl View {
         let file = self.folder.find_segment(first, self.root().unnamed_nonce(first), Access::Read)?;
         let file = file.ok_or_else(|| self.missing(first, bound))?;
         let split = self.root().truncation.and_then(|truncation| truncation.split);
-        if let Some(split) = split.filter(|split| split.first_position == first) {
-            return self.split_segment(file, split);
-        }
-        let key = (first, file.metadata()?.identity);
-        let cached = lock(&self.caches.segments.seals).get(&key).cloned();
-        let log_id = self.settings().log_id;
-        // Where the segment's start was only guessed, it seldom ends at the bound.
-        let first_seal =
-            || (first < position).then(|| slots::read_first_seal(&file, log_id, first..bound)).flatten();
-        let commit = match cached {
-            Some(commit) => commit,
-            None => self.remember(
-                key,
-                first_seal().map_or_else(|| slots::read_final(&file, log_id, first, bound), Ok)?,
-            ),
+        let commit = match split.filter(|split| split.first_position == first) {
+            Some(split) => self.split_seal(&file, split)?,
+            None => self.seal(&file, first..bound, position)?,
         };
         if position >= commit.end.position {
             return Err(self.missing(commit.end.position, bound));
@@ -175,14 +164,32 @@ impl View {
         Ok(self.segment(file, commit))
     }
 
-    /// Its seal may not show yet where a truncation has ended it.
-    fn split_segment(&self, file: LogFile, split: Split) -> Result<Segment> {
+    /// The last commit of the segment that starts with `positions`, and ends with them at the latest.
+    fn seal(&self, file: &LogFile, positions: Range<u64>, wanted: u64) -> Result<Arc<Commit>> {
+        let (Range { start: first, end: bound }, log_id) = (positions, self.settings().log_id);
+        let key = (first, file.metadata()?.identity);
+        if let Some(cached) = lock(&self.caches.segments.seals).get(&key) {
+            return Ok(cached.clone());
+        }
+        // Where the segment's start was only guessed, it seldom ends at the bound.
+        let first_seal =
+            (first < wanted).then(|| slots::read_first_seal(file, log_id, first..bound)).flatten();
+        Ok(self.remember(key, first_seal.map_or_else(|| slots::read_final(file, log_id, first, bound), Ok)?))
+    }
+
+    /// The stored seal may not show yet where a truncation has ended its segment.
+    fn split_seal(&self, file: &LogFile, split: Split) -> Result<Arc<Commit>> {
         if self.layout.split.get().is_none() {
-            let old = slots::read_final(&file, self.settings().log_id, split.first_position, split.old_end)?;
-            let commit = self.segment(file.clone(), old.into()).commit_before(self.root().end.position)?;
+            let (log_id, end) = (self.settings().log_id, self.root().end.position);
+            let read_seal = || slots::read_final(file, log_id, split.first_position, split.old_end);
+            let derived = self.segment(file.clone(), read_seal()?.into()).commit_before(end);
+            // The writer replaces the seal, and then shortens the file. So the frames that were just read count only
+            // if the seal is still the old one.
+            let stored = read_seal()?;
+            let commit = if stored.end.position <= end { stored } else { derived? };
             self.layout.split.get_or_init(|| Arc::new(Commit { sealed: true, ..commit }));
         }
-        Ok(self.segment(file, self.layout.split.get().expect("it was just read").clone()))
+        Ok(self.layout.split.get().expect("it was just read").clone())
     }
 
     fn remember(&self, key: (u64, u64), commit: Commit) -> Arc<Commit> {

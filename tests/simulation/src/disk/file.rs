@@ -69,6 +69,7 @@ impl Opening {
 impl File for OpenFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         self.opening.assert_aligned(buffer, offset);
+        self.machine.count_read();
         let mut kernel = self.machine.enter(self.opening.pid)?;
         let blocks = offset as usize / BLOCK_BYTES..(offset as usize + buffer.len()).div_ceil(BLOCK_BYTES);
         if kernel

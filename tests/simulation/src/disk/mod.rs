@@ -74,11 +74,14 @@ impl Fault {
 }
 
 type Watcher = Arc<dyn Fn(Step) + Send + Sync>;
+type Interlude = Box<dyn FnOnce() + Send>;
 
 struct Shared {
     kernel: Mutex<Kernel>,
     watcher: Mutex<Option<Watcher>>,
-    interlude: Mutex<Option<Box<dyn FnOnce() + Send>>>,
+    interlude: Mutex<Option<Interlude>>,
+    /// It runs after this many more reads.
+    read_interlude: Mutex<Option<(u64, Interlude)>>,
     /// A queue is handed a `dyn File`, and recognises it by its address.
     openings: Mutex<HashMap<usize, Opening>>,
     network: Network,
@@ -199,6 +202,17 @@ impl Machine {
         *lock(&self.0.interlude) = Some(Box::new(interlude));
     }
 
+    /// Lets `reads` reads of files pass, holds up the next, and runs `interlude` meanwhile.
+    pub fn before_read(&self, reads: u64, interlude: impl FnOnce() + Send + 'static) {
+        *lock(&self.0.read_interlude) = Some((reads, Box::new(interlude)));
+    }
+
+    /// Takes back [`Machine::before_read`]. False if its interlude has run.
+    pub fn cancel_before_read(&self) -> bool {
+        let waiting = lock(&self.0.read_interlude).take();
+        waiting.is_some()
+    }
+
     pub fn step_clock(&self, by_ns: i64) {
         self.kernel().now_ns += by_ns;
     }
@@ -272,6 +286,7 @@ impl Machine {
             kernel: kernel.into(),
             watcher: Mutex::default(),
             interlude: Mutex::default(),
+            read_interlude: Mutex::default(),
             openings: Mutex::default(),
             network: Network::default(),
         }))
@@ -279,6 +294,12 @@ impl Machine {
 
     fn kernel(&self) -> MutexGuard<'_, Kernel> {
         lock(&self.0.kernel)
+    }
+
+    fn count_read(&self) {
+        let due = lock(&self.0.read_interlude)
+            .take_if(|(reads, _)| std::mem::replace(reads, reads.saturating_sub(1)) == 0);
+        due.into_iter().for_each(|(_, interlude)| interlude());
     }
 
     /// Starts a call that changes nothing on the drive.
