@@ -129,8 +129,8 @@ test-upgrade:
 	scripts/build-0.1 "$(TARGET)/0.1"
 	cargo test --workspace --locked --features firmlog-tests/beside-0-1 --test upgrade
 
-# The long run, two campaigns at a time. The emulated drive needs root.
-SOAKS := soak-simulation soak-drive soak-interleavings soak-stops soak-shared soak-tentative soak-cluster
+# The long run, two campaigns at a time and the longest first. The emulated drive needs root.
+SOAKS := soak-tentative soak-simulation soak-drive soak-interleavings soak-stops soak-shared soak-cluster
 .PHONY: soak $(SOAKS)
 soak:
 	scripts/install-test-tools
