@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hasher};
 
-use firmlog::{Error, Log, LogId, Record};
+use firmlog::{Error, Log, LogId, Record, Status};
 
 /// Why a check did not pass.
 #[derive(Debug)]
@@ -106,7 +106,11 @@ impl Ledger {
         let allowed = self.trimmed_to..=self.trim_limit;
         ensure!(allowed.contains(&earliest), "the log starts at {earliest}, outside {allowed:?}");
         let whole = next == 0 || self.records.get(&(next - 1)).is_some_and(|last| last.ends_batch);
-        ensure!(whole, "the log ends at {next}, where no batch did; its damage: {:?}", log.status()?.damage);
+        if !whole {
+            // Damage that hides the log's end uses up positions.
+            undamaged_status(log)?;
+            return Err(Finding::Wrong(format!("the log ends at {next}, where no batch did")));
+        }
         (self.promised_end, self.trimmed_to) = (next, earliest);
         let lost = self.records.split_off(&next);
         // The newest ids are the ones at risk. Older ones lie in tables, of which a sample is enough.
@@ -132,11 +136,7 @@ impl Ledger {
             ensure!(right, "position {position} was read with bytes that were not appended there");
         }
 
-        // A status reports a failed read as damage, and a cut may come in the middle of this check.
-        let status = log.status()?;
-        if let Some(damage) = status.damage.first() {
-            return Err(Finding::Refused(Error::InvalidArgument(damage.clone())));
-        }
+        let status = undamaged_status(log)?;
         let bookmark = status.consumers.first().map(|consumer| consumer.position);
         let allowed = self.committed..=Some(next);
         ensure!(allowed.contains(&bookmark), "the bookmark is at {bookmark:?}, outside {allowed:?}");
@@ -147,5 +147,14 @@ impl Ledger {
             ensure!(stored == expected, "the mark {source} is {stored:?}, and its batches say {expected:?}");
         }
         Ok(())
+    }
+}
+
+/// A status reports a failed read as damage, and a cut may come in the middle of a check.
+fn undamaged_status(log: &Log) -> Result<Status, Finding> {
+    let status = log.status()?;
+    match status.damage.first() {
+        Some(damage) => Err(Finding::Refused(Error::InvalidArgument(damage.clone()))),
+        None => Ok(status),
     }
 }

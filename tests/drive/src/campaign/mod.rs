@@ -46,6 +46,8 @@ pub struct Tally {
     pub records: u64,
     /// Logs without a record whose interrupted creation had left a name with an entry of the wrong type.
     pub spoiled_creations: u64,
+    /// Logs that reported damage after `e2fsck` had made a repair that can harm durable files.
+    pub spoiled_logs: u64,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -55,16 +57,18 @@ impl std::ops::AddAssign for Tally {
         self.failed_flushes += other.failed_flushes;
         self.records += other.records;
         self.spoiled_creations += other.spoiled_creations;
+        self.spoiled_logs += other.spoiled_logs;
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { cuts, cuts_in_recovery, failed_flushes, records, spoiled_creations } = self;
+        let Self { cuts, cuts_in_recovery, failed_flushes, records, spoiled_creations, spoiled_logs } = self;
         write!(
             f,
             "{cuts} power cuts ({cuts_in_recovery} during recovery), {failed_flushes} failed flushes, \
-             {records} records acknowledged or seen, {spoiled_creations} spoiled creations"
+             {records} records acknowledged or seen, {spoiled_creations} spoiled creations, \
+             {spoiled_logs} logs spoiled by the file system"
         )
     }
 }
@@ -254,9 +258,27 @@ impl Run {
             }
             opened => opened?,
         };
-        self.ledger().check(&log)?;
-        self.repairs.clear();
-        Ok(log)
+        match self.ledger().check(&log) {
+            Err(Finding::Refused(_)) if self.is_spoiled(&log) => {
+                self.story.push("new log after a harmful repair");
+                self.tally.spoiled_logs += 1;
+                (self.logs, self.ledger, self.repairs) = (self.logs + 1, Mutex::default(), Vec::new());
+                drop(log);
+                self.open(Mode::Append)
+            }
+            checked => {
+                checked?;
+                self.repairs.clear();
+                Ok(log)
+            }
+        }
+    }
+
+    /// Whether the log reports damage that `e2fsck` may have done. A wrong answer is never excused.
+    fn is_spoiled(&self, log: &Log) -> bool {
+        self.repairs.iter().any(Repairs::may_have_harmed_files)
+            && log.scrub().is_ok_and(|report| !report.ok())
+            && self.drive.has_power()
     }
 
     /// Without a journal, a new name can reach the drive before its inode does, and then shows what that inode was
