@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
-use firmlog::{Batch, Log, Mode, Options, Trim, limits};
+use firmlog::{Batch, Error, Log, Mode, Options, Trim, limits};
 use firmlog_simulation::interleaving::{resending, truncating};
 use firmlog_simulation::tentative::{Counts, run};
 use firmlog_simulation::{Fault, Loss, Machine, Step};
-use firmlog_tests::{PATIENCE, assert_holds, figure, fill, payload, setting, tag_of};
+use firmlog_tests::{PATIENCE, assert_fails, assert_holds, figure, fill, payload, setting, tag_of};
 
 const SEEDS: u64 = 40;
 
@@ -131,6 +131,48 @@ fn a_truncation_may_shorten_its_segment_before_any_read_of_another_handle() {
             }
         }
     }
+}
+
+/// Runs `check` on another handle, with a whole truncation at the confirmed position before each of its reads in turn.
+fn overtake_each_read(check: impl Fn(&Log, u64)) {
+    for end in 1..14 {
+        for reads in 0.. {
+            let machine = Machine::new(1);
+            let log = machine.spawn().open(&Options::new().tentative(true)).unwrap();
+            fill(&log, 40, 1, 700);
+            log.confirm(end).and_then(|()| log.step_background()).unwrap();
+            let log = Arc::new(log);
+            let (other, writer) =
+                (machine.spawn().open(&Options::new().mode(Mode::Maintain)).unwrap(), log.clone());
+            let watched = machine.clone();
+            machine.before_read(reads, move || {
+                let length = || watched.file("00000000000000000000.flog").unwrap().len();
+                let before = length();
+                // The writer shortens the file before it records the next segment.
+                writer.truncate(end).and_then(|()| writer.append(b"next term")).unwrap();
+                writer.await_upkeep().unwrap();
+                assert!(length() < before);
+            });
+            check(&other, end);
+            if machine.cancel_before_read() {
+                assert!(reads > 0);
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_repair_that_a_truncation_overtakes_gives_up_no_confirmed_record() {
+    overtake_each_read(|log, end| {
+        _ = assert_fails!(log.accept_loss(0..end, true), Error::InvalidArgument(_))
+    });
+}
+
+#[test]
+fn a_trim_that_a_truncation_overtakes_meets_no_damage() {
+    let trim = Trim::new().max_bytes(700).exact(true).dry_run(true);
+    overtake_each_read(|log, end| assert_eq!(log.trim(trim).unwrap().earliest_position, end - 1));
 }
 
 #[test]

@@ -90,18 +90,4 @@ impl View {
         let predecessor = predecessor.map(|active| self.predecessor_segment(active));
         predecessor.into_iter().chain(has_active.then(|| self.active_segment())).collect()
     }
-
-    /// Files that were read for this view's tentative records may have been those of their successors.
-    fn check_not_truncated(&self) -> Result<()> {
-        let is_unchanged = self.glance.is_settled()
-            && self.folder.live.glance(&*self.folder.disk)?.generation == self.glance.generation;
-        if is_unchanged || self.folder.read_state()?.root.truncations() == self.root().truncations() {
-            return Ok(());
-        }
-        let cause = format!(
-            "truncation {} changed it while it was being read; try again",
-            self.root().truncations() + 1
-        );
-        Err(Error::Corrupt { path: self.folder.disk.path().to_owned(), positions: 0..0, cause })
-    }
 }

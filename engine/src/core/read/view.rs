@@ -143,6 +143,20 @@ impl View {
         front(self) != front(later) || (self.root(), self.active) != (later.root(), later.active)
     }
 
+    /// Fails if the log was truncated since. Files that were read for this view may then have been shortened or replaced.
+    pub fn check_not_truncated(&self) -> Result<()> {
+        let is_unchanged = self.glance.is_settled()
+            && self.folder.live.glance(&*self.folder.disk)?.generation == self.glance.generation;
+        if is_unchanged || self.folder.read_state()?.root.truncations() == self.root().truncations() {
+            return Ok(());
+        }
+        let cause = format!(
+            "truncation {} changed it while it was being read; try again",
+            self.root().truncations() + 1
+        );
+        Err(Error::Corrupt { path: self.folder.disk.path().to_owned(), positions: 0..0, cause })
+    }
+
     /// Whether `error` is about records that are trimmed, or whose loss was accepted.
     pub fn accepts(&self, error: &Error) -> bool {
         let Error::Corrupt { positions, .. } = error else { return false };

@@ -17,7 +17,7 @@ use crate::io::wait::{SLICE, check_interrupt};
 use crate::{Error, Options, Result};
 
 /// How often work starts over because files went away under it.
-const ATTEMPTS: usize = 100;
+pub const ATTEMPTS: usize = 100;
 /// A writer that is paused must not hold up a trim or a status for longer.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(1);
 

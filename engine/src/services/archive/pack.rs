@@ -123,10 +123,8 @@ impl<'a> Packer<'a> {
             let walked = view.walk(position..end, &mut |step| match step {
                 Step::Frame(frame) => self.push(frame),
                 Step::Damage(lost, error) if !lost.is_empty() => Err(damage.insert(error).clone()),
-                Step::Damage(..) => {
-                    self.doubt_marks();
-                    Ok(())
-                }
+                // After a truncation the fold starts over, where this doubt would stay in the archive.
+                Step::Damage(..) => view.check_not_truncated().map(|()| self.doubt_marks()),
             });
             if damage.is_some() {
                 self.flush_whole_batches()?;

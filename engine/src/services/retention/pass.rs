@@ -60,7 +60,7 @@ fn apply_if(
     if let Err(Error::Closed) = rolled {
         return Err(Error::Closed);
     }
-    let (mut trimming, view) = trim::begin(views, writer)?;
+    let (mut trimming, mut view) = trim::begin(views, writer)?;
     let Some(stored) = trimming.update.settings.retention.as_mut().filter(|stored| is_due(stored)) else {
         return Ok(None);
     };
@@ -69,7 +69,7 @@ fn apply_if(
     if let Ok(Some(expires)) = eligible::expires_on_arrival(&view, &stored.policy) {
         stored.expired_on_arrival = expires;
     }
-    let planned = rolled.and_then(|()| trim::plan(&view, 0, &stored.policy, false));
+    let planned = rolled.and_then(|()| trim::plan(views, &mut view, 0, &stored.policy, false));
     stored.last_error = planned.as_ref().err().map(ToString::to_string).unwrap_or_default();
     match planned {
         Ok(cut) => trim::carry_out(views, trimming, &view, cut)
@@ -80,10 +80,10 @@ fn apply_if(
 }
 
 fn rehearse(views: &Views, writer: Option<&Writer>) -> Result<Option<TrimReport>> {
-    let (trimming, view) = trim::begin(views, writer)?;
+    let (trimming, mut view) = trim::begin(views, writer)?;
     let Some(stored) = &trimming.update.settings.retention else { return Ok(None) };
     let seals_active = roll_time(&view)?.is_some_and(|(_, due_ns)| due_ns <= views.folder.disk.now_ns());
-    Ok(Some(trim::plan(&view, 0, &stored.policy, seals_active)?.report))
+    Ok(Some(trim::plan(views, &mut view, 0, &stored.policy, seals_active)?.report))
 }
 
 /// The active segment, and when its first record is old enough for it to be sealed. A repair wants that at once.

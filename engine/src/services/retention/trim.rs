@@ -10,7 +10,7 @@ use super::eligible::{self, Floors, eligible_end};
 use crate::core::commit::Writer;
 use crate::core::read::load::Abandoned;
 use crate::core::read::view::View;
-use crate::core::read::views::Views;
+use crate::core::read::views::{ATTEMPTS, Views};
 use crate::core::store::control::Update;
 use crate::core::store::file::LogFile;
 use crate::core::store::folder::segments_among;
@@ -115,11 +115,8 @@ pub(crate) fn trim(views: &Views, writer: Option<&Writer>, trim: Trim) -> Result
         return Err(Error::InvalidArgument(complaint.to_owned()));
     }
     loop {
-        let (trimming, view) = begin(views, writer)?;
-        if let Some(before) = before.filter(|&before| before > view.next_position) {
-            return Err(view.beyond_end(before));
-        }
-        let cut = plan(&view, before.unwrap_or(0), &bounds, false)?;
+        let (trimming, mut view) = begin(views, writer)?;
+        let cut = plan(views, &mut view, before.unwrap_or(0), &bounds, false)?;
         if dry_run {
             return Ok(cut.report);
         }
@@ -178,14 +175,39 @@ pub(super) fn begin(views: &Views, writer: Option<&Writer>) -> Result<(Trimming,
         views.folder.check_open().and_then(|()| waiting.pause(&control, Lock::Trim))?;
     }
     let trimming = Trimming { update: Update::of_settings(&views.folder)?, _no_new_holds: control };
-    let view = views.view_with(Abandoned::Poll)?;
-    Ok((trimming, if views.sees_tentative { view } else { view.up_to(view.stored_end) }))
+    Ok((trimming, view_while_trimming(views)?))
 }
 
-pub(super) fn plan(view: &View, before: u64, bounds: &Retention, seals_active: bool) -> Result<Cut> {
-    let floors = Floors::read(view)?;
-    let end = eligible_end(view, before, bounds, &floors, view.folder.disk.now_ns())?;
-    eligible::cut(view, end, bounds.exact, &floors, seals_active)
+fn view_while_trimming(views: &Views) -> Result<Arc<View>> {
+    let view = views.view_with(Abandoned::Poll)?;
+    Ok(if views.sees_tentative { view } else { view.up_to(view.stored_end) })
+}
+
+/// It replaces `view` if a truncation has made its files look damaged.
+pub(super) fn plan(
+    views: &Views,
+    view: &mut Arc<View>,
+    before: u64,
+    bounds: &Retention,
+    seals_active: bool,
+) -> Result<Cut> {
+    let plan_in = |view: &View| {
+        if before > view.next_position {
+            return Err(view.beyond_end(before));
+        }
+        let floors = Floors::read(view)?;
+        let end = eligible_end(view, before, bounds, &floors, view.folder.disk.now_ns())?;
+        eligible::cut(view, end, bounds.exact, &floors, seals_active)
+    };
+    for _ in 1..ATTEMPTS {
+        match plan_in(view) {
+            Err(Error::Corrupt { .. }) if view.check_not_truncated().is_err() => {
+                *view = view_while_trimming(views)?
+            }
+            planned => return planned,
+        }
+    }
+    plan_in(view)
 }
 
 /// The new earliest position is durable before any file goes.

@@ -65,6 +65,8 @@ pub struct Inspection<'a> {
     views: &'a Views,
     /// The records from here on were tentative when it began. A truncation may give their positions to others.
     tentative_from: u64,
+    /// How often truncations have made it go back in the current segment.
+    setbacks: usize,
     /// The first [`limits::GAPS`] of the `places`.
     pub findings: Vec<Finding>,
     pub places: usize,
@@ -83,6 +85,7 @@ impl<'a> Inspection<'a> {
         let mut inspection = Self {
             views,
             tentative_from,
+            setbacks: 0,
             findings: Vec::new(),
             places: 0,
             damaged: Ranges::default(),
@@ -180,7 +183,7 @@ impl<'a> Inspection<'a> {
         Ok(())
     }
 
-    /// Returns the position after the segment.
+    /// Returns the position after the segment, or the one from which it has to be checked with a new view.
     fn check_segment(
         &mut self,
         view: &View,
@@ -204,6 +207,9 @@ impl<'a> Inspection<'a> {
                 scanner.step_or_search(segment, &mut window, |_| Check::Everything, &mut searching)?;
             let Range { start, end } = stretch.bytes;
             if let Content::Damaged = stretch.content {
+                if self.is_set_back(view) {
+                    return Ok(stretch.positions.start.max(wanted.start));
+                }
                 self.note(segment.damage(&window, start, stretch.positions), Some(first), start.0..end.0)?;
             }
             self.progress.bytes += (end - start) as u64;
@@ -212,10 +218,21 @@ impl<'a> Inspection<'a> {
             pace(self.progress)?;
         }
         if scanner.position < commit.end.position.min(wanted.end) {
+            if self.is_set_back(view) {
+                return Ok(scanner.position.max(wanted.start));
+            }
             let lost = scanner.position..commit.end.position;
             self.note(segment.damage(&window, scanner.at, lost), Some(first), 0..FRAMES_START.0)?;
         }
+        self.setbacks = 0;
         Ok(commit.end.position)
+    }
+
+    /// A truncation moves the last confirmed frames into the segment's seal, so in an older view they look damaged.
+    fn is_set_back(&mut self, view: &View) -> bool {
+        let is_truncated = view.tentative().is_some() && view.check_not_truncated().is_err();
+        self.setbacks += usize::from(is_truncated);
+        is_truncated && self.setbacks <= ATTEMPTS
     }
 
     /// A compressed segment is readable with one copy of its table, so no frame would show the loss of the other.

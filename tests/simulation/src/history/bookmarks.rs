@@ -158,8 +158,8 @@ impl World {
         let result = self.call_on(&visit.handle, 14, |_| call())?;
         match (&result, values.last()) {
             (Err(Error::Stopped { .. }), _) => return None,
-            // A worker that was killed may have left its change behind the journal's end, where a power cut brings it
-            // to light. Only a call that writes does away with it.
+            // An interrupted call may have left its change behind the journal's end, where a power cut brings it to
+            // light. Only a call that writes does away with it.
             (Ok(_), Some(last)) if visit.name == GROUP && *last == visit.value => {
                 let since = before.iter().skip_while(|value| value.as_ref() != Some(last)).cloned().collect();
                 self.model.keeping.settle(GROUP, since, Some(before));
