@@ -106,11 +106,11 @@ impl Ledger {
         let allowed = self.trimmed_to..=self.trim_limit;
         ensure!(allowed.contains(&earliest), "the log starts at {earliest}, outside {allowed:?}");
         let whole = next == 0 || self.records.get(&(next - 1)).is_some_and(|last| last.ends_batch);
-        if !whole {
+        if !whole && self.records.range(next - 1..).next().is_none() {
             // Damage that hides the log's end uses up positions.
             undamaged_status(log)?;
-            return Err(Finding::Wrong(format!("the log ends at {next}, where no batch did")));
         }
+        ensure!(whole, "the log ends at {next}, where no batch did");
         (self.promised_end, self.trimmed_to) = (next, earliest);
         let lost = self.records.split_off(&next);
         // The newest ids are the ones at risk. Older ones lie in tables, of which a sample is enough.
@@ -125,15 +125,13 @@ impl Ledger {
             ensure!(found == expected, "the id of the batch at {expected:?} leads to {found:?}");
         }
 
+        self.check_seen()?;
         let mut reader = log.read(None)?;
         for position in earliest..next {
             let record = reader.next_record()?.filter(|record| record.position == position);
             ensure!(record.is_some(), "a reader missed position {position}");
             record.inspect(|record| self.saw(record));
-        }
-        for (position, digest) in self.seen.drain(..) {
-            let right = self.records.get(&position).is_some_and(|entry| entry.digest == digest);
-            ensure!(right, "position {position} was read with bytes that were not appended there");
+            self.check_seen()?;
         }
 
         let status = undamaged_status(log)?;
@@ -148,13 +146,25 @@ impl Ledger {
         }
         Ok(())
     }
+
+    fn check_seen(&mut self) -> Result<(), Finding> {
+        for (position, digest) in self.seen.drain(..) {
+            let right = self.records.get(&position).is_some_and(|entry| entry.digest == digest);
+            ensure!(right, "position {position} was read with bytes that were not appended there");
+        }
+        Ok(())
+    }
 }
 
 /// A status reports a failed read as damage, and a cut may come in the middle of a check.
 fn undamaged_status(log: &Log) -> Result<Status, Finding> {
     let status = log.status()?;
     match status.damage.first() {
-        Some(damage) => Err(Finding::Refused(Error::InvalidArgument(damage.clone()))),
+        Some(damage) => Err(Finding::Refused(Error::Corrupt {
+            path: Default::default(),
+            positions: 0..0,
+            cause: damage.clone(),
+        })),
         None => Ok(status),
     }
 }
