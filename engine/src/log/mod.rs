@@ -244,6 +244,12 @@ impl Log {
         Ok(())
     }
 
+    /// Like [`Log::step_background`], but without the services, which may wait for a call that is under way.
+    #[cfg(feature = "simulation")]
+    pub fn step_writer(&self) -> Result<()> {
+        self.simulated_writer().map(|writer| writer.step())
+    }
+
     /// Lets an idle writer doze now, and says whether it does.
     #[cfg(feature = "simulation")]
     pub fn doze(&self) -> Result<bool> {

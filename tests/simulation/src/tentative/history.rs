@@ -50,7 +50,7 @@ struct History<'a> {
 
 /// An open log in a process of its own, which ends without closing it.
 struct Handle {
-    log: Log,
+    log: Arc<Log>,
     process: Process,
 }
 
@@ -87,7 +87,12 @@ impl History<'_> {
                     Err(Error::NoSpace { .. }) if !may_need_space(&call) => panic!("the call needs space"),
                     made => made,
                 };
-                self.attempt(&format!("{call:?}"), is_watched, make)
+                if matches!(call, Call::Truncate { .. } | Call::Reset { .. }) {
+                    self.overtake_a_read(writer.log.clone());
+                }
+                let goes_on = self.attempt(&format!("{call:?}"), is_watched, make);
+                self.machine.cancel_before_read();
+                goes_on
             }
         };
         if goes_on {
@@ -100,6 +105,11 @@ impl History<'_> {
             other.process.is_alive() && other.log.status().is_ok_and(|status| status.stopped.is_none());
         let other = (is_fit && self.rng.bool()).then_some(other);
         self.recover_beside(other)
+    }
+
+    /// Lets the writer's background catch up before one of the next reads, as its thread could.
+    fn overtake_a_read(&mut self, writer: Arc<Log>) {
+        self.machine.before_read(self.rng.u64(..12), move || (0..3).for_each(|_| drop(writer.step_writer())));
     }
 
     /// Does `work`, which a fault may interrupt. False if one did.
@@ -199,12 +209,12 @@ impl History<'_> {
                 process.kill();
                 continue;
             }
-            let writer = Handle { log: writer.expect("a log opens on a full disk"), process };
+            let writer = Handle { log: writer.expect("a log opens on a full disk").into(), process };
             self.ledger.check_new_writer(&writer.log).expect("a new writer reads its log");
             let other = other.take().filter(|other| other.process.is_alive()).unwrap_or_else(|| {
                 let process = self.machine.spawn();
                 Handle {
-                    log: process.open(&Options::new().mode(Mode::Maintain)).expect("the log opens"),
+                    log: process.open(&Options::new().mode(Mode::Maintain)).expect("the log opens").into(),
                     process,
                 }
             });

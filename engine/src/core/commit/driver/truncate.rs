@@ -46,10 +46,14 @@ impl Writer {
             confirmations.doomed_from = Some(position);
             let confirmed = confirmations.now.confirmed;
             self.drain(state)?;
-            let ((end, split), reversal) =
-                views.with_view(|view| Ok((view.end_before(position)?, view.reversal_to(position)?)))?;
+            let ((end, split), reversal) = self.with_still_view(views, |view| {
+                Ok((view.end_before(position)?, view.reversal_to(position)?))
+            })?;
             if split.is_none() && position > confirmed {
-                self.save_undos(views.with_view(|view| view.undos_leading(position))?, confirmed)?;
+                self.save_undos(
+                    self.with_still_view(views, |view| view.undos_leading(position))?,
+                    confirmed,
+                )?;
             }
             let Reversal { changes, is_whole } = reversal;
             self.carry_out(
@@ -68,8 +72,9 @@ impl Writer {
             check_unconfirmed("reset", position, kept_end)?;
             confirmations.doomed_from = Some(kept_end);
             self.drain(state)?;
-            let (end, reversal) = views
-                .with_view(|view| Ok((LogPoint { position, ..view.end() }, view.reversal_to(kept_end)?)))?;
+            let (end, reversal) = self.with_still_view(views, |view| {
+                Ok((LogPoint { position, ..view.end() }, view.reversal_to(kept_end)?))
+            })?;
             let Reversal { changes, is_whole } = reversal;
             self.carry_out(
                 NewEnd { end, kept_end, split: None, empties: true, loses_marks: !is_whole, batches: 0 },
@@ -101,6 +106,12 @@ impl Writer {
             state = self.lead_or_wait(state, None);
         }
         Ok(())
+    }
+
+    /// Runs `work` between two jobs of the upkeep. A file that a job removed meanwhile would look damaged, and the
+    /// changes to marks in it would count as lost.
+    fn with_still_view<T>(&self, views: &Views, work: impl Fn(&View) -> Result<T>) -> Result<T> {
+        self.with_upkeep(|_| views.with_view(work))
     }
 
     /// Puts `undos` into the notes, which must first lose those that an earlier truncation has voided.
