@@ -176,6 +176,27 @@ fn a_trim_that_a_truncation_overtakes_meets_no_damage() {
 }
 
 #[test]
+fn a_truncation_that_the_background_overtakes_loses_no_marks() {
+    for reads in 0.. {
+        let (machine, log) = filled(2);
+        // A segment with only a mark is removed when the roll is recorded, and its successor takes its name.
+        log.truncate(1).unwrap();
+        log.append_batch(Batch::new(&[] as &[&str]).mark("north", 1)).unwrap();
+        log.await_upkeep().unwrap();
+        let records = Vec::from_iter((1..9).map(|position| payload(position, 100_000)));
+        log.append_batch(Batch::new(&records).mark("north", 2)).unwrap();
+        let writer = log.clone();
+        machine.before_read(reads, move || (0..3).for_each(|_| writer.step_writer().unwrap()));
+        log.truncate(3).unwrap();
+        let is_over = machine.cancel_before_read();
+        assert_eq!(log.mark("north").unwrap(), Some(1));
+        if is_over {
+            break;
+        }
+    }
+}
+
+#[test]
 fn a_confirmation_during_a_reset_shows_no_doomed_record() {
     let (machine, log) = filled(10);
     log.confirm(2).and_then(|()| log.step_background()).unwrap();

@@ -87,7 +87,10 @@ impl History<'_> {
                     Err(Error::NoSpace { .. }) if !may_need_space(&call) => panic!("the call needs space"),
                     made => made,
                 };
-                if matches!(call, Call::Truncate { .. } | Call::Reset { .. }) {
+                // Appends and the onlooker read while the writer is in the middle of a step.
+                let is_append =
+                    matches!(call, Call::Append(_) | Call::Retry { .. } | Call::DeleteMark { .. });
+                if !is_append && !is_watched && self.rng.u8(..3) == 0 {
                     self.overtake_a_read(writer.log.clone());
                 }
                 let goes_on = self.attempt(&format!("{call:?}"), is_watched, make);
@@ -109,7 +112,14 @@ impl History<'_> {
 
     /// Lets the writer's background catch up before one of the next reads, as its thread could.
     fn overtake_a_read(&mut self, writer: Arc<Log>) {
-        self.machine.before_read(self.rng.u64(..12), move || (0..3).for_each(|_| drop(writer.step_writer())));
+        let (machine, horizon) = (self.machine.clone(), [12, 60][self.rng.usize(..2)]);
+        self.machine.before_read(self.rng.u64(..horizon), move || {
+            // The call's checks do not expect the writer to fail under them.
+            if !machine.has_fault_struck() {
+                machine.disarm();
+                (0..3).for_each(|_| drop(writer.step_writer()));
+            }
+        });
     }
 
     /// Does `work`, which a fault may interrupt. False if one did.
