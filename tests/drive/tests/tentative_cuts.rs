@@ -5,18 +5,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fastrand::Rng;
-use firmlog::{Io, Log, Mode, Options, Result};
+use firmlog::{Error, Io, Log, Mode, Options, Result};
 use firmlog_drive::{Drive, FileSystem, Spec};
 use firmlog_simulation::tentative::{Counts, Ledger, choose_options};
 use firmlog_tests::{figure, setting};
 
 const FIRST_POSITION: u64 = 200_000_000;
+/// A log that `e2fsck` has damaged is given up for a new one, but that is rare.
+const MAX_HISTORIES: u64 = 3;
 
 struct Campaign {
     drive: Drive,
     rng: Rng,
     ledger: Ledger,
     counts: Counts,
+    /// Since the last check, `e2fsck` has made a repair that can harm durable files.
+    may_be_spoiled: bool,
 }
 
 impl Campaign {
@@ -63,7 +67,15 @@ impl Campaign {
     /// A writer that has been checked, and a second handle.
     fn open(&mut self) -> (Log, Log) {
         let writer = self.options().open(self.path()).unwrap();
-        self.ledger.check_new_writer(&writer).unwrap();
+        let may_be_spoiled = std::mem::take(&mut self.may_be_spoiled);
+        match self.ledger.check_new_writer(&writer) {
+            Err(Error::Corrupt { .. }) if may_be_spoiled && self.counts.histories < MAX_HISTORIES => {
+                (self.ledger, self.counts.histories) =
+                    (Ledger::new(FIRST_POSITION), self.counts.histories + 1);
+                return self.open();
+            }
+            checked => checked.unwrap(),
+        }
         (writer, Options::new().mode(Mode::Maintain).open(self.path()).unwrap())
     }
 
@@ -80,10 +92,13 @@ impl Campaign {
         println!("power on");
         self.counts.power_cuts += 1;
         self.drive.power_on().unwrap();
+        let repairs = self.drive.repairs();
+        print!("{}", repairs.0);
+        self.may_be_spoiled |= repairs.may_have_harmed_files();
     }
 
     fn path(&self) -> PathBuf {
-        self.drive.path().join("log")
+        self.drive.path().join(format!("log-{}", self.counts.histories))
     }
 }
 
@@ -91,7 +106,7 @@ fn no_promise_breaks_on(file_system: FileSystem, seed: u64) {
     let seed = seed + setting("FIRMLOG_TEST_SEED", 0);
     let Some(drive) = Drive::or_skip(Spec { seed, ..Spec::new(file_system) }) else { return };
     let (ledger, counts) = (Ledger::new(FIRST_POSITION), Counts { histories: 1, ..Counts::default() });
-    let mut campaign = Campaign { drive, rng: Rng::with_seed(seed), ledger, counts };
+    let mut campaign = Campaign { drive, rng: Rng::with_seed(seed), ledger, counts, may_be_spoiled: false };
     drop(campaign.open());
     campaign.drive.delay_writes(Duration::from_millis(1));
     while campaign.counts.power_cuts < setting("FIRMLOG_TEST_CUTS", 10) {
