@@ -14,9 +14,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nobody panicked")
 }
 
-/// Clones share their files. It serves one handle at a time, as its locks exclude nobody.
+/// Clones share their files.
 #[derive(Clone, Default)]
-pub struct MemoryDisk(Arc<Mutex<BTreeMap<String, Arc<MemoryFile>>>>);
+pub struct MemoryDisk(Arc<Mutex<BTreeMap<String, Arc<Inode>>>>);
 
 impl Disk for MemoryDisk {
     fn path(&self) -> &Path {
@@ -25,10 +25,11 @@ impl Disk for MemoryDisk {
 
     fn open(&self, name: &str, access: Access, _: Caching) -> io::Result<Arc<dyn File>> {
         let mut files = lock(&self.0);
-        if access == Access::Create {
+        if matches!(access, Access::Create | Access::CreateForLocks) {
             files.entry(name.into()).or_default();
         }
-        Ok(files.get(name).ok_or(ErrorKind::NotFound)?.clone())
+        let inode = files.get(name).ok_or(ErrorKind::NotFound)?.clone();
+        Ok(Arc::new(MemoryFile { inode, id: fastrand::u64(..) }))
     }
 
     /// The benchmarks keep no bookmarks, so nothing is ever looked up there.
@@ -76,18 +77,39 @@ impl Disk for MemoryDisk {
     }
 }
 
-#[derive(Default)]
-struct MemoryFile(Mutex<Vec<u8>>);
+struct Inode {
+    identity: u64,
+    bytes: Mutex<Vec<u8>>,
+    /// Which open file has each lock. Without them, the writer's own trim would recover the log under it.
+    holders: Mutex<BTreeMap<Lock, u64>>,
+}
+
+impl Default for Inode {
+    fn default() -> Self {
+        Self { identity: fastrand::u64(..), bytes: Mutex::default(), holders: Mutex::default() }
+    }
+}
+
+struct MemoryFile {
+    inode: Arc<Inode>,
+    id: u64,
+}
+
+impl Drop for MemoryFile {
+    fn drop(&mut self) {
+        lock(&self.inode.holders).retain(|_, holder| *holder != self.id);
+    }
+}
 
 impl File for MemoryFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let stored = lock(&self.0);
+        let stored = lock(&self.inode.bytes);
         io::Read::read(&mut stored.get(offset as usize..).unwrap_or_default(), buffer)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
         self.allocate(offset + bytes.len() as u64)?;
-        lock(&self.0)[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        lock(&self.inode.bytes)[offset as usize..][..bytes.len()].copy_from_slice(bytes);
         Ok(bytes.len())
     }
 
@@ -96,29 +118,33 @@ impl File for MemoryFile {
     }
 
     fn allocate(&self, bytes: u64) -> io::Result<()> {
-        let mut stored = lock(&self.0);
+        let mut stored = lock(&self.inode.bytes);
         let len = stored.len().max(bytes as usize);
         stored.resize(len, 0);
         Ok(())
     }
 
     fn truncate(&self, bytes: u64) -> io::Result<()> {
-        lock(&self.0).truncate(bytes as usize);
+        lock(&self.inode.bytes).truncate(bytes as usize);
         Ok(())
     }
 
     fn metadata(&self) -> io::Result<Metadata> {
-        Ok(Metadata { bytes: lock(&self.0).len() as u64, links: 1, direct: true, ..Metadata::default() })
+        let (bytes, identity) = (lock(&self.inode.bytes).len() as u64, self.inode.identity);
+        Ok(Metadata { bytes, identity, links: 1, direct: true, ..Metadata::default() })
     }
 
-    fn try_lock(&self, _: Lock) -> io::Result<bool> {
-        Ok(true)
+    fn try_lock(&self, which: Lock) -> io::Result<bool> {
+        Ok(*lock(&self.inode.holders).entry(which).or_insert(self.id) == self.id)
     }
 
-    fn unlock(&self, _lock: Lock) {}
+    fn unlock(&self, which: Lock) {
+        lock(&self.inode.holders).remove(&which);
+    }
 
-    fn holder(&self, _: Lock) -> io::Result<Option<Holder>> {
-        Ok(None)
+    fn holder(&self, which: Lock) -> io::Result<Option<Holder>> {
+        let is_held = lock(&self.inode.holders).get(&which).is_some_and(|holder| *holder != self.id);
+        Ok(is_held.then_some(Holder { pid: None }))
     }
 
     fn wait(&self, _offset: usize, _seen: u32, _timeout: Option<Duration>) {}
