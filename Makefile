@@ -22,13 +22,15 @@ test:
 	cat "$(TARGET)/test-rust.log" "$(TARGET)/test-python.log"; exit $$failed
 
 lint:
-	cargo fmt --all --check
+	for workspace in . benches fuzz; do cargo fmt --all --check --manifest-path $$workspace/Cargo.toml || exit; done
 	cargo clippy --workspace --all-targets --all-features --locked -- -D warnings
 	$(MAKE) lint-python
 
 # Each of these checks the dependencies anew, for which .ci/run has no time.
 lint-builds:
 	cargo clippy -p firmlog-ffi --no-default-features --locked -- -D warnings
+	cargo clippy --manifest-path benches/Cargo.toml --workspace --all-targets --locked -- -D warnings
+	cargo clippy --manifest-path fuzz/Cargo.toml --all-targets --locked -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --all-features --no-deps --locked
 
 # The shell takes the name from the environment, so any character may be in it.
@@ -89,6 +91,11 @@ bench-emulated:
 			cargo run --release --locked --manifest-path benches/Cargo.toml -p firmlog-comparison -- \
 			--dir {} --rows $(ROWS) --log-mib 256 --slices 16 --slice-ms $$((40 + flush_us / 50)) $(ARGS) || exit; \
 	done
+
+# The engine's own work, on a disk in memory. For example: make bench-cpu ARGS=decode
+.PHONY: bench-cpu
+bench-cpu:
+	cargo bench --locked --manifest-path benches/Cargo.toml -p firmlog-cpu -- $(ARGS)
 
 # Status, passes and appends on a log of 10,000 segments and 1,000 consumers. It needs about 1 GiB.
 .PHONY: bench-retention

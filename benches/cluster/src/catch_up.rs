@@ -18,7 +18,8 @@ const TIME_PER_MIB: Duration = Duration::from_millis(200);
 
 pub fn measure(settings: &Settings, dir: &Path) -> Result<()> {
     let (mib, drive) = (settings.catch_up_mib, nix::sys::statvfs::statvfs(dir)?);
-    let (needed_mib, free_mib) = (3 * (mib + mib / 4) + SPARE_MIB, (drive.blocks_available() * drive.fragment_size()) >> 20);
+    let (needed_mib, free_mib) =
+        (3 * (mib + mib / 4) + SPARE_MIB, (drive.blocks_available() * drive.fragment_size()) >> 20);
     ensure!(
         needed_mib <= free_mib,
         "it needs {needed_mib} MiB, and {free_mib} are free; lower --catch-up-mib"
