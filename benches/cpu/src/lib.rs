@@ -14,7 +14,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nobody panicked")
 }
 
-/// Clones share their files.
+/// Clones share their files. It serves one handle at a time, as it takes every lock for an exclusive one.
 #[derive(Clone, Default)]
 pub struct MemoryDisk(Arc<Mutex<BTreeMap<String, Arc<Inode>>>>);
 
@@ -139,7 +139,7 @@ impl File for MemoryFile {
     }
 
     fn unlock(&self, which: Lock) {
-        lock(&self.inode.holders).remove(&which);
+        lock(&self.inode.holders).retain(|held, holder| (*held, *holder) != (which, self.id));
     }
 
     fn holder(&self, which: Lock) -> io::Result<Option<Holder>> {
