@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import firmlog
-from support import PATIENCE_SECONDS, skip
+from support import PATIENCE_SECONDS, eventually, skip
 
 IN_A_CONTAINER = ["unshare", "--pid", "--fork", "--kill-child"]
 
@@ -25,6 +25,8 @@ def test_a_writer_and_an_archiver_in_another_container_are_alive_without_a_pid(p
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as writer:
         assert writer.stdout.readline() == "writing\n"
         with firmlog.open(path, "r") as guest:
+            # The archiver is alive once its thread runs, which may be after `start_archiver` has returned.
+            eventually(lambda: guest.status().archive.archiver_alive)
             during = guest.status()
             writer.communicate(timeout=PATIENCE_SECONDS)
             after = guest.status()
