@@ -14,7 +14,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("nobody panicked")
 }
 
-/// Clones share their files. It serves one handle at a time, as it takes every lock for an exclusive one.
+/// Clones share their files. It serves one handle at a time, as it treats shared locks as exclusive.
 #[derive(Clone, Default)]
 pub struct MemoryDisk(Arc<Mutex<BTreeMap<String, Arc<Inode>>>>);
 
@@ -80,7 +80,7 @@ impl Disk for MemoryDisk {
 struct Inode {
     identity: u64,
     bytes: Mutex<Vec<u8>>,
-    /// Which open file has each lock. Without them, the writer's own trim would recover the log under it.
+    /// Which open file has each lock. Without locks, a trim would find no live writer and start a recovery.
     holders: Mutex<BTreeMap<Lock, u64>>,
 }
 
